@@ -1,0 +1,28 @@
+"""A Class 1 finding. Codes, check numbers and severities are the reference implementation's."""
+
+from typing import Any, Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    code: str
+    check: int | None
+    detail: str
+    severity: Literal["error", "warning", "info"] = "error"
+
+    def __str__(self) -> str:
+        number = f"check {self.check}, " if self.check else ""
+        return f"{self.detail} ({number}{self.code})"
+
+
+def errors(findings: list[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def block(capsule: Any, name: str) -> dict[str, Any]:
+    """The object at `capsule[name]`, or an empty one if there is anything else."""
+    value = capsule.get(name) if isinstance(capsule, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def is_text(value: object) -> bool:
+    return isinstance(value, str) and value != ""

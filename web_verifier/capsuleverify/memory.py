@@ -1,0 +1,89 @@
+"""What a browser keeps between visits, and whose word it takes for a log's key.
+
+{"saved": {"<log URL>": "<vkey or policy>"}, "seen": {"<vkey>": "<checkpoint>"},
+ "producers": "<keys as the reader typed them>"}
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from .checkpoint import Checkpoint
+from .evidence import read_checkpoint
+from .findings import block
+from .link import Address
+from .note import VerifierKey
+from .policy import Policy, key_policy, parse_policy
+from .problems import Malformed
+from .producers import parse_producer_keys
+from .report import Report
+from .trust import Trust
+
+KEY_CONFLICT = (
+    "The key in this link is NOT the key that you saved for this log. Your saved key was used, and "
+    "it has not been changed. Someone may be trying to pass another log off as this one."
+)
+
+
+def parse_trust(text: str) -> Policy:
+    """A vkey, or a policy."""
+    return parse_policy(text) if len(text.split()) > 1 else key_policy(text)
+
+
+class Memory:
+    def __init__(self, stored: Any) -> None:
+        self.saved: dict[str, str] = {k: str(v) for k, v in block(stored, "saved").items()}
+        self.seen: dict[str, Any] = dict(block(stored, "seen"))
+        self.producers = str(stored.get("producers", "")) if isinstance(stored, dict) else ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"saved": self.saved, "seen": self.seen, "producers": self.producers}
+
+    def saved_for(self, url: str | None, origins: set[str]) -> str | None:
+        """Where trust for a log is saved: under its address, or else under its name."""
+        if url in self.saved:
+            return url
+        for place, text in self.saved.items():
+            with suppress(Malformed):
+                if not origins.isdisjoint(key.name for key in parse_trust(text).log_keys):
+                    return place
+        return None
+
+    def choose(self, address: Address, origin: str, pasted: str) -> tuple[Trust, dict[str, Any]]:
+        """Pasted before saved, and saved before the link. `origin` is the host's name for itself."""
+        in_link = address.policy or address.key
+        linked = parse_trust(in_link) if in_link else None
+        origins = {key.name for key in linked.log_keys} if linked else {origin}
+        place = self.saved_for(address.log, origins)
+        if pasted.strip():
+            source, text, words = "pasted", pasted, "you pasted it"
+        elif place is not None:
+            source, text, words = "saved", self.saved[place], "you saved it in this browser"
+        elif in_link:
+            source, text, words = "link", in_link, "it came in the link that you opened"
+        else:
+            source, text, words = "host", "", ""
+
+        policy = parse_trust(text) if text else None
+        conflict = (
+            source == "saved" and linked and policy and not linked.log_keys <= policy.log_keys
+        )
+        producers = parse_producer_keys(self.producers) if self.producers.strip() else frozenset()
+        about = {
+            "source": source,
+            "text": text,
+            "place": place,
+            "conflict": conflict and KEY_CONFLICT,
+        }
+        return Trust(policy, words, producers, self.earlier), about
+
+    def earlier(self, key: VerifierKey) -> Checkpoint | None:
+        with suppress(KeyError, Malformed):
+            return read_checkpoint(self.seen[str(key)])
+        return None
+
+    def remember(self, report: Report) -> None:
+        """Keep a signed checkpoint if it is the first, or is proved to extend the one held."""
+        log, history = report.facts.get("log"), report.checks.get("history")
+        extends = history is None or (history.status == "passed" and "stale" not in report.facts)
+        if log and extends and "fork" not in report.facts:
+            self.seen[log["vkey"]] = log["checkpoint"]

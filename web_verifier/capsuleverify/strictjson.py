@@ -1,0 +1,94 @@
+"""JSON that every reader understands in the same way (RFC 8259, narrowed as in RFC 7493).
+
+A member named twice is an error, because parsers disagree on which one wins. So are NaN and
+Infinity. Nesting is measured before parsing, so no input can exhaust the stack.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any, NoReturn
+
+from .problems import Malformed
+from .text import quoted
+
+MAX_DEPTH = 128
+# A capsule may sit this far inside a file: {"entries": [{"record": {"capsule": ...}}]}.
+WRAPPED_DEPTH = MAX_DEPTH + 4
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+class JsonError(Malformed):
+    """`code` is `not_json`, `duplicate_member` or `nesting_too_deep`. Lines count from 1."""
+
+    def __init__(self, code: str, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.code, self.line = code, line
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        seen = set()
+        for name, _ in pairs:
+            if name in seen:
+                raise JsonError("duplicate_member", f"an object has two {quoted(name)} members")
+            seen.add(name)
+    return members
+
+
+def _constant(name: str) -> NoReturn:
+    raise JsonError("not_json", f"{name} is not JSON")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_constant)
+
+
+def _check_depth(data: bytes, limit: int) -> None:
+    if data.count(b"[") + data.count(b"{") <= limit:
+        return
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    brackets = b"".join(marks.split(b'"')[::2])
+    if max(accumulate(map(_STEP.__getitem__, brackets)), default=0) > limit:
+        raise JsonError("nesting_too_deep", f"JSON is nested more than {MAX_DEPTH} levels deep")
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        message = f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+        raise JsonError("not_json", message, error.lineno) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise JsonError("not_json", "not UTF-8 text; save the file as UTF-8", line) from None
+    except ValueError:
+        raise JsonError("not_json", "a number has too many digits") from None
+
+
+def loads(data: bytes, depth: int = MAX_DEPTH) -> Any:
+    _check_depth(data, depth)
+    with _translated():
+        return _DECODER.decode(data.decode("utf-8-sig"))
+
+
+def documents(data: bytes, depth: int = MAX_DEPTH) -> Iterator[tuple[int, Any]]:
+    """Each value of a run of JSON texts, as `jq` prints them, with the line on which it starts."""
+    _check_depth(data, depth)
+    with _translated():
+        text = data.decode("utf-8-sig")
+        line, counted_to, position = 1, 0, 0
+        while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
+            line, counted_to = line + text.count("\n", counted_to, start), start
+            try:
+                value, position = _DECODER.raw_decode(text, start)
+            except JsonError as error:
+                error.line = line
+                raise
+            yield line, value
