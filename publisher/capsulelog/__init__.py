@@ -1,0 +1,56 @@
+"""Publish Agent Action Capsules as a static, tiled transparency log, and verify them.
+
+The names in `__all__` are the public API. Every module below this one is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .derived.assets import verifier
+    from .errors import CapsulelogError, Refused
+    from .intake.check import check
+    from .keys import witness_key
+    from .plimsoll import import_plimsoll
+    from .producer import seal
+    from .reading.export import export
+    from .reading.verify import audit, verify, verify_receipt
+    from .result import Result
+    from .witness.cosign import cosign
+    from .witness.mirror import mirror
+    from .writing.create import init
+    from .writing.publish import publish
+    from .writing.upkeep import rebuild, withhold
+
+__version__ = "0.1.0"
+__all__ = [
+    "CapsulelogError", "Refused", "Result", "audit", "check", "cosign", "export", "import_plimsoll",
+    "init", "mirror", "publish", "rebuild", "seal", "verifier", "verify", "verify_receipt",
+    "withhold", "witness_key",
+]  # fmt: skip
+
+# Each is imported on first use, so a command pays only for the libraries that it needs.
+_MODULES = {
+    "derived.assets": ["verifier"],
+    "errors": ["CapsulelogError", "Refused"],
+    "intake.check": ["check"],
+    "keys": ["witness_key"],
+    "plimsoll": ["import_plimsoll"],
+    "producer": ["seal"],
+    "reading.export": ["export"],
+    "reading.verify": ["audit", "verify", "verify_receipt"],
+    "result": ["Result"],
+    "witness.cosign": ["cosign"],
+    "witness.mirror": ["mirror"],
+    "writing.create": ["init"],
+    "writing.publish": ["publish"],
+    "writing.upkeep": ["rebuild", "withhold"],
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f".{module}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,150 @@
+"""Commands for whoever runs a log."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import capsulelog
+
+from . import show
+from .options import Envelopes, Github, Inputs, Json, Key, ProducerKeys, Push, Site, Source, Title
+from .terminal import conclude, progress_display, say, tell
+
+app = typer.Typer()
+Port = Annotated[int | None, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
+
+
+@app.command()
+def demo(
+    port: Port = None,
+    directory: Annotated[
+        Path | None, Option("--dir", help="Build here, and keep the files.")
+    ] = None,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open the permalink.")] = True,
+) -> None:
+    """Build a sample log with a witness, serve it, and open a permalink."""
+    from ..demo import run_demo
+
+    run_demo(directory, port, browser, say)
+
+
+@app.command()
+def init(
+    site: Site,
+    url: Annotated[
+        str, Option("--url", metavar="URL", help="Where it will be served. It cannot change.")
+    ],
+    key: Key = None,
+    title: Title = None,
+    no_pages: Annotated[bool, Option("--no-pages", help="Write no file for each capsule.")] = False,
+    github: Github = None,
+    source: Source = None,
+) -> None:
+    """Start an empty log, and print its vkey."""
+    from ..github import PublishWorkflow
+    from ..keys import locate_log_key
+
+    workflow = github and PublishWorkflow(github, site, url, key, source)
+    vkey = capsulelog.init(site, url, key=key, title=title, pages=not no_pages)
+    say(vkey)
+    if isinstance(place := locate_log_key(key, vkey.partition("+")[0]), Path):
+        tell(f"The private key is in {place}. Keep it secret, and back it up.")
+    for line in workflow.write() if workflow else ():
+        tell(line)
+
+
+@app.command()
+def check(
+    inputs: Inputs,
+    envelopes: Envelopes = None,
+    producer_keys: ProducerKeys = None,
+    as_json: Json = False,
+) -> None:
+    """Check capsules, their signatures and their chains, with no log."""
+    with progress_display() as progress:
+        result = capsulelog.check(
+            inputs, envelopes=envelopes or (), producer_keys=producer_keys or (), progress=progress
+        )
+    conclude(result, as_json, show.checked)
+
+
+@app.command()
+def publish(
+    site: Site,
+    inputs: Inputs,
+    key: Key = None,
+    envelopes: Envelopes = None,
+    producer_keys: ProducerKeys = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List what would become public.")] = False,
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Log the valid capsules anyway.")
+    ] = False,
+    allow_missing_parent: Annotated[
+        bool, Option("--allow-missing-parent", help="Log capsules whose parent is nowhere.")
+    ] = False,
+    push: Push = False,
+    as_json: Json = False,
+) -> None:
+    """Append capsules to the log."""
+    with progress_display() as progress:
+        result = capsulelog.publish(
+            site,
+            inputs,
+            key=key,
+            envelopes=envelopes or (),
+            producer_keys=producer_keys or (),
+            dry_run=dry_run,
+            keep_going=keep_going,
+            allow_missing_parent=allow_missing_parent,
+            push=push,
+            progress=progress,
+        )
+    if not (result or keep_going):
+        result.warnings.append(
+            "nothing is published when a capsule is refused, unless with --keep-going"
+        )
+    conclude(result, as_json, show.published)
+
+
+@app.command()
+def serve(site: Site, port: Port = None) -> None:
+    """Serve a site or a mirror on loopback, as GitHub Pages would."""
+    from ..server import server_for
+
+    with server_for(site, port) as server, suppress(KeyboardInterrupt):
+        say(server.url)
+        server.serve_forever()
+
+
+@app.command()
+def rebuild(
+    site: Site,
+    title: Title = None,
+    theme: Annotated[
+        Path | None, Option(metavar="DIR", help="Templates and CSS to use from now on.")
+    ] = None,
+    pages: Annotated[
+        bool | None, Option("--pages/--no-pages", help="Whether each capsule has a file.")
+    ] = None,
+    push: Push = False,
+) -> None:
+    """Recreate every derived file and upgrade the verifier. Needs no key."""
+    with progress_display() as progress:
+        size = capsulelog.rebuild(
+            site, title=title, theme=theme, pages=pages, push=push, progress=progress
+        )
+    say(f"rebuilt; the log's size is {size}")
+
+
+@app.command()
+def withhold(
+    site: Site, capsule_id: Annotated[str, Argument(metavar="ID")], push: Push = False
+) -> None:
+    """Take a capsule's text off the site. Its entry stays in the log."""
+    with progress_display() as progress:
+        entries = capsulelog.withhold(site, capsule_id, push=push, progress=progress)
+    say(f"withheld the text of entry {', '.join(map(str, entries))}")
+    tell("Git history, mirrors, caches and evidence files keep the copies that they have.")

@@ -1,0 +1,57 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Site = Annotated[str, Argument(metavar="SITE", help="A directory, or s3://bucket/prefix.")]
+Log = Annotated[str, Argument(metavar="LOG", help="The log's URL or directory.")]
+Inputs = Annotated[
+    list[str],
+    Argument(metavar="INPUT...", help="Ledgers, files, folders, or - for standard input."),
+]
+Key = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="The log's key. Default: CAPSULELOG_KEY, then the configuration folder.",
+    ),
+]
+Envelopes = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="Envelopes that are kept apart from their capsules."),
+]
+ProducerKeys = Annotated[
+    list[str] | None,
+    Option(
+        "--producer-key",
+        metavar="K",
+        help="Accept only this signer: hex, or a PEM or JWK file. Repeats.",
+    ),
+]
+LogKey = Annotated[str | None, Option(metavar="VKEY", help="The log key that you trust.")]
+Policy = Annotated[
+    Path | None, Option(metavar="FILE", help="The logs and witnesses that you trust.")
+]
+Since = Annotated[
+    Path | None,
+    Option(metavar="CHECKPOINT", help="An earlier checkpoint, which the log must extend."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Push = Annotated[
+    bool, Option("--push", help="SITE is in a git checkout: commit and push the change.")
+]
+Title = Annotated[str | None, Option(help="The site's title.")]
+Github = Annotated[
+    Path | None,
+    Option(metavar="REPO_DIR", help="Also write a GitHub Pages workflow in this repository."),
+]
+Source = Annotated[
+    str | None,
+    Option(
+        metavar="REQUIREMENT",
+        help="With --github: the pinned capsulelog that the workflow installs.",
+    ),
+]
+Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")]

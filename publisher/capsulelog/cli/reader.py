@@ -1,0 +1,119 @@
+"""Commands for whoever checks a log."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import capsulelog
+
+from . import show
+from .options import Folder, Json, Log, LogKey, Policy, ProducerKeys, Since
+from .terminal import conclude, progress_display, say
+
+app = typer.Typer()
+_LOG = Option("--log", metavar="LOG", help="The log's URL or directory.")
+
+
+@app.command()
+def verify(
+    target: Annotated[
+        str,
+        Argument(
+            metavar="TARGET",
+            help="A permalink, capsule id, entry number, evidence file or capsules.",
+        ),
+    ],
+    log: Annotated[str | None, _LOG] = None,
+    log_key: LogKey = None,
+    policy: Policy = None,
+    producer_keys: ProducerKeys = None,
+    since: Since = None,
+    disclose: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=FILE",
+            help="NAME is input, output, request, response, reason or envelope.",
+        ),
+    ] = None,
+    full_chain: Annotated[
+        bool, Option("--full-chain", help="Check ancestors to the root.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Verify a capsule, or a store of them, against a log."""
+    pairs = [item.split("=", 1) if "=" in item else ["envelope", item] for item in disclose or ()]
+    if len(files := dict(pairs)) != len(pairs):
+        raise typer.BadParameter("each NAME can be disclosed once", param_hint="--disclose")
+    with progress_display() as progress:
+        result = capsulelog.verify(
+            target,
+            log=log,
+            log_key=log_key,
+            policy=policy,
+            producer_keys=producer_keys or (),
+            since=since,
+            disclose=files,
+            full_chain=full_chain,
+            progress=progress,
+        )
+    conclude(result, as_json, show.verified)
+
+
+@app.command()
+def audit(
+    log: Log,
+    log_key: LogKey = None,
+    policy: Policy = None,
+    producer_keys: ProducerKeys = None,
+    since: Since = None,
+    as_json: Json = False,
+) -> None:
+    """Check every entry, tile and record of a log."""
+    with progress_display() as progress:
+        result = capsulelog.audit(
+            log,
+            log_key=log_key,
+            policy=policy,
+            producer_keys=producer_keys or (),
+            since=since,
+            progress=progress,
+        )
+    conclude(result, as_json, show.audited)
+
+
+@app.command()
+def export(
+    capsule: Annotated[str, Argument(metavar="ID", help="A capsule id or an entry number.")],
+    log: Annotated[str, _LOG],
+    output: Folder,
+    log_key: LogKey = None,
+    policy: Policy = None,
+) -> None:
+    """Write a capsule with its signatures, proofs and offline evidence."""
+    result = capsulelog.export(capsule, output, log=log, log_key=log_key, policy=policy)
+    conclude(result, False, show.exported)
+
+
+@app.command()
+def verify_receipt(
+    receipt: Annotated[Path, Argument(metavar="RECEIPT")],
+    service_key: Annotated[Path, Option(metavar="PEM", help="The service's public key.")],
+    statement: Annotated[Path | None, Option(metavar="FILE", help="What was registered.")] = None,
+    leaf: Annotated[str | None, Option(metavar="HEX", help="The logged entry's bytes.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check another transparency service's receipt."""
+    result = capsulelog.verify_receipt(
+        receipt, service_key=service_key, statement=statement, leaf=leaf
+    )
+    conclude(result, as_json, show.checks)
+
+
+@app.command()
+def verifier(
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE", help="The HTML file.")],
+) -> None:
+    """Write the one-file offline verifier, and print its SHA-256."""
+    say(f"{capsulelog.verifier(output)}  {output}")

@@ -1,0 +1,77 @@
+"""Writing to a terminal. Whatever a line quotes, it cannot move the cursor or start another line."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+from capsuleverify.ports import Progress
+from capsuleverify.text import visible
+
+from ..result import Result
+
+_EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
+_LINE = 100_000
+_PLAIN_INTERVAL = 2.0
+
+
+def say(line: str = "") -> None:
+    print(visible(line, _LINE))
+
+
+def tell(line: str = "") -> None:
+    print(visible(line, _LINE), file=sys.stderr)
+
+
+def complain(kind: str, text: str) -> None:
+    tell(f"{kind}: {' '.join(text.strip().split(chr(10)))}")
+
+
+def conclude(result: Result, as_json: bool, show: Callable[[Result], None]) -> NoReturn:
+    for warning in result.warnings:
+        complain("warning", warning)
+    if as_json:
+        print(json.dumps(result.to_json(), indent=2))
+    else:
+        show(result)
+    raise typer.Exit(_EXIT_CODES[result.verdict])
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A bar on a terminal. In a job's log, a line every few seconds."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def line(task: str, done: int, total: int | None) -> None:
+            nonlocal last
+            if time.monotonic() - last >= _PLAIN_INTERVAL:
+                last = time.monotonic()
+                tell(f"{task}: {done:,}" + (f" of {total:,}" if total else ""))
+
+        yield line
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def bar(task: str, done: int, total: int | None) -> None:
+            if task not in tasks:
+                for finished in tasks.values():
+                    bars.update(finished, visible=False)
+                tasks[task] = bars.add_task(task, total=total)
+            bars.update(tasks[task], completed=done, visible=True)
+
+        yield bar

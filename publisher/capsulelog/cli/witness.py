@@ -1,0 +1,73 @@
+"""Commands for witnesses, and for collecting their signatures."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import capsulelog
+
+from . import show
+from .options import Github, Json, Log, LogKey, Policy, ProducerKeys, Push, Site, Source
+from .terminal import conclude, progress_display, say, tell
+
+app = typer.Typer()
+
+
+@app.command()
+def witness_key(
+    name: Annotated[str, Option("--name", metavar="NAME", help="Such as example.org/witness.")],
+    key: Annotated[Path, Option(metavar="FILE", help="The private key's file.")],
+) -> None:
+    """Create a witness's key, and print its vkey."""
+    say(capsulelog.witness_key(name, key))
+
+
+@app.command()
+def mirror(
+    log: Log,
+    directory: Annotated[Path, Argument(metavar="DIR", help="The folder that holds the mirrors.")],
+    log_key: LogKey = None,
+    policy: Policy = None,
+    witness_key: Annotated[
+        Path | None, Option(metavar="FILE", help="Cosign with this key.")
+    ] = None,
+    producer_keys: ProducerKeys = None,
+    github: Github = None,
+    source: Source = None,
+    as_json: Json = False,
+) -> None:
+    """Keep a verified copy of a log, and cosign it."""
+    from ..github import MirrorWorkflow
+
+    workflow = github and MirrorWorkflow(
+        github, directory, log, witness_key, source, producer_keys or ()
+    )
+    with progress_display() as progress:
+        result = capsulelog.mirror(
+            log,
+            directory,
+            log_key=log_key,
+            policy=policy,
+            witness_key=witness_key,
+            producer_keys=producer_keys or (),
+            progress=progress,
+        )
+    if workflow and "log" in result.details:
+        for line in workflow.write(result.details["log"]["vkey"]):
+            tell(line)
+    conclude(result, as_json, show.mirrored)
+
+
+@app.command()
+def cosign(
+    site: Site,
+    policy: Annotated[Path, Option(metavar="FILE", help="The witnesses to ask.")],
+    push: Push = False,
+    as_json: Json = False,
+) -> None:
+    """Collect witnesses' cosignatures on the log's checkpoint."""
+    with progress_display() as progress:
+        result = capsulelog.cosign(site, policy, push=push, progress=progress)
+    conclude(result, as_json, show.checks)

@@ -1,0 +1,1 @@
+"""The files that follow from the log: index, pages, listings and verifier."""

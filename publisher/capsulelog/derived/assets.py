@@ -1,0 +1,99 @@
+"""The verifier's files: those that a site serves, and the one that works offline."""
+
+from hashlib import sha256
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from markupsafe import Markup
+
+from capsuleverify.text import b64
+
+from ..errors import CapsulelogError, about
+from ..files import StrPath
+from ..storage.base import Fence, Storage
+from .theme import TEMPLATES, Theme, environment
+
+RUNTIME = Path(__file__).parents[1] / "_runtime"
+OFFLINE = "verify/capsulelog-verifier.html"
+
+HOSTING_FILES = {
+    ".nojekyll": b"",
+    # Any change of line ends, as `core.autocrlf` makes, would break hashes and signatures.
+    ".gitattributes": b"* -text\n",
+    ".gitignore": b".lock\n.draft\n.staging/\n",
+}
+
+
+def _built(name: str) -> str:
+    if not (RUNTIME / name).is_file():
+        raise CapsulelogError("the browser runtime is not built; run `make` in the checkout")
+    return (RUNTIME / name).read_text(encoding="utf-8")
+
+
+def _runtime() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in sorted(RUNTIME.glob("*.bin"))}
+
+
+def _inline(**sources: str) -> dict[str, dict[str, str]]:
+    """Our own code, to go in a page, with the hash by which its security policy allows it."""
+    return {
+        name: {
+            "text": Markup(text),
+            "hash": Markup(f"'sha256-{b64(sha256(text.encode()).digest())}'"),
+        }
+        for name, text in sources.items()
+    }
+
+
+def offline_verifier() -> bytes:
+    """The same bytes for everyone who has this release. No site's theme reaches it."""
+    inline = _inline(script=_built("app.js"), style=(TEMPLATES / "site.css").read_text("utf-8"))
+    runtime = {name: Markup(b64(data)) for name, data in _runtime().items()}
+    return environment().get_template("offline.html").render(runtime=runtime, **inline).encode()
+
+
+def verifier(output: StrPath) -> str:
+    """Write the one-file offline verifier, and return its SHA-256."""
+    data = offline_verifier()
+    with about(output):
+        Path(output).write_bytes(data)
+    return sha256(data).hexdigest()
+
+
+def not_found_page(theme: Theme) -> bytes:
+    """A host serves it at any depth, so it holds all that it needs and has no relative link."""
+    home = None if theme.settings.mirror else urlsplit(theme.settings.url).path
+    inline = _inline(
+        script=_built("lost.js"), style=theme.stylesheet().decode().replace("</", "<\\/")
+    )
+    return theme.render("404.html", "404.html", home=home, **inline)
+
+
+def add_rules(storage: Storage, files: dict[str, bytes], fence: Fence) -> None:
+    """These files may be a repository's own, so our lines join whatever is there."""
+    for path, ours in files.items():
+        held = storage.read(path)
+        if held is None or ours not in held:
+            storage.replace({path: (held.rstrip(b"\n") + b"\n" if held else b"") + ours}, fence)
+
+
+def install(storage: Storage, theme: Theme, fence: Fence) -> None:
+    runtime = {f"verify/runtime/{name}": data for name, data in _runtime().items()}
+    offline = offline_verifier()
+    storage.replace(runtime, fence)
+    files = {
+        OFFLINE: offline,
+        "verify/app.js": _built("app.js").encode(),
+        "verify/browse.js": _built("browse.js").encode(),
+        "verify/NOTICE.txt": _built("NOTICE.txt").encode(),
+        "verify/index.html": theme.render(
+            "verify.html", "verify/index.html", offline_hash=sha256(offline).hexdigest()
+        ),
+        "site.css": theme.stylesheet(),
+        "404.html": not_found_page(theme),
+    }
+    storage.replace(files, fence)
+    add_rules(storage, HOSTING_FILES, fence)
+    outdated = set(storage.walk("verify/runtime")) - set(runtime)
+    fence()
+    storage.delete(outdated)

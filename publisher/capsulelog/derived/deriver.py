@@ -1,0 +1,136 @@
+"""Bringing the derived files up to date with the log.
+
+The work is in proportion to what is new, and can be repeated after a crash: each file is rebuilt
+from its part below `base`, and the summary, which sets `base`, is written last.
+"""
+
+import json
+from contextlib import closing, suppress
+from typing import Any
+
+from capsuleverify.checkpoint import Checkpoint
+from capsuleverify.findings import block
+from capsuleverify.index import Index, Line
+from capsuleverify.problems import Problem
+from capsuleverify.statement import LAST_TIME, parse_statement
+from capsuleverify.tiles import WIDTH, spell
+from capsuleverify.tree import Tree
+
+from ..loop import wait
+from ..scratch import Shelves
+from ..settings import Settings
+from ..storage.base import Fence, Storage
+from . import summary
+from .bundle import Derived, listing_path, render_listing
+from .open_items import OpenItems
+from .shards import NewLines
+from .summary import Summary, load_summary
+from .theme import Theme
+
+
+def is_current(storage: Storage, tree: Tree) -> bool:
+    """A quick test that the derived files are there, and belong to this size of the log."""
+
+    async def last_is_indexed() -> bool:
+        last = tree.size - 1
+        statement = parse_statement((await tree.bundle(last // WIDTH))[-1])
+        lines = statement and await Index(storage.fetch).lines(statement.capsule_id, tree.size)
+        return statement is None or Line(statement.capsule_id, last) in (lines or [])
+
+    stored = load_summary(storage)
+    with suppress(Problem):
+        return bool(
+            stored and stored.size == tree.size and (not tree.size or wait(last_is_indexed()))
+        )
+    return False
+
+
+def _facets_path(bundle: int) -> str:
+    return f"list/{spell(bundle // WIDTH)}.json"
+
+
+class Deriver:
+    """Give it each bundle from the one that holds `base`, in order, then call `finish`."""
+
+    def __init__(
+        self, storage: Storage, settings: Settings, fence: Fence, *, afresh: bool = False
+    ) -> None:
+        self.storage, self._fence = storage, fence
+        self.theme = Theme.load(storage, settings)
+        self._summary = (None if afresh else load_summary(storage)) or Summary()
+        self.base, self._afresh = self._summary.size, afresh
+        self._shelves, self._lines = Shelves(), NewLines()
+        self._open = OpenItems(storage, self.theme, self._shelves, self.base)
+        self._facets: dict[str, Any] = {}
+        self._facets_file = ""
+
+    def _stored_facets(self, bundle: int) -> dict[str, Any]:
+        with suppress(ValueError, TypeError):
+            if self.base:
+                return dict(json.loads(self.storage.read(_facets_path(bundle)) or ""))
+        return {}
+
+    def repeats(self, bundle: int) -> list[int]:
+        """The entries of a bundle, as last derived, that only added signatures."""
+        return list(block(self._stored_facets(bundle), str(bundle)).get("repeats", ()))
+
+    def take(self, derived: Derived) -> None:
+        listing = {listing_path(derived.number): derived.listing}
+        self.storage.replace(derived.pages | listing, self._fence, pages=True)
+        self._lines.add(derived.index_lines)
+        self._open.take(derived)
+        self._summary.take(derived)
+        if self._facets_file != _facets_path(derived.number):
+            self._write_facets()
+            self._facets_file = _facets_path(derived.number)
+            self._facets = self._stored_facets(derived.number)
+        self._facets[str(derived.number)] = derived.facets
+
+    def _write_facets(self) -> None:
+        if self._facets_file:
+            data = json.dumps(self._facets, separators=(",", ":")).encode()
+            self.storage.replace({self._facets_file: data}, self._fence)
+
+    def finish(self, checkpoint: Checkpoint) -> None:
+        storage, size, state = self.storage, checkpoint.size, self._summary
+        with closing(self._shelves):
+            self._write_facets()
+            written = self._lines.write(storage, self.base, self._fence)
+            if self._afresh:
+                self._remove_all_but(written, "index")
+            written = set(self._open.write(state, size, self._fence))
+        if self._afresh:
+            self._remove_all_but({*written, "open/index.html"}, "open")
+
+        state.size = size
+        fronts = {
+            "index.html": "home.html",
+            "list/index.html": "browse.html",
+            "feed.xml": "feed.xml",
+        }
+        values = {
+            "summary": state,
+            "checkpoint": checkpoint,
+            "witnesses": self._witnesses(checkpoint),
+        }
+        files = {path: self.theme.render(name, path, **values) for path, name in fronts.items()}
+        files["open/index.html"] = self._open.render_overview(state)
+        if size % WIDTH == 0:  # The last full page links to a newer one.
+            files[listing_path(size // WIDTH)] = render_listing(self.theme, size // WIDTH, [])
+        storage.replace(files, self._fence)
+        storage.flush()
+        storage.replace({summary.PATH: state.serialize()}, self._fence)
+
+    def _remove_all_but(self, kept: set[str], folder: str) -> None:
+        stale = set(self.storage.walk(folder)) - kept
+        self._fence()
+        self.storage.delete(stale)
+
+    def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
+        """The witnesses that the site names, with the time of each one's line on this checkpoint."""
+        times = {
+            f"{line.name}+{line.key_id.hex()}": min(int.from_bytes(line.value[:8]), LAST_TIME)
+            for line in checkpoint.note.lines
+        }
+        vkeys = (str(witness.get("vkey")) for witness in self.theme.settings.witnesses)
+        return [{"vkey": vkey, "time": times.get("+".join(vkey.split("+")[:2]))} for vkey in vkeys]

@@ -1,0 +1,40 @@
+"""Checking capsules with no log."""
+
+from collections.abc import Iterable
+
+from capsuleverify.batch import Batch, check_input
+from capsuleverify.ports import Progress, quiet
+from capsuleverify.report import Report
+
+from .. import keys
+from ..errors import CapsulelogError
+from ..files import StrPath
+from ..result import Result
+from ..workers import Workers
+from .inputs import as_list, is_alone, load
+
+
+def check(
+    inputs: StrPath | Iterable[StrPath],
+    *,
+    envelopes: StrPath | Iterable[StrPath] = (),
+    producer_keys: Iterable[StrPath] = (),
+    progress: Progress = quiet,
+) -> Result:
+    """Run Class 1, the envelope checks and the chain rules."""
+    batch, report, given = (
+        Batch(keys.producer_keys(producer_keys)),
+        Report("input"),
+        as_list(inputs),
+    )
+    with Workers() as workers:
+        report.warnings += load(batch, [*given, *as_list(envelopes)], workers, progress)
+    require_capsules(batch, report.warnings)
+    check_input(batch.as_store(alone=is_alone(batch, given)), report)
+    report.facts["skipped"] = dict(batch.skipped)
+    return Result.of(report)
+
+
+def require_capsules(batch: Batch, notices: list[str]) -> None:
+    if not len(batch.candidates):
+        raise CapsulelogError("; ".join(["there is no capsule in the input", *notices]))

@@ -1,0 +1,118 @@
+"""Which files the INPUT arguments mean, and checking what is in them."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from capsuleverify import strictjson
+from capsuleverify.batch import Batch
+from capsuleverify.candidate import Checked, check_pieces
+from capsuleverify.intake import Notice, Piece, is_ledger_name, split, worth_reading
+from capsuleverify.ports import Progress
+from capsuleverify.text import counted, visible
+
+from ..errors import CapsulelogError, about
+from ..files import StrPath, read_bytes
+from ..loop import wait
+from ..signatures import verify_here
+from ..workers import Workers
+
+_JOB_BYTES = 384 * 1024
+
+
+def as_list(inputs: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    return (
+        list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
+    )
+
+
+def load(
+    batch: Batch, inputs: Sequence[StrPath], workers: Workers, progress: Progress
+) -> list[str]:
+    """Fill and close the batch. Returns what the user should be told about the input."""
+    pieces = (piece for given in inputs for piece in _pieces(given, batch))
+    for checked in workers.map(_check, _jobs(pieces)):
+        batch.add(checked)
+        progress("Checking", len(batch.candidates), None)
+    return batch.close()
+
+
+def is_alone(batch: Batch, inputs: Sequence[StrPath]) -> bool:
+    """One capsule in a file of its own. A folder or ledger is a store, however little it holds."""
+    stores = (Path(given).is_dir() or is_ledger_name(str(given)) for given in inputs)
+    return batch.is_single() and not any(stores)
+
+
+def _check(pieces: list[Piece]) -> list[Checked]:
+    return wait(check_pieces(pieces, verify_here))
+
+
+def _jobs(pieces: Iterable[Piece]) -> Iterator[tuple[list[Piece]]]:
+    job, size = [], 0
+    for piece in pieces:
+        job.append(piece)
+        size += len(piece.data)
+        if size >= _JOB_BYTES:
+            yield (job,)
+            job, size = [], 0
+    yield (job,)
+
+
+def _pieces(given: StrPath, batch: Batch) -> Iterator[Piece]:
+    path = Path(given)
+    if str(given) == "-":
+        yield from split("standard input", sys.stdin.buffer)
+    elif path.is_dir():
+        private: list[Path] = []
+        with about(path):
+            yield from _folder(path, private)
+        if private:
+            names = ", ".join(visible(str(file.relative_to(path))) for file in private[:8])
+            more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
+            files = counted(len(private), "other file stays", "other files stay")
+            batch.notice(Notice(f"in {visible(str(path))}, {files} private: {names}{more}"))
+    else:
+        yield from _file(path)
+
+
+def _file(path: Path, *, live: bool = True) -> Iterator[Piece]:
+    with about(path), path.open("rb") as stream:
+        yield from split(str(path), stream, live=live)
+
+
+def _folder(folder: Path, private: list[Path]) -> Iterator[Piece]:
+    if (folder / "manifest.json").is_file() and (folder / "segments").is_dir():
+        yield from _ledger(folder, private)
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name in (".git", ".gitkeep"):
+            continue
+        if path.is_dir() and not path.is_symlink() and not path.name.startswith("."):
+            yield from _folder(path, private)
+        elif path.is_file() and not path.name.startswith(".") and _may_hold_capsules(path):
+            yield from _file(path)
+        else:
+            private.append(path)
+
+
+def _may_hold_capsules(path: Path) -> bool:
+    with path.open("rb") as file:
+        return worth_reading(path.name, file.read(64 * 1024))
+
+
+def _ledger(folder: Path, private: list[Path]) -> Iterator[Piece]:
+    """A capsule-emit store: only the segments that its manifest lists, in that order."""
+    manifest = folder / "manifest.json"
+    with about(manifest):
+        listing = strictjson.loads(read_bytes(manifest, 64 * 1024 * 1024))
+    match listing:
+        case {"segments": [*listed]} if all(isinstance(item, dict) for item in listed):
+            mounted = [str(item.get("name")) for item in listed if item.get("mounted") is not False]
+        case _:
+            raise CapsulelogError(f"{manifest}: not the manifest of a capsule-emit ledger")
+    yield from _file(manifest)
+    segments = [folder / "segments" / Path(name).name for name in mounted]
+    for segment in segments:
+        yield from _file(segment, live=segment == segments[-1])
+    read = {manifest, *segments}
+    private += sorted(path for path in folder.rglob("*") if path.is_file() and path not in read)

@@ -1,0 +1,1 @@
+"""Verifying, auditing and exporting, with the core."""

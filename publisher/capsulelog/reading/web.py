@@ -1,0 +1,77 @@
+"""The core's fetch port over HTTP, with a size cap, a time-out and retries."""
+
+import asyncio
+import random
+from typing import NamedTuple
+
+import httpx
+
+from capsuleverify.problems import Missing, Unproven
+from capsuleverify.text import visible
+
+TIMEOUT = 20.0
+# A download earns more time as it arrives, so a big file can finish and a trickle cannot last.
+_BYTES_PER_EXTRA_SECOND = 100_000
+_MAX_WAIT = 30
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str = ""
+
+
+class Web:
+    def __init__(self, retries: int = 2) -> None:
+        self._retries = retries
+        self._client = httpx.AsyncClient(
+            follow_redirects=True, timeout=None, headers={"Cache-Control": "no-cache"}
+        )
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def get(self, url: str, limit: int) -> bytes:
+        reply = await self.request("GET", url, limit)
+        if reply.status != 200:
+            kind = Missing if reply.status in (403, 404, 410) else Unproven
+            raise kind(f"{visible(url)} is not available: the host answered {reply.status}")
+        return reply.body
+
+    async def request(self, method: str, url: str, limit: int, body: bytes | None = None) -> Reply:
+        for attempt in range(self._retries + 1):
+            last, pause = attempt == self._retries, 0.25 * 2**attempt * random.uniform(1, 1.5)
+            try:
+                reply = await self._once(method, url, limit, body)
+                if last or (reply.status != 429 and reply.status not in (500, 502, 503, 504)):
+                    return reply
+                if reply.retry_after.isdecimal():
+                    pause = max(pause, min(int(reply.retry_after[:6]), _MAX_WAIT))
+            except TimeoutError:
+                raise Unproven(f"{visible(url)} took too long to arrive") from None
+            except (
+                httpx.HTTPError,
+                httpx.InvalidURL,
+                ValueError,
+                OverflowError,
+                ExceptionGroup,
+            ) as error:
+                if last or not isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+                    cause = visible(str(error) or type(error).__name__, 200)
+                    raise Unproven(f"{visible(url)} could not be fetched: {cause}") from None
+            await asyncio.sleep(pause)
+        raise AssertionError
+
+    async def _once(self, method: str, url: str, limit: int, content: bytes | None) -> Reply:
+        start, body = asyncio.get_running_loop().time(), bytearray()
+        async with (
+            asyncio.timeout(TIMEOUT) as deadline,
+            self._client.stream(method, url, content=content) as response,
+        ):
+            if response.status_code in (200, 409):
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > limit:
+                        raise Unproven(f"{visible(url)} is larger than such a file can be")
+                    deadline.reschedule(start + TIMEOUT + len(body) / _BYTES_PER_EXTRA_SECOND)
+            return Reply(response.status_code, bytes(body), response.headers.get("Retry-After", ""))

@@ -1,0 +1,78 @@
+"""`log.json`: a site's address, public key and presentation. Readers treat it as a hint."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from capsuleverify import strictjson
+from capsuleverify.checkpoint import origin_of
+from capsuleverify.note import VerifierKey, parse_vkey
+from capsuleverify.problems import Malformed
+
+from .errors import CapsulelogError, about
+from .storage.base import Storage
+
+FORMAT = 1
+PATH = "log.json"
+THEME_FILE = re.compile(r"[A-Za-z0-9_-]+\.(?:html|xml|css)")
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str
+    vkey: str
+    title: str
+    pages: bool = True
+    theme: list[str] = field(default_factory=list)
+    """The files in `theme/` that override templates or add CSS."""
+    witnesses: list[dict[str, Any]] = field(default_factory=list)
+    mirror: bool = False
+
+    @property
+    def key(self) -> VerifierKey:
+        return parse_vkey(self.vkey)
+
+    def serialize(self) -> bytes:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n"
+
+
+def check_url(url: str) -> str:
+    """The URL as the log will state it, with one trailing slash."""
+    if not re.fullmatch(r"https?://[A-Za-z0-9\[][A-Za-z0-9._~%:/\[\]-]{0,200}", url):
+        raise CapsulelogError(
+            "the URL must look like https://example.org/log, with no space, +, ? or #"
+        )
+    try:
+        _ = urlsplit(url).port
+    except ValueError as error:
+        raise CapsulelogError(f"the URL is not valid: {error}") from None
+    return url.rstrip("/") + "/"
+
+
+def parse_settings(data: bytes) -> Settings:
+    match value := strictjson.loads(data):
+        case {"format": int(number)} if number > FORMAT:
+            raise Malformed(f"the site has format {number}; upgrade capsulelog to work on it")
+        case {"format": 1, "url": str(url), "vkey": str(vkey)}:
+            theme, witnesses = value.get("theme", []), value.get("witnesses", [])
+        case _:
+            raise Malformed("it lacks format, url or vkey")
+    if origin_of(check_url(url)) != parse_vkey(vkey).name:
+        raise Malformed("its url and vkey are of different logs; a log's URL cannot change")
+    if not (isinstance(theme, list) and all(THEME_FILE.fullmatch(str(name)) for name in theme)):
+        raise Malformed("theme is not a list of file names")
+    if not (isinstance(witnesses, list) and all(isinstance(item, dict) for item in witnesses)):
+        raise Malformed("witnesses is not a list of objects")
+    title = str(value.get("title") or origin_of(url))
+    pages, mirror = value.get("pages") is not False, value.get("mirror") is True
+    return Settings(check_url(url), vkey, title, pages, theme, witnesses, mirror)
+
+
+def load_settings(storage: Storage) -> Settings:
+    data = storage.read(PATH)
+    if data is None:
+        raise CapsulelogError(f"{storage} has no {PATH}; start a log there with `capsulelog init`")
+    with about(f"{storage}/{PATH}"):
+        return parse_settings(data)

@@ -1,0 +1,59 @@
+"""The core's signature port, natively: libsodium for Ed25519, and OpenSSL for the rest."""
+
+import asyncio
+from collections.abc import Sequence
+
+from nacl.bindings import crypto_sign_open
+from nacl.exceptions import BadSignatureError
+
+from capsuleverify.ports import Signature, Verify
+
+from .workers import Workers
+
+
+def _ed25519(signature: Signature) -> bool:
+    try:
+        crypto_sign_open(signature.value + signature.message, signature.key)
+    except BadSignatureError:
+        return False
+    return True
+
+
+def _other(signature: Signature) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec, mldsa, utils
+
+    key, message, value, algorithm = signature
+    try:
+        if algorithm == "ML-DSA-44":
+            mldsa.MLDSA44PublicKey.from_public_bytes(key).verify(value, message)
+            return True
+        digest = hashes.SHA256() if algorithm == "ES256" else hashes.SHA384()
+        half, public = digest.digest_size, serialization.load_der_public_key(key)
+        if len(value) != 2 * half or not isinstance(public, ec.EllipticCurvePublicKey):
+            return False
+        der = utils.encode_dss_signature(int.from_bytes(value[:half]), int.from_bytes(value[half:]))
+        public.verify(der, message, ec.ECDSA(digest))
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
+def _answers(batch: Sequence[Signature]) -> list[bool]:
+    return [(_ed25519 if item.algorithm == "Ed25519" else _other)(item) for item in batch]
+
+
+async def verify_here(batch: Sequence[Signature]) -> list[bool]:
+    return _answers(batch)
+
+
+def verify_with(workers: Workers) -> Verify:
+    """Large batches go to other cores, while this one parses the next."""
+
+    async def verify(batch: Sequence[Signature]) -> list[bool]:
+        if len(batch) < 512:
+            return _answers(batch)
+        return await asyncio.wrap_future(workers.submit(_answers, batch))
+
+    return verify

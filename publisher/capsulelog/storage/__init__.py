@@ -1,0 +1,1 @@
+"""Where a site lives: a directory, a git branch or a bucket."""

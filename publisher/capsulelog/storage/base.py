@@ -1,0 +1,76 @@
+"""What the log needs from storage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+
+from capsuleverify.problems import Missing, Unproven
+
+from ..errors import Refused
+
+Files = Mapping[str, bytes]
+Fence = Callable[[], None]
+"""Raises once the job that wants to write has been finished by someone else."""
+
+
+def unfenced() -> None:
+    """The fence of a writer that holds the lock."""
+
+
+class Clash(Refused):
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"{path} already exists with other content, so the site holds part of another "
+            "history. Restore the site from its latest copy, or start a new log with a new key"
+        )
+
+
+class Storage(ABC):
+    shared = False
+    """There is no lock, so other publishers may be writing at any moment."""
+    tentative = False
+    """Writes are private until a later step, which may discard them."""
+
+    @abstractmethod
+    def read(self, path: str, limit: int = 1 << 30) -> bytes | None:
+        """At most `limit` bytes of a file, or None if there is none."""
+
+    @abstractmethod
+    def walk(self, folder: str) -> list[str]:
+        """The paths of all files under a folder."""
+
+    @abstractmethod
+    def create(self, files: Files) -> None:
+        """Write files that never change. Raises `Clash` if one exists with other bytes."""
+
+    @abstractmethod
+    def replace(self, files: Files, fence: Fence = unfenced, *, pages: bool = False) -> None:
+        """Write files, each atomically. A write delayed past its fence never lands.
+
+        `pages` are many, probably new, and not yet linked, so they need not appear atomically.
+        """
+
+    @abstractmethod
+    def swap(self, path: str, old: bytes | None, new: bytes) -> bool:
+        """Durably replace a file if it still has the `old` content."""
+
+    @abstractmethod
+    def delete(self, paths: Iterable[str]) -> None: ...
+
+    def flush(self) -> None:  # noqa: B027 - in a bucket, a write is durable when it returns
+        """Make every earlier write durable."""
+
+    def lock(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    async def fetch(self, path: str, limit: int) -> bytes:
+        """This storage as the core's fetch port."""
+        try:
+            data = self.read(path, limit + 1)
+        except OSError as error:
+            raise Unproven(f"{path} cannot be read: {error.strerror}") from None
+        if data is None:
+            raise Missing(f"{path} is missing")
+        if len(data) > limit:
+            raise Unproven(f"{path} is larger than such a file can be")
+        return data

@@ -1,0 +1,104 @@
+"""A site in a directory. One process writes at a time, under a lock that dies with it."""
+
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from ..files import StrPath, sync
+from .base import Clash, Fence, Files, Storage, unfenced
+
+LOCK = ".lock"
+# One name will do under the lock, and a crash's leftover is overwritten by the next write.
+_DRAFT = ".draft"
+_SYNC_ONE_BY_ONE = 200
+
+
+class Directory(Storage):
+    def __init__(self, root: StrPath) -> None:
+        self.root = Path(root)
+        self._prefix = f"{self.root}/"
+        self._unsynced: set[str] = set()
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def lock(self) -> AbstractContextManager[object]:
+        from filelock import FileLock
+
+        return FileLock(self.root / LOCK)
+
+    def read(self, path: str, limit: int = 1 << 30) -> bytes | None:
+        try:
+            with open(self._prefix + path, "rb") as file:
+                return file.read(min(limit, os.fstat(file.fileno()).st_size))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+
+    def walk(self, folder: str) -> list[str]:
+        found = (self.root / folder).rglob("*")
+        return [path.relative_to(self.root).as_posix() for path in found if path.is_file()]
+
+    def create(self, files: Files) -> None:
+        for path, data in files.items():
+            if self.read(path) not in (None, data):
+                raise Clash(path)
+            self.replace({path: data})
+
+    def replace(self, files: Files, fence: Fence = unfenced, *, pages: bool = False) -> None:
+        for path, data in files.items():
+            self._prepare(path)
+            if pages and self._add(path, data):
+                continue
+            if self.read(path) != data:
+                self._swap_in(path, data, durably=not pages)
+
+    def swap(self, path: str, old: bytes | None, new: bytes) -> bool:
+        if self.read(path) != old:
+            return False
+        self.replace({path: new})
+        self.flush()
+        return True
+
+    def delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            (self.root / path).unlink(missing_ok=True)
+            with suppress(OSError):
+                for folder in Path(path).parents[:-1]:
+                    (self.root / folder).rmdir()
+
+    def flush(self) -> None:
+        if len(self._unsynced) > _SYNC_ONE_BY_ONE:
+            os.sync()
+        else:
+            for path in self._unsynced:
+                with suppress(FileNotFoundError):
+                    sync(self._prefix + path)
+        self._unsynced.clear()
+
+    def _prepare(self, path: str) -> None:
+        folder = path.rpartition("/")[0]
+        if folder not in self._unsynced or not os.path.isdir(self._prefix + folder):
+            os.makedirs(self._prefix + folder, exist_ok=True)
+            self._unsynced.update(map(str, Path(path).parents))
+
+    def _note(self, path: str) -> None:
+        if len(self._unsynced) <= _SYNC_ONE_BY_ONE:
+            self._unsynced.add(path)
+
+    def _add(self, path: str, data: bytes) -> bool:
+        self._note(path)
+        try:
+            with open(self._prefix + path, "xb") as file:
+                file.write(data)
+        except FileExistsError:
+            return False
+        return True
+
+    def _swap_in(self, path: str, data: bytes, *, durably: bool) -> None:
+        with open(self._prefix + _DRAFT, "wb") as file:
+            file.write(data)
+            file.flush()
+            if durably:
+                os.fsync(file.fileno())
+        os.replace(self._prefix + _DRAFT, self._prefix + path)

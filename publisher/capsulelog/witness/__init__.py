@@ -1,0 +1,1 @@
+"""Mirroring a log, and collecting cosignatures."""

@@ -1,0 +1,95 @@
+"""Pure functions run on the other cores.
+
+`multiprocessing` does not fit: a forked worker inherits the site's lock and outlives a killed
+publisher, and a spawned one runs the caller's script again. These workers are fresh interpreters
+that touch no storage and exit when their input closes.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, Self, TypeVar
+
+from .errors import CapsulelogError
+
+T = TypeVar("T")
+
+_WORTH_STARTING = 4  # jobs
+
+
+class Workers:
+    def __init__(self) -> None:
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        self._count = min(cores or 1, 4)
+        self._threads = ThreadPoolExecutor(self._count)
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._processes.values():
+            process.kill()
+            with suppress(BrokenPipeError), process:
+                pass
+
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        return self._threads.submit(self._call, pickle.dumps((function, arguments)))
+
+    def map(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+        """Results in order. Only a few jobs are in memory at once, and a few alone run here."""
+        jobs = iter(jobs)
+        first = list(islice(jobs, _WORTH_STARTING))
+        if len(first) < _WORTH_STARTING:
+            yield from (function(*job) for job in first)
+            return
+        running: deque[Future[T]] = deque()
+        for job in chain(first, jobs):
+            running.append(self.submit(function, *job))
+            if len(running) > 2 * self._count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def _call(self, job: bytes) -> Any:
+        if (thread := threading.get_ident()) not in self._processes:
+            command = [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()"]
+            self._processes[thread] = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+        process = self._processes[thread]
+        assert process.stdin
+        assert process.stdout
+        try:
+            pickle.dump(job, process.stdin)
+            process.stdin.flush()
+            result = pickle.loads(pickle.load(process.stdout))
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            raise CapsulelogError("a worker process died; is the machine out of memory?") from None
+        if isinstance(result, CapsulelogError):
+            raise result
+        return result
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            function, arguments = pickle.loads(pickle.load(sys.stdin.buffer))
+            try:
+                result = function(*arguments)
+            except CapsulelogError as error:
+                result = error
+            # Wrapped as one string, a message costs the parent's thread one read, not thousands.
+            pickle.dump(pickle.dumps(result), sys.stdout.buffer)
+            sys.stdout.buffer.flush()

@@ -1,0 +1,1 @@
+"""Changing a site, one committed job at a time."""

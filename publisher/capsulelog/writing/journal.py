@@ -1,0 +1,93 @@
+"""The commit point. A job is committed by one compare-and-swap on `journal/head.json`.
+
+Before that swap, a job has signed no root and changed nothing that a reader uses. After it, the
+job will be carried out to the same bytes, by its author or by whoever comes next. So whatever a
+crash leaves behind is either meaningless or part of the one history.
+"""
+
+import json
+import random
+import time
+from typing import Any
+from uuid import uuid4
+
+from ..errors import Refused
+from ..storage.base import Storage
+
+FOLDER = "journal"
+HEAD = f"{FOLDER}/head.json"
+
+PATIENCE = 5.0
+"""Seconds to leave a job on shared storage to its author. Helping sooner is safe, but wasteful."""
+
+Job = dict[str, Any]
+
+
+class Overtaken(Exception):
+    """Someone else has finished this job."""
+
+
+def stage_name(base: int) -> str:
+    return f"{FOLDER}/{base}-{uuid4().hex}"
+
+
+def _encode(job: Job | None) -> bytes:
+    # The nonce keeps the head from ever returning to bytes that a slow rival has seen.
+    return json.dumps({"job": job, "nonce": uuid4().hex}).encode() + b"\n"
+
+
+class Journal:
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._seen = storage, storage.read(HEAD)
+
+    def pending(self) -> Job | None:
+        if self._seen is None:
+            return None
+        try:
+            job = json.loads(self._seen)["job"]
+            return None if job is None else dict(job)
+        except (ValueError, TypeError, KeyError):
+            raise Refused(f"{self._storage}/{HEAD} is damaged; restore the site") from None
+
+    def moved(self) -> bool:
+        return self._storage.shared and self._storage.read(HEAD) != self._seen
+
+    def fence(self) -> None:
+        if self.moved():
+            raise Overtaken
+
+    def finished_by_author(self) -> bool:
+        deadline = time.monotonic() + PATIENCE
+        while self._storage.shared and time.monotonic() < deadline:
+            time.sleep(random.uniform(0.05, 0.25))
+            if self.moved():
+                return True
+        return False
+
+    def commit(self, job: Job) -> bool:
+        """False if the site has changed since this journal was opened."""
+        self._storage.flush()
+        encoded = _encode(job)
+        if not self._storage.swap(HEAD, self._seen, encoded):
+            return False
+        self._seen = encoded
+        return True
+
+    def close(self, size: int) -> None:
+        """End the pending job, which left the log at `size`, and sweep up."""
+        self._storage.flush()
+        # In a bucket a delete cannot be conditional, so the head stays.
+        if self._storage.shared:
+            self._storage.swap(HEAD, self._seen, _encode(None))
+        else:
+            self._storage.delete([HEAD])
+        self.sweep(size)
+
+    def sweep(self, size: int) -> None:
+        """Remove what was staged for jobs that are over, or that can never be committed."""
+
+        def dead(path: str) -> bool:
+            base = path.split("/")[1].partition("-")[0]
+            return base.isdigit() and (int(base) < size or not self._storage.shared)
+
+        self._storage.delete(filter(dead, self._storage.walk(FOLDER)))

@@ -1,0 +1,162 @@
+"""Which capsules of a batch go into the log, in what order, and which are refused."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from typing import NamedTuple
+
+from capsuleverify.batch import Batch
+from capsuleverify.candidate import Candidate
+from capsuleverify.findings import Finding
+from capsuleverify.index import Index
+from capsuleverify.logged import MAX_ENTRIES
+from capsuleverify.records import parse_record
+from capsuleverify.statement import parse_statement
+from capsuleverify.store import StoreRules
+from capsuleverify.text import is_digest
+from capsuleverify.tiles import WIDTH
+
+from ..loop import wait
+from ..scratch import Shelves, SpillingShelf
+from .append import Addition
+from .state import State, undamaged
+
+
+class Known(NamedTuple):
+    """What the log already holds for a capsule."""
+
+    entries: list[int]
+    envelope_digests: set[bytes]
+
+
+class StaleIndex(Exception):
+    """The index names an entry that is some other capsule's."""
+
+
+@dataclass
+class Tally:
+    added: int = 0
+    further_entries: int = 0
+    already_logged: int = 0
+    unsigned: int = 0
+    orphans: int = 0
+    last_id: str | None = None
+    refused: list[Candidate] = field(default_factory=list)
+
+
+async def look_up(state: State, ids: Iterator[str], shelves: Shelves) -> SpillingShelf[Known]:
+    """Ids are looked up in sorted order and entries read in log order, so each file is read once."""
+    index, size = Index(state.storage.fetch, cached=16), state.checkpoint.size
+    claims: SpillingShelf[str] = shelves()
+    for capsule_id in ids:
+        for line in await index.lines(capsule_id, size):
+            if not line.relation:
+                claims[f"{line.entry:020}"] = capsule_id
+    known: SpillingShelf[Known] = shelves()
+    for key in claims.sorted_keys():
+        number, offset = divmod(int(key), WIDTH)
+        statement = parse_statement((await state.tree.bundle(number))[offset])
+        if statement is None or statement.capsule_id != claims.get(key):
+            raise StaleIndex
+        entries, digests = known.get(statement.capsule_id) or Known([], set())
+        known[statement.capsule_id] = Known(
+            [*entries, int(key)], {*digests, *statement.envelope_digests}
+        )
+    return known
+
+
+class Plan:
+    def __init__(
+        self, batch: Batch, state: State, shelves: Shelves, *, allow_orphans: bool
+    ) -> None:
+        self._batch, self._state, self._shelves = batch, state, shelves
+        self._allow_orphans = allow_orphans
+        self._known: SpillingShelf[Known] = shelves()
+        if state.checkpoint.size:
+            with undamaged(state.storage):
+                self._known = wait(look_up(state, self._wanted_ids(), shelves))
+        self.tally = Tally()
+
+    def _wanted_ids(self) -> Iterator[str]:
+        wanted: SpillingShelf[bool] = self._shelves()
+        for candidate in self._batch.candidates.values():
+            for capsule_id in (candidate.capsule_id, candidate.link and candidate.link.parent):
+                if is_digest(capsule_id):
+                    wanted[capsule_id] = True
+        return wanted.sorted_keys()
+
+    def additions(self) -> Iterator[Addition]:
+        """In input order, but with each parent moved ahead of its first child. Fills the tally."""
+        admitted: SpillingShelf[bool] = self._shelves()
+        rules = StoreRules()
+        for given in self._batch.candidates.values():
+            if given.ok and given.capsule_id and admitted.get(given.capsule_id) is not None:
+                continue
+            for candidate in self._after_ancestors(given, admitted):
+                candidate = self._judge(candidate, admitted, rules)
+                if not candidate.ok:
+                    self.tally.refused.append(candidate)
+                elif addition := self._addition(candidate):
+                    yield addition
+
+    def _after_ancestors(self, last: Candidate, seen: SpillingShelf[bool]) -> Iterator[Candidate]:
+        waiting, link = bytearray(), last.link if last.ok else None
+        while link and seen.get(link.parent) is None and (parent := self._batch.sound(link.parent)):
+            waiting += bytes.fromhex(link.parent)
+            link = parent.link
+        for at in reversed(range(0, len(waiting), 32)):
+            ancestor = self._batch.sound(waiting[at : at + 32].hex())
+            assert ancestor
+            yield ancestor
+        yield last
+
+    def _judge(
+        self, given: Candidate, admitted: SpillingShelf[bool], rules: StoreRules
+    ) -> Candidate:
+        if not (given.ok and given.capsule_id):
+            return given
+        candidate = self._batch.complete(given)
+        link = candidate.link
+        if link and candidate.ok and not self._known.get(given.capsule_id):
+            in_batch = admitted.get(link.parent)
+            present = bool(in_batch or self._known.get(link.parent))
+            if not present and (in_batch is False or link.parent in self._batch.unsound_ids):
+                detail = f"its parent {link.parent} is refused"
+                candidate.findings.append(Finding("chain_parent_refused", 6, detail))
+            else:
+                self.tally.orphans += self._allow_orphans and not present
+                candidate.findings = rules.apply(
+                    candidate.findings,
+                    link,
+                    has_parent=present or self._allow_orphans,
+                    backfilled=False,
+                )
+        admitted[given.capsule_id] = candidate.ok
+        return candidate
+
+    def _addition(self, candidate: Candidate) -> Addition | None:
+        tally, capsule_id = self.tally, candidate.capsule_id
+        assert capsule_id
+        known = self._known.get(capsule_id)
+        if known is None:
+            tally.added += 1
+            tally.unsigned += not candidate.envelopes
+            tally.last_id = capsule_id
+            return Addition(capsule_id, candidate.text, list(candidate.envelopes), first=True)
+
+        if not tally.added:
+            tally.last_id = capsule_id
+        new = [e for e in candidate.envelopes if sha256(e).digest() not in known.envelope_digests]
+        if not new:
+            tally.already_logged += 1
+            return None
+        if len(known.entries) >= MAX_ENTRIES:
+            detail = f"it already has {MAX_ENTRIES} entries, the limit for one capsule"
+            tally.refused.append(
+                replace(candidate, findings=[Finding("too_many_entries", None, detail)])
+            )
+            return None
+        tally.further_entries += 1
+        with undamaged(self._state.storage):
+            withheld = parse_record(wait(self._state.site.record(known.entries[0]))).capsule is None
+        return Addition(capsule_id, None if withheld else candidate.text, new, first=False)

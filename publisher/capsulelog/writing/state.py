@@ -1,0 +1,86 @@
+"""A site as a writer finds it, checked against its own signed checkpoint."""
+
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from capsuleverify.bundle import Bundle, examine_bundle
+from capsuleverify.checkpoint import Checkpoint, check_signed
+from capsuleverify.entry import Withheld
+from capsuleverify.problems import Contradiction, Problem
+from capsuleverify.records import records_path
+from capsuleverify.site import Site
+from capsuleverify.tiles import WIDTH
+from capsuleverify.tree import Tree
+
+from ..errors import Refused
+from ..loop import wait
+from ..settings import Settings, load_settings
+from ..signatures import verify_here
+from ..storage.base import Storage
+
+
+@dataclass
+class State:
+    storage: Storage
+    settings: Settings
+    site: Site
+    checkpoint: Checkpoint
+    tree: Tree
+
+
+@contextmanager
+def undamaged(storage: Storage) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        raise Refused(
+            f"{storage} is damaged: {problem}. Restore its files from git history, a mirror or the "
+            "live site, and confirm them with `capsulelog audit`"
+        ) from None
+
+
+def load_state(storage: Storage) -> State:
+    settings, site = load_settings(storage), Site(storage.fetch)
+    with undamaged(storage):
+        checkpoint = wait(site.checkpoint())
+        wait(check_signed(checkpoint, settings.key, verify_here))
+        return State(storage, settings, site, checkpoint, wait(site.tree()))
+
+
+def sound_bundle(state: State, number: int) -> Bundle:
+    """A bundle whose records agree with its entries."""
+    with undamaged(state.storage):
+        bundle = wait(examine_bundle(state.site, number, state.settings.key))
+        for entry in bundle.entries:
+            for _, problem in entry.problems:
+                if not isinstance(problem, Withheld):
+                    raise Contradiction(f"at entry {entry.position:,}, {problem}")
+    return bundle
+
+
+def record_lines(bundle: Bundle, withheld: Container[int] = ()) -> list[bytes]:
+    """The records of a sound bundle, written anew. An entry that is no capsule has `null`."""
+    lines = [b"null"] * len(bundle.raw)
+    for entry in bundle.entries:
+        assert entry.record
+        record = entry.record._replace(capsule=None) if entry.position in withheld else entry.record
+        lines[entry.position % WIDTH] = record.line()
+    return lines
+
+
+def check_right_edge(state: State) -> None:
+    """What an append builds on is what the checkpoint signed, and nothing lies beyond it."""
+    number, used = divmod(state.checkpoint.size, WIDTH)
+    with undamaged(state.storage):
+        wait(state.tree.edge())
+        if state.checkpoint.size:
+            sound_bundle(state, (state.checkpoint.size - 1) // WIDTH)
+        has_records = state.storage.read(records_path(number), 1) is not None
+        beyond = has_records and len(wait(state.site.records.get(number))) > used
+    if beyond:
+        raise Refused(
+            f"{state.storage} holds receipts past its checkpoint of size {state.checkpoint.size:,}, "
+            "so the checkpoint was put back or the folder `journal` was lost. Restore the latest "
+            "copy of the whole site; appending here would sign a second history"
+        )

@@ -1,0 +1,70 @@
+"""The loop that every change to a site goes through: recover, prepare, commit, carry out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from capsuleverify.ports import Progress
+
+from ..errors import CapsulelogError, Refused
+from ..keys import NoteKey
+from ..storage.base import Storage
+from ..workers import Workers
+from . import append, refresh
+from .journal import Job, Journal, Overtaken
+from .state import State, load_state
+
+
+@dataclass
+class Writer:
+    storage: Storage
+    workers: Workers
+    progress: Progress
+    key: NoteKey | None = None
+
+    def run(self, prepare: Callable[[State], Job | None]) -> State:
+        """Carry out the job that `prepare` makes for the current state, and return the new state.
+
+        `prepare` is called again after a lost race, and after a job marked `preliminary`.
+        """
+        with self.storage.lock():
+            while True:
+                journal = Journal(self.storage)
+                if unfinished := journal.pending():
+                    if not journal.finished_by_author():
+                        self._carry_out(journal, unfinished)
+                    continue
+                try:
+                    state = load_state(self.storage)
+                    job = prepare(state)
+                except CapsulelogError:
+                    if journal.moved():  # What looked like damage was a rival at work.
+                        continue
+                    raise
+                if job is None and not journal.moved():
+                    journal.sweep(state.checkpoint.size)
+                    return state
+                if job and journal.commit(job):
+                    self._carry_out(journal, job)
+                    if not job.get("preliminary"):
+                        return load_state(self.storage)
+
+    def _carry_out(self, journal: Journal, job: Job) -> None:
+        try:
+            state = load_state(self.storage)
+            if job.get("kind") == "refresh":
+                size = refresh.carry_out(job, state, journal.fence, self.workers, self.progress)
+            elif job.get("kind") != "append":
+                raise Refused(f"{self.storage} has a job under way that needs a newer capsulelog")
+            elif self.key is None:
+                raise CapsulelogError(
+                    f"a publish to {self.storage} is unfinished, and finishing it needs the key. "
+                    "Run `capsulelog publish` again first"
+                )
+            else:
+                finisher = append.Finisher(state, self.key, journal.fence, self.workers)
+                size = finisher.carry_out(job, self.progress)
+        except (Overtaken, CapsulelogError):
+            if journal.moved():
+                return
+            raise
+        journal.close(size)
