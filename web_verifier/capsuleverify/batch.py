@@ -32,7 +32,7 @@ class Batch:
     ) -> None:
         self._producers = producers
         self.candidates: Shelf[Candidate] = shelf()
-        """Sound capsules under their ids, and the rest under keys that are no id, in input order."""
+        """In input order: sound capsules under their ids, the rest under keys that are no id."""
         self._loose: Shelf[list[Loose]] = shelf()
         self.unsound_ids: set[str] = set()
         self.skipped: Counter[str] = Counter()
@@ -113,7 +113,7 @@ class Batch:
         return candidate
 
     def as_store(self, *, alone: bool = False) -> Iterator[Candidate]:
-        """Every candidate, judged against the others. One capsule `alone` need not have its parent."""
+        """Every candidate, judged against the others. One that is `alone` needs no parent."""
         rules = StoreRules()
         for candidate in map(self.complete, self.candidates.values()):
             link = candidate.link

@@ -1,4 +1,4 @@
-"""Checking what was read, capsule by capsule. Pieces are independent, so this can run in parallel."""
+"""Checking what was read, capsule by capsule. Pieces are independent, so it can be parallel."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace

@@ -11,7 +11,7 @@ from typing import Any
 from .class1 import derive_assurance
 from .findings import block
 from .text import visible
-from .wording import cautions, outcome_of, sentence
+from .wording import cautions, outcome_of, sentence, when
 
 Path = tuple[str | int, ...]
 MAX_ROWS = 400
@@ -194,6 +194,7 @@ def card_of(capsule: dict[str, Any], derived: dict[str, str] | None = None) -> d
         "group": outcome.group,
         "label": outcome.label,
         "sentence": sentence(capsule, outcome),
+        "time": when(capsule)[1],
         "cautions": cautions(capsule),
         "sections": _sections(capsule),
         "assurance": [

@@ -1,7 +1,7 @@
 """The one reader for capsules and envelopes, in every layout that producers write.
 
 `split` cuts a file into pieces without reading it all, and `interpret` says what is in a piece.
-Nothing is decided by a file's name or by position: an envelope belongs to the capsule that it signs.
+An envelope belongs to the capsule that it signs, whatever its file's name or its position.
 """
 
 import base64

@@ -49,7 +49,7 @@ class Memory:
         return None
 
     def choose(self, address: Address, origin: str, pasted: str) -> tuple[Trust, dict[str, Any]]:
-        """Pasted before saved, and saved before the link. `origin` is the host's name for itself."""
+        """Pasted before saved, and saved before the link. `origin` is what the host claims."""
         in_link = address.policy or address.key
         linked = parse_trust(in_link) if in_link else None
         origins = {key.name for key in linked.log_keys} if linked else {origin}

@@ -109,6 +109,7 @@ def _state_facts(
     spans = merkle.inclusion_spans(first.position, view.checkpoint.size)
     report.facts |= {
         "capsule": capsule,
+        "relation": subject.link and subject.link.relation,
         "logged_at": first.statement.time,
         "entries": [entry.position for entry in subject.entries],
         "signers": [

@@ -46,6 +46,9 @@ _SENT = ("unconfirmed", "Sent, not confirmed", "sent a request to {}; the result
 _REJECTED = ("refused", "Rejected", _BY_VERDICT["denied"][2])
 _NO_EFFECT = ("other", "Recorded", "recorded a step to {}, with no outside effect")
 
+_ALL = (*_BY_VERDICT.values(), *_BY_EFFECT.values(), _SENT, _REJECTED, _NO_EFFECT)
+LABELS = sorted(label for _, label, _ in _ALL)
+
 
 def outcome_of(capsule: dict[str, Any]) -> Outcome:
     effect, disposition = block(capsule, "effect"), block(capsule, "disposition")

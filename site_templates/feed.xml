@@ -1,0 +1,21 @@
+<?xml version="1.0" encoding="utf-8"?>
+{% set home = "" if site.mirror else site.url %}
+{% set stamp = "%Y-%m-%dT%H:%M:%SZ" %}
+<feed xmlns="http://www.w3.org/2005/Atom">
+<id>{{ site.url }}</id>
+<title type="text">{{ title }}</title>
+<subtitle type="text">The host's word until checked. Open a record to check it.</subtitle>
+<author><name>{{ title }}</name></author>
+<updated>{{ (summary.recent[-1].logged_at if summary.recent else 0)|utc(stamp) }}</updated>
+<link rel="self" href="{{ home }}feed.xml"/>
+<link href="{{ home }}index.html"/>
+{% for row in summary.recent|reverse %}
+<entry>
+<id>{{ site.url }}#entry-{{ row.position }}</id>
+<title type="text">Entry {{ row.position }}: {{ row.label }}</title>
+<updated>{{ row.logged_at|utc(stamp) }}</updated>
+<link href="{{ home }}{{ link(row.capsule_id) }}"/>
+<summary type="text">{% if row.agent %}On {{ row.time }} the agent “{{ row.agent }}”, acting for “{{ row.operator }}”, {% endif %}{{ row.phrase }}.</summary>
+</entry>
+{% endfor %}
+</feed>

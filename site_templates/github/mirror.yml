@@ -1,0 +1,61 @@
+{% extends "base.yml" %}
+{% block triggers %}
+name: Mirror a log
+on:
+  schedule:
+    - cron: "17,47 * * * *"
+  push:
+    branches: [<< branch >>]
+  workflow_dispatch:
+{% endblock %}
+{% block env %}
+  CHECKPOINT: << checkpoint >>
+  LOG: << log >>
+  LOG_KEY: << vkey >>
+  PRODUCER_KEYS: << producers >>
+{% endblock %}
+{% block outputs %}
+      changed: ${{ steps.mirror.outputs.changed }}
+{% endblock %}
+{% block update %}
+      # A cosignature becomes public only through the push, which makes the copy durable first.
+      - name: Mirror
+        id: mirror
+{% if cosigns %}
+        env:
+          WITNESS_KEY: ${{ secrets.WITNESS_KEY }}
+{% endif %}
+        run: |
+          options=(--log-key "$LOG_KEY")
+          for key in $PRODUCER_KEYS; do options+=(--producer-key "$key"); done
+{% if cosigns %}
+          (umask 077 && printenv WITNESS_KEY > "$RUNNER_TEMP/witness.key")
+          options+=(--witness-key "$RUNNER_TEMP/witness.key")
+{% endif %}
+          status=0
+          capsulelog mirror "${options[@]}" -- "$LOG" "$FOLDER" || status=$?
+          rm -f "$RUNNER_TEMP/witness.key"
+          echo "status=$status" >> "$GITHUB_OUTPUT"
+          # Status 2 means that the run broke off, and may have left half a copy.
+          [ "$status" != 2 ]
+          git add -- "$FOLDER"
+          if ! git diff --cached --quiet; then
+            git -c user.name=capsulelog -c user.email=capsulelog@localhost commit --quiet -m "Update the mirror"
+            git push --quiet
+            echo "changed=true" >> "$GITHUB_OUTPUT"
+          fi
+{% endblock %}
+{% block after %}
+      - name: Raise the alarm
+        if: steps.mirror.outputs.status != '0'
+        run: |
+          echo "::error::The log did not pass. See the step Mirror."
+          exit 1
+{% endblock %}
+{% block deploy_if %}
+    # Pages ignores a second deployment for one commit, so an idle scheduled run makes none.
+    if: >-
+      !cancelled() && needs.update.outputs.checkpoint &&
+      (needs.update.outputs.changed || github.event_name != 'schedule')
+{% endblock %}
+{% block live %}${{ steps.deploy.outputs.page_url }}{% endblock %}

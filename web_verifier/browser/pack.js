@@ -1,0 +1,45 @@
+// Usage: node pack.js WHEELS OUTPUT. Run by build_runtime.py.
+import { createHash } from "node:crypto";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { buildSync } from "esbuild";
+import { loadPyodide } from "pyodide";
+
+const [wheels, output] = process.argv.slice(2);
+mkdirSync(output, { recursive: true });
+
+function bundle(entry, define = {}) {
+  const options = { bundle: true, minify: true, format: "iife", target: "es2022", write: false };
+  const external = ["node:*", "ws"];
+  return buildSync({ ...options, entryPoints: [`src/${entry}`], external, define }).outputFiles[0].contents;
+}
+
+// Bytecode has to come from the interpreter that will run it.
+const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0", PYTHONDONTWRITEBYTECODE: "1" } });
+pyodide.mountNodeFS("/wheels", resolve(wheels));
+pyodide.mountNodeFS("/source", resolve(".."));
+pyodide.runPython(readFileSync("runtime/trim.py", "utf8"));
+const [python, extension, notices] = pyodide.runPython("pack()").toJs();
+const gzip = (bytes) => pyodide.globals.get("compress")(bytes).toJs();
+
+const parts = {
+  worker: bundle("worker.js", { "import.meta.url": '"https://runtime.invalid/"' }),
+  wasm: new Uint8Array(readFileSync("node_modules/pyodide/pyodide.asm.wasm")),
+  python,
+  cbor: extension,
+};
+const manifest = {};
+for (const [part, bytes] of Object.entries(parts)) {
+  const packed = gzip(bytes);
+  const sha256 = createHash("sha256").update(packed).digest("hex");
+  manifest[part] = { name: `${part}-${sha256.slice(0, 16)}.bin`, size: packed.length, sha256 };
+  writeFileSync(join(output, manifest[part].name), packed);
+}
+writeFileSync(join(output, "app.js"), bundle("app.js", { RUNTIME: JSON.stringify(manifest) }));
+for (const entry of ["browse.js", "lost.js"]) writeFileSync(join(output, entry), bundle(entry));
+
+const noble = ["post-quantum", "hashes", "curves"].map(
+  (name) => `@noble/${name}\n\n${readFileSync(`node_modules/@noble/${name}/LICENSE`, "utf8")}`,
+);
+const licences = [readFileSync("NOTICE.txt", "utf8"), notices, ...noble];
+writeFileSync(join(output, "NOTICE.txt"), licences.join("\n\n"));

@@ -1,0 +1,59 @@
+"""Runs inside Pyodide: gives the core its ports, from the worker's JavaScript functions."""
+
+import json
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from struct import pack
+from typing import Any, get_args
+
+EXTENSION = "/lib/_cbor2.so"
+
+
+class _CompiledModule:
+    """cbor2's compiled half cannot be loaded from the zip, so the worker puts it in a file."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        if name != "cbor2._cbor2":
+            return None
+        return ModuleSpec(name, ExtensionFileLoader(name, EXTENSION), origin=EXTENSION)
+
+
+sys.meta_path.append(_CompiledModule)  # type: ignore[arg-type]
+
+from capsuleverify.page import answer  # noqa: E402
+from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402
+from capsuleverify.problems import Missing, Unproven  # noqa: E402
+from capsuleverify.text import visible  # noqa: E402
+
+_ALGORITHMS = get_args(Algorithm)
+
+
+def verifier(host: Any) -> Verify:
+    async def verify(batch: Sequence[Signature]) -> list[bool]:
+        # One buffer crosses into JavaScript far quicker than thousands of objects.
+        packed = b"".join(
+            pack(">BIII", _ALGORITHMS.index(algorithm), len(key), len(message), len(value))
+            + key
+            + message
+            + value
+            for key, message, value, algorithm in batch
+        )
+        return [byte == 1 for byte in (await host.verify(packed)).to_bytes()]
+
+    return verify
+
+
+async def ask(request: str, host: Any) -> str:
+    def fetch_from(log: str) -> Fetch:
+        async def fetch(path: str, limit: int) -> bytes:
+            url = path if path.startswith(("http://", "https://")) else log + path
+            reply = await host.download(url, limit)
+            if reply.trouble:
+                raise (Missing if reply.missing else Unproven)(f"{visible(url)} {reply.trouble}")
+            return bytes(reply.body.to_bytes())
+
+        return fetch
+
+    return json.dumps(await answer(json.loads(request), fetch_from, verifier(host), host.progress))

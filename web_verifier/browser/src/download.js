@@ -1,0 +1,50 @@
+// The core's fetch port. Its size cap and time-out are those of the command line.
+const TIMEOUT_MS = 20_000;
+const BYTES_PER_EXTRA_MS = 100;
+
+/** Read a body, telling `onBytes` the running total. It may throw to stop the download. */
+export async function readBody(response, onBytes) {
+  const chunks = [];
+  let size = 0;
+  for (const reader = response.body.getReader(); ; ) {
+    const { done, value } = await reader.read();
+    if (done) break;
+    chunks.push(value);
+    onBytes((size += value.length));
+  }
+  const body = new Uint8Array(size);
+  chunks.reduce((at, chunk) => (body.set(chunk, at), at + chunk.length), 0);
+  return body;
+}
+
+export async function download(url, limit) {
+  const control = new AbortController();
+  const start = Date.now();
+  let trouble = "could not be fetched: the host is unreachable, or sends no CORS header";
+  let timer;
+  const allow = (bytes) => {
+    clearTimeout(timer);
+    const left = start + TIMEOUT_MS + bytes / BYTES_PER_EXTRA_MS - Date.now();
+    timer = setTimeout(() => ((trouble = "took too long to arrive"), control.abort()), left);
+  };
+  try {
+    allow(0);
+    // Always revalidated: a cached error or an old index must not decide a verdict.
+    const options = { cache: "no-cache", credentials: "omit", referrerPolicy: "no-referrer" };
+    const response = await fetch(url, { ...options, signal: control.signal });
+    if (response.status !== 200) {
+      const missing = [403, 404, 410].includes(response.status);
+      return { trouble: `is not available: the host answered ${response.status}`, missing };
+    }
+    const body = await readBody(response, (bytes) => {
+      if (bytes > limit) throw new Error((trouble = "is larger than such a file can be"));
+      allow(bytes);
+    });
+    return { trouble: "", body };
+  } catch {
+    return { trouble, missing: false };
+  } finally {
+    clearTimeout(timer);
+    control.abort();
+  }
+}
