@@ -1,4 +1,4 @@
-"""Tables that may outgrow memory. They live in a nameless SQLite file, which dies with the process."""
+"""Tables that may outgrow memory. Their nameless SQLite file dies with the process."""
 
 import heapq
 import pickle

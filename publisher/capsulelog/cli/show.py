@@ -44,9 +44,8 @@ def checks(result: Result) -> None:
         )
     for witness in facts.get("witnesses", ()):
         if witness["size"] is not None:
-            say(
-                f"witness {witness['name']} cosigned {witness['size']:,} entries at {_time(witness['time'])}"
-            )
+            covered = f"{witness['size']:,} entries at {_time(witness['time'])}"
+            say(f"witness {witness['name']} cosigned {covered}")
     _verdict(result)
 
 
@@ -73,9 +72,8 @@ def published(result: Result) -> None:
             mark, used = " " if row["defined"] else "!", counted(row["capsules"], "capsule")
             say(f"{mark} {row['field']}  ({used}; for example {visible(row['example'], 70)})")
         say("So would each producer's signature and public key.")
-    parts = [
-        f"{'would add' if 'public_fields' in facts else 'added'} {counted(facts['added'], 'capsule')}"
-    ]
+    verb = "would add" if "public_fields" in facts else "added"
+    parts = [f"{verb} {counted(facts['added'], 'capsule')}"]
     for name, label in (
         ("further_entries", "gained signatures"),
         ("already_logged", "already logged"),
@@ -101,9 +99,9 @@ def verified(result: Result) -> None:
                 + (", which you accept" if signer["accepted"] else "")
             )
         for child in facts["children"]:
-            say(
-                f"Entry {child['entry']:,} {child['relation'] or 'follows'} it: {child['capsule_id']}"
-            )
+            relation = child["relation"] or "is chained to"
+            trouble = f" ({child['verdict']}: {child['reason']})" if child["reason"] else ""
+            say(f"Entry {child['entry']:,} {relation} it: {child['capsule_id']}{trouble}")
         if result:
             say("The capsule is anchored in the log " + facts["log"]["origin"])
         if facts["chain_continues"]:

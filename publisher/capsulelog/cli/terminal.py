@@ -1,4 +1,4 @@
-"""Writing to a terminal. Whatever a line quotes, it cannot move the cursor or start another line."""
+"""Writing to a terminal. Whatever a line quotes, it cannot move the cursor or break the line."""
 
 import json
 import sys

@@ -49,7 +49,8 @@ def offline_verifier() -> bytes:
     """The same bytes for everyone who has this release. No site's theme reaches it."""
     inline = _inline(script=_built("app.js"), style=(TEMPLATES / "site.css").read_text("utf-8"))
     runtime = {name: Markup(b64(data)) for name, data in _runtime().items()}
-    return environment().get_template("offline.html").render(runtime=runtime, **inline).encode()
+    template = environment().get_template("offline.html")
+    return template.render(runtime=runtime, notice=_built("NOTICE.txt"), **inline).encode()
 
 
 def verifier(output: StrPath) -> str:

@@ -15,6 +15,7 @@ from capsuleverify.problems import Problem
 from capsuleverify.statement import LAST_TIME, parse_statement
 from capsuleverify.tiles import WIDTH, spell
 from capsuleverify.tree import Tree
+from capsuleverify.wording import LABELS
 
 from ..loop import wait
 from ..scratch import Shelves
@@ -110,6 +111,7 @@ class Deriver:
         }
         values = {
             "summary": state,
+            "labels": [*LABELS, "Withheld"],
             "checkpoint": checkpoint,
             "witnesses": self._witnesses(checkpoint),
         }
@@ -127,7 +129,7 @@ class Deriver:
         self.storage.delete(stale)
 
     def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
-        """The witnesses that the site names, with the time of each one's line on this checkpoint."""
+        """The witnesses that the site names, and when each cosigned this checkpoint."""
         times = {
             f"{line.name}+{line.key_id.hex()}": min(int.from_bytes(line.value[:8]), LAST_TIME)
             for line in checkpoint.note.lines

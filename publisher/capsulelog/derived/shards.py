@@ -23,7 +23,7 @@ class NewLines:
             self._spools[line[0]].write(line)
 
     def write(self, storage: Storage, base: int, fence: Fence) -> set[str]:
-        """Add the lines, which are for entries from `base` on. Returns the shards that took some."""
+        """The lines are for entries from `base` on. Returns the shards that took some."""
         written: set[str] = set()
         for digit, spool in self._spools.items():
             with spool:

@@ -22,7 +22,7 @@ GROUPS = {
 @dataclass
 class Summary:
     size: int = 0
-    """How many entries the derived files cover. The file is written last, so this can be trusted."""
+    """How many entries the derived files cover. This file is written after all of them."""
     recent: list[Row] = field(default_factory=list)
     totals: dict[str, int] = field(default_factory=dict)
     days: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Summary:
         return json.dumps(asdict(self), sort_keys=True).encode() + b"\n"
 
     def chart(self) -> list[dict[str, Any]]:
-        """One row for each kind of outcome, each on its own scale, so a rare refusal still shows."""
+        """A row for each kind of outcome. Refusals have theirs even when there are none."""
         days = sorted(self.days)
         rows = [
             {"group": group, "name": name, "counts": [self.days[day].get(group, 0) for day in days]}

@@ -32,7 +32,7 @@ def export(
     log_key: str | None = None,
     policy: StrPath | None = None,
 ) -> Result:
-    """Verify a capsule and write its files to a folder. One that fails, or is withheld, has none."""
+    """Verify a capsule and write its files to a folder. A failed or withheld one has none."""
     trust = trust_from(log_key, policy, required=True)
     with about("ID"):
         target = parse_target(str(capsule))

@@ -2,7 +2,7 @@
 
 `stage` signs the entries and puts them aside. An entry names no position and no root, so one that
 is never committed binds the log to nothing. `Finisher` signs receipts and the checkpoint. Ed25519
-is deterministic and every time comes from the staged entries, so doing it twice gives the same bytes.
+is deterministic and the time is part of the job, so doing it twice gives the same bytes.
 """
 
 import hmac
@@ -173,7 +173,7 @@ def _issue(
     theme: Theme,
     derived_base: int,
 ) -> tuple[int, bytes, Derived]:
-    """Each receipt is for the tree that ends with its entry: the shortest proof that it can have."""
+    """Each receipt is for the tree that ends with its entry, so its proof is the frontier."""
     number = frontier.size // WIDTH
     for statement, capsule_id, text, envelopes, first in rows:
         position, path = frontier.size, frontier.append(leaf_hash(statement))

@@ -45,7 +45,7 @@ class Tally:
 
 
 async def look_up(state: State, ids: Iterator[str], shelves: Shelves) -> SpillingShelf[Known]:
-    """Ids are looked up in sorted order and entries read in log order, so each file is read once."""
+    """Ids go in sorted order and entries in log order, so that each file is read once."""
     index, size = Index(state.storage.fetch, cached=16), state.checkpoint.size
     claims: SpillingShelf[str] = shelves()
     for capsule_id in ids:

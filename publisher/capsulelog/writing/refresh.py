@@ -1,4 +1,4 @@
-"""The job that needs no key: new settings, withheld text, more cosignatures, fresh derived files."""
+"""The job that needs no key: settings, withheld text, cosignatures and derived files."""
 
 from capsuleverify.note import parse_signature_line
 from capsuleverify.ports import Progress

@@ -80,7 +80,7 @@ def check_right_edge(state: State) -> None:
         beyond = has_records and len(wait(state.site.records.get(number))) > used
     if beyond:
         raise Refused(
-            f"{state.storage} holds receipts past its checkpoint of size {state.checkpoint.size:,}, "
-            "so the checkpoint was put back or the folder `journal` was lost. Restore the latest "
+            f"{state.storage} holds receipts past its checkpoint, so the checkpoint was put "
+            "back or the folder `journal` was lost. Restore the latest "
             "copy of the whole site; appending here would sign a second history"
         )

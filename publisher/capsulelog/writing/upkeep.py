@@ -85,7 +85,7 @@ def withhold(
 
 
 def _check_all(state: State, progress: Progress, capsule_id: str = "") -> list[int]:
-    """Refuse a damaged log. Returns the entries of the given capsule, with no help from the index."""
+    """Refuse a damaged log. Returns the given capsule's entries, found without the index."""
     size, found = state.checkpoint.size, []
     for number in bundles_between(0, size):
         progress("Checking the log", number * WIDTH, size)

@@ -1,0 +1,135 @@
+"""GitHub Actions workflows for a log and for a mirror. Arguments are checked before any other work."""
+
+import json
+import re
+import subprocess
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import jinja2
+
+from capsuleverify.checkpoint import origin_of
+from capsuleverify.cosignature import origin_hash
+
+from . import __version__, keys
+from .derived.theme import TEMPLATES
+from .errors import CapsulelogError
+from .files import StrPath
+from .settings import check_url
+
+LEDGER = "capsules"
+_WHEEL = f"./vendor/capsulelog-{__version__}-py3-none-any.whl"
+_PAGES_STEP = "In the repository's Settings > Pages, set Source to GitHub Actions."
+
+
+def _installed_from() -> str:
+    """This very release. A bare package name would run whatever a registry holds under it."""
+    origin = "{}"
+    for distribution in metadata.distributions(name="capsulelog"):
+        origin = distribution.read_text("direct_url.json") or origin
+    match json.loads(origin):
+        case {"url": str(url), "vcs_info": {"commit_id": commit}} if re.fullmatch(
+            "https://[^@]+", url
+        ):
+            return f"git+{url}@{commit}"
+    return _WHEEL
+
+
+class _Workflow:
+    def __init__(
+        self, repository: Path, folder: StrPath, key: StrPath | None, source: str | None
+    ) -> None:
+        if not repository.is_dir():
+            raise CapsulelogError(f"{repository} is not a directory; clone the repository first")
+        if "://" in str(folder) or not Path(folder).resolve().is_relative_to(repository.resolve()):
+            raise CapsulelogError(f"with --github, {folder} must be inside {repository}")
+        if key is not None:
+            keys.keep_outside(key, repository)
+        self._repository, self._source = repository, source or _installed_from()
+        self._folder = Path(folder).resolve().relative_to(repository.resolve()).as_posix()
+        branch = ["git", "-C", str(repository), "symbolic-ref", "--short", "HEAD"]
+        found = subprocess.run(branch, capture_output=True, text=True, check=False)
+        self._branch = found.stdout.strip() or "main"
+        for text in (self._folder, self._source, self._branch):
+            if "${{" in text or not text.isprintable():
+                raise CapsulelogError(f"{text} cannot be used in a workflow")
+
+    def _render(self, name: str, **values: Any) -> Path:
+        jinja = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(TEMPLATES / "github"),
+            variable_start_string="<<",
+            variable_end_string=">>",
+            comment_start_string="<#",
+            trim_blocks=True,
+            keep_trailing_newline=True,
+            finalize=lambda value: json.dumps(value, ensure_ascii=False),  # which is YAML too
+        )
+        common = {"folder": self._folder, "source": self._source, "branch": self._branch}
+        path = self._repository / ".github" / "workflows" / f"capsulelog-{name}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(jinja.get_template(name).render(common | values), encoding="utf-8")
+        return path
+
+    def _steps(self, path: Path, *steps: str) -> list[str]:
+        vendor = (
+            f"Copy capsulelog's wheel (`make wheel`) to {_WHEEL} in the repository, or set the "
+            "repository variable CAPSULELOG_SOURCE to a pinned requirement."
+        )
+        todo = [*([vendor] if self._source == _WHEEL else []), _PAGES_STEP, *steps]
+        return [
+            f"Wrote {path}. What remains:",
+            *(f"  {n}. {step}" for n, step in enumerate(todo, 1)),
+        ]
+
+
+class PublishWorkflow(_Workflow):
+    def __init__(
+        self, repository: Path, site: StrPath, url: str, key: StrPath | None, source: str | None
+    ) -> None:
+        self._url = check_url(url)
+        place = keys.locate_log_key(key, origin_of(self._url))
+        self._key = place if isinstance(place, Path) else None
+        super().__init__(repository, site, self._key, source)
+
+    def write(self) -> list[str]:
+        path = self._render("publish.yml", url=self._url, ledger=LEDGER)
+        (self._repository / LEDGER).mkdir(exist_ok=True)
+        (self._repository / LEDGER / ".gitkeep").touch()
+        secret = f" < {quote(str(self._key))}" if self._key else ""
+        return self._steps(
+            path,
+            f"Store the key: gh secret set CAPSULELOG_KEY{secret}",
+            f"Put capsules in {LEDGER}/, with no key or disclosure beside them; commit and push.",
+        )
+
+
+class MirrorWorkflow(_Workflow):
+    def __init__(
+        self,
+        repository: Path,
+        folder: StrPath,
+        log: str,
+        key: StrPath | None,
+        source: str | None,
+        producer_keys: Iterable[StrPath],
+    ) -> None:
+        self._log, self._key = check_url(log), key
+        self._producers = " ".join(sorted(k.hex() for k in keys.producer_keys(producer_keys)))
+        super().__init__(repository, folder, key, source)
+
+    def write(self, vkey: str) -> list[str]:
+        if "${{" in vkey:
+            raise CapsulelogError("this log's name cannot be used in a workflow")
+        path = self._render(
+            "mirror.yml",
+            log=self._log,
+            vkey=vkey,
+            checkpoint=f"{origin_hash(vkey.partition('+')[0])}/checkpoint",
+            producers=self._producers,
+            cosigns=self._key is not None,
+        )
+        secret = f"Store the key: gh secret set WITNESS_KEY < {quote(str(self._key))}"
+        return self._steps(path, *([secret] if self._key else []), "Commit everything, and push.")

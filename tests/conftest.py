@@ -1,0 +1,95 @@
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import ROOT, need
+from support.browser import open_chromium
+from support.logs import Log
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_home(tmp_path_factory):
+    """Keys, marks and git settings of the machine that runs the tests are never touched."""
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(("CAPSULELOG_", "AWS_", "GIT_")):
+            del os.environ[name]
+    os.environ.update(
+        XDG_CONFIG_HOME=str(home / "config"),
+        XDG_STATE_HOME=str(home / "state"),
+        GIT_CONFIG_GLOBAL=os.devnull,
+        CAPSULE_WITNESS="off",
+        NO_PROXY="127.0.0.1,localhost",
+        PATH=os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools" / "bin")]),
+    )
+
+
+@pytest.fixture(autouse=True)
+def _own_home(_session_home, tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Each site holds 12 MB of verifier, so a test's files go as soon as it ends."""
+    yield tmp_path
+    shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    folder = ROOT.parent / "shared" / "corpus"
+    need(folder.is_dir(), "the public test data in ../shared/corpus")
+    return folder
+
+
+@pytest.fixture
+def log(tmp_path):
+    return Log(tmp_path)
+
+
+@pytest.fixture
+def serve():
+    """Run a server for the length of the test."""
+    servers = []
+
+    def start(server):
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with open_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(chromium):
+    """A tab in a fresh profile. An uncaught script error fails the test."""
+    context, errors = chromium.new_context(), []
+    context.on("weberror", lambda error: errors.append(error.error))
+    yield context.new_page()
+    context.close()
+    assert not errors

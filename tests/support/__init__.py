@@ -1,0 +1,53 @@
+"""What the tests share."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "capsulelog"]
+
+
+def need(present, what):
+    """Skip a test whose outside requirement is absent, except in CI, where it must be there."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def tool(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    need(found, f"the program {names[0]}")
+    return found
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert status is None or done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def cli_json(*arguments):
+    """The JSON that a command prints, once its exit status is seen to match the verdict."""
+    done = cli(*arguments, "--json", status=None)
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    assert done.returncode == {"verified": 0, "failed": 1, "incomplete": 3}[result["verdict"]]
+    return result
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def statuses(result):
+    details = result if isinstance(result, dict) else result.details
+    return {check["name"]: check["status"] for check in details["checks"]}

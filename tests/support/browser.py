@@ -1,0 +1,91 @@
+"""Driving Chromium and Firefox, with nothing switched on that would reach the network."""
+
+import os
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from capsulelog.server import PagesServer
+from support import tool
+
+SETTLED = '#banner[data-verify]:not([data-verify="checking"])'
+WAIT_SECONDS = 90
+
+
+@contextmanager
+def open_chromium():
+    from playwright.sync_api import sync_playwright
+
+    path = tool("chromium", "chromium-browser", "google-chrome")
+    flags = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+        "--no-first-run",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    ]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=flags)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def open_firefox():
+    from selenium import webdriver
+
+    options = webdriver.FirefoxOptions()
+    options.binary_location = tool("firefox-esr", "firefox")
+    options.add_argument("--headless")
+    for name, value in {
+        "app.normandy.enabled": False,
+        "app.update.enabled": False,
+        "datareporting.healthreport.uploadEnabled": False,
+        "datareporting.policy.dataSubmissionEnabled": False,
+        "network.captive-portal-service.enabled": False,
+        "network.connectivity-service.enabled": False,
+        "network.dns.disabled": True,
+        "network.proxy.type": 0,
+        "services.settings.server": "data:,",
+        "toolkit.telemetry.enabled": False,
+    }.items():
+        options.set_preference(name, value)
+    os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
+    driver = webdriver.Firefox(options, webdriver.FirefoxService(tool("geckodriver")))
+    try:
+        yield driver
+    finally:
+        driver.quit()
+
+
+def verdict(page):
+    banner = page.wait_for_selector(SETTLED, timeout=WAIT_SECONDS * 1000)
+    return banner.get_attribute("data-verify")
+
+
+def visit(page, url):
+    """The verdict at a URL. Within one page, only the fragment changes and the runtime stays."""
+    page.evaluate("document.getElementById('banner')?.removeAttribute('data-verify')")
+    page.reload() if page.url == url else page.goto(url)
+    return verdict(page)
+
+
+def after(page, action):
+    """The verdict of the check that an action starts."""
+    page.evaluate("document.getElementById('banner').removeAttribute('data-verify')")
+    action()
+    return verdict(page)
+
+
+def shown_checks(page):
+    items = page.locator("[data-check]").all()
+    return {item.get_attribute("data-check"): item.get_attribute("data-status") for item in items}
+
+
+def fragment(**values):
+    return "#" + "&".join(f"{name}={quote(str(value), safe='')}" for name, value in values.items())
+
+
+def pages(site, prefix="/sub/path/"):
+    return PagesServer(site, 0, prefix)
