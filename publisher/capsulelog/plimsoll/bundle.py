@@ -53,7 +53,10 @@ def _check_link(line: Line, number: int, previous: str, harness: Harness) -> Mes
         f"the link names the key {quoted(signers[0])}, but the harness key is {harness.id}",
     )
     statement = harness.open(line.link, "link")
-    require(statement.predicate_type == LINK, "the link holds some other kind of statement")
+    require(
+        statement.predicate_type == LINK,
+        f"the link has the predicate type {quoted(statement.predicate_type)}",
+    )
     link = statement.read("BundleLink")
     statement.require_subject("bundle-line", link.entry_sha256 or link.previous_sha256)
 

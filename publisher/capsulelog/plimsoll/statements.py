@@ -4,6 +4,7 @@ The signed message is "DSSEv1" ‖ len(type) ‖ type ‖ len(payload) ‖ paylo
 the parts and the lengths in decimal. A payload is parsed only once its signature has verified.
 """
 
+from codecs import BOM_UTF8
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -73,6 +74,7 @@ class Harness:
 
 
 def _statement(payload: bytes) -> Statement:
+    require(not payload.startswith(BOM_UTF8), "a payload starts with a byte-order mark")
     match strictjson.loads(payload):
         case {
             "_type": str(kind),
