@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _PARALLEL = 16
 _ATTEMPTS = 20
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
 class Bucket(Storage):
@@ -29,11 +30,9 @@ class Bucket(Storage):
     def __init__(self, url: str) -> None:
         """Credentials, region and endpoint come from the usual AWS_* variables."""
         self._url, self._trusted = url.rstrip("/"), False
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        plain = any(os.environ.get(name, "").startswith("http://") for name in _ENDPOINTS)
         with self._reporting():
-            self._store = S3Store.from_url(
-                self._url, client_options={"allow_http": endpoint.startswith("http://")}
-            )
+            self._store = S3Store.from_url(self._url, client_options={"allow_http": plain})
 
     def __str__(self) -> str:
         return self._url

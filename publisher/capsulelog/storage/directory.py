@@ -63,6 +63,7 @@ class Directory(Storage):
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
             (self.root / path).unlink(missing_ok=True)
+            self._note(os.path.dirname(path))
             with suppress(OSError):
                 for folder in Path(path).parents[:-1]:
                     (self.root / folder).rmdir()

@@ -30,7 +30,7 @@ def change(
     """Do `work` on a site, with warnings about the host. With `push` it may run more than once."""
     if not push:
         return work(open_storage(site)), []
-    from .git import Checkout
+    from .checkout import Checkout
 
     checkout = Checkout(Path(site))
     return checkout.transact(work, message), checkout.warnings()
