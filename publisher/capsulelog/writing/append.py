@@ -22,6 +22,7 @@ from capsuleverify.records import record_line, records_path, serialize_records
 from capsuleverify.statement import make_statement
 from capsuleverify.tiles import WIDTH, bundles_between
 
+from ..derived import summary
 from ..derived.bundle import Derived, Item, derive_bundle
 from ..derived.deriver import Deriver
 from ..derived.theme import Theme
@@ -58,13 +59,14 @@ def _job_tag(key: NoteKey, job: Job) -> str:
 def stage(
     additions: Iterator[Addition], state: State, key: NoteKey, workers: Workers, progress: Progress
 ) -> Job | None:
-    base, name, now = state.checkpoint.size, stage_name(state.checkpoint.size), int(time.time())
+    base, name, now = state.checkpoint.size, stage_name(state.storage), int(time.time())
     first = list(islice(additions, WIDTH - base % WIDTH))
     if not first:
         return None
     chunks = enumerate(chain([first], batched(additions, WIDTH)), base // WIDTH)
     jobs = ((chunk, f"{name}/{number}", state.settings.url, now, key) for number, chunk in chunks)
-    frontier = Edge(state.tree).frontier()
+    with undamaged(state.storage):
+        frontier = Edge(state.tree).frontier()
     for path, staged, leaves in workers.map(_register, jobs):
         state.storage.create({path: staged})
         for leaf in leaves:
@@ -98,10 +100,13 @@ class Finisher:
         self._state, self._storage = state, state.storage
         self._key, self._fence, self._workers = key, fence, workers
 
-    def carry_out(self, job: Job, progress: Progress) -> int:
+    def carry_out(self, job: Job, progress: Progress) -> None:
         state, storage = self._state, self._storage
-        if job.get("mac") != _job_tag(self._key, job):
-            raise Refused(f"the unfinished append in {storage} was not made with this key")
+        if not hmac.compare_digest(ascii(job.get("mac")), ascii(_job_tag(self._key, job))):
+            raise Refused(
+                f"the unfinished append in {storage} was not made with this key, so someone else "
+                "has written to the site. Restore the latest copy of the whole site"
+            )
         base, head = job["base"], Head(job["size"], bytes.fromhex(job["root"]))
         found = state.checkpoint.size, state.checkpoint.root
         if found == (base, bytes.fromhex(job["base_root"])):
@@ -110,19 +115,18 @@ class Finisher:
                 mark.require_within(state.tree, storage, or_exactly=head)
             if not storage.tentative:
                 mark.advance(head)
-            self._write(job, head, progress)
+            with undamaged(storage):
+                self._write(job, head, progress)
         elif found != head:
             raise Refused(
                 f"the unfinished append in {storage} does not fit its checkpoint, so the site is a "
                 "mix of two copies. Restore the latest copy of the whole site"
             )
         remove_superseded(storage, base, head.size)
-        return head.size
 
     def _write(self, job: Job, head: Head, progress: Progress) -> None:
         storage, base = self._storage, job["base"]
-        with undamaged(storage):
-            edge = Edge(self._state.tree)
+        edge = Edge(self._state.tree)
         deriver = Deriver(storage, self._state.settings, self._fence)
         for number, records, derived in self._workers.map(
             _issue, self._bundles(job, edge, deriver)
@@ -136,6 +140,9 @@ class Finisher:
             raise Refused(f"the entries staged in {storage} are not the ones that were committed")
         checkpoint = make_checkpoint(head.size, head.root, self._key.vkey, self._key.sign)
         deriver.finish(checkpoint)
+        if deriver.base not in (base, head.size):
+            # Derived files were lost after the commit. Without a summary, they are all rebuilt.
+            storage.delete([summary.PATH])
         # Readers start from the checkpoint, so it moves only when all else is durable.
         storage.flush()
         storage.replace({"checkpoint": str(checkpoint).encode()}, self._fence)

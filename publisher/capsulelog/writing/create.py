@@ -30,6 +30,7 @@ def init(
 
     Returns the log's vkey.
     """
+    check_title(title)
     url, storage = check_url(url), open_storage(site)
     origin = origin_of(url)
     _require_no_log(storage)
@@ -62,6 +63,14 @@ def init(
         storage.flush()
         storage.swap("checkpoint", None, str(checkpoint).encode())
     return settings.vkey
+
+
+def check_title(title: str | None) -> None:
+    """One that `log.json` could not hold would leave the site unreadable."""
+    try:
+        (title or "").encode()
+    except UnicodeEncodeError:
+        raise CapsulelogError("the title is not UTF-8 text") from None
 
 
 def _require_no_log(storage: Storage) -> None:

@@ -8,6 +8,7 @@ crash leaves behind is either meaningless or part of the one history.
 import json
 import random
 import time
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -27,8 +28,17 @@ class Overtaken(Exception):
     """Someone else has finished this job."""
 
 
-def stage_name(base: int) -> str:
-    return f"{FOLDER}/{base}-{uuid4().hex}"
+def damaged_journal(storage: Storage) -> Refused:
+    return Refused(f"{storage}/{HEAD} is damaged; restore the latest copy of the whole site")
+
+
+def _era(head: bytes | None) -> str:
+    return f"{FOLDER}/stage-{sha256(head or b'').hexdigest()[:16]}"
+
+
+def stage_name(storage: Storage) -> str:
+    """It names the head that the job must replace, which tells a sweep when it never can."""
+    return f"{_era(storage.read(HEAD))}-{uuid4().hex}"
 
 
 def _encode(job: Job | None) -> bytes:
@@ -47,7 +57,7 @@ class Journal:
             job = json.loads(self._seen)["job"]
             return None if job is None else dict(job)
         except (ValueError, TypeError, KeyError):
-            raise Refused(f"{self._storage}/{HEAD} is damaged; restore the site") from None
+            raise damaged_journal(self._storage) from None
 
     def moved(self) -> bool:
         return self._storage.shared and self._storage.read(HEAD) != self._seen
@@ -64,6 +74,11 @@ class Journal:
                 return True
         return False
 
+    def adopt(self) -> None:
+        """A job's author may have died before its commit was durable."""
+        if self._seen and not self._storage.shared:
+            self._storage.swap(HEAD, self._seen, self._seen)
+
     def commit(self, job: Job) -> bool:
         """False if the site has changed since this journal was opened."""
         self._storage.flush()
@@ -73,21 +88,21 @@ class Journal:
         self._seen = encoded
         return True
 
-    def close(self, size: int) -> None:
-        """End the pending job, which left the log at `size`, and sweep up."""
+    def close(self) -> None:
+        """End the pending job, and sweep up."""
         self._storage.flush()
         # In a bucket a delete cannot be conditional, so the head stays.
         if self._storage.shared:
             self._storage.swap(HEAD, self._seen, _encode(None))
         else:
             self._storage.delete([HEAD])
-        self.sweep(size)
+        Journal(self._storage).sweep()
 
-    def sweep(self, size: int) -> None:
+    def sweep(self) -> None:
         """Remove what was staged for jobs that are over, or that can never be committed."""
-
-        def dead(path: str) -> bool:
-            base = path.split("/")[1].partition("-")[0]
-            return base.isdigit() and (int(base) < size or not self._storage.shared)
-
-        self._storage.delete(filter(dead, self._storage.walk(FOLDER)))
+        staged = [path for path in self._storage.walk(FOLDER) if "/stage-" in path]
+        if self._storage.shared:
+            staged = [path for path in staged if not path.startswith(_era(self._seen))]
+        # If the head has not moved since the listing, all that was listed is from before it.
+        if staged and not self.pending() and not self.moved():
+            self._storage.delete(staged)

@@ -57,7 +57,8 @@ class Mark:
         raise Refused(
             f"{site} {fault} on this machine, so it is a restored, older or second copy, and "
             "appending would fork the log. Publish to the latest copy, or restore that from the "
-            "live site, git or a mirror. If it is lost for good, start a new log with a new key"
+            "live site, git or a mirror. If it is lost for good, start a new log with a new key. "
+            f"(What was signed is noted in {self._folder}/signed.)"
         )
 
     def advance(self, head: Head) -> None:

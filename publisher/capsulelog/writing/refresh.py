@@ -12,7 +12,7 @@ from ..derived.stored import derive_stored
 from ..settings import Settings, parse_settings
 from ..storage.base import Fence
 from ..workers import Workers
-from .journal import Job
+from .journal import Job, damaged_journal
 from .state import State, record_lines, sound_bundle, undamaged
 
 
@@ -34,11 +34,15 @@ def job_for(
     }
 
 
-def carry_out(job: Job, state: State, fence: Fence, workers: Workers, progress: Progress) -> int:
+def carry_out(job: Job, state: State, fence: Fence, workers: Workers, progress: Progress) -> None:
     storage = state.storage
+    if not _is_well_formed(job, state.checkpoint.size):
+        raise damaged_journal(storage)
     with undamaged(storage):
         settings = parse_settings(job["settings"].encode())
         checkpoint = state.checkpoint.signed_also(*map(parse_signature_line, job["cosignatures"]))
+    if settings.key != state.settings.key:
+        raise damaged_journal(storage)
     theme = {
         f"theme/{name}": job["theme"][name].encode()
         for name in settings.theme
@@ -59,7 +63,23 @@ def carry_out(job: Job, state: State, fence: Fence, workers: Workers, progress: 
         _remove_unused(state, settings, fence)
     deriver.finish(checkpoint)
     storage.replace({"checkpoint": str(checkpoint).encode()}, fence)
-    return checkpoint.size
+
+
+def _is_well_formed(job: Job, size: int) -> bool:
+    """Such a job has no MAC. It can do only what anyone who can write to the site can."""
+    match job:
+        case {
+            "settings": str(settings),
+            "rebuild": bool(),
+            "withhold": list(positions),
+            "cosignatures": list(lines),
+            "theme": dict(theme),
+        }:
+            texts = [settings, *lines, *theme.values()]
+            return all(isinstance(text, str) for text in texts) and all(
+                isinstance(position, int) and 0 <= position < size for position in positions
+            )
+    return False
 
 
 def _remove_unused(state: State, settings: Settings, fence: Fence) -> None:

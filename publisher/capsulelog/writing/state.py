@@ -10,7 +10,7 @@ from capsuleverify.entry import Withheld
 from capsuleverify.problems import Contradiction, Problem
 from capsuleverify.records import records_path
 from capsuleverify.site import Site
-from capsuleverify.tiles import WIDTH
+from capsuleverify.tiles import WIDTH, tile_path
 from capsuleverify.tree import Tree
 
 from ..errors import Refused
@@ -71,16 +71,24 @@ def record_lines(bundle: Bundle, withheld: Container[int] = ()) -> list[bytes]:
 
 def check_right_edge(state: State) -> None:
     """What an append builds on is what the checkpoint signed, and nothing lies beyond it."""
-    number, used = divmod(state.checkpoint.size, WIDTH)
     with undamaged(state.storage):
         wait(state.tree.edge())
         if state.checkpoint.size:
             sound_bundle(state, (state.checkpoint.size - 1) // WIDTH)
-        has_records = state.storage.read(records_path(number), 1) is not None
-        beyond = has_records and len(wait(state.site.records.get(number))) > used
-    if beyond:
+        ahead = _holds_more(state)
+    if ahead:
         raise Refused(
-            f"{state.storage} holds receipts past its checkpoint, so the checkpoint was put "
-            "back or the folder `journal` was lost. Restore the latest "
-            "copy of the whole site; appending here would sign a second history"
+            f"{state.storage} holds tiles or receipts past its checkpoint, so the checkpoint was "
+            "put back or the folder `journal` was lost. Restore the latest copy of the whole "
+            "site; appending here would sign a second history"
         )
+
+
+def _holds_more(state: State) -> bool:
+    storage, (number, used) = state.storage, divmod(state.checkpoint.size, WIDTH)
+    tile = tile_path(0, number)
+    widths = (path.rpartition("/")[2] for path in storage.walk(f"{tile}.p"))
+    if storage.read(tile, 1) or any(width.isdecimal() and int(width) > used for width in widths):
+        return True
+    has_records = storage.read(records_path(number), 1) is not None
+    return has_records and len(wait(state.site.records.get(number))) > used

@@ -14,9 +14,10 @@ from ..files import StrPath, read_text
 from ..settings import THEME_FILE, load_settings
 from ..storage.opening import change, open_storage
 from ..workers import Workers
+from .create import check_title
 from .journal import Job
 from .refresh import job_for
-from .state import State, sound_bundle
+from .state import State, check_right_edge, sound_bundle
 from .writer import Writer
 
 
@@ -47,6 +48,7 @@ def rebuild(
     progress: Progress = quiet,
 ) -> int:
     """Recreate every derived file, with this release's verifier. Returns the log's size."""
+    check_title(title)
     overrides = None if theme is None else _read_theme(Path(theme))
 
     def prepare(state: State) -> Job:
@@ -57,9 +59,10 @@ def rebuild(
             theme=state.settings.theme if overrides is None else sorted(overrides),
         )
         # A committed job has to finish, so whatever could stop it is tried first.
-        (
-            Theme.load(state.storage, settings) if overrides is None else Theme(settings, overrides)
-        ).try_out()
+        if overrides is None:
+            Theme.load(state.storage, settings).try_out()
+        else:
+            Theme(settings, overrides).try_out()
         _check_all(state, progress)
         return job_for(settings, rebuild=True, theme=overrides)
 
@@ -75,6 +78,7 @@ def withhold(
     positions: list[int] = []
 
     def prepare(state: State) -> Job:
+        check_right_edge(state)  # Rewriting the records would drop any that lie past it.
         positions[:] = _check_all(state, progress, capsule_id)
         if not positions:
             raise CapsulelogError(f"{capsule_id} is not in the log")

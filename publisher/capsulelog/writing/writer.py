@@ -31,8 +31,10 @@ class Writer:
                 journal = Journal(self.storage)
                 if unfinished := journal.pending():
                     if not journal.finished_by_author():
+                        journal.adopt()
                         self._carry_out(journal, unfinished)
                     continue
+                journal.sweep()  # A full disk may be full of what an earlier run staged.
                 try:
                     state = load_state(self.storage)
                     job = prepare(state)
@@ -41,7 +43,6 @@ class Writer:
                         continue
                     raise
                 if job is None and not journal.moved():
-                    journal.sweep(state.checkpoint.size)
                     return state
                 if job and journal.commit(job):
                     self._carry_out(journal, job)
@@ -52,7 +53,7 @@ class Writer:
         try:
             state = load_state(self.storage)
             if job.get("kind") == "refresh":
-                size = refresh.carry_out(job, state, journal.fence, self.workers, self.progress)
+                refresh.carry_out(job, state, journal.fence, self.workers, self.progress)
             elif job.get("kind") != "append":
                 raise Refused(f"{self.storage} has a job under way that needs a newer capsulelog")
             elif self.key is None:
@@ -62,9 +63,9 @@ class Writer:
                 )
             else:
                 finisher = append.Finisher(state, self.key, journal.fence, self.workers)
-                size = finisher.carry_out(job, self.progress)
+                finisher.carry_out(job, self.progress)
         except (Overtaken, CapsulelogError):
             if journal.moved():
                 return
             raise
-        journal.close(size)
+        journal.close()
