@@ -70,7 +70,7 @@ def locate_log_key(given: StrPath | None, origin: str) -> Path | NoteKey:
         if str(given).startswith(_PREFIX):
             raise CapsulelogError("--key takes a file; to pass the key itself, use CAPSULELOG_KEY")
         return Path(given)
-    if setting and "KEY+" not in setting and Path(setting).parent.is_dir():
+    if setting and "KEY+" not in setting and os.path.isdir(Path(setting).parent):
         return Path(setting)
     if setting:
         with about("CAPSULELOG_KEY"):
@@ -83,7 +83,10 @@ def load_log_key(given: StrPath | None, origin: str) -> NoteKey:
     place = locate_log_key(given, origin)
     if isinstance(place, NoteKey):
         return place
-    if not place.exists():
+    if not os.path.exists(place):
+        if given is None and os.environ.get("CAPSULELOG_KEY", "").strip():
+            # It may be a mangled key, so it is not quoted.
+            raise CapsulelogError("CAPSULELOG_KEY is neither a private key nor a file's path")
         raise CapsulelogError(f"there is no key at {place}; pass --key FILE or set CAPSULELOG_KEY")
     return _read(place, ED25519)
 
