@@ -12,6 +12,8 @@ from .ports import Signature, Verify, holds
 from .problems import Contradiction
 from .text import quoted
 
+_LAST_TIME = 2**63 - 1
+
 
 def origin_hash(origin: str) -> str:
     """The folder in which a witness or mirror shows its view of a log."""
@@ -41,9 +43,11 @@ def _question(checkpoint: Checkpoint, key: VerifierKey, value: bytes) -> Signatu
 async def cosigned_at(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) -> int | None:
     """When the witness cosigned, or None if it has not. A false line in its name contradicts."""
     offered = checkpoint.note.signatures_by(key)
-    if not all(await holds(verify, [_question(checkpoint, key, value) for value in offered])):
+    times = [int.from_bytes(value[:8]) for value in offered]
+    valid = await holds(verify, [_question(checkpoint, key, value) for value in offered])
+    if not all(valid) or any(time > _LAST_TIME for time in times):
         raise Contradiction(f"the cosignature by {quoted(key.name)} is not valid")
-    return max((int.from_bytes(value[:8]) for value in offered), default=None)
+    return max(times, default=None)
 
 
 def make_cosignature(

@@ -16,7 +16,7 @@ from .problems import Malformed
 from .text import quoted
 
 MAX_POLICY_BYTES = 1024 * 1024
-MAX_LINES = 256
+MAX_DEFINITIONS = 256
 
 
 class Party(NamedTuple):
@@ -73,8 +73,6 @@ def parse_policy(text: str) -> Policy:
 
 
 def _define(policy: Policy, words: list[str]) -> None:
-    if len(policy.logs) + len(policy.witnesses) + len(policy.groups) >= MAX_LINES:
-        raise Malformed(f"a policy may define at most {MAX_LINES} things")
     names = {*policy.witnesses, *policy.groups}
     match words:
         case ["witness" | "group", name, *_] if name in names or name == "none":
@@ -99,6 +97,8 @@ def _define(policy: Policy, words: list[str]) -> None:
             policy.quorum = name
         case _:
             raise Malformed("it is not a well-formed log, witness, group or quorum line")
+    if len(policy.logs) + len(policy.witnesses) + len(policy.groups) > MAX_DEFINITIONS:
+        raise Malformed(f"a policy may have at most {MAX_DEFINITIONS} logs, witnesses and groups")
 
 
 def _key(vkey: str, *, for_log: bool) -> VerifierKey:
