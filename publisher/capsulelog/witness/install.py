@@ -1,0 +1,102 @@
+"""Moving a verified download into the mirror. The checkpoint goes last, as in an append."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from capsuleverify.checkpoint import Checkpoint
+from capsuleverify.note import Note
+from capsuleverify.ports import Progress
+from capsuleverify.problems import Problem
+from capsuleverify.site import Site
+from capsuleverify.tiles import MAX_BUNDLE_BYTES
+from capsuleverify.view import View
+
+from .. import settings as settings_file
+from ..derived import assets
+from ..derived.deriver import Deriver
+from ..derived.stored import derive_stored
+from ..errors import CapsulelogError
+from ..files import sync
+from ..loop import wait
+from ..settings import Settings, check_url, load_settings
+from ..storage.base import unfenced
+from ..workers import Workers
+from ..writing.edge import remove_superseded
+from ..writing.state import undamaged
+from .copy import Copy
+from .cosigner import Cosigner
+from .download import Download
+
+_MAX_TITLE = 200
+
+
+@dataclass
+class Installation:
+    view: View
+    site: Site
+    copy: Copy
+    download: Download
+    cosigner: Cosigner | None
+
+    def run(self, workers: Workers, progress: Progress) -> None:
+        copy, shown = self.copy, self.copy.shown
+        with shown.lock(), undamaged(shown):
+            for path in self.download.tile_paths():
+                shown.create({path: wait(copy.staging.fetch(path, MAX_BUNDLE_BYTES))})
+            for path, data in self.download.records():
+                shown.replace({path: data})
+            tree = copy.checked_tree(self.view.checkpoint)
+
+            deriver = self._deriver()
+            if deriver:
+                derive_stored(deriver, tree, workers, progress)
+            shown.flush()
+            sync(copy.top.root)
+
+            checkpoint = self._with_verified_lines()
+            if self.cosigner:
+                checkpoint = self.cosigner.cosign(checkpoint)
+            if deriver:
+                deriver.finish(checkpoint)
+            shown.replace({"checkpoint": str(checkpoint).encode()})
+            shown.flush()
+            remove_superseded(shown, copy.size, tree.size)
+        copy.clear_staging()
+
+    def _deriver(self) -> Deriver | None:
+        """Pages are made here, from verified records. A log without capsules has none."""
+        shown = self.copy.shown
+        settings = load_settings(shown) if shown.read(settings_file.PATH) else self._settings()
+        if settings is None:
+            return None
+        if self.cosigner:
+            settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
+        shown.replace({settings_file.PATH: settings.serialize()})
+        deriver = Deriver(shown, settings, unfenced)
+        assets.install(shown, deriver.theme, unfenced)
+        # A host looks for this page only at its top.
+        self.copy.top.replace({"404.html": assets.not_found_page(deriver.theme)})
+        return deriver
+
+    def _settings(self) -> Settings | None:
+        """Of the host's own settings, only the title and the choice of pages are taken."""
+        try:
+            url = check_url(self.download.issuer)
+        except CapsulelogError:
+            return None
+        hints, key = {}, self.view.key
+        with suppress(Problem):
+            hints = wait(self.site.settings())
+        title = str(hints.get("title") or key.name)[:_MAX_TITLE]
+        return Settings(url, str(key), title, hints.get("pages") is not False, mirror=True)
+
+    def _with_verified_lines(self) -> Checkpoint:
+        """Only the lines of the log and of the policy's witnesses have been verified."""
+        head, policy, held = self.view.checkpoint, self.view.trust.policy, self.copy.held
+        assert policy
+        keys = [self.view.key, *(party.key for party in policy.witnesses.values())]
+        names = {(key.name, key.id) for key in keys}
+        lines = [line for line in head.note.lines if (line.name, line.key_id) in names]
+        if held and held.note.text == head.note.text:
+            lines += held.note.lines
+        return head._replace(note=Note(head.note.text, ())).signed_also(*lines)
