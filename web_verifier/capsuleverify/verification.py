@@ -12,7 +12,7 @@ from .findings import block
 from .logged import Logged, conclude, find
 from .ports import Progress, Verify, quiet
 from .problems import Problem
-from .quorum import check_quorum
+from .quorum import check_quorum, is_witnessed
 from .report import Report
 from .source import Source
 from .text import b64, counted
@@ -98,6 +98,8 @@ def _state_facts(
 
     def summary(logged: Logged) -> dict[str, Any]:
         line = chain.summary(logged)
+        if line["verdict"] == "verified" and not is_witnessed(view, logged.entries[-1].position):
+            return line | {"verdict": "incomplete", "reason": "not yet witnessed"}
         # A relative stands on the same key and checkpoint, so it is never better than the subject.
         return line | {"verdict": verdict} if line["verdict"] == "verified" else line
 
