@@ -43,7 +43,7 @@ class Web:
             last, pause = attempt == self._retries, 0.25 * 2**attempt * random.uniform(1, 1.5)
             try:
                 reply = await self._once(method, url, limit, body)
-                if last or (reply.status != 429 and reply.status not in (500, 502, 503, 504)):
+                if last or (reply.status < 500 and reply.status != 429) or reply.status == 501:
                     return reply
                 if reply.retry_after.isdecimal():
                     pause = max(pause, min(int(reply.retry_after[:6]), _MAX_WAIT))
