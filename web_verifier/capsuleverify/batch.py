@@ -34,7 +34,8 @@ class Batch:
         self.candidates: Shelf[Candidate] = shelf()
         """In input order: sound capsules under their ids, the rest under keys that are no id."""
         self._loose: Shelf[list[Loose]] = shelf()
-        self.unsound_ids: set[str] = set()
+        self.unsound: dict[str | None, Candidate] = {}
+        """The rest again, by the ids that they carry."""
         self.skipped: Counter[str] = Counter()
         self.repeats = 0
         self._notices: list[str] = []
@@ -53,7 +54,7 @@ class Batch:
 
     def _add(self, candidate: Candidate) -> None:
         if not (candidate.capsule_id and candidate.ok):
-            self.unsound_ids.update(filter(None, [candidate.capsule_id]))
+            self.unsound[candidate.capsule_id] = candidate
             self.candidates[f"#{len(self.candidates)}"] = candidate
             return
         if first := self.candidates.get(candidate.capsule_id):
@@ -75,7 +76,7 @@ class Batch:
         """Call once all input is in. Returns what the user should know about it."""
         for group in self._loose.values():
             capsule_id = group[0].capsule_id
-            if capsule_id not in self.unsound_ids and not self.sound(capsule_id):
+            if capsule_id not in self.unsound and not self.sound(capsule_id):
                 for loose in group:
                     self.notice(Notice(f"{loose.where}: this envelope matches no capsule given"))
         notices = self._notices.copy()
@@ -118,11 +119,11 @@ class Batch:
         for candidate in map(self.complete, self.candidates.values()):
             link = candidate.link
             if not alone:
-                parent = self.sound(link.parent) if link else None
+                parent = link and (self.sound(link.parent) or self.unsound.get(link.parent))
                 candidate.findings = rules.apply(
                     candidate.findings,
                     link,
-                    has_parent=bool(parent or (link and link.parent in self.unsound_ids)),
+                    has_parent=bool(parent),
                     backfilled=bool(parent and parent.backfilled),
                 )
             yield candidate

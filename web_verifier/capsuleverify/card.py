@@ -6,6 +6,7 @@ been through `visible`, but is still a stranger's text and must be escaped as su
 
 import json
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 from .class1 import derive_assurance
@@ -103,11 +104,24 @@ _LAYOUT = {
 }
 _UNDEFINED = "Members that the format does not define"
 _HEADINGS = [*_LAYOUT, _UNDEFINED]
-_PLACES: dict[Path, tuple[int, int, str]] = {
-    tuple(0 if name == "*" else name for name in path.split(".")): (section, rank, label)
-    for section, rows in enumerate(_LAYOUT.values())
-    for rank, (path, label) in enumerate(rows.items())
-}
+
+
+def _plan() -> dict[Any, Any]:
+    """The layout as a tree in the shape of a capsule. Its leaves are (section, rank, label)."""
+    tree: dict[Any, Any] = {}
+    for section, rows in enumerate(_LAYOUT.values()):
+        for rank, (path, label) in enumerate(rows.items()):
+            *outer, last = (_ANY_ITEM if name == "*" else name for name in path.split("."))
+            reduce(lambda node, name: node.setdefault(name, {}), outer, tree)[last] = (
+                section,
+                rank,
+                label,
+            )
+    return tree
+
+
+_ANY_ITEM = 0
+_PLAN = _plan()
 _GLOSSES = {
     ("Status", "dispatched"): "sent, but not known to have happened",
     ("Status", "planned"): "not sent",
@@ -136,14 +150,16 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield (*path, name), item
 
 
-def _place(path: Path) -> tuple[int, int, str] | None:
-    return _PLACES.get(path) or _PLACES.get(tuple(n if isinstance(n, str) else 0 for n in path))
-
-
 def is_defined(path: Path) -> bool:
     """Whether the draft defines this member, or members within it."""
-    shape = tuple(name if isinstance(name, str) else 0 for name in path)
-    return shape in _PLACES or any(known[: len(shape)] == shape for known in _PLACES)
+    node: Any = _PLAN
+    for name in path:
+        node = (
+            node.get(name if isinstance(name, str) else _ANY_ITEM)
+            if isinstance(node, dict)
+            else None
+        )
+    return node is not None
 
 
 def spell_path(path: Path, *, numbered: bool = True) -> str:
@@ -152,31 +168,37 @@ def spell_path(path: Path, *, numbered: bool = True) -> str:
 
 
 def shown(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return visible(value if isinstance(value, str) and value else json.dumps(value))
+    if type(value) is str and value:
+        return visible(value)
+    return ("no", "yes")[value] if type(value) is bool else visible(json.dumps(value))
+
+
+_Row = tuple[int, int, int, str, str]  # section, item of a list or -1, rank, label, text
+
+
+def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_Row]) -> None:
+    listed = type(value) is list
+    for name, member in enumerate(value) if listed else value.items():
+        known, nested = plan.get(_ANY_ITEM if listed else name), type(member) in (dict, list)
+        if nested and (member or type(known) is dict):
+            inner = known if type(known) is dict else {}
+            _place(member, inner, (*path, name), name if listed else item, rows)
+        elif type(known) is not tuple:
+            rows.append((len(_LAYOUT), 0, len(rows), spell_path((*path, name)), shown(member)))
+        elif label := known[2]:
+            text = shown(member)
+            if gloss := _GLOSSES.get((label, text)):
+                text = f"{text} ({gloss})"
+            elif name == "human_disposed" and value.get("approver") != "human":
+                text = "no"
+            rows.append(
+                (known[0], item, known[1], label if item < 0 else f"{item + 1}. {label}", text)
+            )
 
 
 def _sections(capsule: dict[str, Any]) -> list[tuple[str, list[tuple[str, str]]]]:
-    placed: list[tuple[int, int, int, str, str]] = []
-    for path, value in leaves(capsule):
-        place = _place(path)
-        if place is None:
-            if value not in ([], {}) or not is_defined(path):
-                placed.append((len(_LAYOUT), 0, len(placed), spell_path(path), shown(value)))
-        elif place[2]:
-            section, rank, label = place
-            text, item = shown(value), path[1] if len(path) > 2 and type(path[1]) is int else -1
-            if gloss := _GLOSSES.get((label, text)):
-                text = f"{text} ({gloss})"
-            elif (
-                label == "A human decided"
-                and block(capsule, "disposition").get("approver") != "human"
-            ):
-                text = "no"
-            placed.append(
-                (section, item, rank, f"{item + 1}. {label}" if item >= 0 else label, text)
-            )
+    placed: list[_Row] = []
+    _place(capsule, _PLAN, (), -1, placed)
     placed.sort()
     sections: dict[str, list[tuple[str, str]]] = {}
     for section, _, _, label, text in placed[:MAX_ROWS]:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup, escape
 
 from capsuleverify.link import page_path
 from capsuleverify.text import visible
@@ -31,6 +32,20 @@ def _utc(time: int, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return datetime.fromtimestamp(time, UTC).strftime(pattern)
 
 
+def _definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:
+    """A card's sections as HTML, escaped in one pass because there is one for every capsule.
+
+    The separators are control characters, which a card never holds.
+    """
+    text = "".join(
+        f"\0{heading}\1\2{chr(2).join(map(chr(3).join, rows))}\4" for heading, rows in sections
+    )
+    html = str(escape(text))
+    for separator, tags in enumerate(("<h2>", "</h2><dl>", "<dt>", "<dd>", "</dl>")):
+        html = html.replace(chr(separator), tags)
+    return Markup(html)
+
+
 @lru_cache(maxsize=4)
 def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environment:
     """Overrides are read from the site by a process that holds the key, so they run sandboxed."""
@@ -50,6 +65,8 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
         keep_trailing_newline=True,
     )
     jinja.filters |= {"spell": spell, "utc": _utc, "visible": visible, "number": "{:,}".format}
+    jinja.filters["definitions"] = _definitions
+    jinja.globals.clear()  # They are copied at every render.
     return jinja
 
 

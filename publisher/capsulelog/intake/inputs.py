@@ -69,8 +69,12 @@ def _pieces(given: StrPath, batch: Batch) -> Iterator[Piece]:
         if private:
             names = ", ".join(visible(str(file.relative_to(path))) for file in private[:8])
             more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
-            files = counted(len(private), "other file stays", "other files stay")
-            batch.notice(Notice(f"in {visible(str(path))}, {files} private: {names}{more}"))
+            files = counted(len(private), "file is", "files are")
+            batch.notice(
+                Notice(
+                    f"in {visible(str(path))}, {files} not read and never published: {names}{more}"
+                )
+            )
     else:
         yield from _file(path)
 

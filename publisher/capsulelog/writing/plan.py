@@ -120,7 +120,7 @@ class Plan:
         if link and candidate.ok and not self._known.get(given.capsule_id):
             in_batch = admitted.get(link.parent)
             present = bool(in_batch or self._known.get(link.parent))
-            if not present and (in_batch is False or link.parent in self._batch.unsound_ids):
+            if not present and (in_batch is False or link.parent in self._batch.unsound):
                 detail = f"its parent {link.parent} is refused"
                 candidate.findings.append(Finding("chain_parent_refused", 6, detail))
             else:

@@ -20,7 +20,7 @@ class _CompiledModule:
         return ModuleSpec(name, ExtensionFileLoader(name, EXTENSION), origin=EXTENSION)
 
 
-sys.meta_path.append(_CompiledModule)  # type: ignore[arg-type]
+sys.meta_path.append(_CompiledModule)
 
 from capsuleverify.page import answer  # noqa: E402
 from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402

@@ -4,7 +4,7 @@ function fill(element, [attributes, ...children]) {
   else {
     for (const [name, value] of Object.entries(attributes)) {
       if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-      else if (value || value === 0) element.setAttribute(name, value === true ? "" : value);
+      else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
     }
   }
   element.append(...children.flat(Infinity).filter((child) => child || child === 0));

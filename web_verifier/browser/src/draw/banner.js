@@ -20,6 +20,7 @@ const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?]$/.te
 function meaning(report) {
   if (report.reason) return sentence(report.reason);
   if (report.verdict !== "verified") return "Some checks did not run.";
+  if (report.disclosures) return "This record is in the log, and what you supplied is what it committed to.";
   if (report.counts) return "Every entry of this log passed every check.";
   if (report.leaf) return `The receipt holds under the key that you gave. The leaf is ${report.leaf}.`;
   if (!report.capsule_id) return "These capsules are in the log, and it holds no later one of their chains.";
@@ -73,13 +74,16 @@ export class Banner {
   }
 
   conclude({ report, trust, error }, page) {
-    if (error) return this.#set("incomplete", h("p", `Nothing was checked. ${sentence(error)}`));
+    const alone = () => page.check({ ...page.subject, disclosed: undefined });
+    const back = page.subject.disclosed && button("Check the record alone", alone);
+    if (error) return this.#set("incomplete", h("p", `Nothing was checked. ${sentence(error)}`), back);
     const fork = () => save("fork-evidence.json", JSON.stringify(report.fork, null, 1));
     this.#set(
       report.verdict,
       trust?.conflict && h("p.alarm", { role: "alert" }, trust.conflict),
       h("p", meaning(report)),
       report.fork && button("Save both checkpoints as evidence", fork),
+      back,
       trust?.source === "host" && button("Enter the log's key", () => page.askForKey()),
       h("p.small", KEY_SOURCES[trust?.source], codeNotice(page)),
     );
