@@ -1,0 +1,67 @@
+"""The shipped bundle: what it computes, loads and asks for."""
+
+import hashlib
+from pathlib import Path
+
+import pytest
+
+import capsulelog
+from support import cli, vectors
+from support.browser import fragment, pages, verdict, visit
+from support.logs import capsule
+
+IN_WORKER = """async ([source, packed]) => {
+  const { pyodide, host, bridge } = await self.runtime;
+  pyodide.runPython(source);
+  return pyodide.globals.get("run")(packed, bridge.verifier(host));
+}"""
+
+
+@pytest.fixture
+def link(log, serve):
+    log.add(one := capsule())
+    page = f"c/{one['capsule_id'][:2]}/{one['capsule_id']}.html"
+    return serve(pages(log.site)).url + page + fragment(key=log.vkey)
+
+
+def test_every_public_vector_gives_its_expected_result(page, link, corpus):
+    assert visit(page, link) == "verified"
+    [worker] = page.workers
+    source = Path(vectors.__file__).read_text()
+    vectors.check(worker.evaluate(IN_WORKER, [source, vectors.pack(corpus)]))
+
+
+def test_no_request_leaves_the_site_and_the_policy_is_never_broken(page, link):
+    asked, complaints = [], []
+    page.context.on("request", lambda request: asked.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    assert visit(page, link) == "verified"
+    site = link.split("c/")[0]
+    assert any(url.endswith("/checkpoint") for url in asked)
+    assert [url for url in asked if not url.startswith((site, "blob:"))] == []
+    assert complaints == []
+    inline = "s = document.createElement('script'); try { s.text = 'ran = 1' } catch {}"
+    assert page.evaluate(f"{inline}; document.head.append(s); window.ran") is None
+
+
+@pytest.mark.parametrize("part", ["wasm", "python", "worker", "cbor"])
+def test_an_altered_runtime_is_not_run(page, link, log, part):
+    [file] = (log.site / "verify" / "runtime").glob(f"{part}-*")
+    file.write_bytes(file.read_bytes()[:-1])
+    assert visit(page, link) == "unable"
+    assert "missing or altered" in page.inner_text("#banner")
+    assert "not yet checked" in page.inner_text("article")
+
+
+def test_a_browser_without_webcrypto_is_unable(page, link):
+    page.add_init_script("delete Crypto.prototype.subtle")
+    page.goto(link)
+    assert verdict(page) == "unable"
+
+
+def test_the_offline_verifier_is_the_one_that_sites_offer(log, tmp_path):
+    printed = cli("verifier", "-o", tmp_path / "v.html").stdout.split()[0]
+    data = (tmp_path / "v.html").read_bytes()
+    assert printed == hashlib.sha256(data).hexdigest() == capsulelog.verifier(tmp_path / "again")
+    assert (log.site / "verify" / "capsulelog-verifier.html").read_bytes() == data
+    assert printed in (log.site / "verify" / "index.html").read_text()

@@ -1,0 +1,138 @@
+"""A log whose operator has the key, but not our publisher's scruples."""
+
+import pytest
+
+import capsulelog
+from capsulelog.keys import NoteKey
+from capsuleverify import tiles
+from capsuleverify.checkpoint import make_checkpoint
+from capsuleverify.index import Line, child_line
+from capsuleverify.merkle import Frontier, leaf_hash
+from capsuleverify.receipt import Inclusion, make_receipt
+from capsuleverify.records import Record, serialize_records
+from capsuleverify.statement import make_statement
+from capsuleverify.store import link_of
+from support import statuses
+from support.logs import STRANGER, bare, capsule, envelope, resealed
+
+URL, KEY = "https://log.example/", NoteKey("log.example")
+ONE = bare(capsule())
+
+
+def statement(one, envelopes=(), url=URL, key=KEY, sign=None):
+    return make_statement(one["capsule_id"], envelopes, url, 1, key.public, sign or key.sign)
+
+
+def write_log(site, rows, receipt=None):
+    """`rows` are (entry, capsule, envelopes). `receipt` may change what each receipt says."""
+    frontier, lines, files = Frontier(0, []), [], {}
+    leaves = [leaf_hash(entry) for entry, _, _ in rows]
+    for position, (_, one, envelopes) in enumerate(rows):
+        path = frontier.append(leaves[position])
+        if one is None:
+            lines.append(b"null")
+            continue
+        terms = {
+            "capsule_id": one["capsule_id"],
+            "inclusion": Inclusion(position + 1, position, path),
+            "root": frontier.root(),
+            "key": KEY.public,
+            "sign": KEY.sign,
+        }
+        terms |= receipt(position, leaves) if receipt else {}
+        lines.append(Record(one, envelopes, make_receipt(issuer=URL, time=1, **terms)).line())
+        link = link_of(one)
+        for line in filter(
+            None, [Line(one["capsule_id"], position), link and child_line(link, position)]
+        ):
+            name = f"index/{line.capsule_id[0]}.txt"
+            files[name] = files.get(name, b"") + str(line).encode()
+    files |= {
+        "checkpoint": str(make_checkpoint(len(rows), frontier.root(), KEY.vkey, KEY.sign)).encode(),
+        tiles.tile_path(0, 0, len(rows)): b"".join(leaves),
+        tiles.tile_path("entries", 0, len(rows)): tiles.serialize_bundle([row[0] for row in rows]),
+        "records/000.json": serialize_records(lines),
+    }
+    for name, data in files.items():
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).write_bytes(data)
+
+
+def both(site, target=0):
+    vkey = str(KEY.vkey)
+    return capsulelog.verify(target, log=site, log_key=vkey), capsulelog.audit(site, log_key=vkey)
+
+
+def failed(result):
+    return [name for name, status in statuses(result).items() if status == "failed"]
+
+
+def row(one, *envelopes, **how):
+    return statement(one, envelopes, **how), one, list(envelopes)
+
+
+def in_tree(size, other=None):
+    """A receipt for the first two leaves' tree, or for one with another second leaf."""
+
+    def terms(position, leaves):
+        pair = [leaves[0], other or leaves[1]]
+        root = tiles.layers(pair)[1][0]
+        return {"inclusion": Inclusion(size, 0, pair[1:]), "root": root} if position == 0 else {}
+
+    return terms
+
+
+@pytest.mark.parametrize(
+    ("first", "receipt", "check"),
+    [
+        (row(ONE, sign=STRANGER.sign), None, "statement"),
+        (row(ONE, key=STRANGER), None, "statement"),
+        (row(ONE, url="https://other.example/"), None, "statement"),
+        (row(resealed(ONE | {"action_type": "other"})), None, "class1"),
+        (row(ONE, envelope(ONE)[:-1] + b"\x01"), None, "envelopes"),
+        (row(ONE, envelope(capsule())), None, "envelopes"),
+        (row(ONE), lambda *_: {"sign": STRANGER.sign}, "receipt"),
+        (row(ONE), lambda *_: {"sign": STRANGER.sign, "key": STRANGER.public}, "receipt"),
+        (row(ONE), lambda *_: {"capsule_id": "00" * 32}, "receipt"),
+        (row(ONE), in_tree(2, other=b"x" * 32), "receipt"),
+    ],
+)
+def test_each_check_can_fail_alone(tmp_path, first, receipt, check):
+    write_log(tmp_path, [first, row(bare(capsule()))], receipt)
+    assert [failed(result) for result in both(tmp_path)] == [[check], [check]]
+
+
+def test_a_receipt_may_be_for_any_tree_in_the_history(tmp_path):
+    write_log(tmp_path, [row(ONE), row(bare(capsule())), row(bare(capsule()))], in_tree(2))
+    assert all(both(tmp_path))
+
+
+def test_a_receipt_newer_than_the_checkpoint_is_unproven(tmp_path):
+    write_log(tmp_path, [row(ONE)], in_tree(2, other=b"x" * 32))
+    assert [result.verdict for result in both(tmp_path)] == ["incomplete"] * 2
+
+
+def test_a_parent_logged_after_its_child_is_unproven(tmp_path):
+    write_log(tmp_path, [row(bare(capsule(parent=ONE))), row(ONE)])
+    assert [statuses(result)["chain"] for result in both(tmp_path)] == ["not_checked"] * 2
+
+
+def test_an_entry_of_another_kind_is_counted_as_not_understood(tmp_path):
+    write_log(tmp_path, [(b"something else", None, []), row(ONE)])
+    entry, audit = both(tmp_path)
+    assert (entry.verdict, audit.verdict) == ("incomplete", "verified")
+    assert "not understood" in entry.reason
+    assert audit.details["counts"]["not_understood"] == 1
+    assert "not understood" in audit.warnings[0]
+
+
+def test_a_malformed_statement_fails(tmp_path):
+    broken = statement(ONE).replace(ONE["capsule_id"].encode(), b"0" * 64)
+    write_log(tmp_path, [(broken, ONE, [])])
+    assert [result.verdict for result in both(tmp_path)] == ["failed"] * 2
+
+
+def test_a_checkpoint_that_claims_a_vast_log_ends_quickly(tmp_path):
+    vast = make_checkpoint(2**64 - 1, bytes(32), KEY.vkey, KEY.sign)
+    (tmp_path / "checkpoint").write_text(str(vast))
+    assert [result.verdict for result in both(tmp_path)] == ["incomplete"] * 2

@@ -1,0 +1,77 @@
+"""No single changed byte in what a verification reads gives `verified` for different content."""
+
+import json
+import random
+
+import pytest
+
+from capsulelog.loop import wait
+from capsulelog.signatures import verify_here
+from capsulelog.storage.directory import Directory
+from capsuleverify.audit import audit_log
+from capsuleverify.offline import as_evidence, verify_evidence
+from capsuleverify.policy import key_policy
+from capsuleverify.site import Site
+from capsuleverify.trust import Trust
+from capsuleverify.verification import verify_capsule
+from support.logs import chain
+
+CONTENT = ("capsule_id", "capsule", "entry", "signers", "logged_at", "ancestors", "path", "counts")
+
+
+def content(report):
+    log = report.facts["log"]
+    return [log["size"], log["root"], *map(report.facts.get, CONTENT)]
+
+
+def changed(data, rng):
+    at = rng.randrange(len(data))
+    byte = rng.choice([data[at] ^ 1 << rng.randrange(8), *b'"\\{}[],:\n 0=', rng.randrange(256)])
+    return data[:at] + bytes([byte if byte != data[at] else byte ^ 1]) + data[at + 1 :]
+
+
+@pytest.fixture
+def world(log):
+    capsules = chain(3)
+    log.add(*capsules)
+    return Directory(log.site), Trust(key_policy(log.vkey)), capsules[-1]["capsule_id"]
+
+
+@pytest.mark.parametrize("task", ["verify", "audit"])
+def test_files_of_a_log(world, task):
+    storage, trust, subject = world
+    files = {}
+
+    async def fetch(path, limit):
+        if path not in files:
+            files[path] = await storage.fetch(path, limit)
+        return files[path]
+
+    def run():
+        if task == "audit":
+            return wait(audit_log(Site(fetch), trust, verify_here))
+        return wait(verify_capsule(Site(fetch), subject, trust, verify_here))
+
+    truth, rng = content(run()), random.Random(3)
+    assert len(files) >= 5
+    for path, original in sorted(files.items()):
+        for _ in range(400 if task == "verify" and path.startswith("records") else 30):
+            files[path] = changed(original, rng)
+            report = run()
+            if report.verdict == "verified":
+                assert path.startswith(("index/", "records/")), files[path]
+                assert content(report) == truth
+                assert path.startswith("index/") or json.loads(files[path]) == json.loads(original)
+        files[path] = original
+
+
+def test_an_evidence_file(world):
+    storage, trust, subject = world
+    online = wait(verify_capsule(Site(storage.fetch), subject, trust, verify_here))
+    original, rng, verdicts = json.dumps(online.evidence).encode(), random.Random(4), set()
+    for _ in range(1500):
+        if value := as_evidence(changed(original, rng)):
+            report = wait(verify_evidence(value, trust, verify_here))
+            verdicts.add(report.verdict)
+            assert report.verdict != "verified" or content(report) == content(online)
+    assert verdicts >= {"failed", "incomplete"}

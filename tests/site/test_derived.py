@@ -1,0 +1,83 @@
+import json
+
+import httpx
+import pytest
+
+import capsulelog
+from capsulelog.server import server_for
+from capsuleverify.wording import outcome_of
+from support import snapshot
+from support.logs import STRANGER, capsule, signed
+
+SENT = {"type": "write_order", "effect_attestation": "runtime_claimed"}
+
+
+def test_appends_leave_the_same_derived_files_as_a_rebuild(log, monkeypatch):
+    monkeypatch.setattr("capsulelog.derived.open_items.SPAN", 256)
+    monkeypatch.setattr("capsulelog.derived.shards.SHARD_LINES", 8)
+    monkeypatch.setattr("capsuleverify.index.SHARD_LINES", 8)
+    waiting = [capsule(verdict="deferred") for _ in range(3)]
+    days = [capsule(timestamp=f"2026-{1 + n % 2:02}-{1 + n % 27:02}T00:00:00Z") for n in range(300)]
+    log.add(waiting[0], *days[:100])
+    log.add(capsule(parent=waiting[2], relation="supersedes"), allow_missing_parent=True)
+    log.add(signed(waiting[0], STRANGER), *days[100:253])
+    log.add(*waiting[1:], *days[253:])
+    log.add(
+        capsule(parent=waiting[0], relation="supersedes"),
+        capsule(parent=days[0], relation="duplicates"),
+    )
+
+    summary = json.loads((log.site / "summary.json").read_text())
+    assert (summary["open"], summary["totals"], len(summary["days"])) == (
+        {"1": 1},
+        {"other": 302, "waiting": 3},
+        30,
+    )
+    assert log.audit().details["open_items"] == [
+        {"capsule_id": waiting[1]["capsule_id"], "entry": 256}
+    ]
+    appended = snapshot(log.site)
+    capsulelog.rebuild(log.site)
+    assert snapshot(log.site) == appended
+
+
+def test_one_append_touches_few_files_and_no_old_permalink(log):
+    log.add(first := capsule(verdict="deferred"), *(capsule() for _ in range(510)))
+    before = snapshot(log.site)
+    log.add(capsule(parent=first, relation="supersedes"))
+    written = [path for path, data in snapshot(log.site).items() if before.get(path) != data]
+    assert len(written) <= 20
+    assert not [path for path in written if path.startswith(("c/", "tile/")) and path in before]
+
+
+@pytest.mark.parametrize(
+    ("members", "group", "words"),
+    [
+        ({"effect": SENT | {"status": "confirmed"}, "response": 1}, "confirmed", "confirmed result"),
+        ({"effect": SENT | {"status": "dispatched"}}, "unconfirmed", "not confirmed"),
+        ({"effect": SENT | {"status": "done"}}, "unconfirmed", "not confirmed"),
+        ({"effect": SENT | {"status": "failed"}}, "error", "failed"),
+        ({"effect": SENT | {"status": "dispatched"}, "verdict": "errored"}, "error", "unknown"),
+        ({"verdict": "blocked"}, "refused", "stopped"),
+        ({"disposition": {"decision": "reject", "approver": "policy", "human_disposed": False}}, "refused", "refused"),
+        ({}, "other", "no outside effect"),
+    ],
+)  # fmt: skip
+def test_only_a_confirmed_effect_reads_as_done(members, group, words):
+    outcome = outcome_of(capsule(**members))
+    assert outcome.group == group
+    assert words in outcome.phrase
+
+
+def test_serve_behaves_as_github_pages(log, serve):
+    log.add(one := capsule())
+    page = f"c/{one['capsule_id'][:2]}/{one['capsule_id']}"
+    with httpx.Client(base_url=serve(server_for(log.site, 0)).url) as client:
+        assert client.base_url.path == "/agents/"
+        found = client.get(page)
+        assert found.content == (log.site / f"{page}.html").read_bytes()
+        assert found.headers["access-control-allow-origin"] == "*"
+        assert client.get("list").headers["location"] == "/agents/list/"
+        for path in ("missing", "%2e%2e/log.key", "..%2flog.key", ".gitattributes", "a%00"):
+            lost = client.get(path)
+            assert (lost.status_code, lost.content) == (404, (log.site / "404.html").read_bytes())
