@@ -1,0 +1,13 @@
+import pytest
+
+from witness.parties import PlainLog, Witness
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return PlainLog(tmp_path / "plain")
+
+
+@pytest.fixture
+def witness(tmp_path):
+    return Witness(tmp_path, "ada")

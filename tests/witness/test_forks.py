@@ -1,0 +1,95 @@
+"""A witness never cosigns two histories, and leaves proof when it is shown a second."""
+
+import json
+import shutil
+
+import pytest
+
+import capsulelog
+from support import cli, cli_json, statuses
+from support.browser import after, fragment, shown_checks
+from support.logs import another_machine, capsule
+from witness.parties import (
+    Host,
+    PlainLog,
+    Witness,
+    checkpoint_at,
+    fork_of,
+    save,
+    shown,
+    write_policy,
+)
+
+
+def confirms(result, log):
+    judged = capsulelog.verify(result.details["fork_evidence"], log_key=log.vkey)
+    return (result.verdict, statuses(judged)["fork"]) == ("failed", "failed")
+
+
+@pytest.mark.parametrize("held", [300, 512])
+@pytest.mark.parametrize("growth", [0, 1, 700, -1, -256])
+def test_a_fork_is_refused_and_proved(plain, witness, tmp_path, held, growth):
+    with another_machine():
+        assert witness.mirror(plain.show(held))
+    before, fork = shown(witness.top), PlainLog(tmp_path / "fork").show(held + growth, forked_at=9)
+    result = witness.mirror(fork)
+    assert confirms(result, plain)
+    assert (result.details["cosigned"], result.details["size"]) == (False, held)
+    assert confirms(witness.mirror(fork), plain)
+    [evidence] = witness.top.glob("fork-*.json")
+    assert shown(witness.top) == before | {evidence.name: evidence.read_bytes()}
+    assert witness.mirror(plain.show(held + 1))
+
+
+def test_a_fork_whose_tiles_are_kept_back_is_not_cosigned(plain, witness):
+    assert witness.mirror(plain.show(5))
+    shutil.rmtree(plain.show(9, forked_at=2).site / "tile")
+    result = witness.mirror(plain)
+    assert (result.verdict, "fork" in result.details) == ("incomplete", False)
+    assert checkpoint_at(witness.folder(plain)).size == 5
+
+
+@pytest.mark.parametrize("state", ["emptied", "restored"])
+def test_the_key_remembers_what_the_directory_has_lost(plain, witness, tmp_path, state):
+    assert witness.mirror(plain.show(2))
+    old = shutil.copytree(witness.top, tmp_path / "old")
+    assert witness.mirror(plain.show(5))
+    witness.top = old if state == "restored" else tmp_path / "empty"
+
+    result = witness.mirror(PlainLog(tmp_path / "fork").show(7, forked_at=3))
+    assert confirms(result, plain)
+    assert not result.details["cosigned"]
+    assert not witness.mirror(PlainLog(tmp_path / "short").show(4, forked_at=3)).details["cosigned"]
+    assert not witness.mirror(plain.show(4)).details["cosigned"]
+    assert witness.mirror(plain.show(6)).details["cosigned"]
+
+
+def test_with_a_policy_a_witness_compares_its_view_with_the_others(plain, witness, serve, tmp_path):
+    bob = Witness(tmp_path, "bob").host(serve)
+    assert bob.mirror(PlainLog(tmp_path / "fork").show(7, forked_at=3))
+    result = witness.mirror(plain.show(5), policy=write_policy(tmp_path, plain, [witness, bob]))
+    assert confirms(result, plain)
+    assert not witness.folder(plain).exists()
+
+
+def test_a_third_party_confirms_the_evidence(log, witness, serve, page, tmp_path):
+    log.add(capsule())
+    fork = fork_of(log, capsule(), capsule())
+    log.add(capsule())
+    assert witness.mirror(log)
+    options = "--log-key", log.vkey, "--witness-key", witness.key
+    said = cli("mirror", fork.site, witness.top, *options, status=1).stdout
+    [evidence] = witness.top.glob("fork-*.json")
+    assert f"The evidence of the fork is in {evidence}" in said
+    assert "two histories" in cli_json("verify", evidence, "--log-key", log.vkey)["reason"]
+    assert capsulelog.verify(evidence).verdict == "incomplete"
+
+    value = json.loads(evidence.read_text())
+    slander = save(tmp_path / "slander", value | {"bridge": value["bridge"] | {"proof": []}})
+    assert log.verify(slander).verdict == "incomplete"
+
+    page.goto(f"{serve(Host(log.site)).url}verify/{fragment(key=log.vkey)}")
+    chooser = page.get_by_label("evidence file")
+    assert after(page, lambda: chooser.set_input_files(evidence)) == "failed"
+    assert shown_checks(page)["fork"] == "failed"
+    assert after(page, lambda: chooser.set_input_files(slander)) == "incomplete"
