@@ -10,11 +10,19 @@ from ..errors import Refused
 
 Files = Mapping[str, bytes]
 Fence = Callable[[], None]
-"""Raises once the job that wants to write has been finished by someone else."""
+"""Raises `Overtaken` once the job that wants to write has been finished by someone else."""
 
 
 def unfenced() -> None:
     """The fence of a writer that holds the lock."""
+
+
+class Overtaken(Exception):
+    """Someone else has finished this job."""
+
+
+class LandedLate(Overtaken):
+    """And one of our writes may have landed after that."""
 
 
 class Clash(Refused):
@@ -45,7 +53,7 @@ class Storage(ABC):
 
     @abstractmethod
     def replace(self, files: Files, fence: Fence = unfenced, *, pages: bool = False) -> None:
-        """Write files, each atomically. A write delayed past its fence never lands.
+        """Write files, each atomically. A write delayed past its fence fails or is `LandedLate`.
 
         `pages` are many, probably new, and not yet linked, so they need not appear atomically.
         """

@@ -13,7 +13,7 @@ from obstore.store import S3Store
 
 from ..errors import CapsulelogError, Refused
 from ..hosting import cache_control, content_type
-from .base import Clash, Fence, Files, Storage, unfenced
+from .base import Clash, Fence, Files, LandedLate, Overtaken, Storage, unfenced
 
 if TYPE_CHECKING:
     from obstore import PutMode
@@ -22,6 +22,17 @@ T = TypeVar("T")
 _PARALLEL = 16
 _ATTEMPTS = 20
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+
+
+def _confirm(written: dict[str, bool], fence: Fence) -> None:
+    """A version is a hash of the content, so a delayed write does land on a file that later jobs
+    took back to its old bytes, or deleted. That can happen to a derived file, never to the log's.
+    """
+    if any(written.values()):
+        try:
+            fence()
+        except Overtaken:
+            raise LandedLate from None
 
 
 class Bucket(Storage):
@@ -119,6 +130,7 @@ class Bucket(Storage):
         if pages:
             fence()
             added = self._each(lambda path: self._put(path, files[path], None), left)
+            _confirm(added, fence)
             left = [path for path in left if not added[path]]
         for _ in range(_ATTEMPTS):
             if not left:
@@ -133,6 +145,7 @@ class Bucket(Storage):
         fence()
         stale = [path for path, (data, _) in held.items() if data != files[path]]
         done = self._each(lambda path: self._put(path, files[path], held[path][1]), stale)
+        _confirm(done, fence)
         return [path for path in stale if not done[path]]
 
     def swap(self, path: str, old: bytes | None, new: bytes) -> bool:

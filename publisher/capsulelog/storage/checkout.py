@@ -159,10 +159,11 @@ class Checkout:
 
     def _move_to(self, commit: str) -> None:
         """Fast-forward the checkout to a commit that the remote has."""
-        (self._own / "moving").write_text(commit)
-        # In its own session, git finishes and releases its locks even if we are killed.
-        self._git("merge", "--ff-only", "--quiet", commit, detached=True)
-        (self._own / "moving").unlink()
+        if commit != self._git("rev-parse", "HEAD"):
+            (self._own / "moving").write_text(commit)
+            # In its own session, git finishes and releases its locks even if we are killed.
+            self._git("merge", "--ff-only", "--quiet", commit, detached=True)
+            (self._own / "moving").unlink()
 
     def _resume_move(self) -> None:
         """Finish a move that was cut short, overwriting only what it was changing in the site."""

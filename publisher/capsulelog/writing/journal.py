@@ -13,7 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 from ..errors import Refused
-from ..storage.base import Storage
+from ..storage.base import Overtaken, Storage
 
 FOLDER = "journal"
 HEAD = f"{FOLDER}/head.json"
@@ -22,10 +22,6 @@ PATIENCE = 5.0
 """Seconds to leave a job on shared storage to its author. Helping sooner is safe, but wasteful."""
 
 Job = dict[str, Any]
-
-
-class Overtaken(Exception):
-    """Someone else has finished this job."""
 
 
 def damaged_journal(storage: Storage) -> Refused:

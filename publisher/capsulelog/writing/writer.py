@@ -7,10 +7,10 @@ from capsuleverify.ports import Progress
 
 from ..errors import CapsulelogError, Refused
 from ..keys import NoteKey
-from ..storage.base import Storage
+from ..storage.base import LandedLate, Overtaken, Storage
 from ..workers import Workers
 from . import append, refresh
-from .journal import Job, Journal, Overtaken
+from .journal import Job, Journal
 from .state import State, load_state
 
 
@@ -20,12 +20,20 @@ class Writer:
     workers: Workers
     progress: Progress
     key: NoteKey | None = None
+    _must_rebuild: bool = False
 
     def run(self, prepare: Callable[[State], Job | None]) -> State:
         """Carry out the job that `prepare` makes for the current state, and return the new state.
 
         `prepare` is called again after a lost race, and after a job marked `preliminary`.
         """
+        state = self._run(prepare)
+        while self._must_rebuild:
+            self._must_rebuild = False
+            state = self._run(lambda now: refresh.job_for(now.settings, rebuild=True))
+        return state
+
+    def _run(self, prepare: Callable[[State], Job | None]) -> State:
         with self.storage.lock():
             while True:
                 journal = Journal(self.storage)
@@ -64,6 +72,9 @@ class Writer:
             else:
                 finisher = append.Finisher(state, self.key, journal.fence, self.workers)
                 finisher.carry_out(job, self.progress)
+        except LandedLate:
+            self._must_rebuild = True
+            return
         except (Overtaken, CapsulelogError):
             if journal.moved():
                 return
