@@ -1,4 +1,4 @@
-"""GitHub Actions workflows for a log and for a mirror. Arguments are checked before any other work."""
+"""GitHub Actions workflows for a log and a mirror. Arguments are checked before any other work."""
 
 import json
 import re
@@ -93,6 +93,8 @@ class PublishWorkflow(_Workflow):
         place = keys.locate_log_key(key, origin_of(self._url))
         self._key = place if isinstance(place, Path) else None
         super().__init__(repository, site, self._key, source)
+        if Path(self._folder).is_relative_to(LEDGER):
+            raise CapsulelogError(f"{LEDGER}/ is for the ledger; give the site another folder")
 
     def write(self) -> list[str]:
         path = self._render("publish.yml", url=self._url, ledger=LEDGER)

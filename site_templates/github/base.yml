@@ -8,6 +8,11 @@ concurrency:
   group: capsulelog
   queue: max
 
+# Named, bash also runs with pipefail.
+defaults:
+  run:
+    shell: bash
+
 env:
   FOLDER: << folder >>
 {% block env %}{% endblock %}
@@ -68,9 +73,9 @@ jobs:
         run: |
           for attempt in $(seq "${TRIES:-44}"); do
             [ "$attempt" = 1 ] || sleep 15
-            if [ "$(curl -fsSL "${LIVE%/}/$CHECKPOINT?$GITHUB_RUN_ID-$attempt" | sha256sum)" = "$EXPECTED" ]; then
+            if [ "$(curl -fsSL -m 30 "${LIVE%/}/$CHECKPOINT?$GITHUB_RUN_ID-$attempt" | sha256sum)" = "$EXPECTED" ]; then
               exit 0
             fi
           done
-          echo "::error::The live checkpoint is not the one that was pushed. Start this workflow again."
+          echo "::error::The live checkpoint is not the one that was pushed. Push any commit to deploy again."
           exit 1

@@ -36,11 +36,12 @@ on:
           capsulelog mirror "${options[@]}" -- "$LOG" "$FOLDER" || status=$?
           rm -f "$RUNNER_TEMP/witness.key"
           echo "status=$status" >> "$GITHUB_OUTPUT"
-          # Status 2 means that the run broke off, and may have left half a copy.
-          [ "$status" != 2 ]
+          # With any status but a verdict, the run broke off, and may have left half a copy.
+          case $status in 0 | 1 | 3) ;; *) exit "$status" ;; esac
           git add -- "$FOLDER"
-          if ! git diff --cached --quiet; then
-            git -c user.name=capsulelog -c user.email=capsulelog@localhost commit --quiet -m "Update the mirror"
+          # Pages ignores a second deployment for one commit, so a run that deploys adds a commit.
+          if [ "$GITHUB_EVENT_NAME" != schedule ] || ! git diff --cached --quiet; then
+            git -c user.name=capsulelog -c user.email=capsulelog@localhost commit --quiet --allow-empty -m "Update the mirror"
             git push --quiet
             echo "changed=true" >> "$GITHUB_OUTPUT"
           fi
@@ -53,9 +54,6 @@ on:
           exit 1
 {% endblock %}
 {% block deploy_if %}
-    # Pages ignores a second deployment for one commit, so an idle scheduled run makes none.
-    if: >-
-      !cancelled() && needs.update.outputs.checkpoint &&
-      (needs.update.outputs.changed || github.event_name != 'schedule')
+    if: ${{ !cancelled() && needs.update.outputs.checkpoint && needs.update.outputs.changed }}
 {% endblock %}
 {% block live %}${{ steps.deploy.outputs.page_url }}{% endblock %}
