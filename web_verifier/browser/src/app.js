@@ -21,6 +21,9 @@ function clear() {
   if (!story.querySelector(".unchecked")) show(story);
   show(proofs);
   show(aside);
+  // Once there is a verdict to wait for, it comes first.
+  if (!isPermalink && !byId("columns").nextElementSibling?.matches("#questions")) byId("columns").after(byId("questions"));
+  scrollTo(0, 0);
 }
 
 const page = {

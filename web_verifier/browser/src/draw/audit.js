@@ -5,7 +5,7 @@ import { table } from "./card.js";
 const COUNTS = {
   entries: "entries",
   capsules: "capsules",
-  open: "open items",
+  open: "open",
   withheld: "withheld",
   unsigned: "unsigned",
   further_entries: "further signatures",

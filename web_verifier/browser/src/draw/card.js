@@ -30,7 +30,7 @@ export function card({ group, label, sentence, cautions, sections, assurance }, 
     sections.map(([title, pairs]) => [h("h2", title), rows(pairs)]),
     h("h2", "Assurance"),
     table(["Of what", "Claimed", "Derived by checking"], assurance),
-    h("p.id", `Capsule ${report.capsule_id}`),
+    h("p.id", `This record is the capsule ${report.capsule_id}`),
     raw,
   );
 }
