@@ -56,7 +56,7 @@ def test_one_sites_verifier_checks_another_log_and_capsule_files(page, log, serv
     assert page.locator(".figures li").all_inner_texts() == [
         "4\nentries",
         "4\ncapsules",
-        "1\nopen items",
+        "1\nopen",
         "1\nwithheld",
     ]
 

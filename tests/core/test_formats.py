@@ -41,7 +41,7 @@ def test_tile_paths(arguments, path):
     [
         ("\n7\n", "\n07\n"),
         ("\n7\n", "\n-7\n"),
-        ("\n7\n", "\n٧\n"),
+        ("\n7\n", "\n\u0667\n"),
         ("\n7\n", f"\n{2**64}\n"),
         ("\n7\n", "\n7\n\n"),
         ("cnI=\n", "cnJ=\n"),

@@ -21,9 +21,12 @@ CAPSULES = chain(3, operator="Müller & 子")
 BARE, ENVELOPES = list(map(bare, CAPSULES)), list(map(envelope, CAPSULES))[::-1]
 EXPECTED = {one["capsule_id"]: [PRODUCER.public.hex()] for one in CAPSULES}
 BOOKKEEPING = [
-    *({"kind": kind, "capsule_id": "0" * 64} for kind in ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")),
+    *(
+        {"kind": kind, "capsule_id": "0" * 64}
+        for kind in ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
+    ),
     {"record_type": "padding", "capsule_id": "1" * 64, "format_version": "4"},
-]  # fmt: skip
+]
 
 
 def lines(rows, end="\n"):
@@ -47,10 +50,17 @@ LAYOUTS = {
     "pretty stream": {"all.json": lines(json.dumps(one, indent="\t") for one in CAPSULES)},
     "vector": {"input.json": json.dumps({"ledger": CAPSULES}, indent=1)},
     "evidence bundle": {
-        "b.json": json.dumps({"bundle_kind": "evidence-bundle/v2", "records": CAPSULES, "disclosures": {"x": "SECRET"}}),
+        "b.json": json.dumps(
+            {
+                "bundle_kind": "evidence-bundle/v2",
+                "records": CAPSULES,
+                "disclosures": {"x": "SECRET"},
+            }
+        ),
     },
     "disclosure envelopes": {
-        f"{n}.json": json.dumps({"capsule": one, "disclosures": {"agent_input": "SECRET"}}) for n, one in enumerate(CAPSULES)
+        f"{n}.json": json.dumps({"capsule": one, "disclosures": {"agent_input": "SECRET"}})
+        for n, one in enumerate(CAPSULES)
     },
     "hex envelopes": apart(bytes.hex),
     "upper-case hex envelopes": apart(lambda data: data.hex().upper()),
@@ -58,7 +68,9 @@ LAYOUTS = {
     "base64url envelopes": apart(lambda data: urlsafe_b64encode(data).decode().rstrip("=")),
     "plimsoll": {
         **{f"capsules/{one['capsule_id']}.json": json.dumps(one) for one in BARE},
-        "envelopes.jsonl": lines({"capsule_id": c["capsule_id"], "cose_sign1": b64(envelope(c))} for c in BARE),
+        "envelopes.jsonl": lines(
+            {"capsule_id": c["capsule_id"], "cose_sign1": b64(envelope(c))} for c in BARE
+        ),
         "producer.pub": ed25519_pem(PRODUCER.public),
     },
     "cose files under the wrong names": {
@@ -67,7 +79,7 @@ LAYOUTS = {
         "key.pem": "-----BEGIN PRIVATE KEY-----\nSECRET",
         "inputs.json": json.dumps({"capsule_id": BARE[0]["capsule_id"], "agent_input": "SECRET"}),
     },
-}  # fmt: skip
+}
 
 
 def write(folder, files):
@@ -140,17 +152,25 @@ ONE = CAPSULES[0]
         (lines([ONE, '{"operator": "a", ' + json.dumps(BARE[1])[1:]])[:-1], 2, "duplicate_member"),
         (lines(["", ONE | {"operator": "edited"}]), 2, "capsule_id_mismatch"),
         (lines([resealed(ONE | {"x": "y" * 262_144})]), 1, "capsule_too_large"),
-        (lines([ONE | {"signature": ONE["signature"][:-4] + "0000"}]), 1, "envelope_signature_invalid"),
+        (
+            lines([ONE | {"signature": ONE["signature"][:-4] + "0000"}]),
+            1,
+            "envelope_signature_invalid",
+        ),
         (lines([ONE | {"signature": CAPSULES[1]["signature"]}]), 1, "envelope_payload_mismatch"),
         (lines([ONE | {"key_id": STRANGER.public.hex()}]), 1, "envelope_kid_invalid"),
         (lines([BARE[0] | {"key_id": ONE["key_id"]}]), 1, "envelope_malformed"),
         (lines([BARE[0], envelope(ONE).hex()[:-4] + "0000"]), 1, "envelope_signature_invalid"),
         (lines([BARE[0], envelope(ONE).hex()[:-4]]), 2, "envelope_malformed"),
-        (lines([BARE[0], *(envelope(ONE, type(PRODUCER)()).hex() for _ in range(17))]), 1, "too_many_envelopes"),
+        (
+            lines([BARE[0], *(envelope(ONE, type(PRODUCER)()).hex() for _ in range(17))]),
+            1,
+            "too_many_envelopes",
+        ),
         (lines([ONE, CAPSULES[2]]), 2, "chain_parent_missing"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
-)  # fmt: skip
+)
 def test_a_fault_is_named_with_its_file_and_line(tmp_path, content, line, code):
     result = capsulelog.check(write(tmp_path, {"in.json": content}) / "in.json")
     assert result.verdict == "failed"
@@ -192,9 +212,14 @@ JWK = {"kty": "OKP", "crv": "Ed25519", "x": urlsafe_b64encode(PRODUCER.public).d
 
 @pytest.mark.parametrize(
     "text",
-    [PRODUCER.public.hex().upper(), ed25519_pem(PRODUCER.public), json.dumps(JWK), json.dumps({"keys": [{"kty": "RSA"}, JWK]})],
+    [
+        PRODUCER.public.hex().upper(),
+        ed25519_pem(PRODUCER.public),
+        json.dumps(JWK),
+        json.dumps({"keys": [{"kty": "RSA"}, JWK]}),
+    ],
     ids=["hex", "pem", "jwk", "jwk set"],
-)  # fmt: skip
+)
 def test_producer_key_files(tmp_path, text):
     write(tmp_path, {"key": "\ufeff" + text.replace("\n", "\r\n") + "\r\n"})
     held = ledger(tmp_path / "l.jsonl", [capsule(), capsule(by=STRANGER), capsule(by=None)])

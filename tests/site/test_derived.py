@@ -53,16 +53,24 @@ def test_one_append_touches_few_files_and_no_old_permalink(log):
 @pytest.mark.parametrize(
     ("members", "group", "words"),
     [
-        ({"effect": SENT | {"status": "confirmed"}, "response": 1}, "confirmed", "confirmed result"),
+        (
+            {"effect": SENT | {"status": "confirmed"}, "response": 1},
+            "confirmed",
+            "confirmed result",
+        ),
         ({"effect": SENT | {"status": "dispatched"}}, "unconfirmed", "not confirmed"),
         ({"effect": SENT | {"status": "done"}}, "unconfirmed", "not confirmed"),
         ({"effect": SENT | {"status": "failed"}}, "error", "failed"),
         ({"effect": SENT | {"status": "dispatched"}, "verdict": "errored"}, "error", "unknown"),
         ({"verdict": "blocked"}, "refused", "stopped"),
-        ({"disposition": {"decision": "reject", "approver": "policy", "human_disposed": False}}, "refused", "refused"),
+        (
+            {"disposition": {"decision": "reject", "approver": "policy", "human_disposed": False}},
+            "refused",
+            "refused",
+        ),
         ({}, "other", "no outside effect"),
     ],
-)  # fmt: skip
+)
 def test_only_a_confirmed_effect_reads_as_done(members, group, words):
     outcome = outcome_of(capsule(**members))
     assert outcome.group == group

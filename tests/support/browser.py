@@ -15,7 +15,6 @@ WAIT_SECONDS = 90
 def open_chromium():
     from playwright.sync_api import sync_playwright
 
-    path = tool("chromium", "chromium-browser", "google-chrome")
     flags = [
         "--disable-background-networking",
         "--disable-component-update",
@@ -26,6 +25,9 @@ def open_chromium():
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     ]
     with sync_playwright() as playwright:
+        path = tool(
+            "chromium", "chromium-browser", "google-chrome", playwright.chromium.executable_path
+        )
         browser = playwright.chromium.launch(executable_path=path, args=flags)
         yield browser
         browser.close()

@@ -182,7 +182,9 @@ CASES = {
     "records nested without end": (put(RECORDS, b"[" * 200_000), F, F),
     "capsule edited": (record(in_capsule(operator="Other")), F, F),
     "capsule edited and resealed": (
-        record(lambda one, _: one.update(capsule=resealed(one["capsule"] | {"operator": "B"}))), F, F,
+        record(lambda one, _: one.update(capsule=resealed(one["capsule"] | {"operator": "B"}))),
+        F,
+        F,
     ),
     "capsule replaced by another": (record(lambda one, all: one.update(all[SUBJECT + 1])), F, F),
     "capsule given text that its id omits": (record(in_capsule(signature="Approved")), F, F),
@@ -195,10 +197,18 @@ CASES = {
     "unrelated capsule edited": (record(in_capsule(operator="Other"), 100), V, F),
     "envelope stripped": (record(lambda one, _: one.update(envelopes=[])), F, F),
     "envelope signed again with a fresh key": (
-        record(lambda one, _: one.update(envelopes=[b64(envelope(bare(one["capsule"]), STRANGER))])), F, F,
+        record(
+            lambda one, _: one.update(envelopes=[b64(envelope(bare(one["capsule"]), STRANGER))])
+        ),
+        F,
+        F,
     ),
     "receipt edited": (record(_flip_receipt), F, F),
-    "receipt of another entry": (record(lambda one, all: one.update(receipt=all[0]["receipt"])), F, F),
+    "receipt of another entry": (
+        record(lambda one, all: one.update(receipt=all[0]["receipt"])),
+        F,
+        F,
+    ),
     "receipt dropped": (record(lambda one, _: one.pop("receipt")), F, F),
     "index hides the capsule": (put("index", _hide), I, F),
     "index points elsewhere": (put("index", lambda d: d.replace(b" 10\n", b" 12\n")), I, F),
@@ -208,7 +218,7 @@ CASES = {
     "log.json names another key": (serve_from("forged", "log.json"), V, V),
     "log.json dropped": (put("log.json", None), V, V),
     "whole log signed by another key": (serve_from("forged"), F, F),
-}  # fmt: skip
+}
 
 # For a reader who has seen the honest log before.
 LATER = {

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RUNTIME := publisher/capsulelog/_runtime/app.js
+BROWSER := web_verifier/browser
+
+.PHONY: all demo test lint docs bench wheel chromium
+
+all: $(RUNTIME)
+
+.venv/ready: requirements-dev.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes -r requirements-dev.txt
+	$(BIN)/python -c 'import runpy; exit(not runpy.run_path("$(BROWSER)/build_runtime.py")["has_node"]())' \
+		|| $(BIN)/pip install --quiet --require-hashes -r $(BROWSER)/node.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@ $(RUNTIME)
+
+# The browser runs a compiled copy of the core.
+$(RUNTIME): .venv/ready $(wildcard web_verifier/capsuleverify/*.py $(BROWSER)/*.* $(BROWSER)/runtime/*.py $(BROWSER)/src/*.js $(BROWSER)/src/draw/*.js)
+	$(BIN)/python $(BROWSER)/build_runtime.py
+
+demo: all
+	$(BIN)/capsulelog demo
+
+test: all chromium
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: all
+	$(BIN)/mkdocs build --strict
+
+bench: all chromium
+	$(BIN)/python benchmarks/run.py $(GROUPS)
+
+wheel: all
+	$(BIN)/hatchling build -t wheel
+
+chromium: .venv/ready
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| $(BIN)/playwright install chromium
