@@ -6,10 +6,13 @@ import subprocess
 import threading
 from itertools import count
 
+import filelock
 import pytest
 
 import capsulelog
-from capsulelog.keys import NoteKey
+from capsulelog.keys import NoteKey, load_witness_key
+from capsulelog.storage.directory import Directory
+from capsulelog.witness.cosigner import Cosigner
 from support import COMMAND, snapshot
 from support.logs import another_machine, capsule, chain
 from witness.parties import Host, PlainLog, checkpoint_at, folder_of, shown, signers_at
@@ -56,6 +59,17 @@ def test_a_fork_from_what_a_killed_run_saw_is_caught(plain, serve, witness):
         capsulelog.verify(result.details["fork_evidence"], log_key=plain.vkey).verdict == "failed"
     )
     assert not witness.folder(plain).exists()
+
+
+def test_the_last_bundle_can_grow_after_an_interrupted_run(log, witness):
+    def interrupt(*_):
+        raise InterruptedError
+
+    log.add(capsule())
+    with pytest.raises(InterruptedError):
+        witness.mirror(log, progress=interrupt)
+    log.add(capsule())
+    assert witness.mirror(log).details["new_entries"] == 2
 
 
 def test_a_failure_at_any_write_leaves_a_sound_mirror(log, witness, monkeypatch, tmp_path):
@@ -120,6 +134,19 @@ def test_the_copy_is_durable_before_it_is_cosigned(log, witness, monkeypatch):
     assert witness.mirror(log)
     [present] = signed_when
     assert {"tile/0/000.p/2", "tile/entries/000.p/2", "records/000.json"} <= present
+
+
+def test_a_run_holds_both_the_directory_and_the_key(plain, witness):
+    cosigner, held = Cosigner(load_witness_key(witness.key), "plain.example/log"), []
+
+    def rival(*_):
+        for folder in (Directory(witness.top), cosigner.memory):
+            with pytest.raises(filelock.Timeout):
+                folder.lock().acquire(blocking=False)
+            held.append(folder)
+
+    assert witness.mirror(plain.show(1), progress=rival)
+    assert len(held) == 2
 
 
 def test_concurrent_runs_make_one_copy(plain, witness):
