@@ -79,13 +79,11 @@ def seaweed(tmp_path_factory):
         "s3.port.iceberg": 0,
     }
     command = [weed, "server", *(f"-{name}={value}" for name, value in options.items())]
-    # A new server pauses for 15 seconds between the volumes of a bucket, so it gets just one.
-    settings = {"HOME": str(home), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     with (
         open(home / "output", "wb") as output,
         subprocess.Popen(
-            command, cwd=home, env=os.environ | settings, stdout=output, stderr=output
+            command, cwd=home, env=os.environ | {"HOME": str(home)}, stdout=output, stderr=output
         ) as server,
     ):
         try:

@@ -85,7 +85,7 @@ def test_an_append(place):
 
 def test_an_append_across_a_tile_boundary(place):
     capsulelog.rebuild(place.log.site, pages=False)
-    old, batch = [capsule() for _ in range(255)], [capsule(), capsule()]
+    old, batch = [capsule(by=None) for _ in range(255)], [capsule(), capsule()]
     place.log.add(*old)
 
     def of_the_log(kind, path):

@@ -10,6 +10,7 @@ from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.settings import load_settings
 from capsulelog.storage.directory import Directory
 from capsulelog.writing.refresh import job_for
+from capsuleverify.text import b64, unb64
 from support import snapshot
 from support.logs import Log, another_machine, capsule
 from writing.stores import InDirectory, at
@@ -44,6 +45,13 @@ def test_an_edited_capsule(log):
         records[0]["capsule"]["operator"] = "Someone else"
     refused(log, "damaged: at entry 0")
     refused(log, "damaged: at entry 0", lambda: capsulelog.rebuild(log.site))
+
+
+def test_a_receipt_with_a_bad_signature(log):
+    log.add(capsule())
+    with log.records() as records:
+        records[0]["receipt"] = b64(unb64(records[0]["receipt"])[:-64] + bytes(64))
+    refused(log, "damaged: a receipt")
 
 
 def test_a_wrong_key(log, tmp_path):

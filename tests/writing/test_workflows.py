@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from itertools import count
-from shlex import quote
 from zipfile import ZipFile
 
 import pytest
@@ -21,6 +20,12 @@ from support.logs import Log, capsule, ledger
 from writing.repositories import Remote, commit_all, git
 
 _runs = count()
+WITH_A_SMALL_VERIFIER = f"""#!{sys.executable}
+from capsulelog.cli import main
+from capsulelog.derived import assets
+assets._runtime = dict
+main()
+"""
 
 
 def lint(path):
@@ -63,7 +68,7 @@ class Runner:
             "TRIES": "1",
         }
         if not self._install:
-            (temp / "capsulelog").write_text(f'#!/bin/sh\nexec {COMMAND} "$@"\n')
+            (temp / "capsulelog").write_text(WITH_A_SMALL_VERIFIER)
             (temp / "capsulelog").chmod(0o755)
         [path] = (self._work / ".github/workflows").iterdir()
         workflow = yaml.safe_load(path.read_text())
@@ -104,9 +109,6 @@ class Runner:
                 self._values[f"steps.{step['id']}.outputs.{name}"] = value
             self._env["PATH"] = ":".join([*(temp / "path").read_text().split(), self._env["PATH"]])
         return None
-
-
-COMMAND = f"{quote(sys.executable)} -m capsulelog"
 
 
 def stand_in_wheel(folder):

@@ -74,7 +74,7 @@ def check_right_edge(state: State) -> None:
     with undamaged(state.storage):
         wait(state.tree.edge())
         if state.checkpoint.size:
-            sound_bundle(state, (state.checkpoint.size - 1) // WIDTH)
+            _check_receipts(sound_bundle(state, (state.checkpoint.size - 1) // WIDTH))
         ahead = _holds_more(state)
     if ahead:
         raise Refused(
@@ -82,6 +82,13 @@ def check_right_edge(state: State) -> None:
             "put back or the folder `journal` was lost. Restore the latest copy of the whole "
             "site; appending here would sign a second history"
         )
+
+
+def _check_receipts(bundle: Bundle) -> None:
+    """Their signatures are the one part of a record that no hash in the tree covers."""
+    signatures = [entry.receipt.signature for entry in bundle.entries if entry.receipt]
+    if not all(wait(verify_here(signatures))):
+        raise Contradiction(f"a receipt in {records_path(bundle.number)} has a bad signature")
 
 
 def _holds_more(state: State) -> bool:
