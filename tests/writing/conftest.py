@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -99,6 +100,13 @@ def seaweed(tmp_path_factory):
             for port in ports.values():
                 for leftover in Path("/tmp").glob(f"seaweed*-{port}.sock"):
                     leftover.unlink()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_up(_session_home, request):
+    """A new server stalls writes for 15 seconds, so it starts while other tests run."""
+    if shutil.which("weed") and any("s3" in item.fixturenames for item in request.session.items):
+        request.getfixturevalue("seaweed")
 
 
 @pytest.fixture
