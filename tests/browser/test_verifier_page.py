@@ -7,7 +7,7 @@ import pytest
 import capsulelog
 from support.browser import after, fragment, pages, shown_checks, verdict, visit
 from support.hostile import Host
-from support.logs import Log, capsule, chain, ledger
+from support.logs import Log, another_machine, capsule, chain, ledger
 
 
 @pytest.fixture
@@ -94,3 +94,56 @@ def test_another_services_receipt(page, offline, corpus):
     page.get_by_role("button", name="Check the receipt").click()
     assert verdict(page) == "verified"
     assert "SHA-256 of the statement" in page.inner_text("#banner")
+
+
+def test_a_key_saved_for_one_log_does_not_speak_for_a_log_of_its_name(
+    page, log, serve, offline, tmp_path
+):
+    impostor = Log(tmp_path / "impostor")
+    impostor.add(capsule())
+    capsulelog.export(0, tmp_path / "out", log=impostor.site, log_key=impostor.vkey)
+    assert (
+        visit(
+            page, offline + fragment(log=serve(pages(impostor.site)).url, id=0, key=impostor.vkey)
+        )
+        == "verified"
+    )
+    after(page, page.get_by_role("button", name="Save this key").click)
+    page.goto(offline + "#")
+    page.locator("#banner").wait_for(state="hidden")
+    assert choose(page, tmp_path / "out" / "evidence.json") == "incomplete"
+
+
+def test_evidence_is_held_to_the_remembered_checkpoint(page, log, serve, offline, tmp_path):
+    twin = log.copy("twin")
+    log.add(capsule(), capsule())
+    with another_machine():
+        twin.add(capsule())
+    capsulelog.export(0, tmp_path / "out", log=twin.site, log_key=log.vkey)
+    evidence = tmp_path / "out" / "evidence.json"
+    assert (
+        visit(page, offline + fragment(log=serve(pages(log.site)).url, id=0, key=log.vkey))
+        == "verified"
+    )
+    assert choose(page, evidence) == "failed"
+    page.goto(offline + fragment(key=log.vkey))
+    page.locator("#banner").wait_for(state="hidden")
+    assert choose(page, evidence) == "verified"
+    assert "could not compare" in page.inner_text(".warnings")
+
+
+def test_a_links_key_stays_with_its_log_and_full_storage_is_admitted(
+    page, log, serve, offline, tmp_path
+):
+    other = Log(tmp_path / "other", "https://other.example")
+    log.add(capsule()), other.add(capsule())
+    page.add_init_script("Storage.prototype.setItem = () => { throw new Error('full'); }")
+    assert (
+        visit(page, offline + fragment(log=serve(pages(log.site)).url, id=0, key=log.vkey))
+        == "verified"
+    )
+    assert "storage is full" in page.inner_text(".warnings")
+    assert after(page, page.get_by_role("button", name="Verify").click) == "verified"
+    assert "history" in shown_checks(page)
+    page.get_by_label("The log's address").fill(serve(pages(other.site)).url)
+    assert after(page, page.get_by_role("button", name="Verify").click) == "incomplete"

@@ -95,6 +95,15 @@ def test_a_parent_must_be_in_the_batch_or_the_log(log):
     assert c["capsule_id"][:12] in log.audit().reason
 
 
+def test_a_lost_index_shard_does_not_let_a_withheld_capsule_back_in(log):
+    capsules = [capsule(name) for name in "ab"]
+    assert capsules[0]["capsule_id"][0] != capsules[1]["capsule_id"][0]
+    log.add(*capsules)
+    capsulelog.withhold(log.site, capsules[0]["capsule_id"])
+    (log.site / "index" / f"{capsules[0]['capsule_id'][0]}.txt").unlink()
+    assert log.add(*capsules).details["size"] == 2
+
+
 def test_a_false_index_line_does_not_keep_a_capsule_out(log):
     log.add(capsule())
     new = capsule()

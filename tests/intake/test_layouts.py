@@ -62,6 +62,13 @@ LAYOUTS = {
         f"{n}.json": json.dumps({"capsule": one, "disclosures": {"agent_input": "SECRET"}})
         for n, one in enumerate(CAPSULES)
     },
+    "envelopes beside each capsule": {
+        "ledger.jsonl": lines(
+            {"capsule": one, name: b64(envelope(one))}
+            for one, name in zip(BARE, ("envelopes", "cose_sign1", "signature"), strict=True)
+        ),
+        "next.jsonl": '{"spec_version": "draft",',
+    },
     "hex envelopes": apart(bytes.hex),
     "upper-case hex envelopes": apart(lambda data: data.hex().upper()),
     "base64 envelopes": apart(b64),
@@ -250,4 +257,4 @@ def test_a_real_capsule_emit_ledger(log, tmp_path):
     manifest = json.loads((store / "manifest.json").read_text())
     manifest["segments"].insert(0, {"name": "seg-000000.jsonl", "mounted": False})
     (store / "manifest.json").write_text(json.dumps(manifest, indent=2))
-    assert "“seg-000000.jsonl” is archived" in capsulelog.check(store).warnings[0]
+    assert "“seg-000000.jsonl” is archived" in str(capsulelog.check(store).warnings)

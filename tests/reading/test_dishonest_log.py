@@ -126,6 +126,13 @@ def test_an_entry_of_another_kind_is_counted_as_not_understood(tmp_path):
     assert "not understood" in audit.warnings[0]
 
 
+def test_a_parent_that_is_no_id_is_not_followed(tmp_path):
+    write_log(
+        tmp_path, [row(resealed(ONE | {"chain": {"parent_capsule_id": "1", "relation": "x"}}))]
+    )
+    assert all("class1" in failed(result) for result in both(tmp_path))
+
+
 def test_a_malformed_statement_fails(tmp_path):
     broken = statement(ONE).replace(ONE["capsule_id"].encode(), b"0" * 64)
     write_log(tmp_path, [(broken, ONE, [])])

@@ -112,6 +112,25 @@ def test_an_audit_catches_a_hidden_child_in_any_shard(log):
     assert "hides a child" in log.audit().reason
 
 
+@pytest.mark.parametrize("relation", ["", " supersedes"])
+def test_an_audit_catches_an_index_padded_with_false_lines(log, relation):
+    log.add(one := capsule(), *(capsule() for _ in range(70)))
+    with (log.site / "index" / f"{one['capsule_id'][0]}.txt").open("a") as shard:
+        shard.writelines(f"{one['capsule_id']} {entry}{relation}\n" for entry in range(1, 70))
+    assert log.verify(one).verdict == ("verified" if relation else "incomplete")
+    assert "points falsely" in log.audit().reason
+
+
+def test_every_disclosure_in_the_input_is_checked(log, tmp_path):
+    log.add(one := capsule(input="true"))
+    true, forged = ({"capsule": one, "disclosures": {"agent_input": v}} for v in ("true", "no"))
+    odd = {"capsule": one, "disclosures": ["no"]}
+    verdicts = [
+        log.verify(ledger(tmp_path / "d", rows)).verdict for rows in ([true], [true, forged], [odd])
+    ]
+    assert verdicts == ["verified", "failed", "incomplete"]
+
+
 def test_a_fork_leaves_evidence_that_anyone_can_confirm(log, tmp_path):
     log.add(first := capsule())
     twin = log.copy("twin")
@@ -179,6 +198,7 @@ def test_evidence_works_with_the_log_gone(log, tmp_path):
     assert capsulelog.export(39, tmp_path / "out", log=log.site, log_key=log.vkey)
     file = tmp_path / "out" / "evidence.json"
     assert capsulelog.verify(file, log=log.site, log_key=log.vkey, since=held)
+    assert log.verify(tmp_path / "out")
     shutil.rmtree(log.site)
 
     result = cli_json("verify", file, "--log-key", log.vkey)
@@ -198,6 +218,8 @@ def test_evidence_works_with_the_log_gone(log, tmp_path):
     ):
         file.write_text(json.dumps(evidence | change))
         assert capsulelog.verify(file, log_key=log.vkey).verdict == verdict
+    file.write_text(json.dumps(evidence)[:-99])
+    assert "cannot be read: line 1: not JSON" in capsulelog.verify(file, log_key=log.vkey).reason
 
 
 @pytest.mark.parametrize(
@@ -236,6 +258,7 @@ def test_disclosure(log, tmp_path, name, content, verdict):
         ["verify", "0", "--log", "site", "--producer-key", "log.key"],
         ["verify", "0", "--log", "site", "--disclose", "mood=site/log.json"],
         ["verify", "http://127.0.0.1/log/"],
+        ["verify", "http://127.0.0.1/log/verify/#id=1&id=2"],
         ["export", "0", "--log", "site", "-o", "out"],
         ["verify-receipt", "log.key", "--service-key", "log.key", "--leaf", "00"],
         ["verifier", "-o", "nowhere/v.html"],

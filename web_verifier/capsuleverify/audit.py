@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter
-from itertools import groupby
 from typing import Any
 
 from . import roster
@@ -10,7 +9,8 @@ from .bundle import Bundle, check_bundle
 from .concurrency import ahead
 from .entry import CHECKS, Entry
 from .findings import block
-from .index import Index, Line, child_line, shard_path
+from .index import child_line
+from .index_audit import check_index
 from .logged import NOT_ACCEPTED
 from .ports import Progress, Verify, quiet
 from .problems import Contradiction, Problem, Unproven
@@ -53,7 +53,7 @@ async def audit_log(site: Site, trust: Trust, verify: Verify, progress: Progress
             in_a_row = 0
             census.take(bundle)
             progress("Auditing", min(size, (bundle.number + 1) * WIDTH), size)
-    await _check_index(Index(site.fetch, cached=16), census.roster, report)
+    await check_index(site.fetch, census.roster, report, 0 if unread else size)
     census.finish(whole=not unread)
 
     await check_quorum(view, size)
@@ -91,7 +91,9 @@ class _Census:
         flags = roster.OPEN if verdict in OPEN_VERDICTS and not duplicate else 0
         if entry.record is None or not self._view.trust.producers.isdisjoint(entry.signers):
             flags |= roster.ACCEPTED  # An unread record is reported as that, not as a stranger's.
-        counts["unread"] += entry.capsule is None
+        if entry.capsule is None:
+            counts["unread"] += 1
+            self.roster.unplaced.add(entry.position)
         if not self.roster.add(capsule_id, entry.position, flags):
             counts["further_entries"] += 1
             return
@@ -110,6 +112,7 @@ class _Census:
         if link and is_digest(link.parent):
             closes = roster.SUPERSEDED if link.relation == "supersedes" else 0
             if not self.roster.mention(child_line(link, entry.position), closes):
+                self.roster.unplaced.add(entry.position)
                 absent = Unproven(f"its parent {link.parent[:12]} is not in the log before it")
                 self._report.problem("chain", absent, f"entry {entry.position:,}")
                 if closes:
@@ -143,29 +146,3 @@ class _Census:
             "withheld": self._withheld,
             "open_items": [{"capsule_id": id_, "entry": at} for at, id_ in sorted(still_open)],
         }
-
-
-async def _check_index(index: Index, expected: roster.Roster, report: Report) -> None:
-    """Follow the shards as a look-up would, until every line that must be there has been seen."""
-
-    async def seek(prefix: str, lines: list[Line]) -> None:
-        with report.checking("index"):
-            shard = await index.shard(prefix)
-            if not shard.text:
-                raise Unproven(f"{shard_path(prefix)} is missing")
-            present = set(shard.text.splitlines(keepends=True))
-            rest = [line for line in lines if str(line) not in present]
-            if rest and not shard.full:
-                what = "a child of" if rest[0].relation else "the capsule"
-                raise Contradiction(
-                    f"the index hides {what} {rest[0].capsule_id} at entry {rest[0].entry:,}"
-                )
-            for deeper, group in groupby(rest, lambda line: line.capsule_id[: len(prefix) + 1]):
-                await seek(deeper, list(group))
-
-    async def seek_all(prefix: str) -> None:
-        if lines := sorted(expected.lines(prefix)):
-            await seek(prefix[0], lines)
-
-    async for _ in ahead((seek_all(f"{byte:02x}") for byte in range(256)), 6):
-        pass

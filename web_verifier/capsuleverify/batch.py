@@ -60,7 +60,7 @@ class Batch:
         if first := self.candidates.get(candidate.capsule_id):
             self.repeats += 1
             first.envelopes |= candidate.envelopes
-            first.disclosures = first.disclosures or candidate.disclosures
+            first.disclosures = [*first.disclosures, *candidate.disclosures]
         self.candidates[candidate.capsule_id] = first or candidate
 
     def sound(self, capsule_id: str) -> Candidate | None:

@@ -1,11 +1,12 @@
 """Checking what was read, capsule by capsule. Pieces are independent, so it can be parallel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from .canonical import LOCAL_ONLY, jcs, without
 from .class1 import MAX_CAPSULE_BYTES, check_capsule
+from .disclosure import Disclosure, from_envelope
 from .envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
 from .findings import Finding, errors
 from .intake import (
@@ -39,7 +40,7 @@ class Candidate:
     """Canonical JSON, without the local-only members."""
     envelopes: dict[bytes, bytes] = field(default_factory=dict)
     """Each valid envelope, with the key that signed it."""
-    disclosures: Any = None
+    disclosures: Sequence[Disclosure] = ()
 
     @property
     def ok(self) -> bool:
@@ -119,7 +120,7 @@ def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]
         link_of(capsule),
         is_backfilled(capsule),
         row.listed,
-        disclosures=row.disclosures,
+        disclosures=from_envelope(row.disclosures) if row.disclosures else (),
     )
     if not result.ok:
         return candidate, []
@@ -130,7 +131,7 @@ def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]
         candidate.findings.append(Finding("capsule_too_large", None, detail))
         candidate.text = b""
     try:
-        beside = map(envelope_bytes, row.envelopes if isinstance(row.envelopes, list) else ())
+        beside = map(envelope_bytes, row.envelopes)
         signatures = [(data, parse_envelope(data, carried).signature) for data in beside]
         return candidate, signatures + _inline(capsule)
     except EnvelopeError as error:

@@ -9,7 +9,7 @@ from .logged import Logged, conclude, find
 from .ports import Progress, quiet
 from .problems import Contradiction, Problem, Unproven
 from .report import Verdict
-from .text import quoted
+from .text import is_digest, quoted
 from .view import View
 from .wording import outcome_of
 
@@ -37,7 +37,7 @@ async def check_ancestors(
 ) -> Ancestry:
     """Walk towards the root. Positions fall at every step, so the walk always ends."""
     ancestry, child, batch = Ancestry(), subject, [subject]
-    while link := child.link:
+    while (link := child.link) and is_digest(link.parent):  # Class 1 has failed any other.
         if ancestry.count == limit:
             ancestry.continues = True
             break

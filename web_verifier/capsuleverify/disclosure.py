@@ -38,7 +38,9 @@ class Disclosure(NamedTuple):
 
 def from_envelope(disclosures: Any) -> list[Disclosure]:
     """The `disclosures` member of a Disclosure Envelope."""
-    members = sorted(disclosures.items()) if isinstance(disclosures, dict) else []
+    if disclosures and not isinstance(disclosures, dict):
+        return [Disclosure("disclosures", [], eligible=False)]
+    members = sorted((disclosures or {}).items())
     return [
         Disclosure(name, [("as JSON", value)], name in _IN_ENVELOPES) for name, value in members
     ]

@@ -6,7 +6,7 @@ from . import chain
 from .batch import Batch, check_input
 from .canonical import capsule_id
 from .concurrency import ahead
-from .disclosure import Disclosure, check_disclosures, from_envelope
+from .disclosure import Disclosure, check_disclosures
 from .entry import CHECKS
 from .logged import conclude, find
 from .ports import Progress, Verify, quiet
@@ -46,7 +46,7 @@ async def verify_holdings(
             trust,
             verify,
             full_chain=full_chain,
-            disclosures=[*disclosures, *from_envelope(only.disclosures)],
+            disclosures=[*disclosures, *only.disclosures],
             progress=progress,
         )
         check_input(candidates, report)
@@ -72,7 +72,7 @@ async def verify_holdings(
             needed = max(needed, logged.entries[-1].position + 1, ancestry.last_position + 1)
             if logged.capsule:
                 report.ran("chain")
-                check_disclosures(logged.capsule, from_envelope(candidate.disclosures), report)
+                check_disclosures(logged.capsule, candidate.disclosures, report)
     with report.checking("tail"):
         await _check_tail(view, site, set(sound), progress)
     await check_quorum(view, needed)

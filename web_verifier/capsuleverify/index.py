@@ -4,8 +4,9 @@
     <capsule id> <entry> <relation>    a child of the capsule is at that entry
 
 A line goes in `index/a.txt` if its id starts with `a`. Once a shard has 1,024 lines it never
-changes again, and later lines go one digit further down, to `index/a/3.txt`. So an append
-rewrites only small files, and a look-up reads one more shard each time the log grows 16-fold.
+changes again, and later lines go one digit further down, to `index/a/3.txt`. The 16 top shards
+always exist. So an append rewrites only small files, and a look-up reads one more shard each time
+the log grows 16-fold.
 """
 
 import re
@@ -56,6 +57,7 @@ def parse_shard(data: bytes, prefix: str) -> str:
 class Shard(NamedTuple):
     text: str
     full: bool
+    present: bool = True
 
 
 class Index:
@@ -67,7 +69,7 @@ class Index:
         try:
             text = parse_shard(await self._fetch(shard_path(prefix), _MAX_SHARD_BYTES), prefix)
         except Missing:
-            text = ""
+            return Shard("", full=False, present=False)
         return Shard(text, text.count("\n") >= SHARD_LINES and len(prefix) < MAX_DEPTH)
 
     async def _shards(self, capsule_id: str) -> AsyncIterator[str]:

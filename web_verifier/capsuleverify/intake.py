@@ -6,11 +6,12 @@ An envelope belongs to the capsule that it signs, whatever its file's name or it
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
-from . import strictjson
+from . import cose, strictjson
 from .findings import Finding
+from .problems import Malformed
 from .text import quoted, visible
 
 MAX_PIECE_BYTES = 64 * 1024 * 1024
@@ -35,7 +36,7 @@ class CapsuleRow(NamedTuple):
     value: dict[str, Any]
     listed: bool = False
     """It came in a list of capsules, not as an object of its own."""
-    envelopes: Any = ()
+    envelopes: Sequence[Any] = ()
     disclosures: Any = None
 
 
@@ -86,15 +87,16 @@ def split(name: str, stream: IO[bytes], *, live: bool = True) -> Iterator[Piece]
         line = data.removeprefix(_BOM).strip()
         if not line:
             continue
+        unfinished = live and (not first or is_ledger_name(name)) and not data.endswith(b"\n")
         spans_lines = line.startswith(b"[") or line.endswith((b"{", b"[", b",", b":"))
         if first and (spans_lines or not line.startswith((b"{", b"d", b"D", b"0"))):
-            yield Piece(name, number, data + stream.read(MAX_PIECE_BYTES + 1 - len(data)))
+            whole = data + stream.read(MAX_PIECE_BYTES + 1 - len(data))
+            yield Piece(name, number, whole, unfinished and line.startswith(b"{"))
             return
         if len(data) > MAX_PIECE_BYTES:
             yield Piece(name, number, data)
             return
-        in_ledger = live and (not first or is_ledger_name(name))
-        yield Piece(name, number, line, in_ledger and not data.endswith(b"\n"))
+        yield Piece(name, number, line, unfinished)
         first = False
 
 
@@ -106,7 +108,12 @@ def interpret(piece: Piece) -> Iterator[Row]:
         detail = "a line or a JSON document is over the limit of 64 MiB; use one capsule a line"
         yield Broken(at(1), Finding("input_too_large", None, detail))
     elif piece.data.startswith(_COSE_START[:1]):
-        yield EnvelopeRow(visible(piece.name), piece.data)
+        from_log = _is_from_a_log(piece.data)
+        yield (
+            Skipped("receipt or statement")
+            if from_log
+            else EnvelopeRow(visible(piece.name), piece.data)
+        )
     elif _ENVELOPE_TEXT.fullmatch(piece.data):
         yield EnvelopeRow(at(1), envelope_bytes(piece.data.decode()))
     else:
@@ -122,6 +129,14 @@ def interpret(piece: Piece) -> Iterator[Row]:
             return
         for line, value in documents:
             yield from _rows(value, at(line), listed=False)
+
+
+def _is_from_a_log(data: bytes) -> bool:
+    """`export` leaves a log's COSE messages beside the producer's. Only the log's have claims."""
+    try:
+        return cose.CLAIMS in cose.parse(data).protected
+    except Malformed:
+        return False
 
 
 def envelope_bytes(text: Any) -> bytes:
@@ -144,14 +159,17 @@ def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
             yield Skipped("padding")
         case [*items] | {"ledger": [*items]} | {"bundle_kind": _, "records": [*items]}:
             if isinstance(value, dict) and value.get("disclosures"):
-                yield Notice(f"{where}: the bundle's disclosures stay private")
+                yield Notice(f"{where}: the bundle's disclosures are not checked, and stay private")
             for number, item in enumerate(items, 1):
                 yield from _rows(item, f"{where}, item {number}", listed=True)
         case {"capsule": dict(capsule)} | {"envelope": {"capsule": dict(capsule)}}:
             wrapper = value if "capsule" in value else value["envelope"]
             if disclosures := wrapper.get("disclosures"):
                 yield Notice(f"{where}: the values disclosed beside this capsule stay private")
-            yield CapsuleRow(where, capsule, listed, wrapper.get("envelopes", ()), disclosures)
+            many = wrapper.get("envelopes") or []
+            single = [wrapper[name] for name in ("cose_sign1", "signature") if name in wrapper]
+            envelopes = [*(many if isinstance(many, list) else [many]), *single]
+            yield CapsuleRow(where, capsule, listed, envelopes, disclosures)
         case {"cose_sign1": text}:
             yield EnvelopeRow(where, envelope_bytes(text), value.get("capsule_id"))
         case str() if _ENVELOPE_TEXT.fullmatch(value.encode(errors="replace")):

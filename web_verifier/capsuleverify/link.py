@@ -45,8 +45,10 @@ def parse_address(url: str) -> Address:
     """A `+` stays a `+`, so a vkey works whether or not it was percent-encoded."""
     page, _, fragment = url.strip().partition("#")
     page = page.partition("?")[0]
-    pairs = (part.partition("=") for part in fragment.split("&"))
+    pairs = [part.partition("=") for part in fragment.split("&")]
     values = {name: unquote(value) for name, _, value in pairs if value}
+    if len(values) != sum(bool(value) for _, _, value in pairs):
+        raise Malformed("the link gives one of its values twice")
     key, policy = values.get("key"), values.get("policy")
     # A permalink is about the id in its own path, whatever its fragment says.
     if found := _PERMALINK.fullmatch(page):

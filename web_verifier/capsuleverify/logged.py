@@ -13,6 +13,7 @@ from .view import View
 
 MAX_ENTRIES = 64
 NOT_ACCEPTED = "no key that you accept has signed the capsule"
+_LISTED = " in the entries listed for it (only an audit shows that none is left out)"
 
 
 @dataclass
@@ -118,5 +119,9 @@ async def conclude(view: View, capsules: Sequence[Logged]) -> None:
     for logged in capsules:
         if view.trust.producers and view.trust.producers.isdisjoint(logged.signers):
             readable = all(entry.record for entry in logged.entries)
-            problem = Contradiction(NOT_ACCEPTED) if readable else Unproven("no record was read")
+            problem = (
+                Contradiction(NOT_ACCEPTED + _LISTED)
+                if readable
+                else Unproven("no record was read")
+            )
             logged.entries[0].problems.append(("producer", problem))

@@ -5,13 +5,14 @@
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, origin_of
 from .evidence import read_checkpoint
 from .findings import block
 from .link import Address
-from .note import VerifierKey
+from .note import Note, SignatureLine, VerifierKey, parse_vkey
 from .policy import Policy, key_policy, parse_policy
 from .problems import Malformed
 from .producers import parse_producer_keys
@@ -35,35 +36,35 @@ class Memory:
         self.seen: dict[str, Any] = dict(block(stored, "seen"))
         self.producers = str(stored.get("producers", "")) if isinstance(stored, dict) else ""
 
-    def to_json(self) -> dict[str, Any]:
-        return {"saved": self.saved, "seen": self.seen, "producers": self.producers}
+    def saved_for(self, url: str | None, origins: set[str]) -> tuple[str | None, Policy | None]:
+        """Trust saved at this address, or else at the address that a log's name stands for.
 
-    def saved_for(self, url: str | None, origins: set[str]) -> str | None:
-        """Where trust for a log is saved: under its address, or else under its name."""
+        Anyone can give a key any name, so what was saved for one log never speaks for another.
+        """
         if url in self.saved:
-            return url
+            return url, parse_trust(self.saved[url])
         for place, text in self.saved.items():
-            with suppress(Malformed):
-                if not origins.isdisjoint(key.name for key in parse_trust(text).log_keys):
-                    return place
-        return None
+            if (name := origin_of(place)) in origins:
+                policy = parse_trust(text)
+                return place, replace(policy, logs=[g for g in policy.logs if g.key.name == name])
+        return None, None
 
     def choose(self, address: Address, origin: str, pasted: str) -> tuple[Trust, dict[str, Any]]:
         """Pasted before saved, and saved before the link. `origin` is what the host claims."""
         in_link = address.policy or address.key
         linked = parse_trust(in_link) if in_link else None
         origins = {key.name for key in linked.log_keys} if linked else {origin}
-        place = self.saved_for(address.log, origins)
+        place, saved = self.saved_for(address.log, origins)
+        policy: Policy | None
         if pasted.strip():
-            source, text, words = "pasted", pasted, "you pasted it"
-        elif place is not None:
-            source, text, words = "saved", self.saved[place], "you saved it in this browser"
+            policy, source, text, words = parse_trust(pasted), "pasted", pasted, "you pasted it"
+        elif saved:
+            policy, source, text, words = saved, "saved", "", "you saved it in this browser"
         elif in_link:
-            source, text, words = "link", in_link, "it came in the link that you opened"
+            policy, source, text, words = linked, "link", in_link, "it came in your link"
         else:
-            source, text, words = "host", "", ""
+            policy, source, text, words = None, "host", "", ""
 
-        policy = parse_trust(text) if text else None
         conflict = (
             source == "saved" and linked and policy and not linked.log_keys <= policy.log_keys
         )
@@ -86,4 +87,7 @@ class Memory:
         log, history = report.facts.get("log"), report.checks.get("history")
         extends = history is None or (history.status == "passed" and "stale" not in report.facts)
         if log and extends and "fork" not in report.facts:
-            self.seen[log["vkey"]] = log["checkpoint"]
+            # A host could pad the note with other lines until nothing more can be stored.
+            note, key = read_checkpoint(log["checkpoint"]).note, parse_vkey(log["vkey"])
+            own = SignatureLine(key.name, key.id, note.signatures_by(key)[0])
+            self.seen[log["vkey"]] = str(Note(note.text, (own,)))

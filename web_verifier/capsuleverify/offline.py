@@ -1,10 +1,12 @@
 """Judging an evidence file: of a capsule, or of a fork."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from . import strictjson
-from .checkpoint import check_signed
+from .checkpoint import Checkpoint, check_signed
 from .disclosure import Disclosure
 from .evidence import CAPSULE_EVIDENCE, MAX_EVIDENCE_BYTES, Evidence, read_bridge, read_checkpoint
 from .history import FORK_EVIDENCE, Fork, check_one_history
@@ -18,6 +20,8 @@ from .trust import Trust
 from .verification import verify_capsule
 from .view import NO_KEY, signer_of
 
+_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
+
 
 def as_evidence(data: bytes) -> dict[str, Any] | None:
     """The file's content if it says that it is evidence of ours."""
@@ -25,10 +29,18 @@ def as_evidence(data: bytes) -> dict[str, Any] | None:
         return None
     try:
         value = strictjson.loads(data, strictjson.WRAPPED_DEPTH)
-    except Malformed:
-        return None
+    except strictjson.JsonError as error:
+        return {"unreadable": f"line {error.line}: {error}"} if _START.match(data) else None
     ours = isinstance(value, dict) and str(value.get("evidence")).startswith("capsulelog/")
     return value if ours and "spec_version" not in value else None
+
+
+def claimed_checkpoint(value: dict[str, Any]) -> Checkpoint | None:
+    """The checkpoint that verifying this evidence will start from."""
+    with suppress(Malformed, LookupError, TypeError):
+        fork = value.get("evidence") == FORK_EVIDENCE
+        return read_checkpoint(value["checkpoints"][0] if fork else value["checkpoint"])
+    return None
 
 
 async def verify_evidence(
@@ -44,6 +56,8 @@ async def verify_evidence(
     if kind == FORK_EVIDENCE:
         return await _verify_fork(value, trust, verify)
     try:
+        if kind is None:
+            raise Malformed(value.get("unreadable"))
         if kind != CAPSULE_EVIDENCE:
             raise Malformed(f"its format, {quoted(kind)}, needs a newer verifier")
         source = Evidence(value, site)

@@ -17,13 +17,12 @@ from .batch import Batch, check_input
 from .candidate import check_pieces
 from .card import card_of
 from .checkpoint import Checkpoint
-from .evidence import read_checkpoint
 from .holdings import verify_holdings
 from .intake import Notice, is_ledger_name, split, worth_reading
 from .link import Address, parse_address
 from .memory import Memory, parse_trust
 from .note import VerifierKey
-from .offline import as_evidence, verify_evidence
+from .offline import as_evidence, claimed_checkpoint, verify_evidence
 from .ports import Fetch, Progress, Verify
 from .problems import Malformed, Problem, Unproven
 from .producers import parse_producer_keys
@@ -32,6 +31,11 @@ from .site import Site
 from .text import unb64, visible
 from .trust import Trust
 from .verification import verify_capsule
+
+NOT_COMPARED = (
+    "This browser remembers another checkpoint of this log, and could not compare the two without "
+    "the log. Give the log's address and choose the file again, to rule out a second history."
+)
 
 
 async def answer(
@@ -129,24 +133,36 @@ class _Visit:
 
     async def _evidence(self, value: dict[str, Any]) -> Report:
         """Evidence may be of any log, so this page's own address says nothing about its key."""
-        own = None
-        notes = value.get("checkpoints")
-        with suppress(Malformed):
-            own = read_checkpoint(
-                notes[0] if isinstance(notes, list) and notes else value.get("checkpoint")
-            )
+        own = claimed_checkpoint(value)
         address = self.address._replace(log=None)
         trust, self.about = self.memory.choose(address, own.origin if own else "", self.pasted)
+        skipped: list[str] = []
+
+        async def log_at_hand() -> Site | None:
+            with suppress(Problem):
+                if self.site and own and (await self.site.checkpoint()).origin == own.origin:
+                    return self.site
+            return None
 
         def comparable(key: VerifierKey) -> Checkpoint | None:
-            # With no network, a remembered checkpoint can be compared only at the same size.
+            # Without the log's tiles, a remembered checkpoint can be compared only at its own size.
             held = self.memory.earlier(key)
-            return held if held and own and held.size == own.size else None
+            if held and own and held.size != own.size and site is None:
+                skipped.append(NOT_COMPARED)
+                return None
+            return held
 
-        trust = replace(trust, earlier=comparable)
-        return await verify_evidence(
-            value, trust, self.verify, full_chain=self.full_chain, disclosures=self.disclosures
+        site = await log_at_hand() if self.memory.seen else None
+        report = await verify_evidence(
+            value,
+            replace(trust, earlier=comparable),
+            self.verify,
+            site=site,
+            full_chain=self.full_chain,
+            disclosures=self.disclosures,
         )
+        report.warnings += skipped
+        return report
 
     async def _capsule_files(self) -> Report:
         batch = Batch()

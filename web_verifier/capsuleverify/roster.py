@@ -16,6 +16,8 @@ class Roster:
     def __init__(self) -> None:
         self._rows = [bytearray() for _ in range(_BUCKETS)]
         self._mentions = [bytearray() for _ in range(_BUCKETS)]
+        self.unplaced: set[int] = set()
+        """Entries whose parent is unknown, or was not logged before them."""
 
     def _find(self, capsule_id: str) -> tuple[int, int]:
         """The bucket, and the row's offset in it or -1."""

@@ -67,7 +67,9 @@ def record_checks(view: View, logged: Logged, where: str = "") -> None:
     report, signers = view.report, logged.signers
     notes = {
         "id": f"it hashes to {logged.capsule_id}",
-        "envelopes": f"signed by {counted(len(signers), 'key')}" if signers else "it is unsigned",
+        "envelopes": f"signed by {counted(len(signers), 'key')}"
+        if signers
+        else "none is listed for it",
     }
     report.ran("inclusion", "" if where else f"entry {logged.position:,}, counting from 0")
     for entry in logged.entries:

@@ -19,6 +19,10 @@ def _time(seconds: int) -> str:
     return f"{datetime.fromtimestamp(min(seconds, LAST_TIME), UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
+def _entries(size: int) -> str:
+    return counted(size, "entry", "entries")
+
+
 def _verdict(result: Result) -> None:
     say(f"{result.verdict}: {result.reason}" if result.reason else result.verdict)
 
@@ -44,8 +48,12 @@ def checks(result: Result) -> None:
         )
     for witness in facts.get("witnesses", ()):
         if witness["size"] is not None:
-            covered = f"{witness['size']:,} entries at {_time(witness['time'])}"
+            covered = f"{_entries(witness['size'])} at {_time(witness['time'])}"
             say(f"witness {witness['name']} cosigned {covered}")
+    if "fork" in facts and "fork_evidence" not in facts:
+        say(
+            'Both signed checkpoints are in the member "fork" of --json, which is an evidence file.'
+        )
     _verdict(result)
 
 
@@ -107,10 +115,6 @@ def verified(result: Result) -> None:
         if facts["chain_continues"]:
             say("The chain goes on; --full-chain walks to its root.")
         say()
-    if "fork" in facts:
-        say(
-            'Both signed checkpoints are in the member "fork" of --json, which is an evidence file.'
-        )
     checks(result)
 
 
@@ -138,7 +142,7 @@ def mirrored(result: Result) -> None:
         _some("withheld", facts["withheld"])
         _some("not signed by your producer keys alone", facts["flagged"])
     if "path" in facts:
-        state = f"{facts['size']:,} entries, {facts['new_entries']:,} new"
+        state = f"{_entries(facts['size'])}, {facts['new_entries']:,} new"
         say(f"{facts['path']}: {state}{', cosigned' if facts['cosigned'] else ''}")
     if "fork_evidence" in facts:
         say(f"The evidence of the fork is in {facts['fork_evidence']}")

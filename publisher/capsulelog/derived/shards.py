@@ -24,7 +24,10 @@ class NewLines:
 
     def write(self, storage: Storage, base: int, fence: Fence) -> set[str]:
         """The lines are for entries from `base` on. Returns the shards that took some."""
-        written: set[str] = set()
+        # Every top shard exists, so that a lost one is not taken for an empty one.
+        unused = [] if base else sorted(set("0123456789abcdef") - self._spools.keys())
+        storage.replace(empty := {shard_path(digit): b"" for digit in unused}, fence, pages=True)
+        written = set(empty)
         for digit, spool in self._spools.items():
             with spool:
                 spool.seek(0)

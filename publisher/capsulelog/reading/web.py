@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from contextlib import aclosing
 from typing import NamedTuple
 
 import httpx
@@ -13,6 +14,7 @@ TIMEOUT = 20.0
 # A download earns more time as it arrives, so a big file can finish and a trickle cannot last.
 _BYTES_PER_EXTRA_SECOND = 100_000
 _MAX_WAIT = 30
+_MAX_REDIRECTS = 10
 
 
 class Reply(NamedTuple):
@@ -24,9 +26,8 @@ class Reply(NamedTuple):
 class Web:
     def __init__(self, retries: int = 2) -> None:
         self._retries = retries
-        self._client = httpx.AsyncClient(
-            follow_redirects=True, timeout=None, headers={"Cache-Control": "no-cache"}
-        )
+        headers = {"Cache-Control": "no-cache", "Accept-Encoding": "gzip"}
+        self._client = httpx.AsyncClient(timeout=None, headers=headers)
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -66,12 +67,29 @@ class Web:
         start, body = asyncio.get_running_loop().time(), bytearray()
         async with (
             asyncio.timeout(TIMEOUT) as deadline,
-            self._client.stream(method, url, content=content) as response,
+            aclosing(await self._open(method, url, content)) as response,
         ):
             if response.status_code in (200, 409):
+                # Compression within compression could swell past any limit in a single chunk.
+                if response.headers.get("Content-Encoding", "gzip").lower() not in (
+                    "gzip",
+                    "identity",
+                ):
+                    raise Unproven(f"{visible(url)} came in an encoding that was not asked for")
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > limit:
                         raise Unproven(f"{visible(url)} is larger than such a file can be")
                     deadline.reschedule(start + TIMEOUT + len(body) / _BYTES_PER_EXTRA_SECOND)
             return Reply(response.status_code, bytes(body), response.headers.get("Retry-After", ""))
+
+    async def _open(self, method: str, url: str, content: bytes | None) -> httpx.Response:
+        """Follows redirects here, because httpx would read each one's body with no limit."""
+        request = self._client.build_request(method, url, content=content)
+        for _ in range(_MAX_REDIRECTS):
+            response = await self._client.send(request, stream=True)
+            if response.next_request is None:
+                return response
+            await response.aclose()
+            request = response.next_request
+        raise Unproven(f"{visible(url)} redirects without end")

@@ -30,7 +30,7 @@ class Known(NamedTuple):
 
 
 class StaleIndex(Exception):
-    """The index names an entry that is some other capsule's."""
+    """The index lacks a shard, or names an entry that is some other capsule's."""
 
 
 @dataclass
@@ -49,6 +49,8 @@ async def look_up(state: State, ids: Iterator[str], shelves: Shelves) -> Spillin
     index, size = Index(state.storage.fetch, cached=16), state.checkpoint.size
     claims: SpillingShelf[str] = shelves()
     for capsule_id in ids:
+        if not (await index.shard(capsule_id[0])).present:
+            raise StaleIndex
         for line in await index.lines(capsule_id, size):
             if not line.relation:
                 claims[f"{line.entry:020}"] = capsule_id

@@ -6,7 +6,9 @@ import { drawResult } from "./draw/result.js";
 import { questionForm, receiptForm } from "./draw/questions.js";
 import { trustPanel } from "./draw/trust.js";
 import { carryTrust } from "./fragment.js";
-import { recall, remember } from "./memory.js";
+import { isForgetful, recall, remember } from "./memory.js";
+
+const FORGETFUL = "This browser's storage is full or turned off, so keys and checkpoints will be forgotten when you leave this page.";
 
 const core = new Core();
 const byId = (id) => document.getElementById(id);
@@ -42,6 +44,7 @@ const page = {
       const answer = await core.ask(request, (progress) => banner.progress(progress));
       if (!answer) return;
       keepCheckpoints(memory.seen, answer.seen ?? {});
+      if (isForgetful()) answer.report?.warnings.push(FORGETFUL);
       if (answer.report) drawResult(answer, page, { story, proofs, aside });
       if (!subject.receipt) aside.append(trustPanel(answer, page));
       banner.conclude(answer, page);
@@ -75,11 +78,14 @@ function keepCheckpoints(before, after) {
 }
 
 function start() {
-  if (isPermalink || /[#&](id=.|audit=1)/.test(location.hash)) page.check({});
+  if (!isPermalink) show(byId("ask"), questionForm(page), receiptForm(page));
+  if (isPermalink || /[#&](id=.|audit=1)/.test(location.hash)) return page.check({});
+  core.stop();
+  banner.hide();
+  for (const part of [story, proofs, aside]) show(part);
 }
 
 if (!isPermalink) {
-  show(byId("ask"), questionForm(page), receiptForm(page));
   addEventListener("dragover", (event) => event.preventDefault());
   addEventListener("drop", (event) => {
     if (event.target.closest?.("details") || !event.dataTransfer.files.length) return;

@@ -29,6 +29,9 @@ export const section = (title, ...children) => h("section", h("h2", title), chil
 export const number = (value) => value.toLocaleString("en");
 export const counted = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 
+/** Anyone can name a log, so its name is cut short and shown in ASCII. */
+export const logName = ({ log }) => [...log.origin].slice(0, 100).join("").replace(/[^!-~]/gu, encodeURIComponent);
+
 export function utc(seconds) {
   const time = new Date(seconds * 1000);
   return isNaN(time) ? "an impossible time" : `${time.toISOString().slice(0, 16).replace("T", " ")} UTC`;

@@ -1,12 +1,15 @@
-// What this browser remembers; `capsuleverify.memory` gives it meaning. Storage may be turned off.
+// What this browser remembers; `capsuleverify.memory` gives it meaning.
 const NAME = "capsulelog/v1";
-let unstored = {};
+let unstored; // Set once storage has proved to be full or turned off.
+
+export const isForgetful = () => Boolean(unstored);
 
 export function recall() {
+  const empty = { saved: {}, seen: {}, producers: "" };
   try {
-    return { saved: {}, seen: {}, producers: "", ...JSON.parse(localStorage.getItem(NAME)) };
+    return structuredClone(unstored) ?? { ...empty, ...JSON.parse(localStorage.getItem(NAME)) };
   } catch {
-    return { saved: {}, seen: {}, producers: "", ...unstored };
+    return empty;
   }
 }
 
@@ -15,6 +18,7 @@ export function remember(change) {
   change(memory);
   try {
     localStorage.setItem(NAME, JSON.stringify(memory));
+    unstored = undefined;
   } catch {
     unstored = memory;
   }

@@ -1,5 +1,5 @@
 // Results about many capsules: an audit, or files that the reader supplied.
-import { h, number, section } from "../dom.js";
+import { h, logName, number, section } from "../dom.js";
 import { table } from "./card.js";
 
 const COUNTS = {
@@ -24,7 +24,7 @@ export function auditSummary(report, linkTo) {
   const verdicts = Object.entries(report.verdict_classes).map(([name, count]) => [name, number(count)]);
   return h(
     "article",
-    h("h1", `Audit of ${report.log.origin}`),
+    h("h1", `Audit of ${logName(report)}`),
     h("ul.figures", figures.map(([name, label]) => h("li", h("strong", number(report.counts[name])), ` ${label}`))),
     verdicts.length > 0 && table(["Verdict", "Capsules"], verdicts),
     list("Open items", report.open_items, report.counts.open),

@@ -1,6 +1,6 @@
 // The banner: the one place on the page that states a verdict.
 import { isOffline } from "../core.js";
-import { button, h, number, save, show } from "../dom.js";
+import { button, h, logName, number, save, show } from "../dom.js";
 
 const HEADLINES = {
   checking: "Checking…",
@@ -10,10 +10,10 @@ const HEADLINES = {
   unable: "The verifier could not run",
 };
 const KEY_SOURCES = {
-  link: "The log's key came from the link that you opened.",
-  saved: "The log's key is the one that you saved in this browser.",
-  pasted: "The log's key is the one that you pasted.",
-  host: "The log's key came from the host.",
+  link: "Its key came from the link that you opened.",
+  saved: "Its key is the one that you saved in this browser.",
+  pasted: "Its key is the one that you pasted.",
+  host: "Its key came from the host.",
 };
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
 
@@ -48,6 +48,11 @@ export class Banner {
     show(this.#element, h("h2", HEADLINES[state]), children);
     this.#element.hidden = false;
     this.#element.dataset.verify = state;
+  }
+
+  hide() {
+    this.#element.hidden = true;
+    delete this.#element.dataset.verify;
   }
 
   checking() {
@@ -85,7 +90,7 @@ export class Banner {
       report.fork && button("Save both checkpoints as evidence", fork),
       back,
       trust?.source === "host" && button("Enter the log's key", () => page.askForKey()),
-      h("p.small", KEY_SOURCES[trust?.source], codeNotice(page)),
+      h("p.small", report.log && ["The log is ", h("bdi", logName(report)), ". "], KEY_SOURCES[trust?.source], codeNotice(page)),
     );
   }
 }

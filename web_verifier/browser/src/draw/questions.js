@@ -1,7 +1,7 @@
 // The verifier page's forms.
 import { isOffline } from "../core.js";
 import { base64Of, field, fold, h } from "../dom.js";
-import { withTrust } from "../fragment.js";
+import { carriedTrust } from "../fragment.js";
 
 function fromAddress(name) {
   const part = location.hash.slice(1).split("&").find((pair) => pair.startsWith(`${name}=`));
@@ -12,10 +12,14 @@ export function questionForm(page) {
   const home = isOffline ? "" : new URL("..", location.href).href;
   const log = h("input", { type: "url", value: fromAddress("log") ?? home, placeholder: "https://" });
   const id = h("input", { value: fromAddress("id"), spellcheck: "false" });
-  const key = h("textarea", { rows: 2, spellcheck: "false", oninput: () => (page.pasted = key.value) });
+  const key = h("textarea", { rows: 2, spellcheck: "false", oninput: () => (page.pasted = key.value) }, page.pasted);
+  let keyedLog = log.value;
   const goTo = (...parts) => {
     const named = log.value && `log=${encodeURIComponent(log.value)}`;
-    history.pushState(null, "", withTrust("#", ...[named, ...parts].filter(Boolean)).replace("#&", "#"));
+    // The key in the link was for the log in the link.
+    const kept = log.value === keyedLog || !keyedLog ? carriedTrust() : [];
+    history.pushState(null, "", `#${[named, ...parts, ...kept].filter(Boolean).join("&")}`);
+    keyedLog = log.value;
   };
   const onsubmit = (event) => {
     event.preventDefault();
@@ -23,6 +27,7 @@ export function questionForm(page) {
     const permalink = !audit && id.value.match(/^\s*(https?:.*\/)c\/..\/([0-9a-f]{64})[^#]*#?(\S*)/);
     if (permalink) {
       [log.value, id.value] = permalink.slice(1, 3);
+      keyedLog = log.value;
       const trust = permalink[3].split("&").filter((part) => /^(key|policy)=/.test(part));
       history.pushState(null, "", `#${trust.join("&")}`);
     }

@@ -18,7 +18,8 @@ function keyForm(page, { kind, label, hint, value, action, use }) {
 export function trustPanel({ trust = {}, report, log }, page) {
   const change = (edit) => () => (remember(edit), (page.pasted = ""), page.check());
   const place = trust.place ?? (page.subject.files ? report?.log?.origin : log);
-  const canSave = ["link", "pasted"].includes(trust.source) && report?.log && place;
+  // A file has no address, so its key is saved under the log's name. A link could claim any name.
+  const canSave = (trust.source === "pasted" || (trust.source === "link" && !page.subject.files)) && report?.log && place;
 
   const logKey = h(
     "details",

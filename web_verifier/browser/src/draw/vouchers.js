@@ -6,7 +6,7 @@ const party = (role, claim, time, key) =>
 
 function producers(report, card) {
   const time = card && `Its own time for the action: ${card.time}`;
-  if (!report.signers.length) return party("The producer", "No producer signed this record.", time);
+  if (!report.signers.length) return party("The producer", "No producer's signature is listed for this record.", time);
   return report.signers.map(({ key, accepted }) =>
     party(
       "The producer",
