@@ -1,0 +1,32 @@
+"""Prints the table in docs/performance.md. Name groups to run only those."""
+
+import os
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+import in_browser
+import native
+import tile_layer
+
+GROUPS = {
+    "throughput": native.throughput,
+    "check": native.check,
+    "browser": in_browser.browser,
+    "tiles": tile_layer.beside_tessera,
+    "memory": native.memory,
+    "bytes": native.site_bytes,
+    "verdict": native.one_verdict,
+    "append": native.append,
+}
+
+if unknown := set(sys.argv[1:]) - GROUPS.keys():
+    sys.exit(f"There is no group {unknown.pop()}. Choose from: {', '.join(GROUPS)}")
+with TemporaryDirectory(prefix="capsulelog-bench-") as scratch, chdir(scratch):
+    os.environ.update(XDG_STATE_HOME=f"{scratch}/state", CAPSULE_WITNESS="off")
+    print("| Measure | Ours | Against | Result | Target | Met |\n|---|--:|--:|--:|--:|---|")
+    for name in sys.argv[1:] or GROUPS:
+        GROUPS[name]()
