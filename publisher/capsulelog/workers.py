@@ -5,6 +5,7 @@ publisher, and a spawned one runs the caller's script again. These workers are f
 that touch no storage and exit when their input closes.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -55,7 +56,7 @@ class Workers:
         running: deque[Future[T]] = deque()
         for job in chain(first, jobs):
             running.append(self.submit(function, *job))
-            if len(running) > 2 * self._count:
+            if len(running) > 4 * self._count:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -81,6 +82,7 @@ class Workers:
 
 
 def serve() -> None:
+    gc.set_threshold(100_000)  # Jobs make many small objects, and almost no cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with suppress(EOFError, pickle.UnpicklingError):

@@ -77,6 +77,16 @@ def test_only_a_confirmed_effect_reads_as_done(members, group, words):
     assert words in outcome.phrase
 
 
+def test_pages_filled_from_a_frame_equal_those_rendered_one_by_one(log, tmp_path):
+    odd = {"operator": "<&'\5\6\7>", "extra": ["\0\1\2\3\4"]}
+    log.add(first := capsule(), capsule(**odd), capsule(parent=first), capsule(verdict="blocked"))
+    framed = snapshot(log.site / "c")
+    (theme := tmp_path / "theme").mkdir()
+    (theme / "capsule.html").write_text('{% extends "default/capsule.html" %}')
+    capsulelog.rebuild(log.site, theme=theme)
+    assert snapshot(log.site / "c") == framed
+
+
 def test_serve_behaves_as_github_pages(log, serve):
     log.add(one := capsule())
     page = f"c/{one['capsule_id'][:2]}/{one['capsule_id']}"

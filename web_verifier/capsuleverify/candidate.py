@@ -1,7 +1,8 @@
 """Checking what was read, capsule by capsule. Pieces are independent, so it can be parallel."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .canonical import LOCAL_ONLY, jcs, without
@@ -46,8 +47,17 @@ class Candidate:
     def ok(self) -> bool:
         return not errors(self.findings)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By position, which is several times quicker to copy or send between processes."""
+        return Candidate, _FIELDS(self)
+
     def copy(self) -> "Candidate":
-        return replace(self, findings=self.findings.copy(), envelopes=self.envelopes.copy())
+        twin = Candidate(*_FIELDS(self))
+        twin.findings, twin.envelopes = self.findings.copy(), self.envelopes.copy()
+        return twin
+
+
+_FIELDS = attrgetter(*(member.name for member in fields(Candidate)))
 
 
 class Loose(NamedTuple):
@@ -125,7 +135,7 @@ def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]
     if not result.ok:
         return candidate, []
 
-    candidate.text = jcs(without(capsule, *LOCAL_ONLY))
+    candidate.text = jcs(without(capsule, *LOCAL_ONLY), plain=result.plain)
     if len(candidate.text) > MAX_CAPSULE_BYTES:
         detail = f"the capsule has {len(candidate.text):,} bytes, over the limit of 256 KiB"
         candidate.findings.append(Finding("capsule_too_large", None, detail))

@@ -179,8 +179,8 @@ _Row = tuple[int, int, int, str, str]  # section, item of a list or -1, rank, la
 def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_Row]) -> None:
     listed = type(value) is list
     for name, member in enumerate(value) if listed else value.items():
-        known, nested = plan.get(_ANY_ITEM if listed else name), type(member) in (dict, list)
-        if nested and (member or type(known) is dict):
+        known, kind = plan.get(_ANY_ITEM if listed else name), type(member)
+        if (kind is dict or kind is list) and (member or type(known) is dict):
             inner = known if type(known) is dict else {}
             _place(member, inner, (*path, name), name if listed else item, rows)
         elif type(known) is not tuple:

@@ -23,12 +23,14 @@ PARENT_NOT_CHECKED = Finding(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CapsuleCheck:
     capsule_id: str | None
     """The recomputed id, if the capsule is sound enough to have one."""
     derived: dict[str, str]
     findings: list[Finding]
+    plain: bool = False
+    """What `canonical.is_plain` said, for whoever encodes the capsule next."""
 
     @property
     def ok(self) -> bool:
@@ -56,7 +58,7 @@ def check_capsule(capsule: Any) -> CapsuleCheck:
         *check_provenance(capsule),
         *_open_scalars(capsule),
     ]
-    return CapsuleCheck(recomputed, derived, findings)
+    return CapsuleCheck(recomputed, derived, findings, plain)
 
 
 def derive_assurance(capsule: dict[str, Any]) -> dict[str, str]:

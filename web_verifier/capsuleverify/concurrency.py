@@ -9,7 +9,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-def _start(work: Coroutine[Any, Any, V]) -> "asyncio.Future[V]":
+def start(work: Coroutine[Any, Any, V]) -> "asyncio.Future[V]":
     task = asyncio.ensure_future(work)
     # A result may never be wanted. Whoever does await it still gets the exception.
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -28,7 +28,7 @@ class Memo(Generic[K, V]):
         if key in self._tasks:
             self._tasks.move_to_end(key)
         else:
-            self._tasks[key] = _start(self._load(key))
+            self._tasks[key] = start(self._load(key))
             if len(self._tasks) > self._capacity:
                 self._tasks.popitem(last=False)
         return self._tasks[key]
@@ -41,7 +41,7 @@ async def ahead(works: Iterable[Coroutine[Any, Any, V]], window: int) -> AsyncGe
     """Results in order, with up to `window` of the works under way at once."""
     running: deque[asyncio.Future[V]] = deque()
     for work in works:
-        running.append(_start(work))
+        running.append(start(work))
         if len(running) >= window:
             yield await running.popleft()
     while running:

@@ -6,6 +6,7 @@ No tag is allowed but the outer one. That also keeps the decoder away from tag h
 behaviour depends on which modules a runtime ships.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
 import cbor2
@@ -67,10 +68,14 @@ def parse(data: bytes) -> Sign1:
         raise Malformed("it is not a tagged COSE_Sign1 message")
     match decode(data[1:]):
         case [bytes(protected), unprotected, bytes() | None as payload, bytes(signature)]:
-            return Sign1(
-                protected, header(decode(protected)), header(unprotected), payload, signature
-            )
+            return Sign1(protected, _protected(protected), header(unprotected), payload, signature)
     raise Malformed("it does not have the four parts of a COSE_Sign1 message")
+
+
+@lru_cache(maxsize=64)
+def _protected(data: bytes) -> Header:
+    """All of one producer's envelopes have the same header. Nothing may modify the result."""
+    return header(decode(data))
 
 
 def to_be_signed(protected: bytes, payload: bytes) -> bytes:

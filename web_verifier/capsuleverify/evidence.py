@@ -144,6 +144,9 @@ class Evidence:
     async def lookup(self, capsule_id: str) -> list[Line]:
         return self._lines.get(capsule_id, [])
 
+    async def anticipate(self, position: int, generations: int) -> None:
+        """Everything is at hand already."""
+
     async def entry(self, position: int) -> bytes:
         return self._entries[position][0]
 

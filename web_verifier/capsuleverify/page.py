@@ -2,6 +2,8 @@
 
 A request has the page's `url`, the stored `memory`, and optionally `pasted` trust, `full_chain`,
 `files`, `disclosed` values and a foreign `receipt`. File contents are base64.
+
+What a permalink does not need is imported on demand, because its reader is waiting.
 """
 
 import io
@@ -12,13 +14,8 @@ from dataclasses import replace
 from typing import Any
 
 from . import disclosure, foreign
-from .audit import audit_log
-from .batch import Batch, check_input
-from .candidate import check_pieces
 from .card import card_of
 from .checkpoint import Checkpoint
-from .holdings import verify_holdings
-from .intake import Notice, is_ledger_name, split, worth_reading
 from .link import Address, parse_address
 from .memory import Memory, parse_trust
 from .note import VerifierKey
@@ -118,6 +115,8 @@ class _Visit:
             raise Malformed("give the log's address, starting with https://")
         trust = await self._trust(self.site)
         if self.address.audit:
+            from .audit import audit_log
+
             return await audit_log(self.site, trust, self.verify, self.progress)
         if self.address.target is None:
             raise Malformed("give a capsule id or an entry number")
@@ -165,6 +164,11 @@ class _Visit:
         return report
 
     async def _capsule_files(self) -> Report:
+        from .batch import Batch, check_input
+        from .candidate import check_pieces
+        from .holdings import verify_holdings
+        from .intake import Notice, is_ledger_name, split, worth_reading
+
         batch = Batch()
         for name, data in self.files:
             if len(self.files) == 1 or worth_reading(name, data[:65536]):

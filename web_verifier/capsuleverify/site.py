@@ -4,8 +4,9 @@ from typing import Any
 
 from . import strictjson
 from .checkpoint import Checkpoint, parse_checkpoint
-from .concurrency import Memo
+from .concurrency import Memo, start
 from .cosignature import origin_hash
+from .findings import block
 from .history import Bridge, build_bridge
 from .index import Index, Line
 from .note import MAX_NOTE_BYTES
@@ -13,6 +14,8 @@ from .policy import Party
 from .ports import Fetch
 from .problems import Malformed, Problem, Unproven
 from .records import MAX_RECORDS_BYTES, parse_records, records_path
+from .store import link_of
+from .text import is_digest
 from .tiles import WIDTH
 from .tree import Tree
 
@@ -99,6 +102,16 @@ class Site:
 
     async def lookup(self, capsule_id: str) -> list[Line]:
         return await self.index.lines(capsule_id, (await self.tree()).size)
+
+    async def anticipate(self, position: int, generations: int) -> None:
+        """Start on the shards of the ancestors that the same records file seems to hold."""
+        capsules = [block(value, "capsule") for value in await self.records(position // WIDTH)]
+        by_id = {str(capsule.get("capsule_id")): capsule for capsule in capsules}
+        link = link_of(capsules[position % WIDTH])
+        for _ in range(generations):
+            if link and is_digest(link.parent):
+                start(self.lookup(link.parent))
+                link = link_of(by_id.get(link.parent))
 
     async def entry(self, position: int) -> bytes:
         self.records(position // WIDTH)

@@ -27,6 +27,9 @@ class Source(Protocol):
 
     async def lookup(self, capsule_id: str) -> list[Line]: ...
 
+    async def anticipate(self, position: int, generations: int) -> None:
+        """The ancestors of this entry are about to be looked up, one after another."""
+
     async def entry(self, position: int) -> bytes: ...
 
     async def record(self, position: int) -> Any: ...

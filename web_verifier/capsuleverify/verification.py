@@ -49,6 +49,8 @@ async def verify_capsule(
     await conclude(view, [subject])
     record_checks(view, subject)
 
+    if subject.link and subject.entries[0].capsule:
+        await source.anticipate(subject.position, chain.NEAREST)
     ancestry = await chain.check_ancestors(
         view, subject, None if full_chain else chain.NEAREST, progress
     )

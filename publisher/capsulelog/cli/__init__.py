@@ -1,5 +1,6 @@
 """The command line. Results go to stdout; progress and warnings go to stderr."""
 
+import gc
 import sqlite3
 import sys
 from typing import Annotated
@@ -39,6 +40,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # A batch holds many small objects, and almost no cycles.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     try:

@@ -4,18 +4,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from capsuleverify.card import card_of
 from capsuleverify.entry import Entry
 from capsuleverify.findings import block
 from capsuleverify.index import Line, child_line
 from capsuleverify.link import page_path
-from capsuleverify.records import records_path
 from capsuleverify.store import link_of
 from capsuleverify.text import visible
 from capsuleverify.tiles import WIDTH, spell
 from capsuleverify.vocabulary import OPEN_VERDICTS
 from capsuleverify.wording import outcome_of, when
 
+from .permalinks import Permalinks
 from .theme import Theme
 
 RECENT = 50
@@ -86,28 +85,22 @@ def _row(item: Item) -> Row:
 
 def derive_bundle(theme: Theme, number: int, items: list[Item], base: int) -> Derived:
     """`items` is the whole bundle so far. Those from position `base` on are new."""
-    rows = list(map(_row, items))
+    rows, permalinks = list(map(_row, items)), Permalinks(theme, number)
     derived = Derived(number, render_listing(theme, number, rows), _facets(items, rows))
     for item, row in zip(items, rows, strict=True):
         if item.position >= base:
             derived.index_lines.append(str(Line(item.capsule_id, item.position)))
             derived.recent.append(row)
             if item.first:
-                _add_capsule(derived, theme, item, row)
+                _add_capsule(derived, item, row)
+            if item.first and theme.settings.pages:
+                page = permalinks.render(item.capsule_id, item.capsule)
+                derived.pages[page_path(item.capsule_id)] = page
     del derived.recent[:-RECENT]
     return derived
 
 
-def _add_capsule(derived: Derived, theme: Theme, item: Item, row: Row) -> None:
-    if theme.settings.pages:
-        path, card = page_path(item.capsule_id), item.capsule and card_of(item.capsule)
-        derived.pages[path] = theme.render(
-            "capsule.html",
-            path,
-            id=item.capsule_id,
-            card=card,
-            records=records_path(derived.number),
-        )
+def _add_capsule(derived: Derived, item: Item, row: Row) -> None:
     link = link_of(item.capsule)
     if link:
         derived.index_lines.append(str(child_line(link, item.position)))

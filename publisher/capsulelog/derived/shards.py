@@ -32,7 +32,7 @@ class NewLines:
             with spool:
                 spool.seek(0)
                 files = dict(_extend(storage, digit, spool.readlines(), base))
-            storage.replace(files, fence)
+            storage.replace(files, fence, pages=not base)
             written.update(files)
         return written
 

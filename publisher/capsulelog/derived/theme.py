@@ -32,7 +32,7 @@ def _utc(time: int, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return datetime.fromtimestamp(time, UTC).strftime(pattern)
 
 
-def _definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:
+def definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:
     """A card's sections as HTML, escaped in one pass because there is one for every capsule.
 
     The separators are control characters, which a card never holds.
@@ -65,7 +65,7 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
         keep_trailing_newline=True,
     )
     jinja.filters |= {"spell": spell, "utc": _utc, "visible": visible, "number": "{:,}".format}
-    jinja.filters["definitions"] = _definitions
+    jinja.filters["definitions"] = definitions
     jinja.globals.clear()  # They are copied at every render.
     return jinja
 
@@ -81,6 +81,10 @@ class Theme:
         return cls(
             settings, {n: data.decode(errors="replace") for n, data in files.items() if data}
         )
+
+    @property
+    def has_templates(self) -> bool:
+        return any(not name.endswith(".css") for name in self.overrides)
 
     def link(self, capsule_id: str) -> str:
         """From the site's root. Never with a key: a key that the host gives proves nothing."""

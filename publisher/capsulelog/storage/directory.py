@@ -1,6 +1,7 @@
 """A site in a directory. One process writes at a time, under a lock that dies with it."""
 
 import os
+import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ LOCK = ".lock"
 # One name will do under the lock, and a crash's leftover is overwritten by the next write.
 _DRAFT = ".draft"
 _SYNC_ONE_BY_ONE = 200
+_SYNC_AHEAD = 7000
 
 
 class Directory(Storage):
@@ -19,6 +21,7 @@ class Directory(Storage):
         self.root = Path(root)
         self._prefix = f"{self.root}/"
         self._unsynced: set[str] = set()
+        self._added = 0
 
     def __str__(self) -> str:
         return str(self.root)
@@ -47,9 +50,9 @@ class Directory(Storage):
 
     def replace(self, files: Files, fence: Fence = unfenced, *, pages: bool = False) -> None:
         for path, data in files.items():
-            self._prepare(path)
             if pages and self._add(path, data):
                 continue
+            self._prepare(path)
             if self.read(path) != data:
                 self._swap_in(path, data, durably=not pages)
 
@@ -88,12 +91,24 @@ class Directory(Storage):
             self._unsynced.add(path)
 
     def _add(self, path: str, data: bytes) -> bool:
+        """There is a page for every capsule, so this makes as few system calls as it can."""
+        if path.rpartition("/")[0] not in self._unsynced:
+            self._prepare(path)
         self._note(path)
+        self._added += 1
+        if (
+            self._added % _SYNC_AHEAD == 0
+        ):  # The disk works meanwhile, and `flush` finds less to do.
+            threading.Thread(target=os.sync, daemon=True).start()
         try:
-            with open(self._prefix + path, "xb") as file:
-                file.write(data)
-        except FileExistsError:
+            descriptor = os.open(self._prefix + path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        except (FileExistsError, FileNotFoundError):
             return False
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
         return True
 
     def _swap_in(self, path: str, data: bytes, *, durably: bool) -> None:

@@ -68,7 +68,7 @@ def stage(
     with undamaged(state.storage):
         frontier = Edge(state.tree).frontier()
     for path, staged, leaves in workers.map(_register, jobs):
-        state.storage.create({path: staged})
+        state.storage.replace({path: staged}, pages=True)  # The commit makes them durable.
         for leaf in leaves:
             frontier.append(leaf)
         progress("Signing entries", frontier.size - base, None)

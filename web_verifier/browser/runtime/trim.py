@@ -18,6 +18,14 @@ ON_DEMAND = (
     "encodings.ascii", "encodings.cp437", "encodings.latin_1", "encodings.utf_16_be",
     "encodings.utf_8_sig", "ipaddress", "unicodedata",
 )  # fmt: skip
+# Imported only to pack, or by modules that do without them.
+LEFT_OUT = ("_ssl", "bz2", "compression/", "gzip", "lzma", "ssl")
+# Modules that are slow to load, and of which the verifier needs next to nothing.
+STAND_INS = {
+    "_colorize.py": "no_colour.py",
+    "asyncio/__init__.py": "slim_asyncio.py",
+    "pyodide/_package_loader.py": "no_packages.py",
+}
 PACKAGES = Path("/packages")
 
 
@@ -52,9 +60,12 @@ def pack() -> tuple[bytes, bytes, str]:
             name = path.removeprefix(f"{root}/")
             files[f"{name}c"] = _bytecode(loader.get_data(path), name)
 
+    for name, file in STAND_INS.items():
+        files[f"{name}c"] = _bytecode(Path(roots[1], "standins", file).read_bytes(), name)
+
     library = io.BytesIO()
     with zipfile.ZipFile(library, "w") as archive:
-        for name in sorted(files):
+        for name in sorted(name for name in files if not name.startswith(LEFT_OUT)):
             archive.writestr(zipfile.ZipInfo(name), files[name])
     [extension] = PACKAGES.glob("cbor2/*.so")
     licences = sorted(PACKAGES.glob("*.dist-info/**/LICENSE*"))

@@ -42,11 +42,13 @@ export class Core {
     this.stop();
     const turn = this.#turn;
     this.#parts ??= this.#load(onProgress);
-    const { source, ...parts } = await this.#parts;
+    const { source, compiled, ...parts } = await this.#parts;
     if (turn !== this.#turn) return null;
-    const fresh = !this.#worker;
-    if (fresh) onProgress({ task: "Starting the verifier" });
+    // The worker's script and the module are compiled side by side.
     this.#worker ??= new Worker(policy?.createScriptURL(source) ?? source);
+    onProgress({ task: "Running the checks" });
+    parts.wasm = await compiled;
+    if (turn !== this.#turn) return null;
     return new Promise((resolve, reject) => {
       this.#waiting = resolve;
       const fail = (message) => (reject(new Error(message)), this.stop());
@@ -57,7 +59,7 @@ export class Core {
         this.#waiting = null;
         resolve(data.answer);
       };
-      this.#worker.postMessage({ request: JSON.stringify(request), parts: fresh ? parts : null });
+      this.#worker.postMessage({ request: JSON.stringify(request), parts });
     });
   }
 
@@ -81,9 +83,10 @@ export class Core {
       });
       return [name, bytes];
     });
-    const { worker, ...parts } = Object.fromEntries(await Promise.all(loads));
+    const { worker, wasm, ...parts } = Object.fromEntries(await Promise.all(loads));
+    const compiled = WebAssembly.compileStreaming(inflate(wasm, "application/wasm"));
     // A worker made from a blob inherits the page's security policy. One from a URL does not.
     const source = URL.createObjectURL(await inflate(worker, "text/javascript").blob());
-    return { source, ...parts };
+    return { source, compiled, ...parts };
   }
 }

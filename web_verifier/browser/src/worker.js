@@ -10,14 +10,13 @@ const HOME = "https://runtime.invalid/";
 
 async function start({ wasm, python, cbor }) {
   await requireEd25519();
-  const files = { "pyodide.asm.wasm": wasm, "python_stdlib.zip": python };
+  // Pyodide's loader is answered from memory. It asks for the library and for the module.
   const network = self.fetch;
-  self.fetch = async (url) => inflate(files[String(url).slice(HOME.length)], "application/wasm");
-
-  // Pyodide only logs a failure to compile, and then waits for ever.
-  const instantiate = WebAssembly.instantiateStreaming;
+  self.fetch = async (url) => (String(url).endsWith(".zip") ? inflate(python) : new Response());
+  // It only logs a failure to instantiate, and then waits for ever.
   const refused = new Promise((_, reject) => {
-    WebAssembly.instantiateStreaming = (...given) => instantiate(...given).catch(reject);
+    WebAssembly.instantiateStreaming = (_response, imports) =>
+      WebAssembly.instantiate(wasm, imports).then((instance) => ({ instance, module: wasm }), reject);
   });
   const lockFileContents = { info: { abi_version: "2026_0" }, packages: {} };
   const loading = loadPyodide({ indexURL: HOME, createPyodideModule, lockFileContents });

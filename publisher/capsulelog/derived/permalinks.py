@@ -1,0 +1,39 @@
+"""The permalink pages of one bundle."""
+
+from typing import Any
+
+from markupsafe import escape
+
+from capsuleverify.card import card_of
+from capsuleverify.link import page_path
+from capsuleverify.records import records_path
+
+from .theme import Theme, definitions
+
+# A card never holds a control character, so these can stand for the parts that differ.
+_ID, _SENTENCE, _SECTIONS = "\5", "\6", [("\7", [])]
+_SECTIONS_HTML = definitions(_SECTIONS)
+
+
+class Permalinks:
+    """Most pages differ only in their text, so each kind of page goes through Jinja once."""
+
+    def __init__(self, theme: Theme, bundle: int) -> None:
+        self._theme, self._records = theme, records_path(bundle)
+        self._frames: dict[tuple[Any, ...], str] = {}
+
+    def _render(self, capsule_id: str, card: dict[str, Any] | None) -> bytes:
+        values = {"id": capsule_id, "card": card, "records": self._records}
+        return self._theme.render("capsule.html", page_path(capsule_id), **values)
+
+    def render(self, capsule_id: str, capsule: dict[str, Any] | None) -> bytes:
+        card = capsule and card_of(capsule)
+        if not card or self._theme.has_templates:
+            return self._render(capsule_id, card)
+        kind = (card["label"], *card["cautions"], *card["assurance"])
+        if kind not in self._frames:
+            blank = card | {"sentence": _SENTENCE, "sections": _SECTIONS}
+            self._frames[kind] = self._render(_ID, blank).decode()
+        page = self._frames[kind].replace(_ID, capsule_id)
+        page = page.replace(_SENTENCE, escape(card["sentence"]))
+        return page.replace(_SECTIONS_HTML, definitions(card["sections"])).encode()
