@@ -11,7 +11,8 @@ from capsuleverify.records import records_path
 from .theme import Theme, definitions
 
 # A card never holds a control character, so these can stand for the parts that differ.
-_ID, _SENTENCE, _SECTIONS = "\5", "\6", [("\7", [])]
+_ID, _SENTENCE = "\5", "\6"
+_SECTIONS: list[tuple[str, list[tuple[str, str]]]] = [("\7", [])]
 _SECTIONS_HTML = definitions(_SECTIONS)
 
 
