@@ -5,7 +5,9 @@ BROWSER := web_verifier/browser
 
 .PHONY: all demo test lint docs bench wheel chromium
 
+# An installed wheel has bytecode. Without it, every command and worker compiles its source again.
 all: $(RUNTIME)
+	@$(BIN)/python -m compileall -q publisher web_verifier/capsuleverify
 
 .venv/ready: requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -29,6 +29,7 @@ class _NoTags(dict[int, Any]):
 
 
 _NO_TAGS = _NoTags()
+_LABEL_TYPES = frozenset({int, str})
 
 
 def decode(data: bytes) -> Any:
@@ -46,7 +47,7 @@ def decode(data: bytes) -> Any:
 
 def header(value: Any) -> Header:
     """A map whose labels are integers or text, so that neither `true` nor 1.0 can pass for 1."""
-    if type(value) is not dict or not set(map(type, value)) <= {int, str}:
+    if type(value) is not dict or not _LABEL_TYPES.issuperset(map(type, value)):
         raise Malformed("a header is not a map of labels")
     return value
 
@@ -67,8 +68,8 @@ def parse(data: bytes) -> Sign1:
     if not data.startswith(TAG):
         raise Malformed("it is not a tagged COSE_Sign1 message")
     match decode(data[1:]):
-        case [bytes(protected), unprotected, bytes() | None as payload, bytes(signature)]:
-            return Sign1(protected, _protected(protected), header(unprotected), payload, signature)
+        case [bytes() as protected, unprotected, bytes() | None as payload, bytes() as value]:
+            return Sign1(protected, _protected(protected), header(unprotected), payload, value)
     raise Malformed("it does not have the four parts of a COSE_Sign1 message")
 
 

@@ -46,10 +46,9 @@ def proofs_of(message: cose.Sign1) -> list[bytes]:
 
 def parse_inclusion(proof: bytes) -> Inclusion:
     match cose.decode(proof):
-        case [size, index, list(path)] if type(size) is type(index) is int and set(
-            map(type, path)
-        ) <= {bytes}:
-            return Inclusion(size, index, path)
+        case [size, index, list() as path] if set(map(type, path)) <= {bytes}:
+            if type(size) is type(index) is int:
+                return Inclusion(size, index, path)
     raise Malformed("its proof is not [tree size, leaf index, path]")
 
 

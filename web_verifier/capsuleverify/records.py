@@ -8,7 +8,6 @@
 A null capsule is withheld. The last file grows, so a reader ignores what is past its checkpoint.
 """
 
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -43,7 +42,7 @@ def records_path(bundle: int) -> str:
 
 def parse_record(value: Any) -> Record:
     match value:
-        case {"capsule": capsule, "envelopes": list(envelopes), "receipt": receipt}:
+        case {"capsule": capsule, "envelopes": list() as envelopes, "receipt": receipt}:
             return Record(capsule, list(map(unb64, envelopes)), unb64(receipt))
     raise Malformed("the record is not a capsule with its envelopes and receipt")
 
@@ -63,8 +62,8 @@ def parse_records(data: bytes, path: str) -> list[Any]:
 
 def record_line(capsule: bytes | None, envelopes: Sequence[bytes], receipt: bytes) -> bytes:
     """`capsule` is canonical JSON, which never has a line break."""
-    signatures = json.dumps(list(map(b64, envelopes)), separators=(",", ":")) if envelopes else "[]"
-    rest = f',"envelopes":{signatures},"receipt":"{b64(receipt)}"}}'
+    signatures = ",".join([f'"{b64(envelope)}"' for envelope in envelopes])
+    rest = f',"envelopes":[{signatures}],"receipt":"{b64(receipt)}"}}'
     return b'{"capsule":' + (capsule or b"null") + rest.encode()
 
 

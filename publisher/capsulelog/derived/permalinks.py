@@ -13,7 +13,7 @@ from .theme import Theme, definitions
 # A card never holds a control character, so these can stand for the parts that differ.
 _ID, _SENTENCE = "\5", "\6"
 _SECTIONS: list[tuple[str, list[tuple[str, str]]]] = [("\7", [])]
-_SECTIONS_HTML = definitions(_SECTIONS)
+_SECTIONS_HTML = definitions(_SECTIONS).encode()
 
 
 class Permalinks:
@@ -21,7 +21,7 @@ class Permalinks:
 
     def __init__(self, theme: Theme, bundle: int) -> None:
         self._theme, self._records = theme, records_path(bundle)
-        self._frames: dict[tuple[Any, ...], str] = {}
+        self._frames: dict[tuple[Any, ...], bytes] = {}
 
     def _render(self, capsule_id: str, card: dict[str, Any] | None) -> bytes:
         values = {"id": capsule_id, "card": card, "records": self._records}
@@ -34,7 +34,7 @@ class Permalinks:
         kind = (card["label"], *card["cautions"], *card["assurance"])
         if kind not in self._frames:
             blank = card | {"sentence": _SENTENCE, "sections": _SECTIONS}
-            self._frames[kind] = self._render(_ID, blank).decode()
-        page = self._frames[kind].replace(_ID, capsule_id)
-        page = page.replace(_SENTENCE, escape(card["sentence"]))
-        return page.replace(_SECTIONS_HTML, definitions(card["sections"])).encode()
+            self._frames[kind] = self._render(_ID, blank)
+        page = self._frames[kind].replace(_ID.encode(), capsule_id.encode())
+        page = page.replace(_SENTENCE.encode(), escape(card["sentence"]).encode())
+        return page.replace(_SECTIONS_HTML, definitions(card["sections"]).encode())
