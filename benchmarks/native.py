@@ -34,10 +34,10 @@ def openssl(times, verifies, signs):
 
 def throughput():
     size = 30_000
-    pair = side_by_side(lambda: Log(size).published.seconds, lambda: openssl(size, 1, 2))
+    pair = side_by_side(lambda: Log(size).published.seconds, lambda: openssl(size, 1, 2), rounds=5)
     ratio("`publish` 30,000 with pages / OpenSSL, 1 verify and 2 signs each", *pair, 1.5)
     log = shared_log(size, True)
-    pair = side_by_side(lambda: log.audit().seconds, lambda: openssl(size, 3, 0))
+    pair = side_by_side(lambda: log.audit().seconds, lambda: openssl(size, 3, 0), rounds=5)
     ratio("`audit` 30,000 / OpenSSL, 3 verifies each", *pair, 1.0)
 
 

@@ -24,6 +24,7 @@ LEFT_OUT = ("_ssl", "bz2", "compression/", "gzip", "lzma", "ssl")
 STAND_INS = {
     "_colorize.py": "no_colour.py",
     "asyncio/__init__.py": "slim_asyncio.py",
+    "hashlib.py": "only_sha256.py",
     "pyodide/_package_loader.py": "no_packages.py",
 }
 PACKAGES = Path("/packages")

@@ -31,8 +31,27 @@ async function loadPart(part, onBytes) {
   throw new Error(`the host's copy of ${part.name} is missing or altered`);
 }
 
+/** Starts every download, and unpacks each part as it arrives. */
+function loadRuntime(onProgress) {
+  if (!crypto.subtle) throw new Error("a browser checks signatures only on https pages");
+  const arrived = {};
+  const load = (name) =>
+    loadPart(PARTS[name], (size) => {
+      arrived[name] = size;
+      const done = Object.values(arrived).reduce((a, b) => a + b);
+      onProgress({ task: "Loading the verifier", done, total: TOTAL, bytes: true });
+    });
+  // A worker made from a blob inherits the page's security policy. One from a URL does not.
+  const source = load("worker").then(async (bytes) => URL.createObjectURL(await inflate(bytes, "text/javascript").blob()));
+  const compiled = load("wasm").then((bytes) => WebAssembly.compileStreaming(inflate(bytes, "application/wasm")));
+  const unpacked = (name) => load(name).then((bytes) => inflate(bytes).arrayBuffer());
+  const parts = Promise.all([compiled, unpacked("python"), unpacked("cbor")]);
+  parts.catch(() => {}); // `ask` reports it.
+  return { source, parts };
+}
+
 export class Core {
-  #parts;
+  #runtime;
   #worker;
   #waiting;
   #turn = 0;
@@ -41,17 +60,18 @@ export class Core {
   async ask(request, onProgress = () => {}) {
     this.stop();
     const turn = this.#turn;
-    this.#parts ??= this.#load(onProgress);
-    const { source, compiled, ...parts } = await this.#parts;
+    this.#runtime ??= loadRuntime(onProgress);
+    const source = await this.#runtime.source;
     if (turn !== this.#turn) return null;
-    // The worker's script and the module are compiled side by side.
     this.#worker ??= new Worker(policy?.createScriptURL(source) ?? source);
-    onProgress({ task: "Running the checks" });
-    parts.wasm = await compiled;
-    if (turn !== this.#turn) return null;
     return new Promise((resolve, reject) => {
       this.#waiting = resolve;
-      const fail = (message) => (reject(new Error(message)), this.stop());
+      const fail = (message) => turn === this.#turn && (reject(new Error(message)), this.stop());
+      const send = (parts) => {
+        if (turn !== this.#turn) return;
+        onProgress({ task: "Running the checks" });
+        this.#worker.postMessage({ request: JSON.stringify(request), parts });
+      };
       this.#worker.onerror = (event) => fail(event.message || "the worker did not start");
       this.#worker.onmessage = ({ data }) => {
         if (data.progress) return onProgress(data.progress);
@@ -59,7 +79,7 @@ export class Core {
         this.#waiting = null;
         resolve(data.answer);
       };
-      this.#worker.postMessage({ request: JSON.stringify(request), parts });
+      this.#runtime.parts.then(send).catch((error) => fail(error.message));
     });
   }
 
@@ -70,23 +90,5 @@ export class Core {
     this.#worker.terminate();
     this.#waiting(null);
     this.#worker = this.#waiting = null;
-  }
-
-  async #load(onProgress) {
-    if (!crypto.subtle) throw new Error("a browser checks signatures only on https pages");
-    const arrived = {};
-    const loads = Object.entries(PARTS).map(async ([name, part]) => {
-      const bytes = await loadPart(part, (size) => {
-        arrived[name] = size;
-        const done = Object.values(arrived).reduce((a, b) => a + b);
-        onProgress({ task: "Loading the verifier", done, total: TOTAL, bytes: true });
-      });
-      return [name, bytes];
-    });
-    const { worker, wasm, ...parts } = Object.fromEntries(await Promise.all(loads));
-    const compiled = WebAssembly.compileStreaming(inflate(wasm, "application/wasm"));
-    // A worker made from a blob inherits the page's security policy. One from a URL does not.
-    const source = URL.createObjectURL(await inflate(worker, "text/javascript").blob());
-    return { source, compiled, ...parts };
   }
 }

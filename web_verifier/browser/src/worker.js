@@ -3,16 +3,15 @@ import "./classic-worker.js";
 import { loadPyodide } from "pyodide";
 import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { download } from "./download.js";
-import { inflate } from "./inflate.js";
 import { requireEd25519, verifyPacked } from "./signatures.js";
 
 const HOME = "https://runtime.invalid/";
 
-async function start({ wasm, python, cbor }) {
+async function start([wasm, python, cbor]) {
   await requireEd25519();
   // Pyodide's loader is answered from memory. It asks for the library and for the module.
   const network = self.fetch;
-  self.fetch = async (url) => (String(url).endsWith(".zip") ? inflate(python) : new Response());
+  self.fetch = async (url) => new Response(String(url).endsWith(".zip") ? python : null);
   // It only logs a failure to instantiate, and then waits for ever.
   const refused = new Promise((_, reject) => {
     WebAssembly.instantiateStreaming = (_response, imports) =>
@@ -23,7 +22,7 @@ async function start({ wasm, python, cbor }) {
   const pyodide = await Promise.race([refused, loading]);
   self.fetch = network;
 
-  pyodide.FS.writeFile("/lib/_cbor2.so", new Uint8Array(await inflate(cbor).arrayBuffer()));
+  pyodide.FS.writeFile("/lib/_cbor2.so", new Uint8Array(cbor));
   const host = {
     download,
     verify: (packed) => verifyPacked(packed.toJs()),
