@@ -20,6 +20,8 @@ from .tiles import WIDTH
 from .tree import Tree
 
 MAX_SETTINGS_BYTES = 1024 * 1024
+# A walk along a chain meets shards in random order. These serve a log of two million.
+_CACHED_SHARDS = 16 + 16**2 + 16**3
 
 
 async def fetch_checkpoint(fetch: Fetch) -> Checkpoint:
@@ -41,7 +43,7 @@ class Site:
     def __init__(self, fetch: Fetch, copy: Fetch | None = None) -> None:
         """`copy` is the reader's own copy of the log, whose tiles the host cannot take back."""
         self.fetch, self._copy = fetch, copy
-        self.index = Index(fetch)
+        self.index = Index(fetch, _CACHED_SHARDS)
         self.records = Memo(self._records, 8)
         self._head = Memo(self._open, 1)
 
