@@ -59,6 +59,18 @@ def test_a_browser_without_webcrypto_is_unable(page, link):
     assert verdict(page) == "unable"
 
 
+def test_a_worker_that_fails_while_the_runtime_loads_is_reported(page, link):
+    page.add_init_script("""Worker = class extends Worker {
+      constructor(url) {
+        super(url);
+        setTimeout(() => this.dispatchEvent(new ErrorEvent("error")));
+      }
+    }""")
+    page.goto(link)
+    assert verdict(page) == "unable"
+    assert "worker did not start" in page.inner_text("#banner")
+
+
 def test_the_offline_verifier_is_the_one_that_sites_offer(log, tmp_path):
     printed = cli("verifier", "-o", tmp_path / "v.html").stdout.split()[0]
     data = (tmp_path / "v.html").read_bytes()
