@@ -45,6 +45,15 @@ class View:
             raise
         return bridge
 
+    async def check_history(self, earlier: Checkpoint, unusable: str) -> None:
+        """Hold the log to a kept checkpoint. If this key did not sign that, say `unusable`."""
+        try:
+            await check_signed(earlier, self.key, self.verify)
+        except Problem as problem:
+            raise Unproven(f"{unusable}: {problem}") from None
+        await self.relate(earlier)
+        self.report.ran("history", f"it agrees with your checkpoint of size {earlier.size:,}")
+
 
 def owed_checks(trust: Trust, *middle: str) -> list[str]:
     owed = ["key", "checkpoint", *middle]
@@ -103,17 +112,12 @@ async def open_view(source: Source, trust: Trust, verify: Verify, report: Report
     view = View(source, trust, verify, report, key, checkpoint, checkpoint.size)
     if earlier := trust.earlier(key):
         with report.checking("history"):
-            await _check_history(view, earlier)
+            await view.check_history(earlier, "your earlier checkpoint cannot be used")
+            _warn_if_stale(view, earlier)
     return view
 
 
-async def _check_history(view: View, earlier: Checkpoint) -> None:
-    try:
-        await check_signed(earlier, view.key, view.verify)
-    except Problem as problem:
-        raise Unproven(f"your earlier checkpoint cannot be used: {problem}") from None
-    await view.relate(earlier)
-    view.report.ran("history", f"it agrees with your checkpoint of size {earlier.size:,}")
+def _warn_if_stale(view: View, earlier: Checkpoint) -> None:
     if earlier.size > view.checkpoint.size:
         view.report.facts["stale"] = True
         view.report.warn(

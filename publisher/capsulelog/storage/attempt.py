@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .base import Fence, Files, Storage, unfenced
-from .directory import Directory
+from .directory import DRAFT, LOCK, Directory
 
 
 class Attempt(Directory):
@@ -38,4 +38,4 @@ class Attempt(Directory):
         """The remote makes it durable."""
 
     def written(self) -> list[str]:
-        return [path for path in super().walk("") if path not in (".lock", ".draft")]
+        return [path for path in super().walk("") if path not in (LOCK, DRAFT)]

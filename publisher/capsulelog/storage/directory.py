@@ -11,7 +11,7 @@ from .base import Clash, Fence, Files, Storage, unfenced
 
 LOCK = ".lock"
 # One name will do under the lock, and a crash's leftover is overwritten by the next write.
-_DRAFT = ".draft"
+DRAFT = ".draft"
 _SYNC_ONE_BY_ONE = 200
 _SYNC_AHEAD = 7000
 
@@ -112,9 +112,9 @@ class Directory(Storage):
         return True
 
     def _swap_in(self, path: str, data: bytes, *, durably: bool) -> None:
-        with open(self._prefix + _DRAFT, "wb") as file:
+        with open(self._prefix + DRAFT, "wb") as file:
             file.write(data)
             file.flush()
             if durably:
                 os.fsync(file.fileno())
-        os.replace(self._prefix + _DRAFT, self._prefix + path)
+        os.replace(self._prefix + DRAFT, self._prefix + path)

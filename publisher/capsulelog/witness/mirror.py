@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from hashlib import sha256
 
-from capsuleverify.checkpoint import check_signed
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.problems import Problem, Unproven
+from capsuleverify.problems import Unproven
 from capsuleverify.quorum import check_quorum, hear_witnesses
 from capsuleverify.report import Report
 from capsuleverify.view import View, open_view
@@ -81,7 +80,9 @@ async def _agrees(view: View, copy: Copy, cosigner: Cosigner | None) -> bool:
     """Whether the host's checkpoint extends every one that we hold, or that a witness shows."""
     report, size = view.report, view.checkpoint.size
     for folder in (copy.shown, copy.staging, *([cosigner.memory] if cosigner else [])):
-        await _check_history(view, folder)
+        if earlier := checkpoint_in(folder):
+            with report.checking("history"):
+                await view.check_history(earlier, f"{folder}/checkpoint is of another log or key")
     if any(check.problems for check in report.checks.values()):
         return False
 
@@ -97,19 +98,6 @@ async def _agrees(view: View, copy: Copy, cosigner: Cosigner | None) -> bool:
         report.problem("current", Unproven(behind))
         return False
     return not any(check.contradicted for check in report.checks.values())
-
-
-async def _check_history(view: View, folder: Directory) -> None:
-    earlier = checkpoint_in(folder)
-    if earlier is None:
-        return
-    with view.report.checking("history"):
-        try:
-            await check_signed(earlier, view.key, view.verify)
-        except Problem as problem:
-            raise Unproven(f"{folder}/checkpoint is of another log or key: {problem}") from None
-        await view.relate(earlier)
-        view.report.ran("history", f"it agrees with your checkpoint of size {earlier.size:,}")
 
 
 def _keep_fork(top: Directory, report: Report) -> None:
