@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from capsulelog.server import PagesHandler
-from capsuleverify.link import page_path
+from capsuleverify.log.permalink import page_path
 from common import ratio, report, shared_log, side_by_side
 from support import ROOT
 from support.browser import SETTLED, fragment, open_chromium, pages, verdict

@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
 from capsulelog.storage.directory import Directory
-from capsuleverify.policy import key_policy
-from capsuleverify.site import Site
-from capsuleverify.trust import Trust
-from capsuleverify.verification import verify_capsule
+from capsuleverify.log.site import Site
+from capsuleverify.tlog.policy import key_policy
+from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.trust import Trust
 from common import BIN, Log, capsulelog, ledger, ratio, report, run, shared_log, side_by_side
 from workload import CHAIN, capsules, write_ledger
 

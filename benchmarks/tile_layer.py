@@ -17,9 +17,9 @@ def append(folder, site, key):
     from capsulelog.scratch import batched
     from capsulelog.storage.directory import Directory
     from capsulelog.writing.edge import Edge
-    from capsuleverify.checkpoint import make_checkpoint
-    from capsuleverify.merkle import EMPTY_ROOT
-    from capsuleverify.tree import Tree
+    from capsuleverify.tlog.checkpoint import make_checkpoint
+    from capsuleverify.tlog.merkle import EMPTY_ROOT
+    from capsuleverify.tlog.tree import Tree
 
     storage, signer = Directory(site), load_log_key(key, "")
     edge = Edge(Tree(storage.fetch, 0, EMPTY_ROOT))

@@ -4,8 +4,8 @@ import json
 from hashlib import sha256
 
 from capsulelog.keys import Signer
-from capsuleverify.canonical import capsule_id
-from capsuleverify.envelope import make_envelope
+from capsuleverify.capsule.canonical import capsule_id
+from capsuleverify.capsule.envelope import make_envelope
 
 PRODUCER = Signer(b"b" * 32)
 CHAIN = 1000  # Every thousandth capsule starts a new chain.

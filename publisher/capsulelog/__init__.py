@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .witness.cosign import cosign
     from .witness.mirror import mirror
     from .writing.create import init
+    from .writing.maintenance import rebuild, withhold
     from .writing.publish import publish
-    from .writing.upkeep import rebuild, withhold
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,7 +44,7 @@ _MODULES = {
     "witness.mirror": ["mirror"],
     "writing.create": ["init"],
     "writing.publish": ["publish"],
-    "writing.upkeep": ["rebuild", "withhold"],
+    "writing.maintenance": ["rebuild", "withhold"],
 }
 
 if not TYPE_CHECKING:

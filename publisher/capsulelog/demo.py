@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
-from capsuleverify.canonical import jcs
-from capsuleverify.link import page_path, permalink
+from capsuleverify.capsule.canonical import jcs
+from capsuleverify.log.permalink import page_path, permalink
 
 from . import keys
 from .errors import CapsulelogError

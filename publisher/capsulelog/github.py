@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
-from capsuleverify.checkpoint import origin_of
-from capsuleverify.cosignature import origin_hash
+from capsuleverify.tlog.checkpoint import origin_of
+from capsuleverify.tlog.cosignature import origin_hash
 
 from . import __version__, keys
 from .derived.theme import TEMPLATES

@@ -12,10 +12,10 @@ from pathlib import Path
 import platformdirs
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
-from capsuleverify.note import COSIGNATURE_V1, ED25519, VerifierKey
+from capsuleverify.capsule.keys import parse_producer_keys
 from capsuleverify.problems import Malformed
-from capsuleverify.producers import parse_producer_keys
 from capsuleverify.text import b64, unb64
+from capsuleverify.tlog.note import COSIGNATURE_V1, ED25519, VerifierKey
 
 from .errors import CapsulelogError, about
 from .files import StrPath, read_text, write_secret

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from capsuleverify.canonical import LOCAL_ONLY, capsule_id, jcs, json_digest, without
-from capsuleverify.class1 import MAX_CAPSULE_BYTES, check_capsule, derive_assurance
-from capsuleverify.disclosure import DIGESTS
-from capsuleverify.envelope import make_envelope
+from capsuleverify.capsule.canonical import LOCAL_ONLY, capsule_id, jcs, json_digest, without
+from capsuleverify.capsule.class1 import MAX_CAPSULE_BYTES, check_capsule, derive_assurance
+from capsuleverify.capsule.disclosure import DIGESTS
+from capsuleverify.capsule.envelope import make_envelope
+from capsuleverify.capsule.vocabulary import FORMAT_VERSION, SPEC_VERSION, STRENGTH
 from capsuleverify.problems import Malformed
-from capsuleverify.vocabulary import FORMAT_VERSION, SPEC_VERSION, STRENGTH
 
 from .errors import CapsulelogError, Refused
 from .files import StrPath, read_text

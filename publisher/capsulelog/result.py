@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from capsuleverify.report import Report, Verdict
+from capsuleverify.verify.report import Report, Verdict
 
 
 @dataclass(frozen=True)

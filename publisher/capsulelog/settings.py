@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from capsuleverify import strictjson
-from capsuleverify.checkpoint import origin_of
-from capsuleverify.note import VerifierKey, parse_vkey
 from capsuleverify.problems import Malformed
+from capsuleverify.tlog.checkpoint import origin_of
+from capsuleverify.tlog.note import VerifierKey, parse_vkey
 
 from .errors import CapsulelogError, about
 from .storage.base import Storage

@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import capsulelog
-from capsuleverify.link import page_path
+from capsuleverify.log.permalink import page_path
 from support import COMMAND, cli
 from support.browser import after, fragment, pages, shown_checks, verdict, visit
 from support.logs import PRODUCER, STRANGER, Log, another_machine, capsule, chain

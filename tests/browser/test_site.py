@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from capsuleverify.link import page_path
+from capsuleverify.log.permalink import page_path
 from support import ROOT, cli
 from support.browser import fragment, pages, verdict, visit
 from support.logs import Log, capsule

@@ -8,15 +8,16 @@ from hypothesis import strategies as st
 from capsulelog.keys import NoteKey
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
-from capsuleverify import cose, tiles
-from capsuleverify.checkpoint import check_signed, make_checkpoint, parse_checkpoint
-from capsuleverify.envelope import parse_envelope
-from capsuleverify.link import parse_address
-from capsuleverify.note import SignatureLine, parse_vkey
+from capsuleverify.capsule.envelope import parse_envelope
+from capsuleverify.log.permalink import parse_address
+from capsuleverify.log.statement import make_statement, parse_statement
 from capsuleverify.problems import Contradiction, Malformed, Problem
-from capsuleverify.proof import TlogProof, parse_tlog_proof
-from capsuleverify.receipt import parse_receipt
-from capsuleverify.statement import make_statement, parse_statement
+from capsuleverify.scitt import cose
+from capsuleverify.scitt.receipt import parse_receipt
+from capsuleverify.tlog import tiles
+from capsuleverify.tlog.checkpoint import check_signed, make_checkpoint, parse_checkpoint
+from capsuleverify.tlog.note import SignatureLine, parse_vkey
+from capsuleverify.tlog.proof import TlogProof, parse_tlog_proof
 
 KEY = NoteKey("log.example/a", seed=b"k" * 32)
 CHECKPOINT = make_checkpoint(7, b"r" * 32, KEY.vkey, KEY.sign)

@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from capsuleverify import strictjson
-from capsuleverify.canonical import MAX_SAFE_INTEGER, jcs
-from capsuleverify.class1 import check_capsule
+from capsuleverify.capsule.canonical import MAX_SAFE_INTEGER, jcs
+from capsuleverify.capsule.class1 import check_capsule
 from capsuleverify.problems import Malformed
 from support.logs import bare, capsule, resealed
 

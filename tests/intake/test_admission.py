@@ -6,7 +6,7 @@ import pytest
 
 import capsulelog
 from capsulelog import scratch
-from capsuleverify.logged import MAX_ENTRIES
+from capsuleverify.verify.logged import MAX_ENTRIES
 from support import cli, snapshot
 from support.logs import PRODUCER, STRANGER, capsule, chain, ledger, signed
 

@@ -10,9 +10,9 @@ import pytest
 import capsulelog
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
-from capsuleverify import page
-from capsuleverify.foreign import ed25519_pem
 from capsuleverify.ports import quiet
+from capsuleverify.present import page
+from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.text import b64
 from support import cli, cli_json, snapshot
 from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope, ledger, resealed

@@ -12,7 +12,7 @@ import pytest
 
 import capsulelog
 from capsuleverify.text import b64
-from capsuleverify.tiles import parse_bundle
+from capsuleverify.tlog.tiles import parse_bundle
 from support import cli, tool
 from support.logs import Log, capsule, chain
 from witness.parties import Host, Witness, checkpoint_at, flip, fork_of, signers_at, write_policy

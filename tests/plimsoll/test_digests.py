@@ -4,7 +4,7 @@ import pytest
 
 from capsulelog.plimsoll import digests
 from capsulelog.plimsoll.messages import decode, whole_digest
-from capsuleverify.canonical import json_digest
+from capsuleverify.capsule.canonical import json_digest
 from plimsoll.builder import Record, Request, Response, digest
 
 

@@ -4,7 +4,7 @@ import agent_action_capsule
 import pytest
 
 import capsulelog
-from capsuleverify.canonical import json_digest
+from capsuleverify.capsule.canonical import json_digest
 from plimsoll.builder import SESSION, Bundle, one_call, refusal, run_import
 
 LOST = {"unanswered": "deadline_exceeded", "session": SESSION}

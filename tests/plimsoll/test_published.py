@@ -7,7 +7,7 @@ import pytest
 from agent_action_capsule.producer_envelope import verify_producer_envelope
 
 import capsulelog
-from capsuleverify.envelope import EnvelopeError, parse_envelope
+from capsuleverify.capsule.envelope import EnvelopeError, parse_envelope
 from capsuleverify.text import unb64
 from plimsoll.builder import compact, refusal
 

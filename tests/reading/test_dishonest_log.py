@@ -4,14 +4,14 @@ import pytest
 
 import capsulelog
 from capsulelog.keys import NoteKey
-from capsuleverify import tiles
-from capsuleverify.checkpoint import make_checkpoint
-from capsuleverify.index import Line, child_line
-from capsuleverify.merkle import Frontier, leaf_hash
-from capsuleverify.receipt import Inclusion, make_receipt
-from capsuleverify.records import Record, serialize_records
-from capsuleverify.statement import make_statement
-from capsuleverify.store import link_of
+from capsuleverify.capsule.chain import link_of
+from capsuleverify.log.index import Line, child_line
+from capsuleverify.log.records import Record, serialize_records
+from capsuleverify.log.statement import make_statement
+from capsuleverify.scitt.receipt import Inclusion, make_receipt
+from capsuleverify.tlog import tiles
+from capsuleverify.tlog.checkpoint import make_checkpoint
+from capsuleverify.tlog.merkle import Frontier, leaf_hash
 from support import statuses
 from support.logs import STRANGER, bare, capsule, envelope, resealed
 

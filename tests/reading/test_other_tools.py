@@ -12,10 +12,11 @@ from agent_action_capsule import verify as reference_verify
 from agent_action_capsule.producer_envelope import verify_producer_envelope
 
 import capsulelog
-from capsuleverify import cose, merkle
-from capsuleverify.foreign import ed25519_pem
-from capsuleverify.proof import parse_tlog_proof
-from capsuleverify.receipt import Inclusion, make_receipt, with_receipts
+from capsuleverify.scitt import cose
+from capsuleverify.scitt.keys import ed25519_pem
+from capsuleverify.scitt.receipt import Inclusion, make_receipt, with_receipts
+from capsuleverify.tlog import merkle
+from capsuleverify.tlog.proof import parse_tlog_proof
 from support import cli
 from support.logs import PRODUCER, capsule, chain, envelope
 

@@ -8,12 +8,12 @@ import pytest
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
 from capsulelog.storage.directory import Directory
-from capsuleverify.audit import audit_log
-from capsuleverify.offline import as_evidence, verify_evidence
-from capsuleverify.policy import key_policy
-from capsuleverify.site import Site
-from capsuleverify.trust import Trust
-from capsuleverify.verification import verify_capsule
+from capsuleverify.inputs.evidence_file import as_evidence, verify_evidence
+from capsuleverify.log.site import Site
+from capsuleverify.tlog.policy import key_policy
+from capsuleverify.verify.audit import audit_log
+from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.trust import Trust
 from support.logs import chain
 
 CONTENT = ("capsule_id", "capsule", "entry", "signers", "logged_at", "ancestors", "path", "counts")

@@ -5,7 +5,7 @@ import pytest
 
 import capsulelog
 from capsulelog.server import server_for
-from capsuleverify.wording import outcome_of
+from capsuleverify.present.wording import outcome_of
 from support import snapshot
 from support.logs import STRANGER, capsule, signed
 
@@ -15,7 +15,7 @@ SENT = {"type": "write_order", "effect_attestation": "runtime_claimed"}
 def test_appends_leave_the_same_derived_files_as_a_rebuild(log, monkeypatch):
     monkeypatch.setattr("capsulelog.derived.open_items.SPAN", 256)
     monkeypatch.setattr("capsulelog.derived.shards.SHARD_LINES", 8)
-    monkeypatch.setattr("capsuleverify.index.SHARD_LINES", 8)
+    monkeypatch.setattr("capsuleverify.log.index.SHARD_LINES", 8)
     waiting = [capsule(verdict="deferred") for _ in range(3)]
     days = [capsule(timestamp=f"2026-{1 + n % 2:02}-{1 + n % 27:02}T00:00:00Z") for n in range(300)]
     log.add(waiting[0], *days[:100])

@@ -10,8 +10,8 @@ from unittest import mock
 
 import capsulelog
 from capsulelog.keys import Signer, load_log_key
-from capsuleverify.canonical import LOCAL_ONLY, capsule_id, without
-from capsuleverify.envelope import make_envelope
+from capsuleverify.capsule.canonical import LOCAL_ONLY, capsule_id, without
+from capsuleverify.capsule.envelope import make_envelope
 
 PRODUCER, STRANGER = Signer(b"p" * 32), Signer(b"s" * 32)
 _numbers = count()

@@ -6,17 +6,21 @@ It imports only what the trimmed runtime has. `run` returns each case's (result,
 import base64
 import json
 
-from capsuleverify import disclosure, foreign, merkle, strictjson
-from capsuleverify.batch import Batch
-from capsuleverify.candidate import check_pieces
-from capsuleverify.checkpoint import check_signed, parse_checkpoint
-from capsuleverify.class1 import check_capsule
-from capsuleverify.envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
-from capsuleverify.intake import Piece
-from capsuleverify.note import parse_vkey
+from capsuleverify import strictjson
+from capsuleverify.capsule import disclosure
+from capsuleverify.capsule.class1 import check_capsule
+from capsuleverify.capsule.envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
+from capsuleverify.inputs.batch import Batch
+from capsuleverify.inputs.checking import check_pieces
+from capsuleverify.inputs.layouts import Piece
 from capsuleverify.ports import Signature, holds
 from capsuleverify.problems import Missing, Problem
-from capsuleverify.tree import Tree
+from capsuleverify.scitt.keys import parse_public_key
+from capsuleverify.tlog import merkle
+from capsuleverify.tlog.checkpoint import check_signed, parse_checkpoint
+from capsuleverify.tlog.note import parse_vkey
+from capsuleverify.tlog.tree import Tree
+from capsuleverify.verify import scitt_receipt
 
 COUNTS = {
     "capsule": 36,
@@ -106,17 +110,15 @@ async def disclosures(files, verify):
 
 async def receipts(files, verify):
     async def root(receipt, leaves, pem):
-        report = await foreign.verify_receipt(
-            receipt, leaves, foreign.parse_public_key(pem), verify
-        )
+        report = await scitt_receipt.verify_receipt(receipt, leaves, parse_public_key(pem), verify)
         return report.facts["root"] if report.verdict == "verified" else report.verdict
 
     for case in _cases(files, "receipts/", "receipt.cose"):
         expected = json.loads(files[case + "expected.json"])
         if "leaf_entry_hex" in expected:
-            leaves, wanted = foreign.given_leaf(expected["leaf_entry_hex"]), expected["root"]
+            leaves, wanted = scitt_receipt.given_leaf(expected["leaf_entry_hex"]), expected["root"]
         else:
-            leaves = foreign.leaves_of(files[case + "statement.cose"])
+            leaves = scitt_receipt.leaves_of(files[case + "statement.cose"])
             wanted = expected["reconstructed_root"] if expected["receipt_valid"] else "failed"
         pem = files[case + "log-key.pub"].decode()
         yield case, await root(files[case + "receipt.cose"], leaves, pem), wanted
@@ -129,7 +131,7 @@ async def receipts(files, verify):
         ("flipped", flipped["our_receipt"], flipped["leaf_entry"]["hex"]),
     ):
         data = bytes.fromhex(given.get("bytes_hex") or given["receipt_bytes_hex"])
-        got = await root(data, foreign.given_leaf(leaf), given["ts_public_key_pem"])
+        got = await root(data, scitt_receipt.given_leaf(leaf), given["ts_public_key_pem"])
         yield name, len(got), 64
 
 

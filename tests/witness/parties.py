@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 import capsulelog
 from capsulelog.keys import NoteKey
 from capsulelog.server import PagesHandler, PagesServer
-from capsuleverify import tiles
-from capsuleverify.checkpoint import make_checkpoint, parse_checkpoint
-from capsuleverify.note import ML_DSA_44, SignatureLine, VerifierKey
+from capsuleverify.tlog import tiles
+from capsuleverify.tlog.checkpoint import make_checkpoint, parse_checkpoint
+from capsuleverify.tlog.note import ML_DSA_44, SignatureLine, VerifierKey
 from support import snapshot
 from support.logs import another_machine
 

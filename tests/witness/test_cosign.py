@@ -5,11 +5,11 @@ import pytest
 
 import capsulelog
 from capsulelog.keys import load_witness_key
-from capsuleverify import merkle
-from capsuleverify.checkpoint import parse_checkpoint
-from capsuleverify.cosignature import make_cosignature
-from capsuleverify.note import MAX_SIGNATURES, SignatureLine
 from capsuleverify.text import unb64
+from capsuleverify.tlog import merkle
+from capsuleverify.tlog.checkpoint import parse_checkpoint
+from capsuleverify.tlog.cosignature import make_cosignature
+from capsuleverify.tlog.note import MAX_SIGNATURES, SignatureLine
 from support import cli, snapshot, tool
 from support.logs import Log, capsule, chain
 from witness.parties import (

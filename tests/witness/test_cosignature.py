@@ -6,10 +6,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from capsulelog.keys import NoteKey
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
-from capsuleverify.checkpoint import make_checkpoint
-from capsuleverify.cosignature import cosigned_at, make_cosignature
-from capsuleverify.note import COSIGNATURE_V1, Note
 from capsuleverify.problems import Contradiction
+from capsuleverify.tlog.checkpoint import make_checkpoint
+from capsuleverify.tlog.cosignature import cosigned_at, make_cosignature
+from capsuleverify.tlog.note import COSIGNATURE_V1, Note
 from witness.parties import QuantumWitness
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import capsulelog
 from capsulelog.reading import web
-from capsuleverify.note import SignatureLine
+from capsuleverify.tlog.note import SignatureLine
 from support import cli, cli_json, snapshot, statuses
 from witness.parties import (
     Host,

@@ -3,9 +3,9 @@ from itertools import combinations
 import pytest
 
 from capsulelog.keys import NoteKey
-from capsuleverify.note import COSIGNATURE_V1, ED25519, ML_DSA_44, VerifierKey
-from capsuleverify.policy import key_policy, parse_policy
 from capsuleverify.problems import Malformed
+from capsuleverify.tlog.note import COSIGNATURE_V1, ED25519, ML_DSA_44, VerifierKey
+from capsuleverify.tlog.policy import key_policy, parse_policy
 from support import cli
 
 

@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 import capsulelog
-from capsuleverify.link import page_path
+from capsuleverify.log.permalink import page_path
 from support import cli, cli_json, statuses
 from support.browser import after, fragment, shown_checks, visit
 from support.logs import Log, capsule

@@ -9,8 +9,8 @@ from collections import Counter
 import capsulelog
 from capsulelog.loop import wait
 from capsulelog.storage.directory import Directory
-from capsuleverify.checkpoint import parse_checkpoint
-from capsuleverify.tree import Tree
+from capsuleverify.tlog.checkpoint import parse_checkpoint
+from capsuleverify.tlog.tree import Tree
 from support import COMMAND
 from support.logs import ledger
 

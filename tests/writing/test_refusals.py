@@ -9,7 +9,7 @@ import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.settings import load_settings
 from capsulelog.storage.directory import Directory
-from capsulelog.writing.refresh import job_for
+from capsulelog.writing.keyless_job import job_for
 from capsuleverify.text import b64, unb64
 from support import snapshot
 from support.logs import Log, another_machine, capsule

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from capsuleverify.findings import Finding
-from capsuleverify.statement import LAST_TIME
+from capsuleverify.capsule.findings import Finding
+from capsuleverify.log.statement import LAST_TIME
+from capsuleverify.present.wording import cautions, outcome_of, sentence
 from capsuleverify.text import counted, visible
-from capsuleverify.wording import cautions, outcome_of, sentence
 
 from ..result import Result
 from .terminal import say, tell

@@ -8,21 +8,21 @@ import json
 from contextlib import closing, suppress
 from typing import Any
 
-from capsuleverify.checkpoint import Checkpoint
-from capsuleverify.findings import block
-from capsuleverify.index import Index, Line
+from capsuleverify.capsule.findings import block
+from capsuleverify.log.index import Index, Line
+from capsuleverify.log.statement import LAST_TIME, parse_statement
+from capsuleverify.present.wording import LABELS
 from capsuleverify.problems import Problem
-from capsuleverify.statement import LAST_TIME, parse_statement
-from capsuleverify.tiles import WIDTH, spell
-from capsuleverify.tree import Tree
-from capsuleverify.wording import LABELS
+from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.tiles import WIDTH, spell
+from capsuleverify.tlog.tree import Tree
 
 from ..loop import wait
 from ..scratch import Shelves
 from ..settings import Settings
 from ..storage.base import Fence, Storage
 from . import summary
-from .bundle import Derived, listing_path, render_listing
+from .from_entries import Derived, listing_path, render_listing
 from .open_items import OpenItems
 from .shards import NewLines
 from .summary import Summary, load_summary

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from capsuleverify.index import Index
-from capsuleverify.tiles import spell
+from capsuleverify.log.index import Index
+from capsuleverify.tlog.tiles import spell
 
 from ..loop import wait
 from ..scratch import Shelves, SpillingShelf
 from ..storage.base import Fence, Storage
-from .bundle import Derived, Row
+from .from_entries import Derived, Row
 from .summary import Summary
 from .theme import Theme
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from markupsafe import escape
 
-from capsuleverify.card import card_of
-from capsuleverify.link import page_path
-from capsuleverify.records import records_path
+from capsuleverify.log.permalink import page_path
+from capsuleverify.log.records import records_path
+from capsuleverify.present.card import card_of
 
 from .theme import Theme, definitions
 

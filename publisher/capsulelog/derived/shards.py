@@ -1,11 +1,11 @@
-"""Adding lines to the index. `capsuleverify.index` describes the layout."""
+"""Adding lines to the index. `capsuleverify.log.index` describes the layout."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from tempfile import TemporaryFile
 from typing import IO
 
-from capsuleverify.index import MAX_DEPTH, SHARD_LINES, shard_path
+from capsuleverify.log.index import MAX_DEPTH, SHARD_LINES, shard_path
 
 from ..storage.base import Fence, Storage
 

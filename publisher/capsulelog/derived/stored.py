@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from capsuleverify.index import Index
+from capsuleverify.log.index import Index
+from capsuleverify.log.records import records_path
+from capsuleverify.log.roster import Roster
+from capsuleverify.log.statement import parse_statement
 from capsuleverify.ports import Progress
-from capsuleverify.records import records_path
-from capsuleverify.roster import Roster
-from capsuleverify.statement import parse_statement
-from capsuleverify.tiles import WIDTH, bundles_between
-from capsuleverify.tree import Tree
+from capsuleverify.tlog.tiles import WIDTH, bundles_between
+from capsuleverify.tlog.tree import Tree
 
 from ..loop import wait
 from ..workers import Workers
-from .bundle import Derived, Item, derive_bundle
 from .deriver import Deriver
+from .from_entries import Derived, Item, derive_bundle
 from .theme import Theme
 
 

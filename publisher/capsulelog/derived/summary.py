@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..storage.base import Storage
-from .bundle import RECENT, Derived, Row
+from .from_entries import RECENT, Derived, Row
 
 PATH = "summary.json"
 CHART_DAYS = 30

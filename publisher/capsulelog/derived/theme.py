@@ -11,9 +11,9 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
-from capsuleverify.link import page_path
+from capsuleverify.log.permalink import page_path
 from capsuleverify.text import visible
-from capsuleverify.tiles import spell
+from capsuleverify.tlog.tiles import spell
 
 from ..errors import CapsulelogError
 from ..settings import Settings

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from capsuleverify.batch import Batch, check_input
+from capsuleverify.inputs.batch import Batch, check_input
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.report import Report
+from capsuleverify.verify.report import Report
 
 from .. import keys
 from ..errors import CapsulelogError

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from capsuleverify import strictjson
-from capsuleverify.batch import Batch
-from capsuleverify.candidate import Checked, check_pieces
-from capsuleverify.intake import Notice, Piece, is_ledger_name, split, worth_reading
+from capsuleverify.inputs.batch import Batch
+from capsuleverify.inputs.checking import Checked, check_pieces
+from capsuleverify.inputs.layouts import Notice, Piece, is_ledger_name, split, worth_reading
 from capsuleverify.ports import Progress
 from capsuleverify.text import counted, visible
 

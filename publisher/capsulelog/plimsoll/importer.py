@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from capsuleverify.canonical import jcs
-from capsuleverify.foreign import parse_public_key
+from capsuleverify.capsule.canonical import jcs
+from capsuleverify.scitt.keys import parse_public_key
 from capsuleverify.text import quoted
 
 from ..errors import CapsulelogError, Refused, about

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from capsuleverify.canonical import json_digest
+from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.problems import Malformed
 
 Message = Any

@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from capsuleverify import strictjson
-from capsuleverify.canonical import LOCAL_ONLY, jcs, without
-from capsuleverify.class1 import MAX_CAPSULE_BYTES
-from capsuleverify.envelope import parse_envelope
-from capsuleverify.foreign import ed25519_pem
+from capsuleverify.capsule.canonical import LOCAL_ONLY, jcs, without
+from capsuleverify.capsule.class1 import MAX_CAPSULE_BYTES
+from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.problems import Malformed
+from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.text import b64, is_digest, unb64
 
 from ..errors import CapsulelogError, about

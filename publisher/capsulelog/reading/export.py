@@ -4,17 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from capsuleverify.canonical import jcs
-from capsuleverify.evidence import read_checkpoint, read_hashes
-from capsuleverify.foreign import ed25519_pem
-from capsuleverify.link import parse_target
-from capsuleverify.note import parse_vkey
-from capsuleverify.proof import TlogProof
-from capsuleverify.receipt import with_receipts
-from capsuleverify.records import parse_record
-from capsuleverify.site import Site
+from capsuleverify.capsule.canonical import jcs
+from capsuleverify.log.permalink import parse_target
+from capsuleverify.log.records import parse_record
+from capsuleverify.log.site import Site
+from capsuleverify.scitt.keys import ed25519_pem
+from capsuleverify.scitt.receipt import with_receipts
 from capsuleverify.text import unb64
-from capsuleverify.verification import verify_capsule
+from capsuleverify.tlog.note import parse_vkey
+from capsuleverify.tlog.proof import TlogProof
+from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.evidence import read_checkpoint, read_hashes
 
 from ..errors import about
 from ..files import StrPath

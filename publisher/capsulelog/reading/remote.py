@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from capsuleverify.checkpoint import parse_checkpoint
-from capsuleverify.policy import Policy, key_policy, parse_policy
 from capsuleverify.ports import Fetch
-from capsuleverify.trust import Trust
+from capsuleverify.tlog.checkpoint import parse_checkpoint
+from capsuleverify.tlog.policy import Policy, key_policy, parse_policy
+from capsuleverify.verify.trust import Trust
 
 from .. import keys
 from ..errors import CapsulelogError, about
 from ..files import StrPath, read_text
 from ..loop import wait
-from ..storage.opening import open_storage
+from ..storage.locate import open_storage
 
 if TYPE_CHECKING:
     from .web import Web

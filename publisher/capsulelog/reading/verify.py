@@ -8,18 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capsuleverify import disclosure, foreign
-from capsuleverify.audit import audit_log
-from capsuleverify.batch import Batch
-from capsuleverify.evidence import MAX_EVIDENCE_BYTES
-from capsuleverify.holdings import verify_holdings
-from capsuleverify.link import parse_address, parse_target
-from capsuleverify.memory import parse_trust
-from capsuleverify.offline import as_evidence, verify_evidence
+from capsuleverify.capsule import disclosure
+from capsuleverify.inputs.batch import Batch
+from capsuleverify.inputs.evidence_file import as_evidence, verify_evidence
+from capsuleverify.log.permalink import parse_address, parse_target
+from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.site import Site
-from capsuleverify.trust import Trust
-from capsuleverify.verification import verify_capsule
+from capsuleverify.present.browser_memory import parse_trust
+from capsuleverify.scitt.keys import parse_public_key
+from capsuleverify.verify import scitt_receipt
+from capsuleverify.verify.audit import audit_log
+from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.evidence import MAX_EVIDENCE_BYTES
+from capsuleverify.verify.store import verify_holdings
+from capsuleverify.verify.trust import Trust
 
 from ..errors import CapsulelogError, about
 from ..files import StrPath, read_bytes, read_text
@@ -147,10 +149,12 @@ def verify_receipt(
         raise CapsulelogError("give either --statement FILE or --leaf HEX")
     pem = read_text(service_key)
     with about(service_key):
-        key = foreign.parse_public_key(pem)
+        key = parse_public_key(pem)
     if statement is not None:
-        leaves = foreign.leaves_of(read_bytes(statement, MAX_EVIDENCE_BYTES))
+        leaves = scitt_receipt.leaves_of(read_bytes(statement, MAX_EVIDENCE_BYTES))
     else:
         with about("--leaf"):
-            leaves = foreign.given_leaf(leaf or "")
-    return Result.of(wait(foreign.verify_receipt(read_bytes(receipt), leaves, key, verify_here)))
+            leaves = scitt_receipt.given_leaf(leaf or "")
+    return Result.of(
+        wait(scitt_receipt.verify_receipt(read_bytes(receipt), leaves, key, verify_here))
+    )

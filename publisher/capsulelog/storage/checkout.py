@@ -15,16 +15,16 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from capsuleverify.checkpoint import parse_checkpoint
+from capsuleverify.log.site import Site
 from capsuleverify.problems import Problem
-from capsuleverify.site import Site
+from capsuleverify.tlog.checkpoint import parse_checkpoint
 
 from ..errors import CapsulelogError, Refused
 from ..loop import wait
-from .attempt import Attempt
 from .base import Storage
 from .directory import Directory
 from .git import Git
+from .overlay import Overlay
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class Checkout:
                 head, scratch = self._git("rev-parse", "HEAD"), self._own / "attempt"
                 shutil.rmtree(scratch, ignore_errors=True)
                 try:
-                    attempt = Attempt(Directory(self._site), scratch / self._prefix)
+                    attempt = Overlay(Directory(self._site), scratch / self._prefix)
                     result = work(attempt)
                     commit = self._commit(attempt, scratch, head, message)
                 finally:
@@ -126,7 +126,7 @@ class Checkout:
             return theirs.size <= ours.size and wait(ours.root_at(theirs.size)) == theirs.root
         return False
 
-    def _commit(self, attempt: Attempt, scratch: Path, head: str, message: str) -> str:
+    def _commit(self, attempt: Overlay, scratch: Path, head: str, message: str) -> str:
         git, apart = self._git, {"GIT_INDEX_FILE": str(self._own / "index")}
         inside = {**apart, "GIT_DIR": str(self._own.parent), "GIT_WORK_TREE": str(scratch)}
         (self._own / "index.lock").unlink(missing_ok=True)

@@ -3,17 +3,17 @@
 import asyncio
 from dataclasses import replace
 
-from capsuleverify.checkpoint import Checkpoint, check_signed, parse_checkpoint
-from capsuleverify.note import SignatureLine, VerifierKey
-from capsuleverify.policy import Party, Policy
+from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Contradiction, Unproven
-from capsuleverify.quorum import record_tally
-from capsuleverify.report import Report
-from capsuleverify.site import Site
 from capsuleverify.text import quoted
-from capsuleverify.trust import Trust
-from capsuleverify.view import View
+from capsuleverify.tlog.checkpoint import Checkpoint, check_signed, parse_checkpoint
+from capsuleverify.tlog.note import SignatureLine, VerifierKey
+from capsuleverify.tlog.policy import Party, Policy
+from capsuleverify.verify.quorum import record_tally
+from capsuleverify.verify.report import Report
+from capsuleverify.verify.trust import Trust
+from capsuleverify.verify.view import View
 
 from ..derived.deriver import is_current
 from ..errors import CapsulelogError, about
@@ -25,12 +25,12 @@ from ..result import Result
 from ..settings import load_settings
 from ..signatures import verify_here
 from ..storage.base import Storage
-from ..storage.opening import change, open_storage
+from ..storage.locate import change, open_storage
 from ..writing.journal import Job
-from ..writing.refresh import job_for
+from ..writing.keyless_job import job_for
+from ..writing.maintenance import run_keyless
 from ..writing.state import State, load_state, undamaged
-from ..writing.upkeep import run_keyless
-from .asking import ask, line_of
+from .client import ask, line_of
 
 
 def cosign(

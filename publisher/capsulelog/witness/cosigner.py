@@ -8,8 +8,8 @@ import time
 
 import platformdirs
 
-from capsuleverify.checkpoint import Checkpoint
-from capsuleverify.cosignature import make_cosignature, origin_hash
+from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.cosignature import make_cosignature, origin_hash
 
 from ..keys import NoteKey
 from ..storage.directory import Directory

@@ -7,22 +7,22 @@ checkpoint under which that happened is kept there too, and the next one must be
 from collections.abc import Iterator
 from contextlib import suppress
 
-from capsuleverify import tiles
-from capsuleverify.bundle import Bundle, check_bundle
 from capsuleverify.concurrency import ahead
-from capsuleverify.entry import Withheld
-from capsuleverify.merkle import leaf_hash
+from capsuleverify.log.entry import Withheld
+from capsuleverify.log.records import parse_record, parse_records, records_path, serialize_records
+from capsuleverify.log.site import Site
 from capsuleverify.ports import Fetch, Progress
 from capsuleverify.problems import Missing, Problem
-from capsuleverify.records import parse_record, parse_records, records_path, serialize_records
-from capsuleverify.site import Site
 from capsuleverify.text import counted
-from capsuleverify.tiles import HEIGHT, WIDTH
-from capsuleverify.view import View
+from capsuleverify.tlog import tiles
+from capsuleverify.tlog.merkle import leaf_hash
+from capsuleverify.tlog.tiles import HEIGHT, WIDTH
+from capsuleverify.verify.scan import Bundle, check_bundle
+from capsuleverify.verify.view import View
 
 from ..writing.state import record_lines, undamaged
-from .copy import Copy
-from .news import News
+from .folders import MirrorFolders
+from .monitor import Monitor
 
 _PARALLEL = 6
 _LEVELS = 8
@@ -34,7 +34,7 @@ class Supply:
     def __init__(self, host: Fetch) -> None:
         self._host = host
         self.site = Site(self._fetch, self._fetch_held)
-        self.copy: Copy | None = None
+        self.copy: MirrorFolders | None = None
         self.agreed = False
         """Our files stand in for the host's only once the two histories are known to agree."""
 
@@ -54,11 +54,11 @@ class Supply:
 
 
 class Download:
-    def __init__(self, view: View, site: Site, copy: Copy) -> None:
+    def __init__(self, view: View, site: Site, copy: MirrorFolders) -> None:
         self._view, self._site, self._copy = view, site, copy
         self._base, self._size = copy.size, view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
-        self.news = News(view.report, view.trust.producers)
+        self.monitor = Monitor(view.report, view.trust.producers)
         self.issuer = ""
         """The log's URL, if any entry that was read is a capsule's."""
 
@@ -97,7 +97,7 @@ class Download:
         for entry in bundle.entries:
             self.issuer = entry.statement.issuer
             if entry.position >= self._base:
-                self.news.take(entry)
+                self.monitor.take(entry)
         if bundle.entries:
             # What the mirror already holds stays, even if the log has since withheld it.
             held = self._held_lines(number)

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from capsuleverify.checkpoint import Checkpoint
-from capsuleverify.note import Note
+from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress
 from capsuleverify.problems import Problem
-from capsuleverify.site import Site
-from capsuleverify.tiles import MAX_BUNDLE_BYTES
-from capsuleverify.view import View
+from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.note import Note
+from capsuleverify.tlog.tiles import MAX_BUNDLE_BYTES
+from capsuleverify.verify.view import View
 
 from .. import settings as settings_file
 from ..derived import assets
@@ -23,9 +23,9 @@ from ..storage.base import unfenced
 from ..workers import Workers
 from ..writing.edge import remove_superseded
 from ..writing.state import undamaged
-from .copy import Copy
 from .cosigner import Cosigner
 from .download import Download
+from .folders import MirrorFolders
 
 _MAX_TITLE = 200
 
@@ -34,7 +34,7 @@ _MAX_TITLE = 200
 class Installation:
     view: View
     site: Site
-    copy: Copy
+    copy: MirrorFolders
     download: Download
     cosigner: Cosigner | None
 

@@ -7,9 +7,9 @@ from hashlib import sha256
 
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Unproven
-from capsuleverify.quorum import check_quorum, hear_witnesses
-from capsuleverify.report import Report
-from capsuleverify.view import View, open_view
+from capsuleverify.verify.quorum import check_quorum, hear_witnesses
+from capsuleverify.verify.report import Report
+from capsuleverify.verify.view import View, open_view
 
 from .. import keys
 from ..derived import assets
@@ -22,10 +22,10 @@ from ..signatures import verify_with
 from ..storage.base import unfenced
 from ..storage.directory import Directory
 from ..workers import Workers
-from . import news
-from .copy import Copy, checkpoint_in
+from . import monitor
 from .cosigner import Cosigner
 from .download import Download, Supply
+from .folders import MirrorFolders, checkpoint_in
 from .install import Installation
 
 
@@ -48,7 +48,7 @@ def mirror(
         keys.keep_outside(witness_key, directory)
         key = keys.load_witness_key(witness_key)
     top, report = Directory(directory), Report("key", "checkpoint", "tiles")
-    report.facts |= {"new_entries": 0, "cosigned": False} | {name: [] for name in news.LISTS}
+    report.facts |= {"new_entries": 0, "cosigned": False} | {name: [] for name in monitor.LISTS}
 
     with fetching(log, retries=5) as fetch, Workers() as workers, top.lock():
         supply = Supply(fetch)
@@ -56,7 +56,7 @@ def mirror(
         if view is None:
             return Result.of(report)
         assets.add_rules(top, assets.HOSTING_FILES, unfenced)
-        copy = supply.copy = Copy(top, view.key.name)
+        copy = supply.copy = MirrorFolders(top, view.key.name)
         cosigner = Cosigner(key, view.key.name) if key else None
         report.facts |= {"path": str(copy.shown), "size": copy.size}
 
@@ -65,7 +65,7 @@ def mirror(
             download = Download(view, supply.site, copy)
             if supply.agreed and wait(download.run(progress)):
                 Installation(view, supply.site, copy, download, cosigner).run(workers, progress)
-                download.news.tell()
+                download.monitor.tell()
                 size, cosigned = view.checkpoint.size, cosigner is not None
                 report.facts |= {
                     "size": size,
@@ -76,7 +76,7 @@ def mirror(
     return Result.of(report)
 
 
-async def _agrees(view: View, copy: Copy, cosigner: Cosigner | None) -> bool:
+async def _agrees(view: View, copy: MirrorFolders, cosigner: Cosigner | None) -> bool:
     """Whether the host's checkpoint extends every one that we hold, or that a witness shows."""
     report, size = view.report, view.checkpoint.size
     for folder in (copy.shown, copy.staging, *([cosigner.memory] if cosigner else [])):

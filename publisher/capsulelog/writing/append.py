@@ -14,17 +14,17 @@ from typing import Any, NamedTuple
 
 import cbor2
 
-from capsuleverify.checkpoint import make_checkpoint
-from capsuleverify.merkle import Frontier, leaf_hash
+from capsuleverify.log.records import record_line, records_path, serialize_records
+from capsuleverify.log.statement import make_statement
 from capsuleverify.ports import Progress
-from capsuleverify.receipt import Inclusion, make_receipt
-from capsuleverify.records import record_line, records_path, serialize_records
-from capsuleverify.statement import make_statement
-from capsuleverify.tiles import WIDTH, bundles_between
+from capsuleverify.scitt.receipt import Inclusion, make_receipt
+from capsuleverify.tlog.checkpoint import make_checkpoint
+from capsuleverify.tlog.merkle import Frontier, leaf_hash
+from capsuleverify.tlog.tiles import WIDTH, bundles_between
 
 from ..derived import summary
-from ..derived.bundle import Derived, Item, derive_bundle
 from ..derived.deriver import Deriver
+from ..derived.from_entries import Derived, Item, derive_bundle
 from ..derived.theme import Theme
 from ..errors import Refused
 from ..keys import NoteKey
@@ -32,8 +32,8 @@ from ..scratch import batched
 from ..storage.base import Fence
 from ..workers import Workers
 from .edge import Edge, remove_superseded
+from .high_water import Head, HighWaterMark
 from .journal import Job, stage_name
-from .mark import Head, Mark
 from .state import State, record_lines, sound_bundle, undamaged
 
 
@@ -110,7 +110,7 @@ class Finisher:
         base, head = job["base"], Head(job["size"], bytes.fromhex(job["root"]))
         found = state.checkpoint.size, state.checkpoint.root
         if found == (base, bytes.fromhex(job["base_root"])):
-            mark = Mark(self._key.vkey)
+            mark = HighWaterMark(self._key.vkey)
             with undamaged(storage):
                 mark.require_within(state.tree, storage, or_exactly=head)
             if not storage.tentative:

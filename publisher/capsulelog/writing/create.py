@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from capsuleverify.checkpoint import make_checkpoint, origin_of
-from capsuleverify.merkle import EMPTY_ROOT
-from capsuleverify.note import ED25519
+from capsuleverify.tlog.checkpoint import make_checkpoint, origin_of
+from capsuleverify.tlog.merkle import EMPTY_ROOT
+from capsuleverify.tlog.note import ED25519
 
 from .. import keys
 from .. import settings as settings_file
@@ -14,8 +14,8 @@ from ..errors import CapsulelogError, Refused
 from ..files import StrPath
 from ..settings import Settings, check_url
 from ..storage.base import Storage, unfenced
-from ..storage.opening import open_storage
-from .mark import Mark
+from ..storage.locate import open_storage
+from .high_water import HighWaterMark
 
 
 def init(
@@ -42,7 +42,7 @@ def init(
         raise CapsulelogError(
             f"that key is for the log {signer.vkey.name}; name a new file with --key for a new log"
         )
-    if (signed := Mark(signer.vkey).read()) and signed.size:
+    if (signed := HighWaterMark(signer.vkey).read()) and signed.size:
         raise Refused(
             f"this key has already signed a log of {signed.size:,} entries on this machine, and a "
             "second one would fork it. Restore that site, or name a new key file with --key"

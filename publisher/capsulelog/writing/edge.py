@@ -1,9 +1,9 @@
 """The right edge of the tree, which is all that an append reads or writes."""
 
-from capsuleverify import tiles
-from capsuleverify.merkle import Frontier, leaf_hash
-from capsuleverify.tiles import HEIGHT, WIDTH
-from capsuleverify.tree import Tree
+from capsuleverify.tlog import tiles
+from capsuleverify.tlog.merkle import Frontier, leaf_hash
+from capsuleverify.tlog.tiles import HEIGHT, WIDTH
+from capsuleverify.tlog.tree import Tree
 
 from ..loop import wait
 from ..storage.base import Storage

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
 
-from capsuleverify.batch import Batch
-from capsuleverify.candidate import Candidate
-from capsuleverify.findings import Finding
-from capsuleverify.index import Index
-from capsuleverify.logged import MAX_ENTRIES
-from capsuleverify.records import parse_record
-from capsuleverify.statement import parse_statement
-from capsuleverify.store import StoreRules
+from capsuleverify.capsule.chain import StoreRules
+from capsuleverify.capsule.findings import Finding
+from capsuleverify.inputs.batch import Batch
+from capsuleverify.inputs.checking import Candidate
+from capsuleverify.log.index import Index
+from capsuleverify.log.records import parse_record
+from capsuleverify.log.statement import parse_statement
 from capsuleverify.text import is_digest
-from capsuleverify.tiles import WIDTH
+from capsuleverify.tlog.tiles import WIDTH
+from capsuleverify.verify.logged import MAX_ENTRIES
 
 from ..loop import wait
 from ..scratch import Shelves, SpillingShelf

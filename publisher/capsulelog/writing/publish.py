@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from capsuleverify.batch import Batch, describe
-from capsuleverify.card import is_defined, leaves, shown, spell_path
-from capsuleverify.findings import errors
-from capsuleverify.link import permalink
+from capsuleverify.capsule.findings import errors
+from capsuleverify.inputs.batch import Batch, describe
+from capsuleverify.log.permalink import permalink
 from capsuleverify.ports import Progress, quiet
+from capsuleverify.present.card import is_defined, leaves, shown, spell_path
 from capsuleverify.text import counted
 
 from .. import keys
@@ -25,11 +25,11 @@ from ..result import Result
 from ..scratch import Shelves, SpillingShelf
 from ..settings import Settings, load_settings
 from ..storage.base import Storage
-from ..storage.opening import change, open_storage
+from ..storage.locate import change, open_storage
 from ..workers import Workers
-from . import append, refresh
+from . import append, keyless_job
+from .high_water import Head, HighWaterMark
 from .journal import Job
-from .mark import Head, Mark
 from .plan import Plan, StaleIndex, Tally
 from .state import State, check_right_edge, load_state, undamaged
 from .writer import Writer
@@ -63,7 +63,7 @@ def publish(
             state = load_state(open_storage(site))
             return run.result(state, notices, public_fields=run.public_fields(state))
 
-        mark = Mark(signer.vkey)
+        mark = HighWaterMark(signer.vkey)
         with mark.lock():
             state, about_host = change(
                 site,
@@ -115,7 +115,7 @@ class _Run:
         if state.settings.key != key.vkey:
             raise Refused(f"{state.storage} has become another log")
         with undamaged(state.storage):
-            Mark(key.vkey).require_within(state.tree, state.storage)
+            HighWaterMark(key.vkey).require_within(state.tree, state.storage)
         check_right_edge(state)
         try:
             if not is_current(state.storage, state.tree):
@@ -123,7 +123,7 @@ class _Run:
             plan = self._plan(state)
         except StaleIndex:
             self.repaired = True
-            return refresh.job_for(state.settings, rebuild=True) | {"preliminary": True}
+            return keyless_job.job_for(state.settings, rebuild=True) | {"preliminary": True}
 
         # The whole batch is judged before any of it reaches the site, even as a staged file.
         accepted: SpillingShelf[append.Addition] = self.shelves()

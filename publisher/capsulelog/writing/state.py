@@ -4,14 +4,14 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from capsuleverify.bundle import Bundle, examine_bundle
-from capsuleverify.checkpoint import Checkpoint, check_signed
-from capsuleverify.entry import Withheld
+from capsuleverify.log.entry import Withheld
+from capsuleverify.log.records import records_path
+from capsuleverify.log.site import Site
 from capsuleverify.problems import Contradiction, Problem
-from capsuleverify.records import records_path
-from capsuleverify.site import Site
-from capsuleverify.tiles import WIDTH, tile_path
-from capsuleverify.tree import Tree
+from capsuleverify.tlog.checkpoint import Checkpoint, check_signed
+from capsuleverify.tlog.tiles import WIDTH, tile_path
+from capsuleverify.tlog.tree import Tree
+from capsuleverify.verify.scan import Bundle, examine_bundle
 
 from ..errors import Refused
 from ..loop import wait

@@ -9,7 +9,7 @@ from ..errors import CapsulelogError, Refused
 from ..keys import NoteKey
 from ..storage.base import LandedLate, Overtaken, Storage
 from ..workers import Workers
-from . import append, refresh
+from . import append, keyless_job
 from .journal import Job, Journal
 from .state import State, load_state
 
@@ -30,7 +30,7 @@ class Writer:
         state = self._run(prepare)
         while self._must_rebuild:
             self._must_rebuild = False
-            state = self._run(lambda now: refresh.job_for(now.settings, rebuild=True))
+            state = self._run(lambda now: keyless_job.job_for(now.settings, rebuild=True))
         return state
 
     def _run(self, prepare: Callable[[State], Job | None]) -> State:
@@ -61,7 +61,7 @@ class Writer:
         try:
             state = load_state(self.storage)
             if job.get("kind") == "refresh":
-                refresh.carry_out(job, state, journal.fence, self.workers, self.progress)
+                keyless_job.carry_out(job, state, journal.fence, self.workers, self.progress)
             elif job.get("kind") != "append":
                 raise Refused(f"{self.storage} has a job under way that needs a newer capsulelog")
             elif self.key is None:

@@ -22,8 +22,8 @@ class _CompiledModule:
 
 sys.meta_path.append(_CompiledModule)
 
-from capsuleverify.page import answer  # noqa: E402
 from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402
+from capsuleverify.present.page import answer  # noqa: E402
 from capsuleverify.problems import Missing, Unproven  # noqa: E402
 from capsuleverify.text import visible  # noqa: E402
 

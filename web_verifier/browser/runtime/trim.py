@@ -47,9 +47,8 @@ def pack() -> tuple[bytes, bytes, str]:
     [stdlib] = (entry for entry in sys.path if entry.endswith(".zip"))
     roots = [str(PACKAGES), "/source/browser/runtime", "/source", stdlib]
     sys.path += roots[:-1]
-    core = [
-        f"capsuleverify.{file.stem}" for file in Path("/source/capsuleverify").glob("[a-z]*.py")
-    ]
+    sources = Path("/source/capsuleverify").rglob("[a-z]*.py")
+    core = [".".join(file.with_suffix("").parts[2:]) for file in sources]
     for name in ("bridge", *sorted(core), *ON_DEMAND):
         importlib.import_module(name)
 

@@ -1,4 +1,4 @@
-// What this browser remembers; `capsuleverify.memory` gives it meaning.
+// What this browser remembers; `capsuleverify.present.browser_memory` gives it meaning.
 const NAME = "capsulelog/v1";
 let unstored; // Set once storage has proved to be full or turned off.
 

@@ -1,0 +1,122 @@
+"""Everything that follows from one bundle of entries. It is pure, so it runs in a worker."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from capsuleverify.capsule.chain import link_of
+from capsuleverify.capsule.findings import block
+from capsuleverify.capsule.vocabulary import OPEN_VERDICTS
+from capsuleverify.log.entry import Entry
+from capsuleverify.log.index import Line, child_line
+from capsuleverify.log.permalink import page_path
+from capsuleverify.present.wording import outcome_of, when
+from capsuleverify.text import visible
+from capsuleverify.tlog.tiles import WIDTH, spell
+
+from .permalinks import Permalinks
+from .theme import Theme
+
+RECENT = 50
+_MAX_FACET_VALUES = 16
+
+
+class Item(NamedTuple):
+    position: int
+    capsule_id: str
+    time: int
+    capsule: Any
+    """None if withheld."""
+    first: bool
+    """False for an entry that only adds signatures to a capsule."""
+
+    @classmethod
+    def of(cls, entry: Entry, *, first: bool) -> Self:
+        return cls(
+            entry.position, entry.statement.capsule_id, entry.statement.time, entry.capsule, first
+        )
+
+
+class Row(NamedTuple):
+    """A line of a listing."""
+
+    position: int
+    capsule_id: str
+    logged_at: int
+    group: str = "other"
+    label: str = "Withheld"
+    phrase: str = "its text is withheld"
+    day: str = ""
+    time: str = ""
+    agent: str = ""
+    operator: str = ""
+
+
+@dataclass
+class Derived:
+    number: int
+    listing: bytes = b""
+    facets: dict[str, Any] = field(default_factory=dict)
+    # The rest covers only the entries that are new.
+    pages: dict[str, bytes] = field(default_factory=dict)
+    index_lines: list[str] = field(default_factory=list)
+    recent: list[Row] = field(default_factory=list)
+    opened: list[Row] = field(default_factory=list)
+    superseded: list[str] = field(default_factory=list)
+    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+def listing_path(number: int) -> str:
+    return f"list/{spell(number)}.html"
+
+
+def render_listing(theme: Theme, number: int, rows: list[Row]) -> bytes:
+    full = bool(rows) and rows[-1].position % WIDTH == WIDTH - 1
+    return theme.render("listing.html", listing_path(number), number=number, rows=rows, full=full)
+
+
+def _row(item: Item) -> Row:
+    if item.capsule is None:
+        return Row(*item[:3])
+    names = (visible(str(item.capsule.get(name)), 60) for name in ("developer", "operator"))
+    row = Row(*item[:3], *outcome_of(item.capsule), *when(item.capsule), *names)
+    return row if item.first else row._replace(phrase=f"{row.phrase} (a further signature)")
+
+
+def derive_bundle(theme: Theme, number: int, items: list[Item], base: int) -> Derived:
+    """`items` is the whole bundle so far. Those from position `base` on are new."""
+    rows, permalinks = list(map(_row, items)), Permalinks(theme, number)
+    derived = Derived(number, render_listing(theme, number, rows), _facets(items, rows))
+    for item, row in zip(items, rows, strict=True):
+        if item.position >= base:
+            derived.index_lines.append(str(Line(item.capsule_id, item.position)))
+            derived.recent.append(row)
+            if item.first:
+                _add_capsule(derived, item, row)
+            if item.first and theme.settings.pages:
+                page = permalinks.render(item.capsule_id, item.capsule)
+                derived.pages[page_path(item.capsule_id)] = page
+    del derived.recent[:-RECENT]
+    return derived
+
+
+def _add_capsule(derived: Derived, item: Item, row: Row) -> None:
+    link = link_of(item.capsule)
+    if link:
+        derived.index_lines.append(str(child_line(link, item.position)))
+    if link and link.relation == "supersedes":
+        derived.superseded.append(link.parent)
+    if not (link and link.relation == "duplicates"):
+        derived.outcomes[row.day, row.group] += 1
+        if block(item.capsule, "disposition").get("verdict_class") in OPEN_VERDICTS:
+            derived.opened.append(row)
+
+
+def _facets(items: list[Item], rows: list[Row]) -> dict[str, Any]:
+    """Enough for a filter to skip a listing page. A list that would be long is null."""
+    days = sorted(row.day for row in rows if row.day) or [""]
+    facets: dict[str, Any] = {"from": days[0], "to": days[-1]}
+    for name in ("label", "agent", "operator"):
+        values = sorted({getattr(row, name) for row in rows})
+        facets[name] = values if len(values) <= _MAX_FACET_VALUES or name == "label" else None
+    return facets | {"repeats": [item.position for item in items if not item.first]}

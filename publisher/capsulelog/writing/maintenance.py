@@ -1,0 +1,104 @@
+"""Rebuilding a site and withholding a capsule. Neither needs the key or changes the log."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from capsuleverify.ports import Progress, quiet
+from capsuleverify.text import is_digest
+from capsuleverify.tlog.tiles import WIDTH, bundles_between
+
+from ..derived.theme import Theme
+from ..errors import CapsulelogError, about
+from ..files import StrPath, read_text
+from ..settings import THEME_FILE, load_settings
+from ..storage.locate import change, open_storage
+from ..workers import Workers
+from .create import check_title
+from .journal import Job
+from .keyless_job import job_for
+from .state import State, check_right_edge, sound_bundle
+from .writer import Writer
+
+
+def run_keyless(
+    site: StrPath,
+    prepare: Callable[[State], Job | None],
+    push: bool,
+    message: str,
+    progress: Progress,
+) -> State:
+    load_settings(open_storage(site))
+    with Workers() as workers:
+        return change(
+            site,
+            lambda storage: Writer(storage, workers, progress).run(prepare),
+            push=push,
+            message=message,
+        )[0]
+
+
+def rebuild(
+    site: StrPath,
+    *,
+    title: str | None = None,
+    theme: StrPath | None = None,
+    pages: bool | None = None,
+    push: bool = False,
+    progress: Progress = quiet,
+) -> int:
+    """Recreate every derived file, with this release's verifier. Returns the log's size."""
+    check_title(title)
+    overrides = None if theme is None else _read_theme(Path(theme))
+
+    def prepare(state: State) -> Job:
+        settings = replace(
+            state.settings,
+            title=title or state.settings.title,
+            pages=state.settings.pages if pages is None else pages,
+            theme=state.settings.theme if overrides is None else sorted(overrides),
+        )
+        # A committed job has to finish, so whatever could stop it is tried first.
+        if overrides is None:
+            Theme.load(state.storage, settings).try_out()
+        else:
+            Theme(settings, overrides).try_out()
+        _check_all(state, progress)
+        return job_for(settings, rebuild=True, theme=overrides)
+
+    return run_keyless(site, prepare, push, "Rebuild the site", progress).checkpoint.size
+
+
+def withhold(
+    site: StrPath, capsule_id: str, *, push: bool = False, progress: Progress = quiet
+) -> list[int]:
+    """Take a capsule's text off the site. Returns its entries, which stay in the log."""
+    if not is_digest(capsule_id := capsule_id.strip().lower()):
+        raise CapsulelogError("a capsule id is 64 hex digits")
+    positions: list[int] = []
+
+    def prepare(state: State) -> Job:
+        check_right_edge(state)  # Rewriting the records would drop any that lie past it.
+        positions[:] = _check_all(state, progress, capsule_id)
+        if not positions:
+            raise CapsulelogError(f"{capsule_id} is not in the log")
+        return job_for(state.settings, rebuild=True, withhold=positions)
+
+    run_keyless(site, prepare, push, "Withhold a capsule", progress)
+    return positions
+
+
+def _check_all(state: State, progress: Progress, capsule_id: str = "") -> list[int]:
+    """Refuse a damaged log. Returns the given capsule's entries, found without the index."""
+    size, found = state.checkpoint.size, []
+    for number in bundles_between(0, size):
+        progress("Checking the log", number * WIDTH, size)
+        entries = sound_bundle(state, number).entries
+        found += [entry.position for entry in entries if entry.statement.capsule_id == capsule_id]
+    return found
+
+
+def _read_theme(folder: Path) -> dict[str, str]:
+    with about(folder):
+        files = [file for file in folder.iterdir() if THEME_FILE.fullmatch(file.name)]
+    return {file.name: read_text(file) for file in files}

@@ -1,0 +1,1 @@
+"""The capsule draft: ids, Class 1, envelopes, disclosures and chains."""

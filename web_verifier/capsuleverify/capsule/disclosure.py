@@ -1,0 +1,128 @@
+"""Whether a value that someone reveals is the one that a capsule committed to.
+
+Codes are those of draft-mih-agent-disclosure-envelope-00.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from .. import strictjson
+from ..problems import Contradiction, Malformed, Unproven
+from ..text import is_digest, quoted
+from ..verify.report import Report
+from .canonical import jcs
+from .findings import block
+
+MAX_DISCLOSURE_BYTES = 64 * 1024 * 1024
+
+_COMPUTE = ("model_attestation", "compute_attestation")
+DIGESTS = {
+    "agent_input": (*_COMPUTE, "agent_input_digest"),
+    "agent_output": (*_COMPUTE, "agent_output_digest"),
+    "request": ("effect", "request_digest"),
+    "response": ("effect", "response_digest"),
+    "reason": ("disposition", "reason_digest"),
+}
+_ALIASES = {"input": "agent_input", "output": "agent_output"}
+_IN_ENVELOPES = ("agent_input", "agent_output")
+
+
+class Disclosure(NamedTuple):
+    member: str
+    readings: list[tuple[str, Any]]
+    """Each way to read what was supplied, with its description."""
+    eligible: bool = True
+
+
+def from_envelope(disclosures: Any) -> list[Disclosure]:
+    """The `disclosures` member of a Disclosure Envelope."""
+    if disclosures and not isinstance(disclosures, dict):
+        return [Disclosure("disclosures", [], eligible=False)]
+    members = sorted((disclosures or {}).items())
+    return [
+        Disclosure(name, [("as JSON", value)], name in _IN_ENVELOPES) for name, value in members
+    ]
+
+
+def from_file(name: str, data: bytes) -> list[Disclosure]:
+    """`name` is a key of `DIGESTS`, `input`, `output`, or `envelope` for a Disclosure Envelope."""
+    if len(data) > MAX_DISCLOSURE_BYTES:
+        raise Malformed("a disclosed value may be at most 64 MiB")
+    if name == "envelope":
+        value = strictjson.loads(data, strictjson.WRAPPED_DEPTH)
+        found = from_envelope(block(block(value, "envelope") or value, "disclosures"))
+        if not found:
+            raise Malformed("it is not a Disclosure Envelope with something disclosed")
+        return found
+    member = _ALIASES.get(name, name)
+    if member not in DIGESTS:
+        raise Malformed(
+            f"{quoted(name)} is not input, output, request, response, reason or envelope"
+        )
+    return [Disclosure(member, list(_readings(data)))]
+
+
+def _readings(data: bytes) -> Iterator[tuple[str, Any]]:
+    with suppress(Malformed):
+        yield "as JSON", strictjson.loads(data)
+    with suppress(UnicodeDecodeError):
+        text = data.decode("utf-8-sig")
+        yield "as text", text
+        yield "as text, without the final line break", text.removesuffix("\n").removesuffix("\r")
+        yield "as text, with Unix line breaks", text.replace("\r\n", "\n").removesuffix("\n")
+
+
+def _at(capsule: Any, path: Sequence[str]) -> Any:
+    for name in path[:-1]:
+        capsule = block(capsule, name)
+    return capsule.get(path[-1])
+
+
+def _pruned(value: Any) -> Any:
+    if isinstance(value, dict):
+        members = ((name, _pruned(item)) for name, item in value.items())
+        return {name: item for name, item in members if item not in (None, [], {})}
+    return list(map(_pruned, value)) if isinstance(value, list) else value
+
+
+def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
+    """A finding code, and a sentence."""
+    name = quoted(disclosure.member)
+    if not disclosure.eligible:
+        return (
+            "disclosure_ineligible_field",
+            f"{name} is not a member that an envelope may disclose",
+        )
+    committed = _at(capsule, DIGESTS[disclosure.member])
+    if not is_digest(committed):
+        return "disclosure_no_committed_digest", f"the capsule holds no digest of {name}"
+
+    # capsule-emit can salt its digests. It then drops null and empty members first.
+    salt = _at(capsule, (*_COMPUTE, "digest_salt"))
+    suffix = f"|{salt}".encode(errors="replace") if isinstance(salt, str) else b""
+    hint = ""
+    for reading, value in disclosure.readings:
+        try:
+            if sha256(jcs(value)).hexdigest() == committed:
+                return "disclosure_match", f"{name} matches, read {reading}"
+            if suffix and sha256(jcs(_pruned(value)) + suffix).hexdigest() == committed:
+                aside = "under the capsule's salt, which ignores null and empty members"
+                return "disclosure_match", f"{name} matches, read {reading}, {aside}"
+        except Malformed as error:
+            hint = f" ({error})"
+    return "disclosure_mismatch", f"{name} is not the value that the capsule committed to{hint}"
+
+
+def check_disclosures(capsule: Any, disclosures: Sequence[Disclosure], report: Report) -> None:
+    if not disclosures:
+        return
+    results = report.facts.setdefault("disclosures", [])
+    for disclosure in disclosures:
+        code, detail = judge(capsule, disclosure)
+        results.append({"member": disclosure.member, "code": code, "detail": detail})
+        if code != "disclosure_match":
+            kind = Contradiction if code == "disclosure_mismatch" else Unproven
+            report.problem("disclosure", kind(detail))
+    report.ran("disclosure", "; ".join(result["detail"] for result in results[:5]))

@@ -1,0 +1,73 @@
+"""The Producer Envelope: a producer's signature over a capsule id (draft -05).
+
+    18([<<{1: -8, 3: "application/agent-action-capsule-id", 4: public key}>>, {}, id, signature])
+
+It shows that the holder of a key signed. It says nothing about who that is.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cbor2
+
+from ..ports import Signature
+from ..problems import Malformed
+from ..scitt import cose
+from ..text import is_digest
+from .findings import Finding
+
+MAX_ENVELOPE_BYTES = 4096
+MAX_ENVELOPES = 16
+
+BAD_SIGNATURE = Finding("envelope_signature_invalid", None, "a producer's signature is not valid")
+
+
+class EnvelopeError(Malformed):
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.finding = Finding(code, None, detail)
+
+
+class Envelope(NamedTuple):
+    capsule_id: str
+    signature: Signature
+    """Still to be verified."""
+
+
+def parse_envelope(data: bytes, capsule_id: str | None = None) -> Envelope:
+    """Check all but the signature. With `capsule_id`, the envelope must be for that capsule."""
+    if capsule_id is not None and not is_digest(capsule_id):
+        raise EnvelopeError("capsule_id_malformed", "a capsule id is 64 lowercase hex digits")
+    if len(data) > MAX_ENVELOPE_BYTES:
+        raise EnvelopeError("envelope_too_large", "an envelope is over the limit of 4 KiB")
+    try:
+        message = cose.parse(data)
+        if message.unprotected or message.payload is None:
+            raise Malformed("it needs an attached payload and an empty unprotected header")
+        if str in map(type, message.protected):
+            raise Malformed("its header has a text label")
+    except Malformed as error:
+        raise EnvelopeError("envelope_malformed", f"an envelope is malformed: {error}") from None
+
+    protected, signed_id = message.protected, message.payload.hex()
+    key = protected.get(cose.KEY_ID)
+    if not cose.is_int(protected.get(cose.ALGORITHM), cose.EDDSA):
+        raise EnvelopeError("envelope_algorithm_mismatch", "an envelope's algorithm is not EdDSA")
+    if protected.get(cose.CONTENT_TYPE) != cose.CAPSULE_ID_TYPE:
+        raise EnvelopeError("envelope_content_type_mismatch", "an envelope is not for a capsule id")
+    if not isinstance(key, bytes) or len(key) != 32:
+        raise EnvelopeError("envelope_kid_invalid", "an envelope does not name an Ed25519 key")
+    if len(protected) != 3:
+        raise EnvelopeError("envelope_protected_headers_invalid", "an envelope has extra headers")
+    if len(signed_id) != 64 or capsule_id not in (None, signed_id):
+        raise EnvelopeError("envelope_payload_mismatch", "an envelope signs some other capsule")
+    signed = cose.to_be_signed(message.protected_bytes, message.payload)
+    return Envelope(signed_id, Signature(key, signed, message.signature))
+
+
+def make_envelope(capsule_id: str, key: bytes, sign: Callable[[bytes], bytes]) -> bytes:
+    protected = cbor2.dumps(
+        {cose.CONTENT_TYPE: cose.CAPSULE_ID_TYPE, cose.KEY_ID: key, cose.ALGORITHM: cose.EDDSA}
+    )
+    payload = bytes.fromhex(capsule_id)
+    return cose.serialize(protected, {}, payload, sign(cose.to_be_signed(protected, payload)))

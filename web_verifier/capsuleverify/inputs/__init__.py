@@ -1,0 +1,1 @@
+"""What kind of file the user gave, and how to open it."""

@@ -1,0 +1,157 @@
+"""A set of capsules taken together: each counted once, with all its envelopes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, Protocol, TypeVar
+
+from ..capsule.chain import StoreRules
+from ..capsule.envelope import MAX_ENVELOPES
+from ..capsule.findings import Finding, errors
+from ..problems import Contradiction, Unproven
+from ..text import counted, is_digest
+from ..verify.report import Report
+from .checking import Candidate, Checked, Loose
+from .layouts import Notice, Skipped
+
+V = TypeVar("V")
+_MAX_NOTICES = 50
+
+
+class Shelf(Protocol, Generic[V]):
+    """The part of `dict` that a batch needs, so that a large batch can be kept on disk."""
+
+    def get(self, key: str, /) -> V | None: ...
+    def __setitem__(self, key: str, value: V, /) -> None: ...
+    def __len__(self) -> int: ...
+    def values(self) -> Iterable[V]: ...
+
+
+class Batch:
+    def __init__(
+        self, producers: frozenset[bytes] = frozenset(), shelf: Callable[[], Shelf[Any]] = dict
+    ) -> None:
+        self._producers = producers
+        self.candidates: Shelf[Candidate] = shelf()
+        """In input order: sound capsules under their ids, the rest under keys that are no id."""
+        self._loose: Shelf[list[Loose]] = shelf()
+        self.unsound: dict[str | None, Candidate] = {}
+        """The rest again, by the ids that they carry."""
+        self.skipped: Counter[str] = Counter()
+        self.repeats = 0
+        self._notices: list[str] = []
+        self._more_notices = 0
+
+    def add(self, checked: Iterable[Checked]) -> None:
+        for item in checked:
+            if isinstance(item, Candidate):
+                self._add(item)
+            elif isinstance(item, Loose):
+                self._loose[item.capsule_id] = [*(self._loose.get(item.capsule_id) or ()), item]
+            elif isinstance(item, Skipped):
+                self.skipped[item.kind] += 1
+            else:
+                self.notice(item)
+
+    def _add(self, candidate: Candidate) -> None:
+        if not (candidate.capsule_id and candidate.ok):
+            self.unsound[candidate.capsule_id] = candidate
+            self.candidates[f"#{len(self.candidates)}"] = candidate
+            return
+        if first := self.candidates.get(candidate.capsule_id):
+            self.repeats += 1
+            first.envelopes |= candidate.envelopes
+            first.disclosures = [*first.disclosures, *candidate.disclosures]
+        self.candidates[candidate.capsule_id] = first or candidate
+
+    def sound(self, capsule_id: str) -> Candidate | None:
+        return self.candidates.get(capsule_id) if is_digest(capsule_id) else None
+
+    def notice(self, notice: Notice) -> None:
+        if len(self._notices) < _MAX_NOTICES:
+            self._notices.append(notice.text)
+        else:
+            self._more_notices += 1
+
+    def close(self) -> list[str]:
+        """Call once all input is in. Returns what the user should know about it."""
+        for group in self._loose.values():
+            capsule_id = group[0].capsule_id
+            if capsule_id not in self.unsound and not self.sound(capsule_id):
+                for loose in group:
+                    self.notice(Notice(f"{loose.where}: this envelope matches no capsule given"))
+        notices = self._notices.copy()
+        if self._more_notices:
+            notices.append(f"and {counted(self._more_notices, 'more notice')}")
+        if self.skipped:
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.skipped.items()))
+            rows = counted(
+                self.skipped.total(), "row that is not a capsule", "rows that are not capsules"
+            )
+            notices.append(f"skipped {rows} ({kinds})")
+        if self.repeats:
+            notices.append(f"{counted(self.repeats, 'repeat')} of a capsule counted once")
+        return notices
+
+    def complete(self, candidate: Candidate) -> Candidate:
+        """A copy of the candidate with its loose envelopes, held to the producer keys."""
+        candidate = candidate.copy()
+        if not (candidate.capsule_id and candidate.ok):
+            return candidate
+        for loose in (len(self._loose) and self._loose.get(candidate.capsule_id)) or ():
+            if loose.fault:
+                detail = f"{loose.fault.detail}, at {loose.where}"
+                candidate.findings.append(loose.fault._replace(detail=detail))
+            else:
+                candidate.envelopes[loose.data] = loose.signer
+        if len(candidate.envelopes) > MAX_ENVELOPES:
+            detail = (
+                f"it has {len(candidate.envelopes)} envelopes, over the limit of {MAX_ENVELOPES}"
+            )
+            candidate.findings.append(Finding("too_many_envelopes", None, detail))
+        if self._producers and self._producers.isdisjoint(candidate.envelopes.values()):
+            detail = "it has no valid envelope from one of the producer keys"
+            candidate.findings.append(Finding("producer_not_accepted", None, detail))
+        return candidate
+
+    def as_store(self, *, alone: bool = False) -> Iterator[Candidate]:
+        """Every candidate, judged against the others. One that is `alone` needs no parent."""
+        rules = StoreRules()
+        for candidate in map(self.complete, self.candidates.values()):
+            link = candidate.link
+            if not alone:
+                parent = link and (self.sound(link.parent) or self.unsound.get(link.parent))
+                candidate.findings = rules.apply(
+                    candidate.findings,
+                    link,
+                    has_parent=bool(parent),
+                    backfilled=bool(parent and parent.backfilled),
+                )
+            yield candidate
+
+    def is_single(self) -> bool:
+        """Whether the input was just one capsule, not a list that happens to hold one."""
+        return len(self.candidates) == 1 and not next(iter(self.candidates.values())).listed
+
+
+def describe(candidate: Candidate) -> dict[str, Any]:
+    return {
+        "where": candidate.where,
+        "action_id": candidate.action_id,
+        "capsule_id": candidate.capsule_id,
+        "ok": candidate.ok,
+        "signers": sorted({key.hex() for key in candidate.envelopes.values()}),
+        "findings": [finding._asdict() for finding in candidate.findings],
+    }
+
+
+def check_input(candidates: Iterable[Candidate], report: Report) -> None:
+    """Record the verdict on capsules that the reader supplied."""
+    listed = report.facts["capsules"] = []
+    for candidate in candidates:
+        listed.append(describe(candidate))
+        for finding in errors(candidate.findings):
+            report.problem("input", Contradiction(str(finding)), candidate.where)
+    if listed:
+        report.ran("input", counted(len(listed), "capsule"))
+    else:
+        report.problem("input", Unproven("there is no capsule in the input"))

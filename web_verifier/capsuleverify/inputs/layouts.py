@@ -1,0 +1,190 @@
+"""The one reader for capsules and envelopes, in every layout that producers write.
+
+`split` cuts a file into pieces without reading it all, and `interpret` says what is in a piece.
+An envelope belongs to the capsule that it signs, whatever its file's name or its position.
+"""
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+from .. import strictjson
+from ..capsule.findings import Finding
+from ..problems import Malformed
+from ..scitt import cose
+from ..text import quoted, visible
+
+MAX_PIECE_BYTES = 64 * 1024 * 1024
+
+_BOM = b"\xef\xbb\xbf"
+_COSE_START = b"\xd2\x84"
+_ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
+_CAPSULE_MARKS = ("spec_version", "format_version", "action_id", "action_type")
+_BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
+
+
+class Piece(NamedTuple):
+    name: str
+    line: int
+    data: bytes
+    unfinished: bool = False
+    """A ledger's last line with no line end: its producer may still be writing it."""
+
+
+class CapsuleRow(NamedTuple):
+    where: str
+    value: dict[str, Any]
+    listed: bool = False
+    """It came in a list of capsules, not as an object of its own."""
+    envelopes: Sequence[Any] = ()
+    disclosures: Any = None
+
+
+class EnvelopeRow(NamedTuple):
+    where: str
+    data: bytes
+    label: Any = None
+    """The capsule that the file says it is for."""
+
+
+class Skipped(NamedTuple):
+    kind: str
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+class Broken(NamedTuple):
+    where: str
+    finding: Finding
+
+
+Row = CapsuleRow | EnvelopeRow | Skipped | Notice | Broken
+
+
+def is_ledger_name(name: str) -> bool:
+    return name.lower().endswith((".jsonl", ".ndjson"))
+
+
+def worth_reading(name: str, start: bytes) -> bool:
+    """Whether a file that was only found in a folder may hold capsules or envelopes."""
+    start = start.removeprefix(_BOM).lstrip()
+    return (
+        is_ledger_name(name)
+        or name.lower().endswith((".json", ".cose"))
+        or start.startswith(_COSE_START)
+        or (start.startswith((b"{", b"[")) and b'"capsule_id"' in start)
+        or _ENVELOPE_TEXT.fullmatch(start.split(b"\n")[0].strip()) is not None
+    )
+
+
+def split(name: str, stream: IO[bytes], *, live: bool = True) -> Iterator[Piece]:
+    """One piece a line, or one for the whole file if it is binary or JSON that spans lines."""
+    number, first = 0, True
+    while data := stream.readline(MAX_PIECE_BYTES + 1):
+        number += 1
+        line = data.removeprefix(_BOM).strip()
+        if not line:
+            continue
+        unfinished = live and (not first or is_ledger_name(name)) and not data.endswith(b"\n")
+        spans_lines = line.startswith(b"[") or line.endswith((b"{", b"[", b",", b":"))
+        if first and (spans_lines or not line.startswith((b"{", b"d", b"D", b"0"))):
+            whole = data + stream.read(MAX_PIECE_BYTES + 1 - len(data))
+            yield Piece(name, number, whole, unfinished and line.startswith(b"{"))
+            return
+        if len(data) > MAX_PIECE_BYTES:
+            yield Piece(name, number, data)
+            return
+        yield Piece(name, number, line, unfinished)
+        first = False
+
+
+def interpret(piece: Piece) -> Iterator[Row]:
+    def at(line: int) -> str:
+        return f"{visible(piece.name)}:{piece.line + line - 1}"
+
+    if len(piece.data) > MAX_PIECE_BYTES:
+        detail = "a line or a JSON document is over the limit of 64 MiB; use one capsule a line"
+        yield Broken(at(1), Finding("input_too_large", None, detail))
+    elif piece.data.startswith(_COSE_START[:1]):
+        from_log = _is_from_a_log(piece.data)
+        yield (
+            Skipped("receipt or statement")
+            if from_log
+            else EnvelopeRow(visible(piece.name), piece.data)
+        )
+    elif _ENVELOPE_TEXT.fullmatch(piece.data):
+        yield EnvelopeRow(at(1), envelope_bytes(piece.data.decode()))
+    else:
+        try:
+            documents = list(strictjson.documents(piece.data, strictjson.WRAPPED_DEPTH))
+        except strictjson.JsonError as error:
+            if piece.unfinished and error.code == "not_json":
+                yield Notice(
+                    f"{at(1)}: the last line is only half written; it is left for next time"
+                )
+            else:
+                yield Broken(at(error.line), Finding(error.code, None, str(error)))
+            return
+        for line, value in documents:
+            yield from _rows(value, at(line), listed=False)
+
+
+def _is_from_a_log(data: bytes) -> bool:
+    """`export` leaves a log's COSE messages beside the producer's. Only the log's have claims."""
+    try:
+        return cose.CLAIMS in cose.parse(data).protected
+    except Malformed:
+        return False
+
+
+def envelope_bytes(text: Any) -> bytes:
+    """From hex, base64 or base64url. Anything else gives bytes that no envelope check accepts."""
+    try:
+        if text[:2].lower() == "d2":
+            return bytes.fromhex(text)
+        return base64.b64decode(text.rstrip("=") + "==", altchars=b"-_")
+    except (ValueError, TypeError, AttributeError, KeyError):
+        return b""
+
+
+def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
+    match value:
+        case dict() if not value.keys().isdisjoint(_CAPSULE_MARKS) and _is_capsule(value):
+            yield CapsuleRow(where, value, listed)
+        case {"kind": str(kind)} if kind in _BOOKKEEPING:
+            yield Skipped(kind)
+        case {"record_type": "padding"}:
+            yield Skipped("padding")
+        case [*items] | {"ledger": [*items]} | {"bundle_kind": _, "records": [*items]}:
+            if isinstance(value, dict) and value.get("disclosures"):
+                yield Notice(f"{where}: the bundle's disclosures are not checked, and stay private")
+            for number, item in enumerate(items, 1):
+                yield from _rows(item, f"{where}, item {number}", listed=True)
+        case {"capsule": dict(capsule)} | {"envelope": {"capsule": dict(capsule)}}:
+            wrapper = value if "capsule" in value else value["envelope"]
+            if disclosures := wrapper.get("disclosures"):
+                yield Notice(f"{where}: the values disclosed beside this capsule stay private")
+            many = wrapper.get("envelopes") or []
+            single = [wrapper[name] for name in ("cose_sign1", "signature") if name in wrapper]
+            envelopes = [*(many if isinstance(many, list) else [many]), *single]
+            yield CapsuleRow(where, capsule, listed, envelopes, disclosures)
+        case {"cose_sign1": text}:
+            yield EnvelopeRow(where, envelope_bytes(text), value.get("capsule_id"))
+        case str() if _ENVELOPE_TEXT.fullmatch(value.encode(errors="replace")):
+            yield EnvelopeRow(where, envelope_bytes(value))
+        case {"active_segment": _, "segments": [*segments]}:
+            for segment in segments:
+                if isinstance(segment, dict) and segment.get("mounted") is False:
+                    name = quoted(segment.get("name"))
+                    yield Notice(f"{where}: the segment {name} is archived, so it was not read")
+        case _:
+            yield Skipped("other")
+
+
+def _is_capsule(value: dict[str, Any]) -> bool:
+    """A ledger's own rows and bundles may have a version too, but they record no action."""
+    bookkeeping = value.get("kind") in _BOOKKEEPING or value.get("record_type") == "padding"
+    return "action_type" in value or not (bookkeeping or "bundle_kind" in value)

@@ -1,0 +1,1 @@
+"""Our site's format: entries, records, the index and permalinks."""

@@ -1,0 +1,90 @@
+"""The index: where to find a capsule and its children. It is a hint, and proves nothing.
+
+    <capsule id> <entry>               the capsule is at that entry
+    <capsule id> <entry> <relation>    a child of the capsule is at that entry
+
+A line goes in `index/a.txt` if its id starts with `a`. Once a shard has 1,024 lines it never
+changes again, and later lines go one digit further down, to `index/a/3.txt`. The 16 top shards
+always exist. So an append rewrites only small files, and a look-up reads one more shard each time
+the log grows 16-fold.
+"""
+
+import re
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from ..capsule.chain import Link
+from ..concurrency import Memo
+from ..ports import Fetch
+from ..problems import Missing, Unproven
+
+SHARD_LINES = 1024
+MAX_DEPTH = 16
+_MAX_SHARD_BYTES = 16 * 1024 * 1024
+_SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}(?: confirms| supersedes| child)?\n)*")
+
+
+class Line(NamedTuple):
+    capsule_id: str
+    entry: int
+    relation: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.capsule_id} {self.entry} {self.relation}".rstrip() + "\n"
+
+
+def child_line(link: Link, entry: int) -> Line:
+    relation = link.relation if link.relation in ("confirms", "supersedes") else "child"
+    return Line(link.parent, entry, relation)
+
+
+def parse_line(text: str) -> Line:
+    capsule_id, entry, *relation = text.split()
+    return Line(capsule_id, int(entry), *relation)
+
+
+def shard_path(prefix: str) -> str:
+    return f"index/{'/'.join(prefix)}.txt"
+
+
+def parse_shard(data: bytes, prefix: str) -> str:
+    text = data.decode("ascii", "replace")
+    if not _SHARD.fullmatch(text):
+        raise Unproven(f"{shard_path(prefix)} is cut short, or is not an index file")
+    return text
+
+
+class Shard(NamedTuple):
+    text: str
+    full: bool
+    present: bool = True
+
+
+class Index:
+    def __init__(self, fetch: Fetch, cached: int = 320) -> None:
+        self._fetch = fetch
+        self.shard = Memo(self._load, cached)
+
+    async def _load(self, prefix: str) -> Shard:
+        try:
+            text = parse_shard(await self._fetch(shard_path(prefix), _MAX_SHARD_BYTES), prefix)
+        except Missing:
+            return Shard("", full=False, present=False)
+        return Shard(text, text.count("\n") >= SHARD_LINES and len(prefix) < MAX_DEPTH)
+
+    async def _shards(self, capsule_id: str) -> AsyncIterator[str]:
+        for depth in range(1, MAX_DEPTH + 1):
+            shard = await self.shard(capsule_id[:depth])
+            yield shard.text
+            if not shard.full:
+                return
+
+    async def lines(self, capsule_id: str, size: int) -> list[Line]:
+        """What the index says about a capsule within the first `size` entries, in log order."""
+        found = set()
+        async for text in self._shards(capsule_id):
+            end = 0
+            while (start := text.find(capsule_id, end)) >= 0:
+                end = text.index("\n", start)
+                found.add(parse_line(text[start:end]))
+        return sorted(line for line in found if line.entry < size)

@@ -1,0 +1,133 @@
+"""A log's static files, read through the fetch port."""
+
+from typing import Any
+
+from .. import strictjson
+from ..capsule.chain import link_of
+from ..capsule.findings import block
+from ..concurrency import Memo, start
+from ..ports import Fetch
+from ..problems import Malformed, Problem, Unproven
+from ..text import is_digest
+from ..tlog.checkpoint import Checkpoint, parse_checkpoint
+from ..tlog.cosignature import origin_hash
+from ..tlog.history import Bridge, build_bridge
+from ..tlog.note import MAX_NOTE_BYTES
+from ..tlog.policy import Party
+from ..tlog.tiles import WIDTH
+from ..tlog.tree import Tree
+from .index import Index, Line
+from .records import MAX_RECORDS_BYTES, parse_records, records_path
+
+MAX_SETTINGS_BYTES = 1024 * 1024
+# A walk along a chain meets shards in random order. These serve a log of two million.
+_CACHED_SHARDS = 16 + 16**2 + 16**3
+
+
+async def fetch_checkpoint(fetch: Fetch) -> Checkpoint:
+    data = await fetch("checkpoint", MAX_NOTE_BYTES)
+    try:
+        return parse_checkpoint(data)
+    except Malformed as error:
+        raise Unproven(f"the file “checkpoint” is not a checkpoint: {error}") from None
+
+
+class Site:
+    """A `Source`. It reads the checkpoint once, and sees the log as of that moment."""
+
+    absent = (
+        "is not in the host's index. If it is new, a cache may be behind, so try again in a few "
+        "minutes; only an audit can prove that it is absent"
+    )
+
+    def __init__(self, fetch: Fetch, copy: Fetch | None = None) -> None:
+        """`copy` is the reader's own copy of the log, whose tiles the host cannot take back."""
+        self.fetch, self._copy = fetch, copy
+        self.index = Index(fetch, _CACHED_SHARDS)
+        self.records = Memo(self._records, 8)
+        self._head = Memo(self._open, 1)
+
+    async def _open(self, _: None) -> tuple[Checkpoint, Tree]:
+        checkpoint = await fetch_checkpoint(self.fetch)
+        return checkpoint, Tree(self.fetch, checkpoint.size, checkpoint.root)
+
+    async def _records(self, bundle: int) -> list[Any]:
+        path = records_path(bundle)
+        return parse_records(await self.fetch(path, MAX_RECORDS_BYTES), path)
+
+    async def checkpoint(self) -> Checkpoint:
+        return (await self._head(None))[0]
+
+    async def tree(self) -> Tree:
+        return (await self._head(None))[1]
+
+    async def settings(self) -> dict[str, Any]:
+        """`log.json`, which is only the host's word."""
+        try:
+            settings = strictjson.loads(await self.fetch("log.json", MAX_SETTINGS_BYTES))
+        except Malformed:
+            settings = None
+        if not isinstance(settings, dict):
+            raise Unproven("log.json is not a settings file")
+        return settings
+
+    async def own_vkey(self) -> str:
+        return str((await self.settings()).get("vkey"))
+
+    async def copy_at(self, witness: Party) -> Fetch:
+        """The witness's own view of this log."""
+        base = f"{(witness.url or '').rstrip('/')}/{origin_hash((await self.checkpoint()).origin)}"
+        if not base.startswith(("https://", "http://")):
+            raise Unproven("the policy gives it no web address")
+        return lambda path, limit: self.fetch(f"{base}/{path}", limit)
+
+    async def witnessed(self, witness: Party) -> list[Checkpoint]:
+        return [await fetch_checkpoint(await self.copy_at(witness))] if witness.url else []
+
+    async def bridge(self, other: Checkpoint, witness: Party | None) -> Bridge:
+        tree = await self.tree()
+        if other.size <= tree.size:
+            return await build_bridge(tree, other.size)
+        # The larger tree's tiles are needed. Tiles that do not fit it prove nothing either way.
+        for fetch in filter(
+            None, [self._copy, witness and await self.copy_at(witness), self.fetch]
+        ):
+            try:
+                return await build_bridge(Tree(fetch, other.size, other.root), tree.size)
+            except Problem:
+                continue
+        raise Unproven(
+            f"the host shows {tree.size:,} entries, but the log has signed {other.size:,}, and the "
+            "tiles that would join the two are not there. A cache may be behind, so try again in "
+            "a few minutes; if this lasts, entries have been removed"
+        )
+
+    async def lookup(self, capsule_id: str) -> list[Line]:
+        return await self.index.lines(capsule_id, (await self.tree()).size)
+
+    async def anticipate(self, position: int, generations: int) -> None:
+        """Start on the shards of the ancestors that the same records file seems to hold."""
+        capsules = [block(value, "capsule") for value in await self.records(position // WIDTH)]
+        by_id = {str(capsule.get("capsule_id")): capsule for capsule in capsules}
+        link = link_of(capsules[position % WIDTH])
+        for _ in range(generations):
+            if link and is_digest(link.parent):
+                start(self.lookup(link.parent))
+                link = link_of(by_id.get(link.parent))
+
+    async def entry(self, position: int) -> bytes:
+        self.records(position // WIDTH)
+        return (await (await self.tree()).bundle(position // WIDTH))[position % WIDTH]
+
+    async def record(self, position: int) -> Any:
+        values = await self.records(position // WIDTH)
+        if position % WIDTH >= len(values):
+            path = records_path(position // WIDTH)
+            raise Unproven(f"{path} is older than the checkpoint; try again in a few minutes")
+        return values[position % WIDTH]
+
+    async def inclusion_proof(self, position: int) -> list[bytes]:
+        return await (await self.tree()).inclusion_proof(position)
+
+    async def consistency_proof(self, size: int) -> list[bytes]:
+        return await (await self.tree()).consistency_proof(size)

@@ -1,0 +1,1 @@
+"""Words and view models for the terminal and the page."""

@@ -1,0 +1,227 @@
+"""A capsule laid out for reading. The publisher and the browser draw the same card.
+
+Every member appears, including those that the draft does not define. Every string in a card has
+been through `visible`, but is still a stranger's text and must be escaped as such.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+from ..capsule.class1 import derive_assurance
+from ..capsule.findings import block
+from ..text import visible
+from .wording import cautions, outcome_of, sentence, when
+
+Path = tuple[str | int, ...]
+MAX_ROWS = 400
+
+# The members that the draft defines: for each heading, a path and its label. `*` is any item.
+_LAYOUT = {
+    "Decision": {
+        "disposition.verdict_class": "Verdict",
+        "disposition.decision": "Decision",
+        "disposition.approver": "Approver",
+        "disposition.human_disposed": "A human decided",
+        "disposition.authority": "Authority",
+        "disposition.reason_digest": "Reason digest",
+        "disposition.expiry_policy.ttl_seconds": "Expires after, in seconds",
+        "disposition.expiry_policy.on_expiry": "On expiry",
+    },
+    "Effect": {
+        "effect.type": "Kind",
+        "effect.status": "Status",
+        "effect.irreversibility_class": "Reversibility",
+        "effect.effect_attestation": "Observed by",
+        "effect.external_ref": "Outside reference",
+        "effect.request_digest": "Request digest",
+        "effect.response_digest": "Response digest",
+    },
+    "Model": {
+        "model_attestation.model_id": "Model",
+        "model_attestation.provider": "Provider",
+        "model_attestation.compute_attestation.runtime": "Runtime",
+        "model_attestation.compute_attestation.agent_input_digest": "Input digest",
+        "model_attestation.compute_attestation.agent_output_digest": "Output digest",
+        "self_reported_reasoning.digest": "Reasoning digest",
+    },
+    "Constraints": {
+        f"constraints.*.{name}": name.replace("_", " ")
+        for name in (
+            "id",
+            "result",
+            "severity",
+            "blocking",
+            "check_type",
+            "method",
+            "evidence_digest",
+        )
+    },
+    "References": {
+        f"references.*.{name}": name.replace("_", " ").replace(".", ": ")
+        for name in (
+            *("type", "citation_purpose", "digest_alg", "digest"),
+            *(f"retention.{n}" for n in ("declarant", "retained_until", "not_retained_after")),
+            *(f"log_coordinates.{n}" for n in ("log_id", "leaf_index", "inclusion_proof")),
+        )
+    },
+    "Other party": {
+        "cross_party.initiator_ref": "This side's digest",
+        "cross_party.counterparty_ref": "Their digest",
+        "cross_party.correlator": "Exchange",
+        "cross_party.substantive": "They co-signed the result",
+    },
+    "Record": {
+        "developer": "Agent",
+        "operator": "Operator",
+        "timestamp": "Producer's time",
+        "action_id": "Action",
+        "action_type": "Type",
+        "chain.relation": "Relation",
+        "chain.parent_capsule_id": "Parent",
+        "epoch_id": "Epoch",
+        "domain": "Domain",
+        "provenance": "Recorded by",
+        "provenance_mode.mode": "Written",
+        "provenance_mode.source_asserted_at": "Source's time",
+        "provenance_mode.imported_at": "Imported",
+        "provenance_mode.time_rung": "Time claim",
+        "provenance_mode.import_batch": "Import batch",
+        "provenance_mode.source_ref.type": "Source",
+        "provenance_mode.source_ref.digest_alg": "Source hash",
+        "provenance_mode.source_ref.digest": "Source digest",
+    },
+    # Shown elsewhere on the page, or the same in every capsule.
+    "": dict.fromkeys(
+        (
+            *("capsule_id", "spec_version", "format_version", "canonicalization_id"),
+            *(f"assurance.{n}" for n in ("effect_mode", "attestation_mode", "ledger_mode")),
+            "assurance.cross_party_rung",
+        ),
+        "",
+    ),
+}
+_UNDEFINED = "Members that the format does not define"
+_HEADINGS = [*_LAYOUT, _UNDEFINED]
+
+
+def _plan() -> dict[Any, Any]:
+    """The layout as a tree in the shape of a capsule. Its leaves are (section, rank, label)."""
+    tree: dict[Any, Any] = {}
+    for section, rows in enumerate(_LAYOUT.values()):
+        for rank, (path, label) in enumerate(rows.items()):
+            *outer, last = (_ANY_ITEM if name == "*" else name for name in path.split("."))
+            reduce(lambda node, name: node.setdefault(name, {}), outer, tree)[last] = (
+                section,
+                rank,
+                label,
+            )
+    return tree
+
+
+_ANY_ITEM = 0
+_PLAN = _plan()
+_GLOSSES = {
+    ("Status", "dispatched"): "sent, but not known to have happened",
+    ("Status", "planned"): "not sent",
+    ("Observed by", "runtime_claimed"): "only the agent's runtime says so",
+    ("Observed by", "gate_executed"): "the gate carried it out",
+    ("Reversibility", "two_way"): "can be undone",
+    ("Reversibility", "one_way_recoverable"): "cannot be undone, but can be made good",
+    ("Reversibility", "one_way_consequential"): "cannot be undone",
+    ("Reversibility", "one_way_terminal"): "final",
+    ("Relation", "follows"): "order only",
+}
+_AXES = {
+    "effect_mode": "Effect",
+    "attestation_mode": "Attestation",
+    "ledger_mode": "Custody",
+    "cross_party_rung": "Other party",
+}
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every scalar and empty container under a JSON object or array, with its path."""
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if item and isinstance(item, dict | list):
+            yield from leaves(item, (*path, name))
+        else:
+            yield (*path, name), item
+
+
+def is_defined(path: Path) -> bool:
+    """Whether the draft defines this member, or members within it."""
+    node: Any = _PLAN
+    for name in path:
+        node = (
+            node.get(name if isinstance(name, str) else _ANY_ITEM)
+            if isinstance(node, dict)
+            else None
+        )
+    return node is not None
+
+
+def spell_path(path: Path, *, numbered: bool = True) -> str:
+    parts = (f".{n}" if isinstance(n, str) else f"[{n}]" if numbered else "[]" for n in path)
+    return visible("".join(parts).removeprefix("."), 200)
+
+
+def shown(value: Any) -> str:
+    if type(value) is str and value:
+        return visible(value)
+    return ("no", "yes")[value] if type(value) is bool else visible(json.dumps(value))
+
+
+_Row = tuple[int, int, int, str, str]  # section, item of a list or -1, rank, label, text
+
+
+def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_Row]) -> None:
+    listed = type(value) is list
+    for name, member in enumerate(value) if listed else value.items():
+        known, kind = plan.get(_ANY_ITEM if listed else name), type(member)
+        if (kind is dict or kind is list) and (member or type(known) is dict):
+            inner = known if type(known) is dict else {}
+            _place(member, inner, (*path, name), name if listed else item, rows)
+        elif type(known) is not tuple:
+            rows.append((len(_LAYOUT), 0, len(rows), spell_path((*path, name)), shown(member)))
+        elif label := known[2]:
+            text = shown(member)
+            if gloss := _GLOSSES.get((label, text)):
+                text = f"{text} ({gloss})"
+            elif name == "human_disposed" and value.get("approver") != "human":
+                text = "no"
+            rows.append(
+                (known[0], item, known[1], label if item < 0 else f"{item + 1}. {label}", text)
+            )
+
+
+def _sections(capsule: dict[str, Any]) -> list[tuple[str, list[tuple[str, str]]]]:
+    placed: list[_Row] = []
+    _place(capsule, _PLAN, (), -1, placed)
+    placed.sort()
+    sections: dict[str, list[tuple[str, str]]] = {}
+    for section, _, _, label, text in placed[:MAX_ROWS]:
+        sections.setdefault(_HEADINGS[section], []).append((label, text))
+    if len(placed) > MAX_ROWS:
+        sections["More"] = [("Not shown", f"{len(placed) - MAX_ROWS:,} values; see the raw JSON")]
+    return list(sections.items())
+
+
+def card_of(capsule: dict[str, Any], derived: dict[str, str] | None = None) -> dict[str, Any]:
+    """`derived` is the assurance that a verification found. By default it is Class 1's."""
+    outcome, claimed = outcome_of(capsule), block(capsule, "assurance")
+    derived = derived or derive_assurance(capsule)
+    return {
+        "group": outcome.group,
+        "label": outcome.label,
+        "sentence": sentence(capsule, outcome),
+        "time": when(capsule)[1],
+        "cautions": cautions(capsule),
+        "sections": _sections(capsule),
+        "assurance": [
+            (label, shown(claimed.get(axis, "none")), derived.get(axis, "none"))
+            for axis, label in _AXES.items()
+            if axis in claimed or axis in derived
+        ],
+    }

@@ -1,0 +1,1 @@
+"""COSE messages, and the receipts and keys of SCITT transparency services."""

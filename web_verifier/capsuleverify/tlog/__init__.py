@@ -1,0 +1,1 @@
+"""C2SP transparency logs: Merkle trees, tiles, notes, checkpoints, policies and proofs."""

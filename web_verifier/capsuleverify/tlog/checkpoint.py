@@ -1,0 +1,73 @@
+"""The checkpoint: a log's signed commitment to its whole history (c2sp.org/tlog-checkpoint).
+
+example.org/log
+70000
+CsUYapGGPo4dkMgIAUqom/Xajj7h2fB2MPA3j2jxq2I=
+
+— example.org/log Az3grlgtzPICa5OS8npVmf1Myq/5IZniMp+ZJurmRDeOoRDe4URYN7u5/Zhcyv2q1gGzGku9nTo+...
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..ports import Signature, Verify, holds
+from ..problems import Contradiction, Malformed
+from ..text import b64, decimal, quoted, unb64
+from .merkle import EMPTY_ROOT, HASH_SIZE
+from .note import Note, SignatureLine, VerifierKey, parse_note
+
+
+class Checkpoint(NamedTuple):
+    origin: str
+    size: int
+    root: bytes
+    note: Note
+
+    def __str__(self) -> str:
+        return str(self.note)
+
+    def signed_also(self, *lines: SignatureLine) -> "Checkpoint":
+        """With these signatures, each in place of any earlier one by its key."""
+        by_key = {(line.name, line.key_id): line for line in (*self.note.lines, *lines)}
+        return self._replace(note=Note(self.note.text, tuple(by_key.values())))
+
+
+def parse_checkpoint(data: bytes) -> Checkpoint:
+    note = parse_note(data)
+    lines = note.text[:-1].split("\n")
+    if len(lines) < 3 or "" in lines:
+        raise Malformed("it does not start with an origin, a size and a root")
+    root = unb64(lines[2])
+    if len(root) != HASH_SIZE:
+        raise Malformed("its root is not a SHA-256 hash")
+    return Checkpoint(lines[0], decimal(lines[1]), root, note)
+
+
+async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) -> None:
+    """The log signed this, for its own origin. Every line that bears its key must hold."""
+    if checkpoint.origin != key.name:
+        raise Contradiction(
+            f"the checkpoint is of the log {quoted(checkpoint.origin)}, "
+            f"but the key is for {quoted(key.name)}"
+        )
+    offered = checkpoint.note.signatures_by(key)
+    if not offered:
+        raise Contradiction("the checkpoint is not signed by this key")
+    text = checkpoint.note.text.encode()
+    if not all(await holds(verify, [Signature(key.public, text, value) for value in offered])):
+        raise Contradiction("the checkpoint's signature is not valid")
+    if checkpoint.size == 0 and checkpoint.root != EMPTY_ROOT:
+        raise Contradiction("the checkpoint gives an empty log the wrong root")
+
+
+def make_checkpoint(
+    size: int, root: bytes, key: VerifierKey, sign: Callable[[bytes], bytes]
+) -> Checkpoint:
+    text = f"{key.name}\n{size}\n{b64(root)}\n"
+    line = SignatureLine(key.name, key.id, sign(text.encode()))
+    return Checkpoint(key.name, size, root, Note(text, (line,)))
+
+
+def origin_of(url: str) -> str:
+    """A site's origin line is its URL without the scheme or a trailing slash."""
+    return url.split("://", 1)[-1].rstrip("/")

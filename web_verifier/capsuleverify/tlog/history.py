@@ -1,0 +1,65 @@
+"""Whether two signed checkpoints belong to one history, and the evidence when they do not.
+
+A missing consistency proof shows nothing: the host may only be down. A fork is shown by proving
+that the larger tree had some *other* root at the size of the smaller one.
+"""
+
+from typing import Any, NamedTuple
+
+from ..problems import Contradiction
+from ..text import b64
+from . import merkle
+from .checkpoint import Checkpoint
+from .tree import Tree
+
+FORK_EVIDENCE = "capsulelog/fork/v1"
+
+
+class Bridge(NamedTuple):
+    """The root that the larger of two trees had at the size of the smaller, with its proof."""
+
+    root: bytes
+    proof: list[bytes]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"root": b64(self.root), "proof": list(map(b64, self.proof))}
+
+
+class Fork(Contradiction):
+    def __init__(self, smaller: Checkpoint, larger: Checkpoint, bridge: Bridge) -> None:
+        super().__init__(
+            f"the log signed two histories: its checkpoints of size {smaller.size:,} and "
+            f"{larger.size:,} cannot both be true"
+        )
+        self.evidence = {
+            "evidence": FORK_EVIDENCE,
+            "checkpoints": [str(smaller), str(larger)],
+            "bridge": bridge.to_json(),
+        }
+
+
+def by_size(one: Checkpoint, other: Checkpoint) -> tuple[Checkpoint, Checkpoint]:
+    return (one, other) if one.size <= other.size else (other, one)
+
+
+def needs_bridge(one: Checkpoint, other: Checkpoint) -> bool:
+    return one.size != other.size and one.size > 0 < other.size
+
+
+async def build_bridge(larger: Tree, size: int) -> Bridge:
+    return Bridge(await larger.root_at(size), await larger.consistency_proof(size))
+
+
+def check_one_history(one: Checkpoint, other: Checkpoint, bridge: Bridge | None) -> None:
+    """Both checkpoints must already be known to be signed by the same key."""
+    smaller, larger = by_size(one, other)
+    if smaller.size == larger.size:
+        bridge = Bridge(larger.root, [])
+    elif smaller.size == 0:
+        return
+    elif bridge is None:
+        raise Contradiction("the proof that joins two checkpoints is missing")
+    else:
+        merkle.check_consistency(smaller.size, larger.size, bridge.root, larger.root, bridge.proof)
+    if bridge.root != smaller.root:
+        raise Fork(smaller, larger, bridge)

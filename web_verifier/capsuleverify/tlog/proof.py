@@ -1,0 +1,38 @@
+"""An offline proof that an entry is in a log (c2sp.org/tlog-proof).
+
+c2sp.org/tlog-proof@v1
+extra <base64>            optional, and not authenticated
+index 73894
+<one base64 hash a line>
+<blank line>
+<checkpoint>
+"""
+
+from typing import NamedTuple
+
+from ..problems import Malformed
+from ..text import b64, decimal, unb64
+from .checkpoint import Checkpoint, parse_checkpoint
+
+_HEADER = "c2sp.org/tlog-proof@v1"
+
+
+class TlogProof(NamedTuple):
+    position: int
+    path: list[bytes]
+    checkpoint: Checkpoint
+
+    def __str__(self) -> str:
+        lines = [_HEADER, f"index {self.position}", *map(b64, self.path), "", str(self.checkpoint)]
+        return "\n".join(lines)
+
+
+def parse_tlog_proof(data: bytes) -> TlogProof:
+    head, _, checkpoint = data.partition(b"\n\n")
+    header, *lines = head.decode("ascii", "replace").split("\n")
+    if lines and lines[0].startswith("extra "):
+        unb64(lines.pop(0).removeprefix("extra "))
+    if header != _HEADER or not lines or not lines[0].startswith("index "):
+        raise Malformed("it is not a tlog-proof")
+    index = decimal(lines[0].removeprefix("index "))
+    return TlogProof(index, list(map(unb64, lines[1:])), parse_checkpoint(checkpoint))

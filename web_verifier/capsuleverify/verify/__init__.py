@@ -1,0 +1,1 @@
+"""Verdicts: trust, one capsule, one scan of a log, and evidence."""

@@ -1,0 +1,164 @@
+"""The evidence file: everything that one verification read, so that it can be repeated offline.
+
+    {"evidence": "capsulelog/capsule/v1", "capsule_id": ..., "vkey": ..., "checkpoint": ...,
+     "entries": [{"index": ..., "statement": ..., "record": {...}, "inclusion": [...]}],
+     "consistency": {"<size of a receipt's tree>": [...]},
+     "witnesses": [{"checkpoint": ..., "bridge": {"root": ..., "proof": [...]} or null}]}
+
+It is no more trusted than a host. Its `vkey` is only a hint, like the one in `log.json`.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..log.index import Line
+from ..log.site import Site
+from ..log.statement import parse_statement
+from ..problems import Malformed, Problem, Unproven
+from ..text import b64, decimal, is_digest, unb64
+from ..tlog.checkpoint import Checkpoint, parse_checkpoint
+from ..tlog.history import Bridge, build_bridge, by_size
+from ..tlog.policy import Party
+from ..tlog.tree import Tree
+from .logged import Logged
+from .view import View
+
+CAPSULE_EVIDENCE = "capsulelog/capsule/v1"
+MAX_EVIDENCE_BYTES = 64 * 1024 * 1024
+_MAX_WITNESSES = 256
+
+
+def write_evidence(view: View, subject: Logged, ancestors: Sequence[Logged]) -> dict[str, Any]:
+    capsules = [subject, *ancestors]
+    return {
+        "evidence": CAPSULE_EVIDENCE,
+        "capsule_id": subject.capsule_id,
+        "vkey": str(view.key),
+        "checkpoint": str(view.checkpoint),
+        "entries": [
+            {
+                "index": entry.position,
+                "statement": b64(entry.data),
+                "record": entry.record and entry.record.to_json(),
+                "inclusion": list(map(b64, logged.inclusion_proofs[entry.position])),
+            }
+            for logged in capsules
+            for entry in logged.entries
+        ],
+        "consistency": {
+            str(size): list(map(b64, proof))
+            for logged in capsules
+            for size, proof in logged.consistency_proofs.items()
+        },
+        "witnesses": [
+            {"checkpoint": str(checkpoint), "bridge": bridge and bridge.to_json()}
+            for checkpoint, bridge in sorted(view.bridges, key=lambda pair: str(pair[0]))
+        ],
+    }
+
+
+def read_checkpoint(value: Any) -> Checkpoint:
+    if not isinstance(value, str):
+        raise Malformed("a checkpoint is not text")
+    return parse_checkpoint(value.encode(errors="replace"))
+
+
+def read_hashes(value: Any) -> list[bytes]:
+    if not isinstance(value, list):
+        raise Malformed("a proof is not a list of hashes")
+    return list(map(unb64, value))
+
+
+def read_bridge(value: Any) -> Bridge | None:
+    if not isinstance(value, dict):
+        return None
+    return Bridge(unb64(value.get("root")), read_hashes(value.get("proof")))
+
+
+class Evidence:
+    """A `Source`. `site`, if given, is used only to join a checkpoint that the reader holds."""
+
+    absent = "is not in the evidence file"
+
+    def __init__(self, value: Any, site: Site | None = None) -> None:
+        match value:
+            case {
+                "capsule_id": capsule_id,
+                "checkpoint": checkpoint,
+                "entries": list(entries),
+                "consistency": dict(consistency),
+                "witnesses": list(witnesses),
+            } if is_digest(capsule_id) and len(witnesses) <= _MAX_WITNESSES:
+                self.capsule_id: str = capsule_id
+            case _:
+                raise Malformed("it lacks a member that every evidence file has")
+        self._vkey, self._site = str(value.get("vkey")), site
+        self._checkpoint = read_checkpoint(checkpoint)
+        self._consistency = {decimal(size): read_hashes(p) for size, p in consistency.items()}
+        self._witnesses = list(map(self._read_witness, witnesses))
+        self._entries: dict[int, tuple[bytes, Any, list[bytes]]] = {}
+        self._lines: dict[str, list[Line]] = {}
+        for entry in entries:
+            self._add(entry)
+
+    @staticmethod
+    def _read_witness(value: Any) -> tuple[Checkpoint, Bridge | None]:
+        if not isinstance(value, dict):
+            raise Malformed("a witness's checkpoint is malformed")
+        return read_checkpoint(value.get("checkpoint")), read_bridge(value.get("bridge"))
+
+    def _add(self, entry: Any) -> None:
+        match entry:
+            case {"index": position, "statement": text, "record": record, "inclusion": proof} if (
+                type(position) is int and position >= 0 and position not in self._entries
+            ):
+                data = unb64(text)
+                self._entries[position] = data, record, read_hashes(proof)
+            case _:
+                raise Malformed("an entry is malformed or repeated")
+        if statement := parse_statement(data):
+            capsule_id = statement.capsule_id
+            self._lines.setdefault(capsule_id, []).append(Line(capsule_id, position))
+
+    async def checkpoint(self) -> Checkpoint:
+        return self._checkpoint
+
+    async def own_vkey(self) -> str:
+        return self._vkey
+
+    async def witnessed(self, witness: Party) -> list[Checkpoint]:
+        return [seen for seen, _ in self._witnesses if seen.note.signatures_by(witness.key)]
+
+    async def bridge(self, other: Checkpoint, witness: Party | None) -> Bridge:
+        for seen, bridge in self._witnesses:
+            if bridge and seen.size == other.size and seen.root == other.root:
+                return bridge
+        if self._site and witness is None:
+            smaller, larger = by_size(self._checkpoint, other)
+            with suppress(Problem):
+                tree = Tree(self._site.fetch, larger.size, larger.root)
+                return await build_bridge(tree, smaller.size)
+        raise Unproven("the log's tiles are needed to join that checkpoint to the evidence")
+
+    async def lookup(self, capsule_id: str) -> list[Line]:
+        return self._lines.get(capsule_id, [])
+
+    async def anticipate(self, position: int, generations: int) -> None:
+        """Everything is at hand already."""
+
+    async def entry(self, position: int) -> bytes:
+        return self._entries[position][0]
+
+    async def record(self, position: int) -> Any:
+        if self._entries[position][1] is None:
+            raise Unproven("the evidence file lacks the capsule's record")
+        return self._entries[position][1]
+
+    async def inclusion_proof(self, position: int) -> list[bytes]:
+        return self._entries[position][2]
+
+    async def consistency_proof(self, size: int) -> list[bytes]:
+        if size not in self._consistency:
+            raise Unproven("the evidence file lacks the proof")
+        return self._consistency[size]

@@ -1,0 +1,131 @@
+"""Checks, and the verdict that follows from them.
+
+A report starts with every check that it owes marked as not checked. So a step that is skipped,
+for whatever reason, can only make the verdict worse.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..problems import Contradiction, Problem
+
+Verdict = Literal["verified", "failed", "incomplete"]
+Status = Literal["passed", "failed", "not_checked"]
+
+MAX_PROBLEMS = 20
+
+TITLES = {
+    "key": "The log's key comes from you, not from the host",
+    "checkpoint": "The log signed its current contents",
+    "history": "The log has kept everything that you saw before",
+    "inclusion": "The capsule is in the log",
+    "tiles": "Every tile and entry matches what the log signed",
+    "record": "The capsule's text is available",
+    "id": "The text is exactly what was sealed",
+    "class1": "The capsule follows the rules of its format",
+    "envelopes": "The producers' signatures are the ones that were logged, and hold",
+    "producer": "It is signed by a key that you accept",
+    "statement": "The log signed the entry",
+    "receipt": "The log's receipt holds",
+    "chain": "The capsules that it follows were logged first, and pass the same checks",
+    "witnesses": "Enough witnesses saw the same log",
+    "index": "The index hides no capsule",
+    "current": "The host shows the latest entries known",
+    "disclosure": "What you supplied matches the digest in the capsule",
+    "input": "The capsules that you supplied are sound",
+    "tail": "The log holds no later capsule of these chains",
+    "fork": "The two checkpoints belong to one history",
+    "evidence": "The evidence file can be read",
+}
+
+
+@dataclass
+class Check:
+    name: str
+    ran: bool = False
+    contradicted: bool = False
+    problem_count: int = 0
+    problems: list[str] = field(default_factory=list)
+    note: str = ""
+
+    @property
+    def status(self) -> Status:
+        if self.contradicted:
+            return "failed"
+        return "passed" if self.ran and not self.problem_count else "not_checked"
+
+    @property
+    def detail(self) -> str:
+        if not self.problems:
+            return self.note if self.ran else "an earlier step stopped it"
+        more = self.problem_count - len(self.problems)
+        return "; ".join(self.problems) + (f"; and {more:,} more" if more else "")
+
+
+class Report:
+    def __init__(self, *owed: str) -> None:
+        self.checks = {name: Check(name) for name in owed}
+        self.warnings: list[str] = []
+        self.facts: dict[str, Any] = {}
+        """What was learnt, as JSON values."""
+        self.evidence: dict[str, Any] | None = None
+        """The content of an evidence file that repeats this verification offline."""
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {check.status for check in self.checks.values()}
+        if "failed" in statuses:
+            return "failed"
+        return "verified" if statuses == {"passed"} else "incomplete"
+
+    def owe(self, name: str) -> Check:
+        return self.checks.setdefault(name, Check(name))
+
+    def ran(self, name: str, note: str = "") -> None:
+        """The check has run to its end. It passes unless it met a problem."""
+        check = self.owe(name)
+        check.ran, check.note = True, note
+
+    def problem(self, name: str, problem: Problem, where: str = "") -> None:
+        check, text = self.owe(name), f"{where}: {problem}" if where else str(problem)
+        first_contradiction = isinstance(problem, Contradiction) and not check.contradicted
+        check.contradicted |= first_contradiction
+        if first_contradiction or text not in check.problems:
+            check.problem_count += 1
+            check.problems.insert(0 if first_contradiction else len(check.problems), text)
+            del check.problems[MAX_PROBLEMS:]
+
+    @contextmanager
+    def checking(self, name: str, where: str = "") -> Iterator[None]:
+        """Record a problem raised in the block against this check, and carry on after it."""
+        self.owe(name)
+        try:
+            yield
+        except Problem as problem:
+            self.problem(name, problem, where)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings and len(self.warnings) < 100:
+            self.warnings.append(text)
+
+    @property
+    def reason(self) -> str:
+        """The problem that settles the verdict."""
+        troubled = [check for check in self.checks.values() if check.problems]
+        troubled.sort(key=lambda check: (not check.contradicted, check.name == "key"))
+        return troubled[0].problems[0] if troubled else ""
+
+    def to_json(self) -> dict[str, Any]:
+        checks = [
+            {"name": c.name, "title": TITLES[c.name], "status": c.status, "detail": c.detail}
+            for c in self.checks.values()
+        ]
+        return {
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "checks": checks,
+            "warnings": self.warnings,
+            **self.facts,
+        }
