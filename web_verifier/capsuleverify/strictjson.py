@@ -14,6 +14,9 @@ from typing import Any, NoReturn
 from .problems import Malformed
 from .text import quoted
 
+JsonObject = dict[str, Any]
+"""Raw JSON, whose members may be anything. Our own results are dataclasses."""
+
 MAX_DEPTH = 128
 # A capsule may sit this far inside a file: {"entries": [{"record": {"capsule": ...}}]}.
 WRAPPED_DEPTH = MAX_DEPTH + 4
