@@ -1,0 +1,46 @@
+"""The few members of a capsule that a scan keeps, so that it can drop the parsed capsule."""
+
+from typing import NamedTuple
+
+from ..strictjson import JsonObject
+from .chain import Link, link_of
+from .findings import block
+
+
+class Outline(NamedTuple):
+    """Who did what, when and on whose decision. A member that is absent or not text is `""`."""
+
+    action_id: str = ""
+    operator: str = ""
+    developer: str = ""
+    timestamp: str = ""
+    link: Link | None = None
+    decision: str = ""
+    approver: str = ""
+    human_disposed: bool = False
+    verdict_class: str = ""
+    effect_type: str = ""
+    effect_status: str = ""
+
+
+def outline_of(capsule: JsonObject) -> Outline:
+    """The outline of any JSON object, whether or not it is a sound capsule."""
+    disposition, effect = block(capsule, "disposition"), block(capsule, "effect")
+    return Outline(
+        _text(capsule, "action_id"),
+        _text(capsule, "operator"),
+        _text(capsule, "developer"),
+        _text(capsule, "timestamp"),
+        link_of(capsule),
+        _text(disposition, "decision"),
+        _text(disposition, "approver"),
+        disposition.get("human_disposed") is True,
+        _text(disposition, "verdict_class"),
+        _text(effect, "type"),
+        _text(effect, "status"),
+    )
+
+
+def _text(members: JsonObject, name: str) -> str:
+    value = members.get(name)
+    return value if isinstance(value, str) else ""
