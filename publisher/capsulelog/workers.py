@@ -26,10 +26,15 @@ T = TypeVar("T")
 _WORTH_STARTING = 4  # jobs
 
 
+def _cores() -> int:
+    if sys.platform == "linux":  # A container may be given only some of the machine's.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 class Workers:
     def __init__(self) -> None:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        self._count = min(cores or 1, 4)
+        self._count = min(_cores(), 4)
         self._threads = ThreadPoolExecutor(self._count)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
 
@@ -40,7 +45,7 @@ class Workers:
         self._threads.shutdown(cancel_futures=True)
         for process in self._processes.values():
             process.kill()
-            with suppress(BrokenPipeError), process:
+            with suppress(OSError), process:
                 pass
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
@@ -74,7 +79,7 @@ class Workers:
             pickle.dump(job, process.stdin)
             process.stdin.flush()
             result = pickle.loads(pickle.load(process.stdout))
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, OSError, pickle.UnpicklingError):  # A broken pipe is EINVAL on Windows.
             raise CapsulelogError("a worker process died; is the machine out of memory?") from None
         if isinstance(result, CapsulelogError):
             raise result
@@ -84,7 +89,6 @@ class Workers:
 def serve() -> None:
     gc.set_threshold(100_000)  # Jobs make many small objects, and almost no cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             function, arguments = pickle.loads(pickle.load(sys.stdin.buffer))
@@ -92,6 +96,13 @@ def serve() -> None:
                 result = function(*arguments)
             except CapsulelogError as error:
                 result = error
-            # Wrapped as one string, a message costs the parent's thread one read, not thousands.
-            pickle.dump(pickle.dumps(result), sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+            _answer(result)
+
+
+def _answer(result: object) -> None:
+    try:
+        # Wrapped as one string, a message costs the parent's thread one read, not thousands.
+        pickle.dump(pickle.dumps(result), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    except OSError:
+        os._exit(0)  # The parent is gone. An ordinary exit would flush again, and complain.
