@@ -1,79 +1,121 @@
-"""Tables that may outgrow memory. Their nameless SQLite file dies with the process."""
+"""Holding more than fits in memory. Whatever goes to disk is nameless, and dies with us."""
 
-import heapq
 import pickle
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice
 from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
 
-IN_MEMORY = 32_768
+IN_MEMORY = 64 * 1024 * 1024
+"""Bytes that the shelves of one database may hold between them before they go to disk."""
+PART_BYTES = 512 * 1024
+"""A part is closed once it has this much. A bundle of ordinary capsules is one part."""
+
+_OVERHEAD = 250  # What Python spends on a key and a value, beyond their pickled size.
 
 
-def scratch_database() -> sqlite3.Connection:
-    database = sqlite3.connect("", check_same_thread=False)
-    database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -24000")
-    return database
+def batched(items: Iterator[V], size: int) -> Iterator[list[V]]:
+    """The items in order, in lists of `size`."""
+    while batch := list(islice(items, size)):
+        yield batch
+
+
+def in_parts(items: Iterable[V], weigh: Callable[[V], int]) -> Iterator[list[V]]:
+    """The items in order, in lists that are each less than one item over `PART_BYTES`."""
+    part, size = [], 0
+    for item in items:
+        part.append(item)
+        size += weigh(item)
+        if size >= PART_BYTES:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
 
 
 class Shelves:
-    """Makes shelves that share one database."""
+    """Makes shelves that share one allowance of memory and one database."""
 
     def __init__(self) -> None:
-        self._database, self._names = scratch_database(), (f"shelf{n}" for n in count())
+        self.room = IN_MEMORY
+        self._names = (f"shelf{n}" for n in count())
+        self._database: sqlite3.Connection | None = None
 
     def __call__(self) -> "SpillingShelf[Any]":
-        return SpillingShelf(self._database, next(self._names))
+        return SpillingShelf(self, next(self._names))
+
+    def run(self, statement: str, *values: object) -> sqlite3.Cursor:
+        """Run SQL in the database, which is opened only if a shelf ever needs it."""
+        if self._database is None:
+            self._database = sqlite3.connect("", check_same_thread=False)
+            self._database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -24000")
+        return self._database.execute(statement, values)
 
     def close(self) -> None:
-        self._database.close()
+        """Give back the disk. No shelf may be used afterwards."""
+        if self._database:
+            self._database.close()
 
 
 class SpillingShelf(Generic[V]):
-    """A mapping in insertion order. Its first keys are held in memory, and the rest on disk."""
+    """A mapping in insertion order. It moves to disk for good when the allowance runs out."""
 
-    def __init__(self, database: sqlite3.Connection, table: str) -> None:
-        self._first: dict[str, V] = {}
-        self._spilt, self._run, self._table = 0, database.execute, table
-        self._run(f"CREATE TABLE {table} (key TEXT UNIQUE, value BLOB)")
+    def __init__(self, shelves: Shelves, table: str) -> None:
+        self._shelves, self._run, self._table = shelves, shelves.run, table
+        self._held: dict[str, V] | None = {}
+        self._weight = self._spilt = 0
 
     def __len__(self) -> int:
-        return len(self._first) + self._spilt
+        return self._spilt if self._held is None else len(self._held)
 
     def get(self, key: str, /) -> V | None:
-        if key in self._first or not self._spilt:
-            return self._first.get(key)
-        row = self._run(f"SELECT value FROM {self._table} WHERE key = ?", [_safe(key)]).fetchone()
+        """The value, or None. Changing it changes the shelf only once it is put back."""
+        if self._held is not None:
+            return self._held.get(key)
+        row = self._run(f"SELECT value FROM {self._table} WHERE key = ?", _safe(key)).fetchone()
         return row and pickle.loads(row[0])  # type: ignore[no-any-return]
 
     def __setitem__(self, key: str, value: V, /) -> None:
-        if key in self._first or len(self._first) < IN_MEMORY:
-            self._first[key] = value
+        data = pickle.dumps(value)
+        if self._held is None:
+            self._store(key, data)
             return
-        row = [pickle.dumps(value), _safe(key)]
-        if self._run(
-            f"INSERT OR IGNORE INTO {self._table} (value, key) VALUES (?, ?)", row
-        ).rowcount:
+        self._held[key] = value
+        weight = len(key) + len(data) + _OVERHEAD
+        self._weight += weight
+        self._shelves.room -= weight
+        if self._shelves.room < 0:
+            self._spill(self._held)
+
+    def _spill(self, held: dict[str, V]) -> None:
+        self._run(f"CREATE TABLE {self._table} (key TEXT UNIQUE, value BLOB)")
+        for key, value in held.items():
+            self._store(key, pickle.dumps(value))
+        self._held = None
+        self._shelves.room += self._weight
+
+    def _store(self, key: str, data: bytes) -> None:
+        insert = f"INSERT OR IGNORE INTO {self._table} (value, key) VALUES (?, ?)"
+        if self._run(insert, data, _safe(key)).rowcount:
             self._spilt += 1
         else:
-            self._run(f"UPDATE {self._table} SET value = ? WHERE key = ?", row)
+            self._run(f"UPDATE {self._table} SET value = ? WHERE key = ?", data, _safe(key))
 
     def values(self) -> Iterator[V]:
-        yield from self._first.values()
-        for (value,) in self._run(f"SELECT value FROM {self._table} ORDER BY rowid"):
-            yield pickle.loads(value)
+        """In the order in which their keys were first set."""
+        if self._held is not None:
+            return iter(self._held.values())
+        rows = self._run(f"SELECT value FROM {self._table} ORDER BY rowid")
+        return (pickle.loads(value) for (value,) in rows)
 
     def sorted_keys(self) -> Iterator[str]:
-        spilt = self._run(f"SELECT key FROM {self._table} ORDER BY key")
-        return heapq.merge(sorted(self._first), (key for (key,) in spilt))
+        """In the order of their code points."""
+        if self._held is not None:
+            return iter(sorted(self._held))
+        return (key for (key,) in self._run(f"SELECT key FROM {self._table} ORDER BY key"))
 
 
 def _safe(key: str) -> str:
     return key.encode(errors="backslashreplace").decode()
-
-
-def batched(items: Iterator[V], size: int) -> Iterator[list[V]]:
-    while batch := list(islice(items, size)):
-        yield batch

@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 from .errors import CapsulelogError
@@ -24,6 +24,7 @@ from .errors import CapsulelogError
 T = TypeVar("T")
 
 _WORTH_STARTING = 4  # jobs
+_UNDER_WAY = 4 * 1024 * 1024  # bytes of jobs. Their results can be a dozen times larger.
 
 
 def _cores() -> int:
@@ -33,6 +34,8 @@ def _cores() -> int:
 
 
 class Workers:
+    """Up to four processes, each started when it is first needed."""
+
     def __init__(self) -> None:
         self._count = min(_cores(), 4)
         self._threads = ThreadPoolExecutor(self._count)
@@ -42,29 +45,33 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the processes, and drop any work that is still queued."""
         self._threads.shutdown(cancel_futures=True)
         for process in self._processes.values():
-            process.kill()
-            with suppress(OSError), process:
-                pass
+            _end(process)
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Start one job in a worker."""
         return self._threads.submit(self._call, pickle.dumps((function, arguments)))
 
     def map(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        """Results in order. Only a few jobs are in memory at once, and a few alone run here."""
+        """Results in order. Only a few MB of jobs are under way, and a few jobs alone run here."""
         jobs = iter(jobs)
-        first = list(islice(jobs, _WORTH_STARTING))
+        first = deque(islice(jobs, _WORTH_STARTING))
         if len(first) < _WORTH_STARTING:
             yield from (function(*job) for job in first)
             return
-        running: deque[Future[T]] = deque()
-        for job in chain(first, jobs):
-            running.append(self.submit(function, *job))
-            if len(running) > 4 * self._count:
-                yield running.popleft().result()
+        running: deque[tuple[Future[T], int]] = deque()
+        while job := first.popleft() if first else next(jobs, None):
+            data = pickle.dumps((function, job))
+            running.append((self._threads.submit(self._call, data), len(data)))
+            while len(running) > 4 * self._count or sum(size for _, size in running) > _UNDER_WAY:
+                yield running.popleft()[0].result()
         while running:
-            yield running.popleft().result()
+            yield running.popleft()[0].result()
 
     def _call(self, job: bytes) -> Any:
         if (thread := threading.get_ident()) not in self._processes:
@@ -80,15 +87,24 @@ class Workers:
             process.stdin.flush()
             result = pickle.loads(pickle.load(process.stdout))
         except (EOFError, OSError, pickle.UnpicklingError):  # A broken pipe is EINVAL on Windows.
+            _end(self._processes.pop(thread))  # The next job gets a new one.
             raise CapsulelogError("a worker process died; is the machine out of memory?") from None
         if isinstance(result, CapsulelogError):
             raise result
         return result
 
 
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    process.kill()
+    with suppress(OSError), process:
+        pass
+
+
 def serve() -> None:
+    """A worker's life: answer the jobs on standard input until it closes."""
     gc.set_threshold(100_000)  # Jobs make many small objects, and almost no cycles.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # The parent may want to finish its batch first.
+        signal.signal(stop, signal.SIG_IGN)
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             function, arguments = pickle.loads(pickle.load(sys.stdin.buffer))

@@ -1,8 +1,11 @@
 """Which files the INPUT arguments mean, and checking what is in them."""
 
+import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 from capsuleverify import strictjson
 from capsuleverify.inputs.batch import Batch
@@ -14,32 +17,47 @@ from capsuleverify.text import counted, visible
 from ..errors import CapsulelogError, about
 from ..files import StrPath, read_bytes
 from ..loop import wait
+from ..scratch import in_parts
 from ..signatures import verify_here
 from ..workers import Workers
 
-_JOB_BYTES = 384 * 1024
+Input = StrPath | Mapping[str, Any] | bytes
+"""A place to read, a capsule as `seal` returns it, or a file's content such as an envelope."""
+Inputs = Input | Iterable[Input]
+
+_PIECE_BYTES = 200  # What a piece and its result cost, however short its line.
 
 
-def as_list(inputs: StrPath | Iterable[StrPath]) -> list[StrPath]:
-    return (
-        list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
-    )
+def as_list(inputs: Inputs) -> list[Input]:
+    """One input, or several, as a list."""
+    return list(each_input(inputs))
 
 
-def load(
-    batch: Batch, inputs: Sequence[StrPath], workers: Workers, progress: Progress
-) -> list[str]:
+def each_input(inputs: Inputs) -> Iterable[Input]:
+    """One input, or several. A generator of capsules is left for `load` to draw on."""
+    several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | Mapping)
+    return inputs if several else [inputs]  # type: ignore[return-value, list-item]
+
+
+def load(batch: Batch, inputs: Iterable[Input], workers: Workers, progress: Progress) -> list[str]:
     """Fill and close the batch. Returns what the user should be told about the input."""
-    pieces = (piece for given in inputs for piece in _pieces(given, batch))
-    for checked in workers.map(_check, _jobs(pieces)):
+    pieces = (p for number, given in enumerate(inputs, 1) for p in _pieces(number, given, batch))
+    for checked in check_in_parts(pieces, workers):
         batch.add(checked)
         progress("Checking", len(batch.candidates), None)
     return batch.close()
 
 
-def is_alone(batch: Batch, inputs: Sequence[StrPath]) -> bool:
+def check_in_parts(pieces: Iterable[Piece], workers: Workers) -> Iterator[list[Checked]]:
+    """What the pieces hold, in order, with only a few MB of them in memory."""
+    parts = in_parts(pieces, lambda piece: len(piece.data) + _PIECE_BYTES)
+    return workers.map(_check, ((part,) for part in parts))
+
+
+def is_alone(batch: Batch, inputs: Sequence[Input]) -> bool:
     """One capsule in a file of its own. A folder or ledger is a store, however little it holds."""
-    stores = (Path(given).is_dir() or is_ledger_name(str(given)) for given in inputs)
+    places = (given for given in inputs if not isinstance(given, Mapping | bytes))
+    stores = (Path(place).is_dir() or is_ledger_name(str(place)) for place in places)
     return batch.is_single() and not any(stores)
 
 
@@ -47,18 +65,19 @@ def _check(pieces: list[Piece]) -> list[Checked]:
     return wait(check_pieces(pieces, verify_here))
 
 
-def _jobs(pieces: Iterable[Piece]) -> Iterator[tuple[list[Piece]]]:
-    job, size = [], 0
-    for piece in pieces:
-        job.append(piece)
-        size += len(piece.data)
-        if size >= _JOB_BYTES:
-            yield (job,)
-            job, size = [], 0
-    yield (job,)
+def _pieces(number: int, given: Input, batch: Batch) -> Iterator[Piece]:
+    if isinstance(given, bytes):
+        yield from split(f"input {number}", BytesIO(given), live=False)
+    elif isinstance(given, Mapping):
+        try:
+            yield Piece("input", number, json.dumps(dict(given), separators=(",", ":")).encode())
+        except (TypeError, ValueError, RecursionError) as error:
+            raise CapsulelogError(f"input {number} is not JSON: {error}") from None
+    else:
+        yield from _place(given, batch)
 
 
-def _pieces(given: StrPath, batch: Batch) -> Iterator[Piece]:
+def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
     path = Path(given)
     if str(given) == "-":
         yield from split("standard input", sys.stdin.buffer)

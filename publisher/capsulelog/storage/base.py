@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from typing import IO
 
 from capsuleverify.problems import Missing, Unproven
 
@@ -57,6 +58,10 @@ class Storage(ABC):
 
         `pages` are many, probably new, and not yet linked, so they need not appear atomically.
         """
+
+    def replace_from(self, path: str, source: IO[bytes], fence: Fence = unfenced) -> None:
+        """Replace one file, which may be large, with the rest of `source`."""
+        self.replace({path: source.read()}, fence)
 
     @abstractmethod
     def swap(self, path: str, old: bytes | None, new: bytes) -> bool:

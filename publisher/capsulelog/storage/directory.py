@@ -4,7 +4,9 @@ import os
 import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 from ..files import StrPath, sync
 from .base import Clash, Fence, Files, Storage, unfenced
@@ -54,7 +56,11 @@ class Directory(Storage):
                 continue
             self._prepare(path)
             if self.read(path) != data:
-                self._swap_in(path, data, durably=not pages)
+                self._swap_in(path, [data], durably=not pages)
+
+    def replace_from(self, path: str, source: IO[bytes], fence: Fence = unfenced) -> None:
+        self._prepare(path)
+        self._swap_in(path, iter(partial(source.read, 1 << 20), b""), durably=True)
 
     def swap(self, path: str, old: bytes | None, new: bytes) -> bool:
         if self.read(path) != old:
@@ -111,9 +117,10 @@ class Directory(Storage):
             os.close(descriptor)
         return True
 
-    def _swap_in(self, path: str, data: bytes, *, durably: bool) -> None:
+    def _swap_in(self, path: str, chunks: Iterable[bytes], *, durably: bool) -> None:
         with open(self._prefix + DRAFT, "wb") as file:
-            file.write(data)
+            for chunk in chunks:
+                file.write(chunk)
             file.flush()
             if durably:
                 os.fsync(file.fileno())
