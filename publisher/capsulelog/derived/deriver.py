@@ -22,7 +22,7 @@ from ..scratch import Shelves
 from ..settings import Settings
 from ..storage.base import Fence, Storage
 from . import summary
-from .from_entries import Derived, listing_path, render_listing
+from .from_entries import Derived, facets_of, listing_path, render_listing
 from .open_items import OpenItems
 from .shards import NewLines
 from .summary import Summary, load_summary
@@ -51,7 +51,7 @@ def _facets_path(bundle: int) -> str:
 
 
 class Deriver:
-    """Give it each bundle from the one that holds `base`, in order, then call `finish`."""
+    """Give it every part of each bundle from the one that holds `base`, then call `finish`."""
 
     def __init__(
         self, storage: Storage, settings: Settings, fence: Fence, *, afresh: bool = False
@@ -64,6 +64,7 @@ class Deriver:
         self._open = OpenItems(storage, self.theme, self._shelves, self.base)
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
+        self._listing: Derived | None = None
 
     def _stored_facets(self, bundle: int) -> dict[str, Any]:
         with suppress(ValueError, TypeError):
@@ -76,16 +77,27 @@ class Deriver:
         return list(block(self._stored_facets(bundle), str(bundle)).get("repeats", ()))
 
     def take(self, derived: Derived) -> None:
-        listing = {listing_path(derived.number): derived.listing}
-        self.storage.replace(derived.pages | listing, self._fence, pages=True)
+        """Write the pages of the next part, and note the rest."""
+        self.storage.replace(derived.pages, self._fence, pages=True)
         self._lines.add(derived.index_lines)
         self._open.take(derived)
         self._summary.take(derived)
-        if self._facets_file != _facets_path(derived.number):
+        if self._listing is None or self._listing.number != derived.number:
+            self._write_listing()
+            self._listing = Derived(derived.number)
+        self._listing.rows += derived.rows
+        self._listing.repeats += derived.repeats
+
+    def _write_listing(self) -> None:
+        if self._listing is None:
+            return
+        number, rows = self._listing.number, self._listing.rows
+        page = render_listing(self.theme, number, rows)
+        self.storage.replace({listing_path(number): page}, self._fence, pages=True)
+        if self._facets_file != _facets_path(number):
             self._write_facets()
-            self._facets_file = _facets_path(derived.number)
-            self._facets = self._stored_facets(derived.number)
-        self._facets[str(derived.number)] = derived.facets
+            self._facets_file, self._facets = _facets_path(number), self._stored_facets(number)
+        self._facets[str(number)] = facets_of(rows, self._listing.repeats)
 
     def _write_facets(self) -> None:
         if self._facets_file:
@@ -95,6 +107,7 @@ class Deriver:
     def finish(self, checkpoint: Checkpoint) -> None:
         storage, size, state = self.storage, checkpoint.size, self._summary
         with closing(self._shelves):
+            self._write_listing()
             self._write_facets()
             written = self._lines.write(storage, self.base, self._fence)
             if self._afresh:

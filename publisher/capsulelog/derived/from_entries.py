@@ -1,6 +1,7 @@
-"""Everything that follows from one bundle of entries. It is pure, so it runs in a worker."""
+"""Everything that follows from some entries of a bundle. It is pure, so it runs in a worker."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,8 @@ _MAX_FACET_VALUES = 16
 
 
 class Item(NamedTuple):
+    """An entry with its capsule parsed. That can take megabytes, so make them one at a time."""
+
     position: int
     capsule_id: str
     time: int
@@ -54,9 +57,12 @@ class Row(NamedTuple):
 
 @dataclass
 class Derived:
+    """What a part of one bundle adds to the derived files."""
+
     number: int
-    listing: bytes = b""
-    facets: dict[str, Any] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+    repeats: list[int] = field(default_factory=list)
+    """The entries that only add signatures."""
     # The rest covers only the entries that are new.
     pages: dict[str, bytes] = field(default_factory=dict)
     index_lines: list[str] = field(default_factory=list)
@@ -83,11 +89,13 @@ def _row(item: Item) -> Row:
     return row if item.first else row._replace(phrase=f"{row.phrase} (a further signature)")
 
 
-def derive_bundle(theme: Theme, number: int, items: list[Item], base: int) -> Derived:
-    """`items` is the whole bundle so far. Those from position `base` on are new."""
-    rows, permalinks = list(map(_row, items)), Permalinks(theme, number)
-    derived = Derived(number, render_listing(theme, number, rows), _facets(items, rows))
-    for item, row in zip(items, rows, strict=True):
+def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -> Derived:
+    """`items` are the next part of a bundle. Those from position `base` on are new."""
+    derived, permalinks = Derived(number), Permalinks(theme, number)
+    for item in items:
+        derived.rows.append(row := _row(item))
+        if not item.first:
+            derived.repeats.append(item.position)
         if item.position >= base:
             derived.index_lines.append(str(Line(item.capsule_id, item.position)))
             derived.recent.append(row)
@@ -112,11 +120,11 @@ def _add_capsule(derived: Derived, item: Item, row: Row) -> None:
             derived.opened.append(row)
 
 
-def _facets(items: list[Item], rows: list[Row]) -> dict[str, Any]:
+def facets_of(rows: list[Row], repeats: list[int]) -> dict[str, Any]:
     """Enough for a filter to skip a listing page. A list that would be long is null."""
     days = sorted(row.day for row in rows if row.day) or [""]
     facets: dict[str, Any] = {"from": days[0], "to": days[-1]}
     for name in ("label", "agent", "operator"):
         values = sorted({getattr(row, name) for row in rows})
         facets[name] = values if len(values) <= _MAX_FACET_VALUES or name == "label" else None
-    return facets | {"repeats": [item.position for item in items if not item.first]}
+    return facets | {"repeats": repeats}

@@ -35,6 +35,8 @@ class StaleIndex(Exception):
 
 @dataclass
 class Tally:
+    """What became of a batch's capsules."""
+
     added: int = 0
     further_entries: int = 0
     already_logged: int = 0
@@ -42,6 +44,10 @@ class Tally:
     orphans: int = 0
     last_id: str | None = None
     refused: list[Candidate] = field(default_factory=list)
+
+    def refuse(self, candidate: Candidate) -> None:
+        """Keep what is needed to say why. The text may be large, and is not needed."""
+        self.refused.append(replace(candidate, text=b"", disclosures=()))
 
 
 async def look_up(state: State, ids: Iterator[str], shelves: Shelves) -> SpillingShelf[Known]:
@@ -97,7 +103,7 @@ class Plan:
             for candidate in self._after_ancestors(given, admitted):
                 candidate = self._judge(candidate, admitted, rules)
                 if not candidate.ok:
-                    self.tally.refused.append(candidate)
+                    self.tally.refuse(candidate)
                 elif addition := self._addition(candidate):
                     yield addition
 
@@ -154,9 +160,7 @@ class Plan:
             return None
         if len(known.entries) >= MAX_ENTRIES:
             detail = f"it already has {MAX_ENTRIES} entries, the limit for one capsule"
-            tally.refused.append(
-                replace(candidate, findings=[Finding("too_many_entries", None, detail)])
-            )
+            tally.refuse(replace(candidate, findings=[Finding("too_many_entries", None, detail)]))
             return None
         tally.further_entries += 1
         with undamaged(self._state.storage):
