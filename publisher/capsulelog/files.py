@@ -2,9 +2,11 @@
 
 import os
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory, mkstemp
 
 from .errors import CapsulelogError, about
+from .system import name_if_free
+from .system import sync as sync
 
 StrPath = str | os.PathLike[str]
 
@@ -24,21 +26,15 @@ def read_text(path: StrPath) -> str:
         return read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
 
 
-def sync(path: StrPath) -> None:
-    """Make a file, or a directory's list of names, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def write_secret(path: Path, data: bytes) -> None:
     """Create a file that only its owner can read. An existing file is never replaced."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with NamedTemporaryFile(dir=path.parent) as draft:
-        draft.write(data)
-        draft.flush()
-        sync(draft.name)
-        os.link(draft.name, path)
+    # Windows ignores a file's mode. There the file gets its owner-only access list from this
+    # private folder, and keeps it when it moves.
+    with TemporaryDirectory(dir=path.parent) as private:
+        descriptor, draft = mkstemp(dir=private)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        sync(draft)
+        name_if_free(draft, path)
     sync(path.parent)

@@ -1,6 +1,7 @@
 """A loopback server that behaves as GitHub Pages does."""
 
 import gzip
+import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -10,10 +11,15 @@ from .files import StrPath
 from .hosting import content_type
 from .settings import PATH, load_settings
 from .storage.directory import Directory
+from .system import WINDOWS
+
+# Hidden files, and what Windows would read as another drive, machine or folder.
+_NOT_SERVED = re.compile(r"/\.|^//|[\0\\:]")
 
 
 class PagesServer(ThreadingHTTPServer):
     request_queue_size = 128
+    allow_reuse_address = not WINDOWS  # There it would let two servers have one port.
 
     def __init__(self, root: StrPath, port: int, prefix: str = "/") -> None:
         self.root, self.prefix = Path(root).resolve(), prefix
@@ -63,7 +69,7 @@ class PagesHandler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _find(self, relative: str) -> Path | None:
-        if "/." in f"/{relative}" or "\0" in relative or len(relative) > 250:
+        if _NOT_SERVED.search(f"/{relative}") or len(relative) > 250:
             return None
         names = (
             [f"{relative}index.html"]

@@ -9,6 +9,7 @@ import typer
 
 from .. import __version__
 from ..errors import CapsulelogError
+from ..system import WINDOWS
 from . import operator, producer, reader, witness
 from .terminal import complain
 
@@ -42,7 +43,13 @@ def _options(
 def main() -> None:
     gc.set_threshold(100_000)  # A batch holds many small objects, and almost no cycles.
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+        stream.reconfigure(  # type: ignore[union-attr]
+            # Redirected output would otherwise be in a legacy code page on Windows.
+            encoding="utf-8" if WINDOWS else None,
+            errors="backslashreplace",
+            newline="\n",
+            line_buffering=True,
+        )
     try:
         app(prog_name="capsulelog")
     except (CapsulelogError, OSError, sqlite3.OperationalError) as error:

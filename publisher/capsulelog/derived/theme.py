@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +17,7 @@ from capsuleverify.tlog.tiles import spell
 from ..errors import CapsulelogError
 from ..settings import Settings
 from ..storage.base import Storage
+from ..system import utc
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the templates. A checkout has them at its top.
@@ -29,7 +29,7 @@ TEMPLATES = next(
 
 
 def _utc(time: int, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
-    return datetime.fromtimestamp(time, UTC).strftime(pattern)
+    return utc(time).strftime(pattern)
 
 
 def definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:

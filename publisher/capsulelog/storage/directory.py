@@ -5,10 +5,11 @@ import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ..files import StrPath, sync
+from ..files import StrPath
+from ..system import BINARY, sync, sync_everything
 from .base import Clash, Fence, Files, Storage, unfenced
 
 LOCK = ".lock"
@@ -16,6 +17,7 @@ LOCK = ".lock"
 DRAFT = ".draft"
 _SYNC_ONE_BY_ONE = 200
 _SYNC_AHEAD = 7000
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
 
 
 class Directory(Storage):
@@ -78,8 +80,8 @@ class Directory(Storage):
                     (self.root / folder).rmdir()
 
     def flush(self) -> None:
-        if len(self._unsynced) > _SYNC_ONE_BY_ONE:
-            os.sync()
+        if sync_everything and len(self._unsynced) > _SYNC_ONE_BY_ONE:
+            sync_everything()
         else:
             for path in self._unsynced:
                 with suppress(FileNotFoundError):
@@ -90,11 +92,14 @@ class Directory(Storage):
         folder = path.rpartition("/")[0]
         if folder not in self._unsynced or not os.path.isdir(self._prefix + folder):
             os.makedirs(self._prefix + folder, exist_ok=True)
-            self._unsynced.update(map(str, Path(path).parents))
+            self._unsynced.update(map(str, PurePosixPath(path).parents))
 
     def _note(self, path: str) -> None:
-        if len(self._unsynced) <= _SYNC_ONE_BY_ONE:
-            self._unsynced.add(path)
+        if len(self._unsynced) > _SYNC_ONE_BY_ONE:
+            if sync_everything:
+                return
+            self.flush()
+        self._unsynced.add(path)
 
     def _add(self, path: str, data: bytes) -> bool:
         """There is a page for every capsule, so this makes as few system calls as it can."""
@@ -102,12 +107,11 @@ class Directory(Storage):
             self._prepare(path)
         self._note(path)
         self._added += 1
-        if (
-            self._added % _SYNC_AHEAD == 0
-        ):  # The disk works meanwhile, and `flush` finds less to do.
-            threading.Thread(target=os.sync, daemon=True).start()
+        if sync_everything and self._added % _SYNC_AHEAD == 0:
+            # The disk works meanwhile, and `flush` finds less to do.
+            threading.Thread(target=sync_everything, daemon=True).start()
         try:
-            descriptor = os.open(self._prefix + path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            descriptor = os.open(self._prefix + path, _NEW_FILE, 0o666)
         except (FileExistsError, FileNotFoundError):
             return False
         try:
