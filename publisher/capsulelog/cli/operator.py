@@ -10,7 +10,20 @@ from typer import Argument, Option
 import capsulelog
 
 from . import show
-from .options import Envelopes, Github, Inputs, Json, Key, ProducerKeys, Push, Site, Source, Title
+from .options import (
+    Against,
+    Envelopes,
+    FirstDeployment,
+    Github,
+    Inputs,
+    Json,
+    Key,
+    ProducerKeys,
+    Push,
+    Site,
+    Source,
+    Title,
+)
 from .terminal import conclude, progress_display, say, tell
 
 app = typer.Typer()
@@ -86,6 +99,8 @@ def publish(
         bool, Option("--allow-missing-parent", help="Log capsules whose parent is nowhere.")
     ] = False,
     push: Push = False,
+    against: Against = None,
+    first_deployment: FirstDeployment = False,
     as_json: Json = False,
 ) -> None:
     """Append capsules to the log."""
@@ -100,6 +115,8 @@ def publish(
             keep_going=keep_going,
             allow_missing_parent=allow_missing_parent,
             push=push,
+            against=against or (),
+            first_deployment=first_deployment,
             progress=progress,
         )
     if not (result or keep_going):

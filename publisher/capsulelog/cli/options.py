@@ -42,6 +42,14 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Push = Annotated[
     bool, Option("--push", help="SITE is in a git checkout: commit and push the change.")
 ]
+Against = Annotated[
+    list[str] | None,
+    Option(metavar="LOG", help="Sign only if SITE extends the checkpoint there. Repeats."),
+]
+FirstDeployment = Annotated[
+    bool,
+    Option("--first-deployment", help="With --against: the log has never been deployed there."),
+]
 Title = Annotated[str | None, Option(help="The site's title.")]
 Github = Annotated[
     Path | None,

@@ -32,8 +32,8 @@ from ..scratch import batched
 from ..storage.base import Fence
 from ..workers import Workers
 from .edge import Edge, remove_superseded
-from .high_water import Head, HighWaterMark
-from .journal import Job, stage_name
+from .jobs import Append, tag
+from .journal import stage_name
 from .state import State, record_lines, sound_bundle, undamaged
 
 
@@ -45,20 +45,9 @@ class Addition(NamedTuple):
     first: bool
 
 
-def _tag(key: NoteKey, name: str, data: bytes) -> bytes:
-    """The journal sits on the host. Without a MAC, the host could have us sign what it likes."""
-    secret = hmac.digest(key.seed, b"capsulelog journal v1", "sha256")
-    return hmac.digest(secret, name.encode() + b"\0" + data, "sha256")
-
-
-def _job_tag(key: NoteKey, job: Job) -> str:
-    terms = [job.get(name) for name in ("stage", "base", "base_root", "size", "root", "time")]
-    return _tag(key, "job", json.dumps(terms).encode()).hex()
-
-
 def stage(
     additions: Iterator[Addition], state: State, key: NoteKey, workers: Workers, progress: Progress
-) -> Job | None:
+) -> Append | None:
     base, name, now = state.checkpoint.size, stage_name(state.storage), int(time.time())
     first = list(islice(additions, WIDTH - base % WIDTH))
     if not first:
@@ -72,16 +61,8 @@ def stage(
         for leaf in leaves:
             frontier.append(leaf)
         progress("Signing entries", frontier.size - base, None)
-    job = {
-        "kind": "append",
-        "stage": name,
-        "base": base,
-        "base_root": state.checkpoint.root.hex(),
-        "size": frontier.size,
-        "root": frontier.root().hex(),
-        "time": now,
-    }
-    return job | {"mac": _job_tag(key, job)}
+    roots = state.checkpoint.root.hex(), frontier.root().hex()
+    return Append(name, base, roots[0], frontier.size, roots[1], now).sealed(key)
 
 
 def _register(
@@ -92,7 +73,7 @@ def _register(
         for new in additions
     ]
     data = cbor2.dumps(rows)
-    return path, _tag(key, path, data) + data, [leaf_hash(row[0]) for row in rows]
+    return path, tag(key, path, data) + data, [leaf_hash(row[0]) for row in rows]
 
 
 class Finisher:
@@ -100,32 +81,15 @@ class Finisher:
         self._state, self._storage = state, state.storage
         self._key, self._fence, self._workers = key, fence, workers
 
-    def carry_out(self, job: Job, progress: Progress) -> None:
-        state, storage = self._state, self._storage
-        if not hmac.compare_digest(ascii(job.get("mac")), ascii(_job_tag(self._key, job))):
-            raise Refused(
-                f"the unfinished append in {storage} was not made with this key, so someone else "
-                "has written to the site. Restore the latest copy of the whole site"
-            )
-        base, head = job["base"], Head(job["size"], bytes.fromhex(job["root"]))
-        found = state.checkpoint.size, state.checkpoint.root
-        if found == (base, bytes.fromhex(job["base_root"])):
-            mark = HighWaterMark(self._key.vkey)
-            with undamaged(storage):
-                mark.require_within(state.tree, storage, or_exactly=head)
-            if not storage.tentative:
-                mark.advance(head)
-            with undamaged(storage):
-                self._write(job, head, progress)
-        elif found != head:
-            raise Refused(
-                f"the unfinished append in {storage} does not fit its checkpoint, so the site is a "
-                "mix of two copies. Restore the latest copy of the whole site"
-            )
-        remove_superseded(storage, base, head.size)
+    def carry_out(self, job: Append, progress: Progress) -> None:
+        """Sign and write what is left of a job that the guard has permitted."""
+        if self._state.head != job.after:
+            with undamaged(self._storage):
+                self._write(job, progress)
+        remove_superseded(self._storage, job.base, job.size)
 
-    def _write(self, job: Job, head: Head, progress: Progress) -> None:
-        storage, base = self._storage, job["base"]
+    def _write(self, job: Append, progress: Progress) -> None:
+        storage, base, head = self._storage, job.base, job.after
         edge = Edge(self._state.tree)
         deriver = Deriver(storage, self._state.settings, self._fence)
         for number, records, derived in self._workers.map(
@@ -148,12 +112,12 @@ class Finisher:
         storage.replace({"checkpoint": str(checkpoint).encode()}, self._fence)
         storage.flush()
 
-    def _bundles(self, job: Job, edge: Edge, deriver: Deriver) -> Iterator[tuple[Any, ...]]:
+    def _bundles(self, job: Append, edge: Edge, deriver: Deriver) -> Iterator[tuple[Any, ...]]:
         """Write each bundle's full tiles, and hand on what its receipts need."""
-        for number in bundles_between(job["base"], job["size"]):
-            path = f"{job['stage']}/{number}"
+        for number in bundles_between(job.base, job.size):
+            path = f"{job.stage}/{number}"
             staged = self._storage.read(path) or b""
-            if not hmac.compare_digest(staged[:32], _tag(self._key, path, staged[32:])):
+            if not hmac.compare_digest(staged[:32], tag(self._key, path, staged[32:])):
                 raise Refused(
                     f"{self._storage}/{path} belongs to a committed append, and is missing or "
                     "damaged. Restore it from a copy of the site"
@@ -161,7 +125,7 @@ class Finisher:
             rows, frontier = cbor2.loads(staged[32:]), edge.frontier()
             earlier = self._earlier(number, deriver) if edge.size % WIDTH else ([], [])
             self._storage.create(edge.extend([row[0] for row in rows]))
-            yield rows, frontier, *earlier, job["time"], self._key, deriver.theme, deriver.base
+            yield rows, frontier, *earlier, job.time, self._key, deriver.theme, deriver.base
 
     def _earlier(self, number: int, deriver: Deriver) -> tuple[list[bytes], list[Item]]:
         """The part of the last bundle that is already published."""

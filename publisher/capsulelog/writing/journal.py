@@ -9,19 +9,20 @@ import json
 import random
 import time
 from hashlib import sha256
-from typing import Any
 from uuid import uuid4
+
+from capsuleverify.problems import Malformed
 
 from ..errors import Refused
 from ..storage.base import Overtaken, Storage
+from .jobs import Job as Job
+from .jobs import UnknownJob, job_to_json, parse_job
 
 FOLDER = "journal"
 HEAD = f"{FOLDER}/head.json"
 
 PATIENCE = 5.0
 """Seconds to leave a job on shared storage to its author. Helping sooner is safe, but wasteful."""
-
-Job = dict[str, Any]
 
 
 def damaged_journal(storage: Storage) -> Refused:
@@ -39,7 +40,16 @@ def stage_name(storage: Storage) -> str:
 
 def _encode(job: Job | None) -> bytes:
     # The nonce keeps the head from ever returning to bytes that a slow rival has seen.
-    return json.dumps({"job": job, "nonce": uuid4().hex}).encode() + b"\n"
+    return json.dumps({"job": job and job_to_json(job), "nonce": uuid4().hex}).encode() + b"\n"
+
+
+def parse_head(data: bytes) -> Job | None:
+    """The job in a `head.json`, if it holds one. Raises `Malformed` or `UnknownJob`."""
+    try:
+        job = json.loads(data)["job"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise Malformed("it is not a journal") from None
+    return None if job is None else parse_job(job)
 
 
 class Journal:
@@ -50,10 +60,13 @@ class Journal:
         if self._seen is None:
             return None
         try:
-            job = json.loads(self._seen)["job"]
-            return None if job is None else dict(job)
-        except (ValueError, TypeError, KeyError):
+            return parse_head(self._seen)
+        except Malformed:
             raise damaged_journal(self._storage) from None
+        except UnknownJob:
+            raise Refused(
+                f"{self._storage} has a job under way that needs a newer capsulelog"
+            ) from None
 
     def moved(self) -> bool:
         return self._storage.shared and self._storage.read(HEAD) != self._seen

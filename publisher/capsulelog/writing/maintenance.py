@@ -15,7 +15,7 @@ from ..settings import THEME_FILE, load_settings
 from ..storage.locate import change, open_storage
 from ..workers import Workers
 from .create import check_title
-from .journal import Job
+from .jobs import Job
 from .keyless_job import job_for
 from .state import State, check_right_edge, sound_bundle
 from .writer import Writer

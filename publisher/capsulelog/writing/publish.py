@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from capsuleverify.capsule.findings import errors
@@ -17,22 +16,19 @@ from capsuleverify.text import counted
 
 from .. import keys
 from ..derived.deriver import is_current
-from ..errors import CapsulelogError, Refused
+from ..errors import Refused
 from ..files import StrPath
 from ..intake.check import require_capsules
 from ..intake.inputs import as_list, load
 from ..result import Result
 from ..scratch import Shelves, SpillingShelf
-from ..settings import Settings, load_settings
-from ..storage.base import Storage
-from ..storage.locate import change, open_storage
+from ..storage.locate import open_storage
 from ..workers import Workers
 from . import append, keyless_job
-from .high_water import Head, HighWaterMark
-from .journal import Job
+from .jobs import Job
 from .plan import Plan, StaleIndex, Tally
-from .state import State, check_right_edge, load_state, undamaged
-from .writer import Writer
+from .signing import Signing, own_settings
+from .state import State, check_right_edge, load_state
 
 
 def publish(
@@ -46,45 +42,35 @@ def publish(
     keep_going: bool = False,
     allow_missing_parent: bool = False,
     push: bool = False,
+    against: StrPath | Iterable[StrPath] = (),
+    first_deployment: bool = False,
     progress: Progress = quiet,
 ) -> Result:
     """Append capsules to a site's log. The verdict is `failed` if any capsule was refused."""
-    settings = load_settings(open_storage(site))
-    if settings.mirror:
-        raise CapsulelogError(f"{site} is a mirror; only `capsulelog mirror` adds to it")
-    signer = None if dry_run else _log_key(site, key, settings)
+    own_settings(site)
     with Workers() as workers, closing(Shelves()) as shelves:
+        signing = None
+        if not dry_run:
+            signing = Signing(
+                site,
+                key,
+                workers,
+                push=push,
+                against=against,
+                first_deployment=first_deployment,
+                progress=progress,
+            )
         batch = Batch(keys.producer_keys(producer_keys), shelves)
         notices = load(batch, [*as_list(inputs), *as_list(envelopes)], workers, progress)
         if batch.skipped["other"]:
             require_capsules(batch, notices)
         run = _Run(batch, shelves, workers, progress, keep_going, allow_missing_parent)
-        if signer is None:
+        if signing is None:
             state = load_state(open_storage(site))
             return run.result(state, notices, public_fields=run.public_fields(state))
 
-        mark = HighWaterMark(signer.vkey)
-        with mark.lock():
-            state, about_host = change(
-                site,
-                lambda storage: run.append(storage, signer),
-                push=push,
-                message="Append to the log",
-            )
-            mark.advance(Head(state.checkpoint.size, state.checkpoint.root))
-        return run.result(state, notices + about_host)
-
-
-def _log_key(site: StrPath, given: StrPath | None, settings: Settings) -> keys.NoteKey:
-    if isinstance(place := keys.locate_log_key(given, settings.key.name), Path):
-        keys.keep_outside(place, site)
-    key = keys.load_log_key(given, settings.key.name)
-    if key.vkey != settings.key:
-        raise Refused(
-            f"that is the wrong key: {site} is signed by {settings.vkey}, not by {key.vkey}. "
-            "Pass the site's own key with --key or CAPSULELOG_KEY"
-        )
-    return key
+        state = signing.change(lambda state: run.prepare(state, signing.key), "Append to the log")
+        return run.result(state, notices + signing.warnings)
 
 
 @dataclass
@@ -107,15 +93,7 @@ class _Run:
     def _blocked(self) -> bool:
         return bool(self.tally.refused) and not self.keep_going
 
-    def append(self, storage: Storage, key: keys.NoteKey) -> State:
-        writer = Writer(storage, self.workers, self.progress, key)
-        return writer.run(lambda state: self._prepare(state, key))
-
-    def _prepare(self, state: State, key: keys.NoteKey) -> Job | None:
-        if state.settings.key != key.vkey:
-            raise Refused(f"{state.storage} has become another log")
-        with undamaged(state.storage):
-            HighWaterMark(key.vkey).require_within(state.tree, state.storage)
+    def prepare(self, state: State, key: keys.NoteKey) -> Job | None:
         check_right_edge(state)
         try:
             if not is_current(state.storage, state.tree):
@@ -123,7 +101,7 @@ class _Run:
             plan = self._plan(state)
         except StaleIndex:
             self.repaired = True
-            return keyless_job.job_for(state.settings, rebuild=True) | {"preliminary": True}
+            return keyless_job.job_for(state.settings, rebuild=True, preliminary=True)
 
         # The whole batch is judged before any of it reaches the site, even as a staged file.
         accepted: SpillingShelf[append.Addition] = self.shelves()

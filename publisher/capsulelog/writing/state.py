@@ -18,6 +18,7 @@ from ..loop import wait
 from ..settings import Settings, load_settings
 from ..signatures import verify_here
 from ..storage.base import Storage
+from .jobs import Head
 
 
 @dataclass
@@ -27,6 +28,10 @@ class State:
     site: Site
     checkpoint: Checkpoint
     tree: Tree
+
+    @property
+    def head(self) -> Head:
+        return Head(self.checkpoint.size, self.checkpoint.root)
 
 
 @contextmanager

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from capsuleverify.ports import Progress
 
-from ..errors import CapsulelogError, Refused
-from ..keys import NoteKey
+from ..errors import CapsulelogError
 from ..storage.base import LandedLate, Overtaken, Storage
 from ..workers import Workers
 from . import append, keyless_job
-from .journal import Job, Journal
+from .guard import Guard
+from .jobs import Job, Refresh
+from .journal import Journal
 from .state import State, load_state
+
+Prepare = Callable[[State], Job | None]
 
 
 @dataclass
@@ -19,10 +22,11 @@ class Writer:
     storage: Storage
     workers: Workers
     progress: Progress
-    key: NoteKey | None = None
+    guard: Guard | None = None
+    """It holds the key. Without one, nothing can be signed."""
     _must_rebuild: bool = False
 
-    def run(self, prepare: Callable[[State], Job | None]) -> State:
+    def run(self, prepare: Prepare) -> State:
         """Carry out the job that `prepare` makes for the current state, and return the new state.
 
         `prepare` is called again after a lost race, and after a job marked `preliminary`.
@@ -33,7 +37,7 @@ class Writer:
             state = self._run(lambda now: keyless_job.job_for(now.settings, rebuild=True))
         return state
 
-    def _run(self, prepare: Callable[[State], Job | None]) -> State:
+    def _run(self, prepare: Prepare) -> State:
         with self.storage.lock():
             while True:
                 journal = Journal(self.storage)
@@ -45,6 +49,8 @@ class Writer:
                 journal.sweep()  # A full disk may be full of what an earlier run staged.
                 try:
                     state = load_state(self.storage)
+                    if self.guard:
+                        self.guard.check(state)
                     job = prepare(state)
                 except CapsulelogError:
                     if journal.moved():  # What looked like damage was a rival at work.
@@ -54,23 +60,22 @@ class Writer:
                     return state
                 if job and journal.commit(job):
                     self._carry_out(journal, job)
-                    if not job.get("preliminary"):
+                    if not (isinstance(job, Refresh) and job.preliminary):
                         return load_state(self.storage)
 
     def _carry_out(self, journal: Journal, job: Job) -> None:
         try:
             state = load_state(self.storage)
-            if job.get("kind") == "refresh":
+            if isinstance(job, Refresh):
                 keyless_job.carry_out(job, state, journal.fence, self.workers, self.progress)
-            elif job.get("kind") != "append":
-                raise Refused(f"{self.storage} has a job under way that needs a newer capsulelog")
-            elif self.key is None:
+            elif self.guard is None:
                 raise CapsulelogError(
                     f"a publish to {self.storage} is unfinished, and finishing it needs the key. "
                     "Run `capsulelog publish` again first"
                 )
             else:
-                finisher = append.Finisher(state, self.key, journal.fence, self.workers)
+                self.guard.permit(state, job)
+                finisher = append.Finisher(state, self.guard.key, journal.fence, self.workers)
                 finisher.carry_out(job, self.progress)
         except LandedLate:
             self._must_rebuild = True

@@ -1,0 +1,82 @@
+"""The one rule that keeps an honest operator from signing two histories, on every storage.
+
+A root that may have been seen is remembered before it can leave, and is given up only on proof
+that it was not. Nothing is signed for a site that does not extend every root that is remembered.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from capsuleverify.tlog.history import build_bridge
+
+from ..errors import Refused
+from ..keys import NoteKey
+from ..loop import wait
+from .high_water import HighWaterMark
+from .jobs import Append, Head
+from .state import State, undamaged
+
+
+class Sighting(NamedTuple):
+    """A root that the log's key has signed, or has promised to sign."""
+
+    head: Head
+    where: str
+    """Completes "this key has already signed 7 ..."."""
+    remedy: str
+
+
+@dataclass
+class Guard:
+    """Stands between a key and a site."""
+
+    key: NoteKey
+    mark: HighWaterMark
+    sightings: list[Sighting] = field(default_factory=list)
+
+    def check(self, state: State, pending: Append | None = None) -> None:
+        """Refuse a site that lacks a sighted root, unless its `pending` job leads to that root."""
+        if pending and not pending.is_sealed_by(self.key):
+            raise Refused(
+                f"the unfinished append in {state.storage} was not made with this key, so someone "
+                "else has written to the site. Restore the latest copy of the whole site"
+            )
+        if not pending and state.settings.key != self.key.vkey:
+            raise Refused(f"{state.storage} has become another log")
+        if pending and state.head not in (pending.before, pending.after):
+            raise Refused(
+                f"the unfinished append in {state.storage} does not fit its checkpoint, so the "
+                "site is a mix of two copies. Restore the latest copy of the whole site"
+            )
+        for sighting in [*self.sightings, *self._remembered()]:
+            if not (pending and sighting.head == pending.after):
+                _require_within(state, sighting)
+
+    def permit(self, state: State, job: Append) -> None:
+        """Check a committed job and remember its root. Only then may that root be signed."""
+        self.check(state, job)
+        if not state.storage.tentative:
+            self.mark.advance(job.after)
+
+    def _remembered(self) -> list[Sighting]:
+        remedy = (
+            "Publish to the latest copy, or restore that from the live site, git or a mirror. If "
+            "it is lost for good, start a new log with a new key. (What was signed is noted in "
+            f"{self.mark}.)"
+        )
+        return [Sighting(head, "on this machine", remedy)] if (head := self.mark.read()) else []
+
+
+def _require_within(state: State, sighting: Sighting) -> None:
+    (size, root), tree = sighting.head, state.tree
+    with undamaged(state.storage):
+        if size > tree.size:
+            fault = f"has {tree.size:,} entries, but this key has already signed {size:,}"
+        elif size and wait(build_bridge(tree, size)).root != root:
+            fault = f"differs from the {size:,} entries that this key has already signed"
+        else:
+            return
+    raise Refused(
+        f"{state.storage} {fault} {sighting.where}, so it is a restored, older or second copy, and "
+        f"appending would fork the log. {sighting.remedy}"
+    )

@@ -1,0 +1,111 @@
+"""The changes that a journal can hold, and their JSON."""
+
+import hmac
+import json
+from dataclasses import asdict, dataclass, field, replace
+from typing import ClassVar, NamedTuple
+
+from capsuleverify.problems import Malformed
+from capsuleverify.strictjson import JsonObject
+from capsuleverify.text import is_digest
+
+from ..keys import NoteKey
+
+
+class Head(NamedTuple):
+    """A tree, named by its size and root."""
+
+    size: int
+    root: bytes
+
+
+class UnknownJob(Exception):
+    """A later release left this job."""
+
+
+def tag(key: NoteKey, name: str, data: bytes) -> bytes:
+    """The journal sits on the host. Without a MAC, the host could have us sign what it likes."""
+    secret = hmac.digest(key.seed, b"capsulelog journal v1", "sha256")
+    return hmac.digest(secret, name.encode() + b"\0" + data, "sha256")
+
+
+@dataclass(frozen=True)
+class Append:
+    """Grow one tree into another, with the entries that wait in the folder `stage`."""
+
+    kind: ClassVar = "append"
+    stage: str
+    base: int
+    base_root: str
+    size: int
+    root: str
+    time: int
+    mac: str = ""
+
+    @property
+    def before(self) -> Head:
+        return Head(self.base, bytes.fromhex(self.base_root))
+
+    @property
+    def after(self) -> Head:
+        return Head(self.size, bytes.fromhex(self.root))
+
+    def sealed(self, key: NoteKey) -> "Append":
+        """With the MAC that shows it to be the key holder's."""
+        terms = [self.stage, self.base, self.base_root, self.size, self.root, self.time]
+        return replace(self, mac=tag(key, "job", json.dumps(terms).encode()).hex())
+
+    def is_sealed_by(self, key: NoteKey) -> bool:
+        return hmac.compare_digest(ascii(self.mac), ascii(self.sealed(key).mac))
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """Change what no signature covers. It has no MAC: whoever can write to the site can do this."""
+
+    kind: ClassVar = "refresh"
+    settings: str
+    rebuild: bool
+    withhold: list[int] = field(default_factory=list)
+    cosignatures: list[str] = field(default_factory=list)
+    theme: dict[str, str] = field(default_factory=dict)
+    preliminary: bool = False
+    """It only clears the way, and its author prepares another job afterwards."""
+
+
+Job = Append | Refresh
+
+
+def job_to_json(job: Job) -> JsonObject:
+    """As `parse_job` reads it."""
+    return {"kind": job.kind, **asdict(job)}
+
+
+def parse_job(value: object) -> Job:
+    """The job that any release so far wrote. Raises `Malformed` or `UnknownJob`."""
+    match value:
+        case {
+            "kind": "append",
+            "stage": str(stage),
+            "base": int(base),
+            "base_root": base_root,
+            "size": int(size),
+            "root": root,
+            "time": int(time),
+            **rest,
+        } if is_digest(base_root) and is_digest(root):
+            return Append(stage, base, base_root, size, root, time, str(rest.get("mac")))
+        case {
+            "kind": "refresh",
+            "settings": str(settings),
+            "rebuild": bool(rebuild),
+            "withhold": list(positions),
+            "cosignatures": list(lines),
+            "theme": dict(theme),
+        } if all(isinstance(text, str) for text in [*lines, *theme.values()]) and all(
+            isinstance(position, int) for position in positions
+        ):
+            return Refresh(settings, rebuild, positions, lines, theme)
+        case {"kind": str(kind)} if kind not in (Append.kind, Refresh.kind):
+            raise UnknownJob
+    raise Malformed("it is not a job")
