@@ -1,25 +1,27 @@
 """Which files the INPUT arguments mean, and checking what is in them."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from capsuleverify import strictjson
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import Checked, check_pieces
-from capsuleverify.inputs.layouts import Notice, Piece, is_ledger_name, split, worth_reading
+from capsuleverify.inputs.layouts import Notice, Piece, is_ledger_name, split
 from capsuleverify.ports import Progress
 from capsuleverify.text import counted, visible
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath, read_bytes
+from ..files import StrPath
 from ..loop import wait
 from ..scratch import in_parts
 from ..signatures import verify_here
 from ..workers import Workers
+from .bucket_path import BucketInput
+from .folders import InputFile, Place, files_in, may_hold_capsules
 
 Input = StrPath | Mapping[str, Any] | bytes
 """A place to read, a capsule as `seal` returns it, or a file's content such as an envelope."""
@@ -57,8 +59,13 @@ def check_in_parts(pieces: Iterable[Piece], workers: Workers) -> Iterator[list[C
 def is_alone(batch: Batch, inputs: Sequence[Input]) -> bool:
     """One capsule in a file of its own. A folder or ledger is a store, however little it holds."""
     places = (given for given in inputs if not isinstance(given, Mapping | bytes))
-    stores = (Path(place).is_dir() or is_ledger_name(str(place)) for place in places)
+    stores = (locate(place).is_dir() or is_ledger_name(str(place)) for place in places)
     return batch.is_single() and not any(stores)
+
+
+def locate(given: StrPath) -> Place:
+    """The file, folder or part of a bucket that an argument names."""
+    return BucketInput(str(given)).look() if "://" in str(given) else Path(given)
 
 
 def _check(pieces: list[Piece]) -> list[Checked]:
@@ -78,64 +85,21 @@ def _pieces(number: int, given: Input, batch: Batch) -> Iterator[Piece]:
 
 
 def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
-    path = Path(given)
     if str(given) == "-":
         yield from split("standard input", sys.stdin.buffer)
-    elif path.is_dir():
-        private: list[Path] = []
-        with about(path):
-            yield from _folder(path, private)
-        if private:
-            names = ", ".join(visible(str(file.relative_to(path))) for file in private[:8])
-            more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
-            files = counted(len(private), "file is", "files are")
-            batch.notice(
-                Notice(
-                    f"in {visible(str(path))}, {files} not read and never published: {names}{more}"
-                )
-            )
-    else:
-        yield from _file(path)
-
-
-def _file(path: Path, *, live: bool = True) -> Iterator[Piece]:
-    with about(path), path.open("rb") as stream:
-        yield from split(str(path), stream, live=live)
-
-
-def _folder(folder: Path, private: list[Path]) -> Iterator[Piece]:
-    if (folder / "manifest.json").is_file() and (folder / "segments").is_dir():
-        yield from _ledger(folder, private)
         return
-    for path in sorted(folder.iterdir()):
-        if path.name in (".git", ".gitkeep"):
-            continue
-        if path.is_dir() and not path.is_symlink() and not path.name.startswith("."):
-            yield from _folder(path, private)
-        elif path.is_file() and not path.name.startswith(".") and _may_hold_capsules(path):
-            yield from _file(path)
-        else:
-            private.append(path)
-
-
-def _may_hold_capsules(path: Path) -> bool:
-    with path.open("rb") as file:
-        return worth_reading(path.name, file.read(64 * 1024))
-
-
-def _ledger(folder: Path, private: list[Path]) -> Iterator[Piece]:
-    """A capsule-emit store: only the segments that its manifest lists, in that order."""
-    manifest = folder / "manifest.json"
-    with about(manifest):
-        listing = strictjson.loads(read_bytes(manifest, 64 * 1024 * 1024))
-    match listing:
-        case {"segments": [*listed]} if all(isinstance(item, dict) for item in listed):
-            mounted = [str(item.get("name")) for item in listed if item.get("mounted") is not False]
-        case _:
-            raise CapsulelogError(f"{manifest}: not the manifest of a capsule-emit ledger")
-    yield from _file(manifest)
-    segments = [folder / "segments" / Path(name).name for name in mounted]
-    for segment in segments:
-        yield from _file(segment, live=segment == segments[-1])
-    read = {manifest, *segments}
-    private += sorted(path for path in folder.rglob("*") if path.is_file() and path not in read)
+    place = locate(given)
+    private: list[Place] = []
+    with about(place):
+        for file in files_in(place, private.append) if place.is_dir() else [InputFile(place)]:
+            with about(file.place), file.place.open("rb") as stream:
+                if may_hold_capsules(file, stream):
+                    yield from split(str(file.place), stream, live=file.live)
+                else:
+                    private.append(file.place)
+    if private:
+        names = ", ".join(visible(os.path.relpath(str(file), str(place))) for file in private[:8])
+        more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
+        files = counted(len(private), "file is", "files are")
+        text = f"in {visible(str(place))}, {files} not read and never published: {names}{more}"
+        batch.notice(Notice(text))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
 
@@ -110,6 +111,23 @@ class Bucket(Storage):
     def walk(self, folder: str) -> list[str]:
         with self._reporting():
             return [item["path"] for page in self._store.list(folder) for item in page]
+
+    def describe(self, place: str) -> Iterator[tuple[str, int, float, str]]:
+        """The path, size, time and version of each object under a folder, or else of one object."""
+        with self._reporting():
+            found = (item for page in self._store.list(place, chunk_size=1000) for item in page)
+            try:
+                first = next(found, None) or (self._store.head(place) if place else None)
+            except (FileNotFoundError, exceptions.NotFoundError):
+                return
+            for item in chain([first] if first else [], found):
+                modified = item["last_modified"].timestamp()
+                yield item["path"], item["size"], modified, f"{item['e_tag']} {item['size']}"
+
+    def read_range(self, path: str, start: int, end: int) -> bytes:
+        """Part of an object that is known to exist."""
+        with self._reporting():
+            return bytes(self._store.get_range(path, start=start, end=end))
 
     def create(self, files: Files) -> None:
         def create(path: str) -> None:
