@@ -23,6 +23,10 @@ from .settings import check_url
 LEDGER = "capsules"
 _WHEEL = f"./vendor/capsulelog-{__version__}-py3-none-any.whl"
 _PAGES_STEP = "In the repository's Settings > Pages, set Source to GitHub Actions."
+_AGENT_STEP = (
+    "GitHub's runners cannot reach your SSH agent. Point the workflow's runs-on at a runner of "
+    "your own that can, and store the key's name (ssh-agent:…): gh secret set CAPSULELOG_KEY"
+)
 
 
 def _installed_from() -> str:
@@ -92,6 +96,7 @@ class PublishWorkflow(_Workflow):
         self._url = check_url(url)
         place = keys.locate_log_key(key, origin_of(self._url))
         self._key = place if isinstance(place, Path) else None
+        self._in_agent = not isinstance(place, Path | keys.NoteKey)
         super().__init__(repository, site, self._key, source)
         if Path(self._folder).is_relative_to(LEDGER):
             raise CapsulelogError(f"{LEDGER}/ is for the ledger; give the site another folder")
@@ -103,7 +108,9 @@ class PublishWorkflow(_Workflow):
         secret = f" < {quote(str(self._key))}" if self._key else ""
         return self._steps(
             path,
-            f"Store the key: gh secret set CAPSULELOG_KEY{secret}",
+            _AGENT_STEP
+            if self._in_agent
+            else f"Store the key: gh secret set CAPSULELOG_KEY{secret}",
             f"Put capsules in {LEDGER}/, with no key or disclosure beside them; commit and push.",
         )
 

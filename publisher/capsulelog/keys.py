@@ -3,11 +3,13 @@
 PRIVATE+KEY+<name>+<key id in hex>+<base64 of type and Ed25519 seed>
 """
 
+import hmac
 import os
 import re
 from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
+from typing import Protocol, cast, runtime_checkable
 
 import platformdirs
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
@@ -20,7 +22,26 @@ from capsuleverify.tlog.note import COSIGNATURE_V1, ED25519, VerifierKey
 from .errors import CapsulelogError, about
 from .files import StrPath, read_text, write_secret
 
+
+@runtime_checkable
+class SigningKey(Protocol):
+    """All that is asked of a private key, wherever it is kept. It is pickled to reach workers."""
+
+    vkey: VerifierKey
+    public: bytes
+
+    def sign(self, message: bytes) -> bytes:
+        """A valid Ed25519 signature, the same every time: a job done twice gives the same bytes."""
+
+    def journal_secret(self) -> bytes:
+        """32 bytes that never change, and that nothing published reveals. They key a MAC."""
+
+
+KeySource = StrPath | SigningKey
+"""A key's file, the text `ssh-agent:FINGERPRINT`, or the key itself."""
+
 _PREFIX = "PRIVATE+KEY+"
+_AGENT = "ssh-agent:"
 
 
 class Signer:
@@ -35,11 +56,18 @@ class Signer:
 
 
 class NoteKey(Signer):
+    """A `SigningKey` whose seed is at hand."""
+
     def __init__(self, name: str, kind: int = ED25519, seed: bytes | None = None) -> None:
         super().__init__(seed)
         self.vkey = VerifierKey(name, kind, self.public)
 
+    def journal_secret(self) -> bytes:
+        """Derived from the seed, as it was for every journal that an earlier release left."""
+        return hmac.digest(self.seed, b"capsulelog journal v1", "sha256")
+
     def line(self) -> str:
+        """The text of the key's file."""
         material = b64(bytes([self.vkey.kind]) + self.seed)
         return f"{_PREFIX}{self.vkey.name}+{self.vkey.id.hex()}+{material}"
 
@@ -63,26 +91,50 @@ def _read(place: StrPath, kind: int) -> NoteKey:
         return _parse(text, kind)
 
 
-def locate_log_key(given: StrPath | None, origin: str) -> Path | NoteKey:
-    """`--key`, then CAPSULELOG_KEY (the key itself, or a path), then the configuration folder."""
-    setting = os.environ.get("CAPSULELOG_KEY", "").strip()
+def _file(given: StrPath, kinds: str) -> Path:
+    """Text such as `awskms:…` is not a file's name. One letter before a colon is a drive."""
+    if isinstance(given, str) and (scheme := re.match("[A-Za-z][A-Za-z0-9.-]+:", given)):
+        raise CapsulelogError(
+            f"a key in {scheme[0]} is not supported; give {kinds}. If it is a file, start with ./"
+        )
+    return Path(given)
+
+
+def locate_key(given: KeySource, origin: str) -> Path | SigningKey:
+    """The key of the log `origin` that the user named, or the file that should hold it."""
+    if isinstance(given, SigningKey):
+        return given
+    if str(given).startswith(_PREFIX):
+        raise CapsulelogError("--key takes a file; to pass the key itself, use CAPSULELOG_KEY")
+    if isinstance(given, str) and given.startswith(_AGENT):
+        from .ssh_agent import AgentKey
+
+        return AgentKey(given.removeprefix(_AGENT), origin)
+    return _file(given, f"a file or {_AGENT}FINGERPRINT")
+
+
+def locate_log_key(given: KeySource | None, origin: str) -> Path | SigningKey:
+    """`--key`, then CAPSULELOG_KEY (the same, or the key itself), then the configuration folder."""
     if given is not None:
-        if str(given).startswith(_PREFIX):
-            raise CapsulelogError("--key takes a file; to pass the key itself, use CAPSULELOG_KEY")
-        return Path(given)
-    if setting and "KEY+" not in setting and os.path.isdir(Path(setting).parent):
-        return Path(setting)
-    if setting:
-        with about("CAPSULELOG_KEY"):
-            return _parse(setting, ED25519)
-    name = f"{re.sub('[^A-Za-z0-9.-]', '_', origin)[:80]}-{sha256(origin.encode()).hexdigest()[:8]}"
-    return platformdirs.user_config_path("capsulelog") / "keys" / f"{name}.key"
+        return locate_key(given, origin)
+    setting = os.environ.get("CAPSULELOG_KEY", "").strip()
+    if not setting:
+        readable = re.sub("[^A-Za-z0-9.-]", "_", origin)[:80]
+        name = f"{readable}-{sha256(origin.encode()).hexdigest()[:8]}.key"
+        return platformdirs.user_config_path("capsulelog") / "keys" / name
+    if setting.startswith(_AGENT) or "KEY+" not in setting:
+        place = locate_key(setting, origin)
+        if not isinstance(place, Path) or os.path.isdir(place.parent):
+            return place
+    with about("CAPSULELOG_KEY"):
+        return _parse(setting, ED25519)
 
 
-def load_log_key(given: StrPath | None, origin: str) -> NoteKey:
+def load_log_key(given: KeySource | None, origin: str) -> NoteKey:
+    """The key that `locate_log_key` finds, which must exist."""
     place = locate_log_key(given, origin)
-    if isinstance(place, NoteKey):
-        return place
+    if not isinstance(place, Path):
+        return cast(NoteKey, place)
     if not os.path.exists(place):
         if given is None and os.environ.get("CAPSULELOG_KEY", "").strip():
             # It may be a mangled key, so it is not quoted.
@@ -92,25 +144,30 @@ def load_log_key(given: StrPath | None, origin: str) -> NoteKey:
 
 
 def load_witness_key(path: StrPath) -> NoteKey:
-    return _read(path, COSIGNATURE_V1)
+    """A witness's key is always a file, since the file holds the witness's name too."""
+    return _read(_file(path, "a file"), COSIGNATURE_V1)
 
 
-def load_or_create(path: Path, name: str, kind: int) -> NoteKey:
-    with about(path):
-        if not path.exists():
-            write_secret(path, f"{NoteKey(name, kind).line()}\n".encode())
-    return _read(path, kind)
+def load_or_create(place: Path | SigningKey, name: str, kind: int) -> SigningKey:
+    """The key at a place that was located. A file that is absent gets a new key."""
+    if not isinstance(place, Path):
+        return place
+    with about(place):
+        if not place.exists():
+            write_secret(place, f"{NoteKey(name, kind).line()}\n".encode())
+    return _read(place, kind)
 
 
 def witness_key(name: str, key: StrPath) -> str:
     """Create a witness's key file unless it exists, and return its vkey."""
-    vkey = load_or_create(Path(key), name, COSIGNATURE_V1).vkey
+    vkey = load_or_create(_file(key, "a file"), name, COSIGNATURE_V1).vkey
     if vkey.name != name:
         raise CapsulelogError(f"{key} already holds the key of the witness {vkey.name}")
     return str(vkey)
 
 
 def keep_outside(key: StrPath, published: StrPath) -> None:
+    """Refuse a key file that would be published with a folder."""
     if Path(key).resolve().is_relative_to(Path(published).resolve()):
         raise CapsulelogError(f"the key {key} is inside {published}, which is public; move it out")
 

@@ -29,13 +29,21 @@ class Settings:
     """The files in `theme/` that override templates or add CSS."""
     witnesses: list[dict[str, Any]] = field(default_factory=list)
     mirror: bool = False
+    address: str | None = None
+    """Where the site is served, once it has moved. `url` stays the entries' issuer for ever."""
+
+    @property
+    def home(self) -> str:
+        """The URL that links to the site start with."""
+        return self.address or self.url
 
     @property
     def key(self) -> VerifierKey:
         return parse_vkey(self.vkey)
 
     def serialize(self) -> bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n"
+        members = {name: value for name, value in asdict(self).items() if value is not None}
+        return json.dumps({"format": FORMAT, **members}, indent=2).encode() + b"\n"
 
 
 def check_url(url: str) -> str:
@@ -60,14 +68,15 @@ def parse_settings(data: bytes) -> Settings:
         case _:
             raise Malformed("it lacks format, url or vkey")
     if origin_of(check_url(url)) != parse_vkey(vkey).name:
-        raise Malformed("its url and vkey are of different logs; a log's URL cannot change")
+        raise Malformed("its url and vkey are of different logs; use `rebuild --address` to move")
     if not (isinstance(theme, list) and all(THEME_FILE.fullmatch(str(name)) for name in theme)):
         raise Malformed("theme is not a list of file names")
     if not (isinstance(witnesses, list) and all(isinstance(item, dict) for item in witnesses)):
         raise Malformed("witnesses is not a list of objects")
     title = str(value.get("title") or origin_of(url))
     pages, mirror = value.get("pages") is not False, value.get("mirror") is True
-    return Settings(check_url(url), vkey, title, pages, theme, witnesses, mirror)
+    address = check_url(str(value["address"])) if value.get("address") else None
+    return Settings(check_url(url), vkey, title, pages, theme, witnesses, mirror, address)
 
 
 def load_settings(storage: Storage) -> Settings:

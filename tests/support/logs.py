@@ -82,7 +82,7 @@ class Log:
 
     @property
     def signer(self):
-        return load_log_key(self.key, "")
+        return load_log_key(self.key, self.vkey.partition("+")[0])
 
     def publish(self, *capsules, **options):
         source = ledger(self.home / f"batch-{next(_numbers)}.jsonl", capsules)

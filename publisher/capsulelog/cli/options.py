@@ -12,10 +12,12 @@ Inputs = Annotated[
     Argument(metavar="INPUT...", help="Ledgers, files, folders, or - for standard input."),
 ]
 Key = Annotated[
-    Path | None,
+    str | None,
     Option(
-        metavar="FILE",
-        help="The log's key. Default: CAPSULELOG_KEY, then the configuration folder.",
+        "--key",
+        metavar="KEY",
+        help="The log's key: a file, or ssh-agent:FINGERPRINT. Default: CAPSULELOG_KEY, then the "
+        "configuration folder.",
     ),
 ]
 Envelopes = Annotated[

@@ -27,7 +27,7 @@ from ..derived.deriver import Deriver
 from ..derived.from_entries import Derived, Item, derive_bundle
 from ..derived.theme import Theme
 from ..errors import Refused
-from ..keys import NoteKey
+from ..keys import SigningKey
 from ..scratch import batched
 from ..storage.base import Fence
 from ..workers import Workers
@@ -46,7 +46,11 @@ class Addition(NamedTuple):
 
 
 def stage(
-    additions: Iterator[Addition], state: State, key: NoteKey, workers: Workers, progress: Progress
+    additions: Iterator[Addition],
+    state: State,
+    key: SigningKey,
+    workers: Workers,
+    progress: Progress,
 ) -> Append | None:
     base, name, now = state.checkpoint.size, stage_name(state.storage), int(time.time())
     first = list(islice(additions, WIDTH - base % WIDTH))
@@ -66,7 +70,7 @@ def stage(
 
 
 def _register(
-    additions: list[Addition], path: str, url: str, now: int, key: NoteKey
+    additions: list[Addition], path: str, url: str, now: int, key: SigningKey
 ) -> tuple[str, bytes, list[bytes]]:
     rows: list[list[Any]] = [
         [make_statement(new.capsule_id, new.envelopes, url, now, key.public, key.sign), *new]
@@ -77,7 +81,7 @@ def _register(
 
 
 class Finisher:
-    def __init__(self, state: State, key: NoteKey, fence: Fence, workers: Workers) -> None:
+    def __init__(self, state: State, key: SigningKey, fence: Fence, workers: Workers) -> None:
         self._state, self._storage = state, state.storage
         self._key, self._fence, self._workers = key, fence, workers
 
@@ -140,7 +144,7 @@ def _issue(
     lines: list[bytes],
     items: list[Item],
     now: int,
-    key: NoteKey,
+    key: SigningKey,
     theme: Theme,
     derived_base: int,
 ) -> tuple[int, bytes, Derived]:

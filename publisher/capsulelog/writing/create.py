@@ -22,7 +22,7 @@ def init(
     site: StrPath,
     url: str,
     *,
-    key: StrPath | None = None,
+    key: keys.KeySource | None = None,
     title: str | None = None,
     pages: bool = True,
 ) -> str:

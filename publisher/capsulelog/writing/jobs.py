@@ -9,7 +9,7 @@ from capsuleverify.problems import Malformed
 from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import is_digest
 
-from ..keys import NoteKey
+from ..keys import SigningKey
 
 
 class Head(NamedTuple):
@@ -23,10 +23,9 @@ class UnknownJob(Exception):
     """A later release left this job."""
 
 
-def tag(key: NoteKey, name: str, data: bytes) -> bytes:
+def tag(key: SigningKey, name: str, data: bytes) -> bytes:
     """The journal sits on the host. Without a MAC, the host could have us sign what it likes."""
-    secret = hmac.digest(key.seed, b"capsulelog journal v1", "sha256")
-    return hmac.digest(secret, name.encode() + b"\0" + data, "sha256")
+    return hmac.digest(key.journal_secret(), name.encode() + b"\0" + data, "sha256")
 
 
 @dataclass(frozen=True)
@@ -50,12 +49,12 @@ class Append:
     def after(self) -> Head:
         return Head(self.size, bytes.fromhex(self.root))
 
-    def sealed(self, key: NoteKey) -> "Append":
+    def sealed(self, key: SigningKey) -> "Append":
         """With the MAC that shows it to be the key holder's."""
         terms = [self.stage, self.base, self.base_root, self.size, self.root, self.time]
         return replace(self, mac=tag(key, "job", json.dumps(terms).encode()).hex())
 
-    def is_sealed_by(self, key: NoteKey) -> bool:
+    def is_sealed_by(self, key: SigningKey) -> bool:
         return hmac.compare_digest(ascii(self.mac), ascii(self.sealed(key).mac))
 
 

@@ -93,7 +93,7 @@ class _Run:
     def _blocked(self) -> bool:
         return bool(self.tally.refused) and not self.keep_going
 
-    def prepare(self, state: State, key: keys.NoteKey) -> Job | None:
+    def prepare(self, state: State, key: keys.SigningKey) -> Job | None:
         check_right_edge(state)
         try:
             if not is_current(state.storage, state.tree):
@@ -160,7 +160,7 @@ class _Run:
             "skipped": dict(self.batch.skipped),
             "refused": list(map(describe, tally.refused)),
             "vkey": settings.vkey,
-            "permalink": linked and permalink(settings.url, linked, settings.vkey),
+            "permalink": linked and permalink(settings.home, linked, settings.vkey),
             **more,
         }
         if not tally.refused:
