@@ -1,0 +1,210 @@
+"""Which key speaks for a log, and when: the chain of `recovery` and `handover` notices.
+
+Each notice holds the hash of the one before, and each log key has signed one. So trust in any log
+key of a chain reaches backwards by hashes, and forwards by consent. After a handover, a checkpoint
+carries its chain in a signature line of its own:
+
+    — capsulelog/succession base64(00 00 00 00 ‖ CBOR [[notice, ...], signature])
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cbor2
+
+from ..ports import Signature, Verify, holds
+from ..problems import Contradiction, Malformed, Unproven
+from ..scitt import cose
+from ..tlog.checkpoint import Checkpoint, check_signed, origin_of
+from ..tlog.merkle import leaf_hash
+from ..tlog.note import ED25519, SignatureLine, VerifierKey
+from .notice import HANDOVER, RECOVERY, Appointment, Notice, parse_notice
+from .signed_entry import date_of
+
+MAX_KEY_NOTICES = 200
+"""So many fit in a checkpoint, with room left for cosignatures."""
+LINE_NAME, _LINE_ID = "capsulelog/succession", bytes(4)
+
+
+@dataclass(frozen=True)
+class Succession:
+    """A log's keys. It has no notices while the first key stands alone."""
+
+    first: VerifierKey
+    notices: tuple[Notice, ...] = ()
+
+    @cached_property
+    def handovers(self) -> list[Notice]:
+        return [notice for notice in self.notices if notice.kind == HANDOVER]
+
+    @cached_property
+    def keys(self) -> list[VerifierKey]:
+        """Every log key so far, oldest first."""
+        later = (notice.signature.key for notice in self.handovers)
+        return [self.first, *(VerifierKey(self.first.name, ED25519, key) for key in later)]
+
+    @property
+    def key(self) -> VerifierKey:
+        """The log key now."""
+        return self.keys[-1]
+
+    @property
+    def recovery_key(self) -> bytes | None:
+        named = [appointment_in(notice).key for notice in self.notices if notice.kind == RECOVERY]
+        return named[-1] if named else None
+
+    @property
+    def link(self) -> bytes | None:
+        """What the next key notice must give as `previous`."""
+        return leaf_hash(self.notices[-1].data) if self.notices else None
+
+    def key_at(self, position: int) -> VerifierKey:
+        """The key whose term includes this entry."""
+        return self.keys[sum(notice.position <= position for notice in self.handovers)]
+
+    def end_of(self, key: VerifierKey) -> Notice | None:
+        """The handover that ended this key's term."""
+        return dict(zip(self.keys, self.handovers, strict=False)).get(key)
+
+    def has_used(self, public: bytes) -> bool:
+        """Whether this key has had either role."""
+        return public in (self.first.public, *(appointment_in(n).key for n in self.notices))
+
+    def then(self, notice: Notice) -> "Succession":
+        """With one more key notice, held to every rule but the validity of its signatures."""
+        appointment, recovery = appointment_in(notice), self.recovery_key
+        consenting = appointment.consent.key if appointment.consent else None
+        if len(self.notices) == MAX_KEY_NOTICES:
+            fault = f"is past the limit of {MAX_KEY_NOTICES} key notices"
+        elif origin_of(notice.issuer) != self.first.name:
+            fault = "is of another log"
+        elif appointment.previous != self.link or (
+            self.notices and notice.position <= self.notices[-1].position
+        ):
+            fault = "does not follow the key notice before it"
+        elif self.has_used(appointment.key):
+            fault = "appoints a key that the log has used before"
+        elif notice.kind == RECOVERY and notice.signature.key != self.key.public:
+            fault = "is not signed by the log key"
+        elif notice.kind == RECOVERY and consenting != recovery:
+            fault = "does not have the consent of the recovery key in force, and of no other"
+        elif notice.kind == HANDOVER and not (
+            consenting and consenting in (self.key.public, recovery)
+        ):
+            fault = "has the consent of neither the log key nor the recovery key"
+        else:
+            return Succession(self.first, (*self.notices, notice))
+        raise Contradiction(f"the {notice.kind} notice at entry {notice.position:,} {fault}")
+
+    def signed(self, checkpoint: Checkpoint, sign: Callable[[bytes], bytes]) -> Checkpoint:
+        """The checkpoint with its succession line, if it needs one. `sign` is the log key's."""
+        if not self.handovers:
+            return checkpoint
+        last = self.handovers[-1].position
+        entries = [notice.data for notice in self.notices if notice.position <= last]
+        value = cbor2.dumps([entries, sign(_line_terms(checkpoint, entries))])
+        return checkpoint.signed_also(SignatureLine(LINE_NAME, _LINE_ID, value))
+
+
+def appointment_in(notice: Notice) -> Appointment:
+    """What a key notice says."""
+    if not isinstance(notice.body, Appointment):
+        raise Contradiction(f"the notice at entry {notice.position:,} is not about keys")
+    return notice.body
+
+
+def successor_path(key: VerifierKey) -> str:
+    """Where a site keeps a checkpoint by a key that took over. No cache holds an older one."""
+    return f"keys/{key.id.hex()}"
+
+
+def _chain(origin: str, notices: Sequence[Notice]) -> Succession:
+    start = appointment_in(notices[0])
+    first = start.consent.key if start.consent else notices[0].signature.key
+    succession = Succession(VerifierKey(origin, ED25519, first))
+    for notice in notices:
+        succession = succession.then(notice)
+    return succession
+
+
+async def follow(origin: str, notices: Sequence[Notice], verify: Verify) -> Succession:
+    """Check a whole chain, which is not empty. Whether to trust its keys is another question."""
+    succession, questions = _chain(origin, notices), []
+    for notice in notices:
+        appointment = appointment_in(notice)
+        questions.append(notice.signature)
+        if consent := appointment.consent:
+            terms = appointment.terms(origin, notice.position, notice.root)
+            questions.append(Signature(consent.key, terms, consent.signature))
+    if not all(await holds(verify, questions)):
+        raise Contradiction("a signature on a change of the log's keys is not valid")
+    return succession
+
+
+def _line_terms(checkpoint: Checkpoint, entries: Sequence[bytes]) -> bytes:
+    return cbor2.dumps(["Succession", checkpoint.note.text.encode(), entries])
+
+
+def is_succession_line(line: SignatureLine) -> bool:
+    """Whether this is the line in which a checkpoint carries its chain."""
+    return (line.name, line.key_id) == (LINE_NAME, _LINE_ID)
+
+
+def _carried(checkpoint: Checkpoint) -> tuple[list[Notice], bytes] | None:
+    values = [line.value for line in checkpoint.note.lines if is_succession_line(line)]
+    if not values:
+        return None
+    match cose.decode(values[0]):
+        case [[*entries], bytes(signature)] if len(values) == 1 and entries:
+            notices = [
+                n for entry in entries if type(entry) is bytes and (n := parse_notice(entry))
+            ]
+            if len(notices) == len(entries) and notices[-1].kind == HANDOVER:
+                return notices, signature
+    raise Malformed("the checkpoint's succession line is malformed")
+
+
+def claimed_keys(checkpoint: Checkpoint) -> list[VerifierKey]:
+    """The log keys in the succession line of a checkpoint that was authenticated earlier."""
+    carried = _carried(checkpoint)
+    return _chain(checkpoint.origin, carried[0]).keys if carried else []
+
+
+async def authenticate(
+    checkpoint: Checkpoint, trusted: Collection[VerifierKey], verify: Verify
+) -> Succession:
+    """A trusted key signed this checkpoint, or is in one chain with the key that did."""
+    if not trusted:
+        raise Unproven("the policy lists no log")
+    if carried := _carried(checkpoint):
+        notices, signature = carried
+        succession = await follow(checkpoint.origin, notices, verify)
+        if any(key in trusted for key in succession.keys):
+            await check_signed(checkpoint, succession.key, verify)
+            terms = _line_terms(checkpoint, [notice.data for notice in notices])
+            [valid] = await holds(verify, [Signature(succession.key.public, terms, signature)])
+            if not valid or notices[-1].position >= checkpoint.size:
+                raise Contradiction("the checkpoint's succession line is not its own")
+            return succession
+    note = checkpoint.note
+    key = max(trusted, key=lambda k: (k.name == checkpoint.origin, bool(note.signatures_by(k))))
+    await check_signed(checkpoint, key, verify)
+    return Succession(key)
+
+
+def missed_handover(size: int, knowing: Succession, other: Succession) -> Notice | None:
+    """A handover among the first `size` entries that one chain has and the other lacks."""
+    if other.handovers or other.key not in knowing.keys:
+        agreed = other.handovers
+    else:  # A witness may drop the line. The key that signed still shows how far the chain went.
+        agreed = knowing.handovers[: knowing.keys.index(other.key)]
+    return next((n for n in knowing.handovers if n.position < size and n not in agreed), None)
+
+
+def past_its_term(key: VerifierKey, handover: Notice) -> str:
+    """The words for what a key did that signed on after this handover."""
+    return (
+        f"the key {key.id.hex()} went on signing after it handed over on {date_of(handover.time)}, "
+        f"at entry {handover.position:,}"
+    )
