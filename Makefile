@@ -18,7 +18,7 @@ all: $(RUNTIME)
 	touch $@ $(RUNTIME)
 
 # The browser runs a compiled copy of the core.
-$(RUNTIME): .venv/ready $(wildcard web_verifier/capsuleverify/*.py web_verifier/capsuleverify/*/*.py $(BROWSER)/*.* $(BROWSER)/runtime/*.py $(BROWSER)/runtime/*/*.py $(BROWSER)/src/*.js $(BROWSER)/src/draw/*.js)
+$(RUNTIME): .venv/ready $(wildcard web_verifier/capsuleverify/*.py web_verifier/capsuleverify/*/*.py $(BROWSER)/*.* $(BROWSER)/runtime/*.py $(BROWSER)/runtime/*/*.py $(BROWSER)/src/*.js $(BROWSER)/src/*/*.js)
 	$(BIN)/python $(BROWSER)/build_runtime.py
 
 demo: all
@@ -31,7 +31,9 @@ lint: all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python $(BROWSER)/lint_js.py
 
 docs: all
 	$(BIN)/mkdocs build --strict

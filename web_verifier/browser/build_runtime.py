@@ -17,6 +17,7 @@ OUTPUT = HERE.parents[1] / "publisher" / "capsulelog" / "_runtime"
 
 
 def has_node() -> bool:
+    """Whether the system has npm, and Node 20 or later."""
     if not (shutil.which("node") and shutil.which("npm")):
         return False
     recent = "process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)"
@@ -35,14 +36,18 @@ def _tools() -> tuple[list[str], list[str]]:
     return [node], [node, str(home / "lib" / "node_modules" / "npm" / "bin" / "npm-cli.js")]
 
 
-def build() -> None:
+def install(folder: Path) -> list[str]:
+    """Bring the folder's packages up to its lock file. Returns the command for node."""
     node, npm = _tools()
-    installed = HERE / "node_modules" / ".package-lock.json"
-    if (
-        not installed.exists()
-        or installed.stat().st_mtime < (HERE / "package-lock.json").stat().st_mtime
-    ):
-        subprocess.run([*npm, "ci", "--ignore-scripts", "--include=dev"], cwd=HERE, check=True)
+    installed, lock = folder / "node_modules" / ".package-lock.json", folder / "package-lock.json"
+    if not installed.exists() or installed.stat().st_mtime < lock.stat().st_mtime:
+        subprocess.run([*npm, "ci", "--ignore-scripts", "--include=dev"], cwd=folder, check=True)
+    return node
+
+
+def build() -> None:
+    """Replace the runtime with one built from the present source."""
+    node = install(HERE)
     with TemporaryDirectory() as scratch:
         wheels, built = Path(scratch, "wheels"), Path(scratch, "built")
         download = [

@@ -8,10 +8,13 @@ import { loadPyodide } from "pyodide";
 const [wheels, output] = process.argv.slice(2);
 mkdirSync(output, { recursive: true });
 
+/** @param {string} entry @param {Record<string, string>} define */
 function bundle(entry, define = {}) {
-  const options = { bundle: true, minify: true, format: "iife", target: "es2022", write: false };
+  const options = { bundle: true, minify: true, target: "es2022", define };
   const external = ["node:*", "ws"];
-  return buildSync({ ...options, entryPoints: [`src/${entry}`], external, define }).outputFiles[0].contents;
+  const entryPoints = [`src/${entry}`];
+  const built = buildSync({ ...options, entryPoints, external, format: "iife", write: false });
+  return built.outputFiles[0].contents;
 }
 
 // Bytecode has to come from the interpreter that will run it.
@@ -20,6 +23,7 @@ pyodide.mountNodeFS("/wheels", resolve(wheels));
 pyodide.mountNodeFS("/source", resolve(".."));
 pyodide.runPython(readFileSync("runtime/trim.py", "utf8"));
 const [python, extension, notices] = pyodide.runPython("pack()").toJs();
+/** @param {Uint8Array} bytes */
 const gzip = (bytes) => pyodide.globals.get("compress")(bytes).toJs();
 
 const parts = {
@@ -28,6 +32,7 @@ const parts = {
   python,
   cbor: extension,
 };
+/** @type {Record<string, RuntimePart>} */
 const manifest = {};
 for (const [part, bytes] of Object.entries(parts)) {
   const packed = gzip(bytes);

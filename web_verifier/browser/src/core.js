@@ -1,94 +1,76 @@
-// The page's line to the verification core. RUNTIME, set by the build, pins each part by hash.
-import { readBody } from "./download.js";
-import { inflate } from "./inflate.js";
+// The page's line to the verification core, which runs in a worker.
+import { loadRuntime } from "./runtime.js";
 
-const PARTS = RUNTIME;
-const SCRIPT_URL = document.currentScript.src;
-const TOTAL = Object.values(PARTS).reduce((sum, part) => sum + part.size, 0);
+/** @import { Answer, FromWorker, Progress, Request, ToWorker } from "./messages.js" */
+
 const policy = window.trustedTypes?.createPolicy("worker", { createScriptURL: (url) => url });
 
-export const isOffline = !SCRIPT_URL;
-
-async function sha256(bytes) {
-  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
-  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
-}
-
-async function loadPart(part, onBytes) {
-  if (isOffline) {
-    const text = document.getElementById(part.name).textContent;
-    return Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
-  }
-  // A part's name holds its hash, so a cached copy will do at any age, unless it is a bad one.
-  for (const cache of ["force-cache", "reload"]) {
-    const response = await fetch(new URL(`runtime/${part.name}`, SCRIPT_URL), { cache });
-    const bytes = await readBody(response, (size) => {
-      if (response.ok && size > part.size) throw new Error(`${part.name} is too large`);
-      onBytes(size);
-    });
-    if ((await sha256(bytes)) === part.sha256) return bytes;
-  }
-  throw new Error(`the host's copy of ${part.name} is missing or altered`);
-}
-
-/** Starts every download, and unpacks each part as it arrives. */
-function loadRuntime(onProgress) {
-  if (!crypto.subtle) throw new Error("a browser checks signatures only on https pages");
-  const arrived = {};
-  const load = (name) =>
-    loadPart(PARTS[name], (size) => {
-      arrived[name] = size;
-      const done = Object.values(arrived).reduce((a, b) => a + b);
-      onProgress({ task: "Loading the verifier", done, total: TOTAL, bytes: true });
-    });
-  // A worker made from a blob inherits the page's security policy. One from a URL does not.
-  const source = load("worker").then(async (bytes) => URL.createObjectURL(await inflate(bytes, "text/javascript").blob()));
-  const compiled = load("wasm").then((bytes) => WebAssembly.compileStreaming(inflate(bytes, "application/wasm")));
-  const unpacked = (name) => load(name).then((bytes) => inflate(bytes).arrayBuffer());
-  const parts = Promise.all([compiled, unpacked("python"), unpacked("cbor")]);
-  parts.catch(() => {}); // `ask` reports it.
-  return { source, parts };
-}
+/**
+ * The compiler does not know that a trusted URL stands for its text.
+ * @param {string} url
+ */
+const startWorker = (url) =>
+  new Worker(/** @type {string} */ (/** @type {unknown} */ (policy?.createScriptURL(url) ?? url)));
 
 export class Core {
+  /** @type {ReturnType<typeof loadRuntime> | undefined} */
   #runtime;
+  /** @type {Worker | undefined} */
   #worker;
+  /** @type {((answer: null) => void) | undefined} */
   #waiting;
+  /** @type {(progress: Progress) => void} */
+  #onProgress = () => {};
   #turn = 0;
 
-  /** Resolves to the core's answer, or to null if it is stopped or a later question replaces it. */
+  /**
+   * Resolves to the core's answer, or to null if it is stopped or a later question replaces it.
+   * @param {Request} request
+   * @param {(progress: Progress) => void} onProgress
+   * @returns {Promise<Answer | null>}
+   */
   async ask(request, onProgress = () => {}) {
     this.stop();
     const turn = this.#turn;
-    this.#runtime ??= loadRuntime(onProgress);
-    const source = await this.#runtime.source;
+    this.#onProgress = onProgress;
+    this.#runtime ??= loadRuntime((progress) => this.#onProgress(progress));
+    const { source, parts } = this.#runtime;
+    const url = await source;
     if (turn !== this.#turn) return null;
-    this.#worker ??= new Worker(policy?.createScriptURL(source) ?? source);
+    this.#worker ??= startWorker(url);
+    const worker = this.#worker;
     return new Promise((resolve, reject) => {
       this.#waiting = resolve;
-      const fail = (message) => turn === this.#turn && (reject(new Error(message)), this.stop());
-      const send = (parts) => {
+      /** @param {string} message */
+      const fail = (message) => {
         if (turn !== this.#turn) return;
-        onProgress({ task: "Running the checks" });
-        this.#worker.postMessage({ request: JSON.stringify(request), parts });
+        reject(new Error(message));
+        this.stop();
       };
-      this.#worker.onerror = (event) => fail(event.message || "the worker did not start");
-      this.#worker.onmessage = ({ data }) => {
-        if (data.progress) return onProgress(data.progress);
-        if (data.failure) return fail(data.failure);
-        this.#waiting = null;
+      worker.onerror = (event) => fail(event.message || "the worker did not start");
+      worker.onmessage = (/** @type {MessageEvent<FromWorker>} */ { data }) => {
+        if (data.kind === "progress") return onProgress(data.progress);
+        if (data.kind === "failure") return fail(data.message);
+        this.#waiting = undefined;
         resolve(data.answer);
       };
-      this.#runtime.parts.then(send).catch((error) => fail(error.message));
+      parts
+        .then((parts) => {
+          if (turn !== this.#turn) return;
+          onProgress({ task: "Running the checks" });
+          worker.postMessage(/** @satisfies {ToWorker} */ ({ request, parts }));
+        })
+        .catch((error) => fail(error.message));
     });
   }
 
+  /** A busy worker cannot be interrupted, so it is ended. An idle one is kept. */
   stop() {
     this.#turn += 1;
-    if (!this.#waiting) return;
+    if (!this.#waiting || !this.#worker) return;
     this.#worker.onmessage = null;
     this.#worker.terminate();
     this.#waiting(null);
-    this.#worker = this.#waiting = null;
+    this.#worker = this.#waiting = undefined;
   }
 }

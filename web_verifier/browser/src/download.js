@@ -2,34 +2,56 @@
 const TIMEOUT_MS = 20_000;
 const BYTES_PER_EXTRA_MS = 100;
 
-/** Read a body, telling `onBytes` the running total. It may throw to stop the download. */
+/**
+ * Read a body, telling `onBytes` the running total. It may throw to stop the download.
+ * @param {Response} response
+ * @param {(size: number) => void} onBytes
+ */
 export async function readBody(response, onBytes) {
   const chunks = [];
   let size = 0;
-  for (const reader = response.body.getReader(); ; ) {
+  for (const reader = response.body?.getReader(); reader; ) {
     const { done, value } = await reader.read();
     if (done) break;
     chunks.push(value);
-    onBytes((size += value.length));
+    size += value.length;
+    onBytes(size);
   }
   const body = new Uint8Array(size);
-  chunks.reduce((at, chunk) => (body.set(chunk, at), at + chunk.length), 0);
+  let at = 0;
+  for (const chunk of chunks) {
+    body.set(chunk, at);
+    at += chunk.length;
+  }
   return body;
 }
 
+/**
+ * The body, or the trouble in words that follow the URL.
+ * @param {string} url
+ * @param {number} limit
+ */
 export async function download(url, limit) {
   const control = new AbortController();
   const start = Date.now();
   let trouble = "could not be fetched: the host is unreachable, or sends no CORS header";
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
   let timer;
+  /** @param {string} why */
+  const giveUp = (why) => {
+    trouble = why;
+    control.abort();
+  };
+  /** @param {number} bytes */
   const allow = (bytes) => {
     clearTimeout(timer);
     const left = start + TIMEOUT_MS + bytes / BYTES_PER_EXTRA_MS - Date.now();
-    timer = setTimeout(() => ((trouble = "took too long to arrive"), control.abort()), left);
+    timer = setTimeout(() => giveUp("took too long to arrive"), left);
   };
   try {
     allow(0);
     // Always revalidated: a cached error or an old index must not decide a verdict.
+    /** @type {RequestInit} */
     const options = { cache: "no-cache", credentials: "omit", referrerPolicy: "no-referrer" };
     const response = await fetch(url, { ...options, signal: control.signal });
     if (response.status !== 200) {
@@ -37,7 +59,8 @@ export async function download(url, limit) {
       return { trouble: `is not available: the host answered ${response.status}`, missing };
     }
     const body = await readBody(response, (bytes) => {
-      if (bytes > limit) throw new Error((trouble = "is larger than such a file can be"));
+      if (bytes > limit) giveUp("is larger than such a file can be");
+      control.signal.throwIfAborted();
       allow(bytes);
     });
     return { trouble: "", body };

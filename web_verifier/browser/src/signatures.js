@@ -2,6 +2,7 @@
 import { ml_dsa44 } from "@noble/post-quantum/ml-dsa.js";
 
 // In the order of `capsuleverify.ports.Algorithm`. ML-DSA-44 comes last.
+/** @type {{ format: "raw" | "spki", name: string, namedCurve?: string, hash?: string }[]} */
 const SCHEMES = [
   { format: "raw", name: "Ed25519" },
   { format: "spki", name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" },
@@ -16,7 +17,12 @@ export async function requireEd25519() {
   });
 }
 
-async function verifyOne(algorithm, key, message, signature, imported) {
+/**
+ * @param {number} algorithm
+ * @param {Uint8Array<ArrayBuffer>[]} question
+ * @param {Record<string, Promise<CryptoKey>>} imported
+ */
+async function verifyOne(algorithm, [key, message, signature], imported) {
   const scheme = SCHEMES[algorithm];
   try {
     if (!scheme) return ml_dsa44.verify(signature, message, key);
@@ -24,12 +30,15 @@ async function verifyOne(algorithm, key, message, signature, imported) {
     imported[name] ??= crypto.subtle.importKey(scheme.format, key, scheme, false, ["verify"]);
     return await crypto.subtle.verify(scheme, await imported[name], signature, message);
   } catch (error) {
-    if (scheme && error.name !== "DataError") throw error;
+    if (scheme && !(error instanceof DOMException && error.name === "DataError")) throw error;
     return false;
   }
 }
 
-/** Each question is an algorithm, three 32-bit lengths, and then key, message and signature. */
+/**
+ * Each question is an algorithm, three 32-bit lengths, and then key, message and signature.
+ * @param {Uint8Array<ArrayBuffer>} bytes
+ */
 export async function verifyPacked(bytes) {
   const view = new DataView(bytes.buffer, bytes.byteOffset);
   const imported = Object.create(null);
@@ -38,8 +47,11 @@ export async function verifyPacked(bytes) {
     const algorithm = bytes[at];
     const lengths = [1, 5, 9].map((offset) => view.getUint32(at + offset));
     at += 13;
-    const parts = lengths.map((length) => bytes.subarray(at, (at += length)));
-    answers.push(verifyOne(algorithm, ...parts, imported));
+    const parts = lengths.map((length) => {
+      at += length;
+      return bytes.subarray(at - length, at);
+    });
+    answers.push(verifyOne(algorithm, parts, imported));
   }
   return Uint8Array.from(await Promise.all(answers), Number);
 }

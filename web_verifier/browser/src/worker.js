@@ -4,20 +4,33 @@ import { loadPyodide } from "pyodide";
 import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { download } from "./download.js";
 import { requireEd25519, verifyPacked } from "./signatures.js";
+import { messageOf } from "./words.js";
+
+/** @import { FromWorker, RuntimeParts, ToWorker } from "./messages.js" */
 
 const HOME = "https://runtime.invalid/";
 
+/** @param {FromWorker} message */
+const send = (message) => postMessage(message);
+
+/** @param {RuntimeParts} parts */
 async function start([wasm, python, cbor]) {
   await requireEd25519();
   // Pyodide's loader is answered from memory. It asks for the library and for the module.
   const network = self.fetch;
   self.fetch = async (url) => new Response(String(url).endsWith(".zip") ? python : null);
   // It only logs a failure to instantiate, and then waits for ever.
+  /** @type {Promise<never>} */
   const refused = new Promise((_, reject) => {
     WebAssembly.instantiateStreaming = (_response, imports) =>
-      WebAssembly.instantiate(wasm, imports).then((instance) => ({ instance, module: wasm }), reject);
+      new Promise((resolve) =>
+        WebAssembly.instantiate(wasm, imports).then(
+          (instance) => resolve({ instance, module: wasm }),
+          reject,
+        ),
+      );
   });
-  const lockFileContents = { info: { abi_version: "2026_0" }, packages: {} };
+  const lockFileContents = JSON.stringify({ info: { abi_version: "2026_0" }, packages: {} });
   const loading = loadPyodide({ indexURL: HOME, createPyodideModule, lockFileContents });
   const pyodide = await Promise.race([refused, loading]);
   self.fetch = network;
@@ -25,18 +38,28 @@ async function start([wasm, python, cbor]) {
   pyodide.FS.writeFile("/lib/_cbor2.so", new Uint8Array(cbor));
   const host = {
     download,
+    /** @param {import("pyodide/ffi").PyBuffer} packed */
     verify: (packed) => verifyPacked(packed.toJs()),
-    progress: (task, done, total) => postMessage({ progress: { task, done, total } }),
+    /** @param {string} task @param {number} done @param {number} [total] */
+    progress: (task, done, total) => send({ kind: "progress", progress: { task, done, total } }),
   };
   return { pyodide, host, bridge: pyodide.pyimport("bridge") };
 }
 
-self.onmessage = async ({ data }) => {
+/**
+ * In the global scope, where tests can reach the interpreter.
+ * @type {{ runtime?: ReturnType<typeof start> }}
+ */
+const scope = Object(self);
+
+self.onmessage = async (/** @type {MessageEvent<ToWorker>} */ { data }) => {
   try {
-    self.runtime ??= start(data.parts);
-    const { bridge, host } = await self.runtime;
-    if (data.request) postMessage({ answer: JSON.parse(await bridge.ask(data.request, host)) });
+    scope.runtime ??= start(data.parts);
+    const { bridge, host } = await scope.runtime;
+    const answer = await bridge.ask(JSON.stringify(data.request), host);
+    send({ kind: "answer", answer: JSON.parse(answer) });
   } catch (error) {
-    postMessage({ failure: String(error?.message ?? error).trim().split("\n").pop() });
+    // The last line of a Python traceback says what went wrong.
+    send({ kind: "failure", message: messageOf(error).trim().split("\n").pop() ?? "" });
   }
 };

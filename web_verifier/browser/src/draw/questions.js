@@ -1,76 +1,149 @@
-// The verifier page's forms.
-import { isOffline } from "../core.js";
-import { base64Of, field, fold, h } from "../dom.js";
-import { carriedTrust } from "../fragment.js";
+// The verifier's forms. They hold one subject at a time: the one that the verdict is about.
+import { recordAt, SITE, trustIn, valueIn, verifierAt } from "../address.js";
+import { button, field, fold, form, h, show } from "../dom.js";
+import { tamed } from "../words.js";
 
-function fromAddress(name) {
-  const part = location.hash.slice(1).split("&").find((pair) => pair.startsWith(`${name}=`));
-  return new URLSearchParams(part?.replaceAll("+", "%2B")).get(name);
-}
+/** @import { Page, Subject } from "../page.js" */
 
-export function questionForm(page) {
-  const home = isOffline ? "" : new URL("..", location.href).href;
-  const log = h("input", { type: "url", value: fromAddress("log") ?? home, placeholder: "https://" });
-  const id = h("input", { value: fromAddress("id"), spellcheck: "false" });
-  const key = h("textarea", { rows: 2, spellcheck: "false", oninput: () => (page.pasted = key.value) }, page.pasted);
-  let keyedLog = log.value;
-  const goTo = (...parts) => {
-    const named = log.value && `log=${encodeURIComponent(log.value)}`;
-    // The key in the link was for the log in the link.
-    const kept = log.value === keyedLog || !keyedLog ? carriedTrust() : [];
-    history.pushState(null, "", `#${[named, ...parts, ...kept].filter(Boolean).join("&")}`);
-    keyedLog = log.value;
-  };
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const audit = event.submitter?.name === "audit";
-    const permalink = !audit && id.value.match(/^\s*(https?:.*\/)c\/..\/([0-9a-f]{64})[^#]*#?(\S*)/);
-    if (permalink) {
-      [log.value, id.value] = permalink.slice(1, 3);
-      keyedLog = log.value;
-      const trust = permalink[3].split("&").filter((part) => /^(key|policy)=/.test(part));
-      history.pushState(null, "", `#${trust.join("&")}`);
-    }
-    goTo(audit ? "audit=1" : `id=${encodeURIComponent(id.value.trim())}`);
-    page.check({});
-  };
-  const onchange = ({ target }) => {
-    if (!target.files.length) return;
-    goTo();
-    page.checkFiles(target.files).then(() => (target.value = ""));
-  };
-  return h(
-    "form.question",
-    { onsubmit },
-    field("The log's address", log),
-    field("A permalink, capsule id or entry number", id),
-    field("The log's key or a witness policy, if your link has none", key),
-    field("Or drop or choose an evidence file, or capsule files", h("input", { type: "file", multiple: true, onchange })),
-    h("p.actions", h("button.main", "Verify"), h("button", { name: "audit" }, "Audit the whole log")),
-  );
-}
+const NAMES_SHOWN = 6;
 
-export function receiptForm(page) {
-  return fold("Check a receipt from another transparency service", () => {
-    const file = (required) => h("input", { type: "file", required });
-    const inputs = { receipt: file(true), key: file(true), statement: file(false) };
-    const leaf = h("input", { spellcheck: "false" });
-    const onsubmit = async (event) => {
-      event.preventDefault();
-      const receipt = { leaf: leaf.value };
-      for (const [name, { files }] of Object.entries(inputs)) {
-        if (files[0]) receipt[name] = await base64Of(files[0]).catch(() => "");
-      }
-      page.check({ receipt });
+export class Questions {
+  #page;
+  #log = h("input", { type: "url", placeholder: "https://" });
+  #id = h("input", { spellcheck: "false", oninput: () => this.#hold([]) });
+  #key = h("textarea", { rows: 2, spellcheck: "false" });
+  #picker = h("input.picker", { type: "file", multiple: true });
+  #complete = h("input", { type: "checkbox" });
+  #chosen = h("p.chosen");
+  #receipt = fold("Check a receipt from another transparency service", () => this.#receiptForm());
+  /** @type {File[]} */
+  #files = [];
+
+  /** @param {Page} page */
+  constructor(page) {
+    this.#page = page;
+    this.#key.oninput = () => {
+      page.pasted = this.#key.value;
     };
-    return h(
+    this.#picker.onchange = () => {
+      const files = [...(this.#picker.files ?? [])];
+      this.#picker.value = ""; // So that choosing the same file again is noticed.
+      if (files.length) this.checkFiles(files);
+    };
+    this.#complete.onchange = () => this.#files.length && this.checkFiles(this.#files);
+    const complete = "The files should hold all that their signers logged: fail if any is missing";
+    this.element = h(
+      "div",
+      h("h1", "Verify a record or a log"),
+      h("p.lead", "The checks run on your machine. Files that you choose are not uploaded."),
+      form(
+        "form.question",
+        (event) => this.#submitted(event),
+        field("The log's address", this.#log),
+        field("A permalink, capsule id or entry number", this.#id),
+        field("The log's key or a witness policy, if your link has none", this.#key),
+        h(
+          "div",
+          field("Or drop or choose evidence, or capsule files", this.#picker),
+          this.#chosen,
+          h("label.tick", this.#complete, h("span", complete)),
+        ),
+        h(
+          "p.actions",
+          h("button.main", "Verify"),
+          h("button", { name: "audit" }, "Audit the whole log"),
+        ),
+      ),
+      this.#receipt,
+    );
+  }
+
+  /** Show the page's subject, and nothing that was asked before it. */
+  showSubject() {
+    const { subject, pasted } = this.#page;
+    this.#log.value = valueIn("log") || SITE;
+    this.#id.value = subject.link ?? valueIn("id");
+    this.#key.value = pasted;
+    this.#complete.checked = Boolean(subject.complete);
+    this.#hold(subject.files ?? []);
+    if (!subject.receipt) this.#receipt.querySelector("form")?.reset();
+  }
+
+  /** @param {File[]} files */
+  checkFiles(files) {
+    this.#ask({ files, complete: this.#complete.checked });
+  }
+
+  /** @param {File[]} files */
+  #hold(files) {
+    this.#files = files;
+    const names = files.slice(0, NAMES_SHOWN).map(({ name }) => h("bdi", tamed(name)));
+    const more = files.length > NAMES_SHOWN && `and ${files.length - NAMES_SHOWN} more`;
+    const remove = button("Remove", () => {
+      this.#page.withdraw();
+      this.#hold([]);
+      this.#picker.focus();
+    });
+    show(this.#chosen, files.length > 0 && [names, more, remove]);
+  }
+
+  /**
+   * The address of a question about the log in the form.
+   * @param {Record<string, string>} values
+   */
+  #addressOf(values) {
+    const [log, linked] = [this.#log.value, valueIn("log") || SITE];
+    // The key in the link was for the log in the link.
+    return verifierAt({ log, ...values }, !linked || log === linked ? trustIn() : []);
+  }
+
+  /**
+   * No address can name a file. This one takes the place of the last question's, so that neither
+   * Back nor a reload puts that question's verdict where the file's was.
+   * @param {Subject} subject
+   */
+  #ask(subject) {
+    history.replaceState(null, "", this.#addressOf({}));
+    this.#page.check(subject);
+  }
+
+  /** @param {string} address */
+  #go(address) {
+    const isNew = new URL(address, location.href).href !== location.href;
+    if (isNew) history.pushState(null, "", address);
+    this.#page.check({});
+  }
+
+  /** @param {SubmitEvent} event */
+  #submitted({ submitter }) {
+    const id = this.#id.value.trim();
+    const record = recordAt(id);
+    if (submitter?.matches("[name=audit]")) {
+      const linked = record && verifierAt({ log: record.log, audit: "1" }, record.trust);
+      this.#go(linked ?? this.#addressOf({ audit: "1" }));
+    } else if (this.#files.length) this.checkFiles(this.#files);
+    else if (record) this.#go(verifierAt({ log: record.log, id: record.id }, record.trust));
+    else if (/^https?:/i.test(id)) this.#ask({ link: id });
+    else this.#go(this.#addressOf({ id }));
+  }
+
+  #receiptForm() {
+    const [receipt, key] = [1, 2].map(() => h("input", { type: "file", required: true }));
+    const [statement, leaf] = [h("input", { type: "file" }), h("input", { spellcheck: "false" })];
+    const submitted = () => {
+      const chosen = Object.entries({ receipt, key, statement }).flatMap(([role, input]) =>
+        [...(input.files ?? [])].map((file) => [role, file]),
+      );
+      this.#ask({ receipt: { files: Object.fromEntries(chosen), leaf: leaf.value } });
+    };
+    return form(
       "form.question",
-      { onsubmit },
-      field("Receipt", inputs.receipt),
-      field("The service's public key (PEM)", inputs.key),
-      field("Statement", inputs.statement),
+      submitted,
+      field("Receipt", receipt),
+      field("The service's public key (PEM)", key),
+      field("Statement", statement),
       field("Or the leaf, in hex", leaf),
       h("p.actions", h("button", "Check the receipt")),
     );
-  });
+  }
 }

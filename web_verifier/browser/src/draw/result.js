@@ -1,52 +1,86 @@
 // Laying out an answer: the story on one side, and the checks and tools on the other.
+import { linkToRecord } from "../address.js";
 import { h, section, show } from "../dom.js";
-import { withTrust } from "../fragment.js";
 import { auditSummary, suppliedCapsules } from "./audit.js";
 import { card, rawJson } from "./card.js";
 import { timeline } from "./chain.js";
+import { panel } from "./panel.js";
 import { proofPicture } from "./path.js";
 import { tools } from "./tools.js";
 import { vouchers } from "./vouchers.js";
 
+/** @import { Child } from "../dom.js" */
+/** @import { Answer } from "../messages.js" */
+/** @import { Page } from "../page.js" */
+/** @import { Audited, Check, Placed, Report } from "../report.js" */
+
+/** @typedef {(id: string, label: Child) => Child} LinkTo The label, as a link if there is a log. */
+
 const STATUS = { passed: "Passed", failed: "Failed", not_checked: "Not checked" };
 
-function checks(list) {
-  const item = ({ name, status, title, detail }) => {
-    const line = [h(`b.${status}`, STATUS[status]), h("span", title)];
+/** @param {Report} report @returns {report is Report & Placed} */
+const isPlaced = (report) => Boolean(report.path);
+
+/** @param {Report} report @returns {report is Report & Audited} */
+const isAudit = (report) => Boolean(report.verdict_classes);
+
+/** @param {Check[]} list */
+export function checks(list) {
+  const items = list.map(({ name, status, title, detail }) => {
+    const line = [h("b", { class: status }, STATUS[status]), h("span", title)];
     const open = status === "failed";
-    const body = detail ? h("details", { open }, h("summary", line), h("p", detail)) : h("div", line);
+    const body = detail
+      ? h("details", { open }, h("summary", line), h("p", detail))
+      : h("div", line);
     return h("li", { "data-check": name, "data-status": status }, body);
-  };
-  return section("Checks", h("ul.checks", list.map(item)));
+  });
+  return section("Checks", h("ul.checks", items));
 }
 
-function noText(report) {
-  if (!report.capsule_id) return null;
-  const why = report.verdict === "failed" ? "it failed a check" : "no text that matches its id could be read";
-  return h("article", h("h1", "This record is not shown"), h("p", `That is because ${why}.`), h("p.id", report.capsule_id));
+/** @param {string[]} list */
+export const warnings = (list) =>
+  list.length > 0 &&
+  h("ul.warnings", { "aria-label": "Warnings" }, ...list.map((text) => h("li", text)));
+
+/** @param {Report} report */
+function noText({ capsule_id: id, verdict }) {
+  const why =
+    verdict === "failed" ? "it failed a check" : "no text that matches its id could be read";
+  return (
+    id &&
+    h(
+      "article",
+      h("h1", "This record is not shown"),
+      h("p", `That is because ${why}.`),
+      h("p.id", id),
+    )
+  );
 }
 
-export function drawResult(answer, page, { story, proofs, aside }) {
-  const { report } = answer;
-  const linkTo = (id) =>
-    page.isPermalink
-      ? withTrust(`../${id.slice(0, 2)}/${id}.html`)
-      : answer.log && withTrust("", `log=${encodeURIComponent(answer.log)}`, `id=${id}`);
-  const placed = report.path !== undefined;
+/** @param {Answer & { report: Report }} answer @param {Page} page */
+export function drawResult(answer, page) {
+  const { report, log, panels = [] } = answer;
+  const { story, proofs, aside } = page.frame;
+  /** @type {LinkTo} */
+  const linkTo = (id, label) => (log ? h("a", { href: linkToRecord(log, id) }, label) : label);
 
   show(
     story,
-    report.warnings.length > 0 && h("ul.warnings", { "aria-label": "Warnings" }, report.warnings.map((text) => h("li", text))),
-    answer.card ? card(answer.card, report, rawJson(answer.raw, report.capsule_id)) : noText(report),
-    report.counts && auditSummary(report, linkTo),
+    warnings(report.warnings),
+    answer.card
+      ? card(answer.card, report, rawJson(answer.raw ?? "", `${report.capsule_id}.json`))
+      : noText(report),
+    isAudit(report) && auditSummary(report, linkTo),
+    panels.map((one) => panel(one, linkTo)),
     report.capsules && !answer.card && suppliedCapsules(report.capsules),
-    report.log && report.verdict !== "failed" && vouchers(report, answer.card),
+    report.log && report.verdict !== "failed" && vouchers(report, report.log, answer.card?.time),
   );
   show(
     proofs,
-    placed && timeline(report, answer.card, linkTo, page),
-    placed && proofPicture(report),
+    isPlaced(report) && [
+      timeline(report, answer.card, linkTo, page),
+      report.log && proofPicture(report, report.log),
+    ],
   );
-  show(aside, checks(report.checks), answer.evidence && tools(answer, page));
-  if (page.isPermalink) document.title = answer.card?.label ?? "Record not shown";
+  show(aside, checks(report.checks), tools(answer, page));
 }

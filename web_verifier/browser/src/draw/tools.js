@@ -1,5 +1,9 @@
 // Keeping evidence, and comparing a private value with the record.
-import { base64Of, button, field, fold, h, save, section } from "../dom.js";
+import { button, field, fold, form, h, section } from "../dom.js";
+import { save } from "../files.js";
+
+/** @import { Answer } from "../messages.js" */
+/** @import { Page } from "../page.js" */
 
 const MEMBERS = {
   input: "The agent's input",
@@ -10,36 +14,51 @@ const MEMBERS = {
   envelope: "A Disclosure Envelope",
 };
 
+/** @param {Page} page */
 function disclosureForm(page) {
-  const name = h("select", Object.entries(MEMBERS).map(([value, label]) => h("option", { value }, label)));
-  const [text, file, fault] = [h("textarea", { rows: 4, spellcheck: "false" }), h("input", { type: "file" }), h("p.caution", { role: "alert", hidden: true })];
-  const compare = async (blob) => {
-    try {
-      await page.check({ ...page.subject, disclosed: [{ name: name.value, data: await base64Of(blob) }] });
-    } catch (error) {
-      Object.assign(fault, { textContent: error.message, hidden: false });
-    }
+  const name = h(
+    "select",
+    ...Object.entries(MEMBERS).map(([value, label]) => h("option", { value }, label)),
+  );
+  const [text, file] = [
+    h("textarea", { rows: 4, spellcheck: "false" }),
+    h("input", { type: "file" }),
+  ];
+  /** @param {BlobPart} value */
+  const compare = (value) =>
+    page.check({ ...page.subject, disclosed: new File([value], name.value) });
+  /** @param {DragEvent} event */
+  const ondrop = (event) => {
+    const dropped = event.dataTransfer?.files[0];
+    if (!dropped) return;
+    event.preventDefault();
+    compare(dropped);
   };
-  const onsubmit = (event) => (event.preventDefault(), compare(file.files[0] ?? new Blob([text.value])));
-  const ondrop = (event) => event.dataTransfer.files.length && (event.preventDefault(), compare(event.dataTransfer.files[0]));
-  return h(
+  return form(
     "form",
-    { onsubmit, ondrop, ondragover: (event) => event.preventDefault() },
-    h("p.small", "The record holds only fingerprints of these values. What you give here stays on your machine."),
+    () => compare(file.files?.[0] ?? text.value),
+    { ondrop },
+    h(
+      "p.small",
+      "The record holds only fingerprints of these values. What you give here stays on your machine.",
+    ),
     field("What is it?", name),
     field("Paste it, or drop it here", text),
     field("Or choose a file", file),
     h("button", "Compare"),
-    fault,
   );
 }
 
-export function tools({ evidence, card, report }, page) {
-  return section(
+/** @param {Answer} answer @param {Page} page */
+export const tools = ({ evidence, card, report }, page) =>
+  evidence &&
+  section(
     "Go further",
-    report.disclosures?.map(({ detail }) => h("p.caution", detail)),
-    h("p", button("Download evidence", () => save("evidence.json", evidence))),
+    report?.disclosures?.map(({ detail }) => h("p.caution", detail)),
+    h(
+      "p",
+      button("Download evidence", () => save("evidence.json", evidence)),
+    ),
     h("p.small", "That file proves this record with no network, even if the log disappears."),
     card && fold("Compare a private value", () => disclosureForm(page)),
   );
-}

@@ -1,0 +1,104 @@
+// The document around a check. Under a verdict it holds nothing that the host wrote.
+import { isOffline, SITE, verifierAt, withTrust } from "./address.js";
+import { h, show } from "./dom.js";
+
+const LIMITS = [
+  "A record is what the agent attested, not proof that the effect occurred.",
+  "An operator can leave a record out.",
+  "A signature shows only who held a key.",
+  "With no independent witness, an operator could show two histories.",
+];
+
+/** @param {string} name */
+function header(name) {
+  if (isOffline) return h("header", h("strong", "capsulelog verifier"));
+  /** @param {string} path @param {string} label */
+  const link = (path, label) => h("a", { href: withTrust(`${SITE}${path}index.html`) }, label);
+  const verify = h("a", { href: verifierAt({}) }, "Verify");
+  return h(
+    "header",
+    link("", name),
+    h("nav", link("list/", "Records"), link("open/", "Open items"), verify),
+  );
+}
+
+/**
+ * A stylesheet can add words too, so only the site's own stays.
+ * @param {Node} node
+ */
+const isOurs = (node) =>
+  node instanceof HTMLMetaElement ||
+  (node instanceof HTMLLinkElement && [`${SITE}site.css`, "data:,"].includes(node.href));
+
+export class Frame {
+  banner = h("section", { id: "banner", role: "status", tabindex: -1, hidden: true });
+  questions = h("div", { id: "questions" });
+  story = h("div", { id: "story" });
+  proofs = h("div");
+  aside = h("aside", { "aria-label": "Checks and tools" });
+  #limits = h(
+    "section",
+    { id: "limits" },
+    h("h2", "What is not proven"),
+    h("ul", ...LIMITS.map((text) => h("li", text))),
+  );
+  #columns = h(
+    "div",
+    { id: "columns" },
+    h("div", this.story, this.#limits, this.proofs),
+    this.aside,
+  );
+  /** What the page itself says of the verifier: the host's hash of it, or its licences. */
+  #note = document.getElementById("note");
+  #main = h("main", this.questions, this.banner, this.#columns, this.#note);
+  #redrawn = false;
+
+  /** Until there is a verdict, the host's header stays, and so does its copy of the record. */
+  constructor() {
+    show(this.story, document.querySelector("article.unchecked"));
+    const hosts = document.querySelector("main");
+    if (hosts) hosts.replaceWith(this.#main);
+    else document.body.append(this.#main);
+  }
+
+  /** Whatever an earlier check drew would pass for the next one's. */
+  clear() {
+    if (this.#redrawn) show(this.story);
+    show(this.proofs);
+    show(this.aside);
+  }
+
+  /**
+   * Put the form above the verdict, or below all that comes with it.
+   * @param {boolean} first
+   */
+  placeQuestions(first) {
+    const isFirst = this.#main.firstChild === this.questions;
+    if (first && !isFirst) this.#main.prepend(this.questions);
+    if (!first && isFirst) this.#columns.after(this.questions);
+  }
+
+  /**
+   * Drop all that the host wrote, wherever it is. Call it before stating a verdict.
+   * @param {string} title
+   */
+  redraw(title) {
+    const name = SITE.replace(/^https?:\/\/|\/$/g, "");
+    if (this.#redrawn) document.querySelector("header")?.replaceWith(header(name));
+    else {
+      const { documentElement: root, head, activeElement: focused } = document;
+      if (!isOffline) {
+        this.#note?.remove();
+        for (const node of [...head.childNodes]) if (!isOurs(node)) node.remove();
+      }
+      for (const node of [...root.childNodes]) if (node !== head) node.remove();
+      for (const name of root.getAttributeNames()) root.removeAttribute(name);
+      root.lang = "en";
+      show(this.story);
+      root.append(h("body", header(name), this.#main));
+      if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
+    }
+    this.#redrawn = true;
+    document.title = title;
+  }
+}

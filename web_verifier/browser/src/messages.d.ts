@@ -1,0 +1,112 @@
+// Every message between the page and the worker. `capsuleverify.present.page` is the other end.
+import type { Report } from "./report.js";
+
+export interface ToWorker {
+  request: Request;
+  parts: RuntimeParts;
+}
+
+export type FromWorker =
+  | { kind: "progress"; progress: Progress }
+  | { kind: "answer"; answer: Answer }
+  | { kind: "failure"; message: string };
+
+/** What the page has downloaded, checked against its hash and unpacked. */
+export type RuntimeParts = [wasm: WebAssembly.Module, python: ArrayBuffer, cbor: ArrayBuffer];
+
+export interface Progress {
+  task: string;
+  done?: number;
+  total?: number;
+  /** Whether the numbers count bytes. */
+  bytes?: boolean;
+}
+
+export type Request = CheckRequest | ValidateRequest;
+
+/** With no files, link or receipt, it asks about what `url` names. */
+export interface CheckRequest {
+  url: string;
+  memory: Memory;
+  /** A key or a policy. */
+  pasted: string;
+  files?: GivenFile[];
+  /** A pasted link that is not to one of our pages. */
+  link?: string;
+  receipt?: GivenReceipt;
+  /** Private values. Each is named after the digest that it should match. */
+  disclosed?: GivenFile[];
+  full_chain?: boolean;
+  /** The files should hold all that their signers logged. */
+  complete?: boolean;
+}
+
+export interface ValidateRequest {
+  validate: "trust" | "producers";
+  text: string;
+}
+
+export interface GivenFile {
+  name: string;
+  /** Base64. */
+  data: string;
+}
+
+/** Files in base64, and the leaf in hex. */
+export type GivenReceipt = Partial<Record<"receipt" | "key" | "statement" | "leaf", string>>;
+
+export interface Memory {
+  /** Keys and policies, by the log's address. */
+  saved: Record<string, string>;
+  /** The latest checkpoint of each log. */
+  seen: Record<string, string>;
+  producers: string;
+}
+
+export interface Answer {
+  /** The request was unusable, and there is no report. */
+  error?: string;
+  report?: Report;
+  /** What the verdict means, in a sentence or two. */
+  meaning?: string;
+  card?: Card | null;
+  panels?: Panel[];
+  /** The capsule, and an evidence file, as JSON text. */
+  raw?: string | null;
+  evidence?: string | null;
+  /** The log's address. */
+  log?: string | null;
+  trust?: TrustUsed;
+  seen?: Memory["seen"];
+}
+
+export interface TrustUsed {
+  source?: "pasted" | "saved" | "link" | "host";
+  text?: string;
+  /** The address under which a key is saved for this log. */
+  place?: string | null;
+  conflict?: string | false | null;
+}
+
+export interface Card {
+  /** The class that colours the label. */
+  group: string;
+  label: string;
+  sentence: string;
+  time: string;
+  cautions: string[];
+  sections: [title: string, rows: [label: string, value: string][]][];
+  assurance: [of: string, claimed: string, derived: string][];
+}
+
+/** Anything else that the core has to say. The page draws it without knowing its kind. */
+export interface Panel {
+  title: string;
+  text: string[];
+  cautions: string[];
+  rows: [label: string, value: Cell][];
+  table: { headings: string[]; lines: Cell[][] } | null;
+  parts: Panel[];
+}
+
+export type Cell = string | { text: string; capsule_id: string };
