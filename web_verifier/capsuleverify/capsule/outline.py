@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..strictjson import JsonObject
+from ..text import is_digest
 from .chain import Link, link_of
 from .findings import block
 
@@ -21,6 +22,7 @@ class Outline(NamedTuple):
     verdict_class: str = ""
     effect_type: str = ""
     effect_status: str = ""
+    """`planned`, `dispatched`, `confirmed`, `failed` or `reverted`, if there is an effect."""
 
 
 def outline_of(capsule: JsonObject) -> Outline:
@@ -37,8 +39,15 @@ def outline_of(capsule: JsonObject) -> Outline:
         disposition.get("human_disposed") is True,
         _text(disposition, "verdict_class"),
         _text(effect, "type"),
-        _text(effect, "status"),
+        _status(effect) if isinstance(capsule.get("effect"), dict) else "",
     )
+
+
+def _status(effect: JsonObject) -> str:
+    """As in Class 1, an effect that is neither planned nor shown to have ended was dispatched."""
+    status = _text(effect, "status")
+    confirmed = status == "confirmed" and is_digest(effect.get("response_digest"))
+    return status if confirmed or status in ("planned", "failed", "reverted") else "dispatched"
 
 
 def _text(members: JsonObject, name: str) -> str:

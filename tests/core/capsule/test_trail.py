@@ -1,0 +1,194 @@
+"""The fold of capsules into trails."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from capsuleverify.capsule.fold import trails_of
+from capsuleverify.capsule.times import day_of, instant_of
+from capsuleverify.capsule.trail_filter import Filter
+from capsuleverify.problems import Malformed
+from support import ROOT, need
+from support.logs import STRANGER
+from support.trails import members, step, story
+
+AFTER_REFUSAL = ("effect_after_refusal",)
+
+
+def only(capsules):
+    [trail] = trails_of(members(capsules))
+    return trail.state, trail.human, trail.findings
+
+
+def test_the_ledger_with_known_answers():
+    cases = ROOT.parent / "shared" / "cases" / "trails"
+    need(cases.is_dir(), "the cases in ../shared/cases")
+    ledger, answers = (
+        list(map(json.loads, (cases / name).read_text().splitlines()))
+        for name in ("ledger.jsonl", "answers.jsonl")
+    )
+    assert [
+        (t.id, [m.capsule_id for m in t.members], t.state, t.human, list(t.findings))
+        for t in trails_of(members(ledger))
+    ] == [(a["trail"], a["capsules"], a["state"], a["human"], a["findings"]) for a in answers]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "expected"),
+    [
+        ("noted", ("recorded", "none", ())),
+        ("blocked", ("open", "none", ())),
+        ("asked noted", ("open", "none", ())),
+        ("asked escalated", ("open", "none", ())),
+        ("denied escalated", ("open", "none", ())),
+        ("denied noted", ("refused", "none", ())),
+        ("denied sent", ("unconfirmed", "none", ())),
+        ("asked approved", ("recorded", "approved", ())),
+        ("asked sent_by_hand", ("unconfirmed", "approved", ())),
+        ("asked approved sent failed", ("failed", "approved", ())),
+        ("asked approved denied", ("refused", "approved", ())),
+        ("asked refused noted", ("refused", "refused", ())),
+        ("asked refused approved confirmed", ("confirmed", "approved", ())),
+        ("asked refused sent", ("unconfirmed", "refused", AFTER_REFUSAL)),
+        ("asked refused failed", ("failed", "refused", AFTER_REFUSAL)),
+        ("asked refused sent approved", ("unconfirmed", "approved", AFTER_REFUSAL)),
+        ("asked refused confirmed approved", ("confirmed", "refused", AFTER_REFUSAL)),
+        ("sent refused", ("refused", "refused", ())),
+        ("sent refused reverted", ("reverted", "refused", ())),
+        ("sent refused confirmed", ("confirmed", "refused", AFTER_REFUSAL)),
+        ("sent confirmed refused", ("confirmed", "none", ())),
+        ("sent confirmed reverted", ("reverted", "none", ())),
+    ],
+)
+def test_how_a_story_ends(kinds, expected):
+    capsules = story(*kinds.split())
+    assert only(capsules) == expected
+    assert only(capsules[::-1]) == expected, "a link proves which came first"
+
+
+def test_a_decision_that_lost_does_not_stand_but_its_effect_counts():
+    asked, refused = story("asked", "refused")
+    findings = ("effect_after_refusal", "concurrent_supersedes")
+    assert only([asked, refused, step("sent_by_hand", asked)]) == ("refused", "refused", findings)
+    assert only([asked, refused, step("escalated", asked)]) == ("refused", "refused", findings[1:])
+
+
+def test_other_relations_join_nothing_and_a_restated_item_is_not_open_twice():
+    asked = step("asked")
+    others = [step("approved", asked, "follows"), step("asked", asked, "duplicates")]
+    assert [t.state for t in trails_of(members([asked, *others]))] == ["open", *["recorded"] * 2]
+
+
+def test_a_policy_that_claims_to_be_human_is_not_believed():
+    claim = {"decision": "accept", "approver": "policy", "human_disposed": True}
+    assert only([step("noted") | {"disposition": claim}])[1] == "none"
+
+
+def test_changes_of_hands():
+    asked = step("asked")
+    assert only([asked, step("approved", asked, by=STRANGER)])[2] == ("signer_changed",)
+    assert only([asked, step("approved", asked, by=None)])[2] == ("signer_changed",)
+    assert only([asked, step("approved", asked, operator="Other")])[2] == ("operator_changed",)
+    assert only(story("asked", "approved", by=None))[2] == ()
+
+    root, child = members([asked, step("approved", asked, by=STRANGER)])
+    [trail] = trails_of([root, child, child._replace(entry=2, signers=root.signers)])
+    assert (len(trail.members), trail.members[1].entry, trail.findings) == (2, 1, ())
+
+
+def test_a_withheld_or_absent_member_makes_a_trail_unknown():
+    asked, approved, confirmed = members(story("asked", "approved", "confirmed"))
+    for held in ([asked._replace(outline=None), approved, confirmed], [approved, confirmed]):
+        [trail] = trails_of(held)
+        assert (trail.id, trail.state, trail.members) == (asked.capsule_id, "unknown", tuple(held))
+
+
+EMIT = """
+import json, capsule_emit as e
+from capsule_emit.approval import seal_approval
+from capsule_emit.ledger import read_ledger
+who = dict(operator="acme", developer="buyer", ledger="ledger")
+def act(status, **more):
+    effect = {"type": "write_order", "status": status}
+    return e.seal({}, action="write_order", effect=effect, **who, **more).capsule_id
+def decided(decision, **more):
+    return seal_approval(act("planned", verdict="blocked"), "a", decision, "0" * 64, **who, **more)
+act("planned", verdict="blocked")
+decided("approve")
+decided("approve", action="approve_po")
+decided("deny")
+act("confirmed", confirms=act("dispatched", confirms=decided("approve").capsule_id))
+act("confirmed", confirms=decided("deny").capsule_id)
+act("confirmed", confirms=act("dispatched"))
+e.seal({}, action="write_order", verdict="denied", **who)
+print(json.dumps(read_ledger("ledger")))
+"""
+
+
+def test_the_approvals_and_confirmations_that_capsule_emit_writes(tmp_path):
+    done = subprocess.run([sys.executable, "-c", EMIT], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    trails = trails_of(members(json.loads(done.stdout)))
+    assert [(t.state, t.human, t.findings) for t in trails] == [
+        ("open", "none", ()),
+        ("recorded", "approved", ()),
+        ("recorded", "approved", ()),
+        ("refused", "refused", ()),
+        ("confirmed", "approved", ()),
+        ("confirmed", "refused", AFTER_REFUSAL),
+        ("confirmed", "none", ()),
+        ("refused", "none", ()),
+    ]
+    assert [t.effect for t in trails] == [*["write_order"] * 7, ""]
+
+
+@pytest.mark.parametrize(
+    ("terms", "matches"),
+    [
+        ({"agent": "po-agent@v10"}, True),
+        ({"agent": "po-agent@v1"}, False),
+        ({"agent": "desk", "operator": "Example Co", "action": "O-10"}, True),
+        ({"operator": "example co"}, False),
+        ({"action": "po-10"}, False),
+        ({"effect": "write_order", "state": "confirmed", "human": "approved"}, True),
+        ({"effect": "write"}, False),
+        ({"finding": "signer_changed"}, False),
+        ({"from": "2026-03-05", "to": "2026-03-05"}, True),
+        ({"to": "2026-03-04"}, False),
+        ({"to": "2026-03-05T01:30:00+01:00"}, True),
+        ({"to": "2026-03-05T00:29:59.999Z"}, False),
+        ({"from": "2026-03-06", "to": "2026-03-06"}, False),
+        ({"from": "2026-03-07 23:59"}, True),
+        ({"from": "2026-03-08"}, False),
+    ],
+)
+def test_filters(terms, matches):
+    asked = step("asked", developer="po-agent@v10", timestamp="2026-03-04T23:30:00-01:00")
+    approved = step("approved", asked, developer="desk", timestamp="not a time")
+    done = step("confirmed", approved, name="PO-1001", timestamp="2026-03-07T23:59:59.9+00:00")
+    [trail] = trails_of(members([asked, approved, done]))
+    assert Filter.of(terms).matches(trail) is matches
+    assert Filter.of(terms).terms == terms
+    assert trail.period == (asked["timestamp"], done["timestamp"])
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"state": "done"},
+        {"from": "4 March"},
+        {"to": "2026-02-30"},
+        {"from": "2026-03-02", "to": "2026-03-01"},
+    ],
+)
+def test_a_filter_that_cannot_match_is_refused(terms):
+    with pytest.raises(Malformed):
+        Filter.of(terms)
+
+
+def test_times_at_the_edges():
+    assert day_of("2016-12-31t23:59:60z") == "2016-12-31"
+    for text in ("0001-01-01T00:00:00+01:00", "2026-03-04T24:00:00Z", "2026-03-04T09:00:00", ""):
+        assert instant_of(text) is None

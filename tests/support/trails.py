@@ -1,0 +1,55 @@
+"""The capsules of an action, for the tests of trails."""
+
+from capsuleverify.capsule.outline import outline_of
+from capsuleverify.capsule.trail import Member
+
+from .logs import capsule
+
+STEPS = {  # decision, approver, verdict class, effect status
+    "asked": ("needs_input", "policy", "hitl_dispatched", None),
+    "blocked": ("reject", "policy", "blocked", "planned"),
+    "escalated": ("needs_input", "policy", "escalated", None),
+    "approved": ("accept", "human", "resolved", None),
+    "refused": ("reject", "human", "denied", None),
+    "denied": ("deny", "policy", "denied", None),
+    "noted": ("accept", "policy", "executed", None),
+    "sent": ("accept", "policy", "executed", "dispatched"),
+    "sent_by_hand": ("accept", "human", "executed", "dispatched"),
+    "confirmed": ("accept", "policy", "executed", "confirmed"),
+    "failed": ("accept", "policy", "executed", "failed"),
+    "reverted": ("accept", "policy", "executed", "reverted"),
+}
+
+
+def step(kind, parent=None, relation="supersedes", **more):
+    decision, approver, verdict, status = STEPS[kind]
+    members = {
+        "disposition": {
+            "decision": decision,
+            "approver": approver,
+            "human_disposed": approver == "human",
+            "verdict_class": verdict,
+        }
+    }
+    if status:
+        attested = {} if status == "planned" else {"effect_attestation": "gate_executed"}
+        members["effect"] = {"type": "write_order", "status": status, **attested}
+    if status == "confirmed":
+        members["response"] = "ok"
+    return capsule(parent=parent, relation=relation, **members | more)
+
+
+def story(*kinds, **more):
+    """Each step follows from the one before: a confirmation confirms, and all else supersedes."""
+    capsules = []
+    for kind in kinds:
+        relation = "confirms" if kind in ("confirmed", "noted") else "supersedes"
+        capsules.append(step(kind, capsules[-1] if capsules else None, relation, **more))
+    return capsules
+
+
+def members(capsules):
+    return [
+        Member(one["capsule_id"], at, outline_of(one), tuple(filter(None, [one.get("key_id")])))
+        for at, one in enumerate(capsules)
+    ]
