@@ -29,12 +29,14 @@ def _other(signature: Signature) -> bool:
         if algorithm == "ML-DSA-44":
             mldsa.MLDSA44PublicKey.from_public_bytes(key).verify(value, message)
             return True
-        digest = hashes.SHA256() if algorithm == "ES256" else hashes.SHA384()
-        half, public = digest.digest_size, serialization.load_der_public_key(key)
-        if len(value) != 2 * half or not isinstance(public, ec.EllipticCurvePublicKey):
+        digest = {"ES256": hashes.SHA256(), "ES384": hashes.SHA384(), "ES512": hashes.SHA512()}
+        public, half = serialization.load_der_public_key(key), len(value) // 2
+        if not isinstance(public, ec.EllipticCurvePublicKey):
+            return False
+        if len(value) != 2 * ((public.key_size + 7) // 8):
             return False
         der = utils.encode_dss_signature(int.from_bytes(value[:half]), int.from_bytes(value[half:]))
-        public.verify(der, message, ec.ECDSA(digest))
+        public.verify(der, message, ec.ECDSA(digest[algorithm]))
     except (InvalidSignature, ValueError):
         return False
     return True

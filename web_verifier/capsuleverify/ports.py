@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from . import ed25519
 
-Algorithm = Literal["Ed25519", "ES256", "ES384", "ML-DSA-44"]
+Algorithm = Literal["Ed25519", "ES256", "ES384", "ML-DSA-44", "ES512"]
 
 
 class Signature(NamedTuple):

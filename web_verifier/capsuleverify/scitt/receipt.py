@@ -45,8 +45,9 @@ def proofs_of(message: cose.Sign1) -> list[bytes]:
     return proofs
 
 
-def parse_inclusion(proof: bytes) -> Inclusion:
-    match cose.decode(proof):
+def inclusion_of(proof: Any) -> Inclusion:
+    """An RFC 9162 proof, from its decoded CBOR."""
+    match proof:
         case [size, index, list() as path] if set(map(type, path)) <= {bytes}:
             if type(size) is type(index) is int:
                 return Inclusion(size, index, path)
@@ -68,7 +69,7 @@ def parse_receipt(data: bytes, leaf: bytes) -> Receipt:
         and len(proofs) == 1
     ):
         raise Malformed("it is not an EdDSA receipt with one RFC 9162 proof")
-    inclusion = parse_inclusion(proofs[0])
+    inclusion = inclusion_of(cose.decode(proofs[0]))
     root = merkle.root_from_inclusion(inclusion.position, inclusion.size, leaf, inclusion.path)
     signature = Signature(key, cose.to_be_signed(message.protected_bytes, root), message.signature)
     subject = cose.header(protected.get(cose.CLAIMS)).get(cose.SUBJECT)

@@ -11,7 +11,7 @@ from ..ports import Algorithm, Signature, Verify, holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..scitt import cose
 from ..scitt.keys import KEY_FORMS
-from ..scitt.receipt import MAX_RECEIPT_BYTES, RFC9162, STRUCTURE, parse_inclusion, proofs_of
+from ..scitt.receipt import MAX_RECEIPT_BYTES, RFC9162, STRUCTURE, inclusion_of, proofs_of
 from ..tlog import merkle
 from .report import Report
 
@@ -78,7 +78,7 @@ def _open(receipt: bytes, algorithm: Algorithm) -> tuple[cose.Sign1, int]:
     message = cose.parse(receipt)
     structure = message.protected.get(STRUCTURE)
     critical = message.protected.get(cose.CRITICAL, [])
-    if not cose.is_int(message.protected.get(cose.ALGORITHM), KEY_FORMS[algorithm][2]):
+    if not cose.is_int(message.protected.get(cose.ALGORITHM), KEY_FORMS[algorithm].labels[0]):
         raise Contradiction(f"the key is for {algorithm}, and the receipt is not")
     if type(structure) is not int or structure not in (RFC9162, _CCF):
         raise Contradiction("the receipt is for neither an RFC 9162 tree nor a CCF ledger")
@@ -89,7 +89,7 @@ def _open(receipt: bytes, algorithm: Algorithm) -> tuple[cose.Sign1, int]:
 
 
 def _rfc9162(proof: bytes, leaf: bytes) -> tuple[bytes, dict[str, Any]] | None:
-    size, position, path = parse_inclusion(proof)
+    size, position, path = inclusion_of(cose.decode(proof))
     root = merkle.root_from_inclusion(position, size, merkle.leaf_hash(leaf), path)
     return root, {"structure": "RFC 9162", "tree_size": size, "leaf_index": position}
 
