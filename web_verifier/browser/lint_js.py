@@ -13,7 +13,7 @@ def lint(biome_options: list[str]) -> bool:
     install = runpy.run_path(str(HERE / "build_runtime.py"))["install"]
     install(HERE)  # The types of Pyodide and esbuild come with them.
     node, tools = install(HERE / "lint"), HERE / "lint" / "node_modules"
-    commands = [
+    commands: list[list[Path | str]] = [
         [tools / "@biomejs/biome/bin/biome", "check", "--error-on-warnings", *biome_options],
         [tools / "typescript/bin/tsc"],
     ]

@@ -1,6 +1,7 @@
 // The core's fetch port. Its size cap and time-out are those of the command line.
 const TIMEOUT_MS = 20_000;
 const BYTES_PER_EXTRA_MS = 100;
+const TOO_LARGE = "is larger than such a file can be";
 
 /**
  * Read a body, telling `onBytes` the running total. It may throw to stop the download.
@@ -56,16 +57,20 @@ export async function download(url, limit) {
     const response = await fetch(url, { ...options, signal: control.signal });
     if (response.status !== 200) {
       const missing = [403, 404, 410].includes(response.status);
-      return { trouble: `is not available: the host answered ${response.status}`, missing };
+      return {
+        trouble: `is not available: the host answered ${response.status}`,
+        missing,
+        tooLarge: false,
+      };
     }
     const body = await readBody(response, (bytes) => {
-      if (bytes > limit) giveUp("is larger than such a file can be");
+      if (bytes > limit) giveUp(TOO_LARGE);
       control.signal.throwIfAborted();
       allow(bytes);
     });
     return { trouble: "", body };
   } catch {
-    return { trouble, missing: false };
+    return { trouble, missing: false, tooLarge: trouble === TOO_LARGE };
   } finally {
     clearTimeout(timer);
     control.abort();
