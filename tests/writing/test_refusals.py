@@ -157,7 +157,7 @@ def test_a_forged_job(unfinished, change):
 
 @pytest.mark.parametrize("harm", [flip, lambda path: path.unlink()])
 def test_forged_staged_entries(unfinished, harm):
-    harm(next(unfinished.site.glob("journal/stage-*/0")))
+    harm(next(unfinished.site.glob("journal/stage-*/from-*")))
     refused(unfinished, "missing or damaged")
 
 

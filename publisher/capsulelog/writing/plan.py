@@ -18,7 +18,7 @@ from capsuleverify.verify.logged import MAX_ENTRIES
 
 from ..loop import wait
 from ..scratch import Shelves, SpillingShelf
-from .append import Addition
+from .staging import Addition
 from .state import State, undamaged
 
 
