@@ -81,6 +81,11 @@ class Trail(NamedTuple):
         return [member.outline for member in self.members if member.outline]
 
     @property
+    def opening(self) -> Outline | None:
+        """The root's outline, or else the first that was read."""
+        return self.root.outline or next(iter(self.outlines), None)
+
+    @property
     def period(self) -> tuple[str, str]:
         """The earliest and the latest of the producers' times, as they wrote them."""
         stamps = [outline.timestamp for outline in self.outlines] or [""]

@@ -1,0 +1,114 @@
+"""Trails in words, as rows, counted and searched."""
+
+import csv
+import io
+
+import pytest
+
+from capsuleverify.capsule.fold import trails_of
+from capsuleverify.capsule.outline import outline_of
+from capsuleverify.present.outcome import outcome_in
+from capsuleverify.present.rows import Tally, csv_lines, row_of
+from capsuleverify.present.search import choices
+from capsuleverify.present.trail_words import summary_of, trail_view
+from support.trails import members, step, story
+
+
+def trail(capsules):
+    [only] = trails_of(members(capsules))
+    return only
+
+
+@pytest.mark.parametrize(
+    ("kinds", "ending"),
+    [
+        ("asked approved confirmed", "A human approved it, and it went ahead and was confirmed."),
+        ("asked refused confirmed", "A human refused it, yet it went ahead and was confirmed."),
+        ("asked refused", "A human refused it, and nothing is recorded as sent."),
+        ("sent refused", "A human refused it, but it had been sent by then."),
+        ("asked refused sent refused", "A human refused it, yet it was sent."),
+        ("asked approved failed", "A human approved it, but it was tried and failed."),
+        ("asked refused sent approved", "ignored, and it was sent, with no result confirmed."),
+        ("sent confirmed reverted", "recorded, and it went ahead and was later reverted."),
+        ("sent_by_hand", "the result is not confirmed. A human approved it."),
+        ("asked", "whether it may carry out “action-7”. No human decision is recorded."),
+    ],
+)  # fmt: skip
+def test_the_summary_says_who_did_what_and_how_it_ended(kinds, ending):
+    summary = summary_of(trail(story(*kinds.split(), name=7)))
+    assert summary.startswith("On 2026-03-04 05:06 UTC the agent “agent 1”, acting for “Example")
+    assert summary.count("“action-7”") == 1
+    assert summary.endswith(ending)
+
+
+def test_a_trail_with_a_gap_claims_no_ending():
+    asked, *rest = members(story("asked", "approved", "confirmed"))
+    view = trail_view(trails_of([asked._replace(outline=None), *rest])[0])
+    assert view.summary.endswith("how it ended is unknown.")
+    assert [s.label for s in view.steps] == ["Withheld", "Approved", "Confirmed"]
+
+
+def test_the_timeline_marks_this_capsule_and_what_does_not_stand():
+    asked, refused = story("asked", "refused")
+    rival = step("approved", asked)
+    view = trail_view(trail([asked, refused, rival]), refused["capsule_id"])
+    assert [(s.here, "does not stand" in "".join(s.notes)) for s in view.steps] == [
+        (False, False),
+        (True, False),
+        (False, True),
+    ]
+    assert (view.label, len(view.findings)) == ("Refused", 1)
+    assert "does not prove who" in view.cannot_tell[0]
+
+
+def test_an_approval_reads_as_one_and_never_as_the_action():
+    review = {
+        "type": "review_action",
+        "status": "dispatched",
+        "effect_attestation": "gate_executed",
+    }
+    for capsule in (step("approved"), step("sent_by_hand", effect=review)):
+        assert outcome_in(outline_of(capsule)).label == "Approved"
+    assert outcome_in(outline_of(step("sent_by_hand"))).label == "Sent, not confirmed"
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("株式会社\u3000山田", "株式会社\u3000山田"),
+        ('a,"b"\nc', 'a,"b"\nc'),
+        ("\x1b[2J", "⟨U+001B⟩[2J"),
+        *((risky, f"'{risky}") for risky in ("=1+1", "+1", "-1", "@SUM(A1)", "\tx", " =1")),
+    ],
+)
+def test_a_spreadsheet_reads_every_value_as_text(name, cell):
+    row = row_of(trail([step("sent", operator=name, action_id=name)]), str)
+    data = "".join(csv_lines([row])).encode()
+    assert data.startswith(b"\xef\xbb\xbftrail,")
+    [read] = csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline=""))
+    assert (read["operator"], read["action_ids"], read["findings"]) == (cell, cell, "")
+
+
+def test_the_chart_counts_each_trail_once_on_its_first_day_or_month():
+    tally = Tally()
+    asked = step("asked", timestamp="2026-01-01T23:30:00-01:00")
+    tally.add(trail([asked, step("refused", asked)]))
+    assert tally.chart().periods == ["2026-01-02"]
+    for n in range(100):
+        tally.add(trail([step("sent", timestamp=f"2026-0{2 + n % 4}-{1 + n // 4:02}T00:00:00Z")]))
+    chart = tally.chart()
+    assert chart.periods == [f"2026-0{month}" for month in range(1, 6)]
+    assert {one.state: sum(one.counts) for one in chart.series} == {"confirmed": 0, **tally.states}
+
+
+def test_the_search_box_offers_each_reading_that_finds_something():
+    capsules = [step("sent", action_id=f"PO-{n}") for n in ("x", "y", "1")]
+    trails, first = trails_of(members(capsules)), capsules[0]["capsule_id"]
+
+    def found(text):
+        return [choice.terms for choice in choices(text, trails)]
+
+    assert found(" 1 ") == [{"action": "1"}, {"capsule": capsules[1]["capsule_id"]}]
+    assert found(first[:8].upper()) == [{"capsule": first[:8]}]
+    assert found(f"https://log.example/c/{first[:2]}/{first}.html#key=x") == [{"capsule": first}]
+    assert found("") == found("https://elsewhere.example/") == found("PO-9") == []

@@ -1,0 +1,141 @@
+"""Trails as rows: for JSON Lines, for a spreadsheet, and counted."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from ..capsule.times import day_of
+from ..capsule.trail import Finding, Human, State, Trail
+from .trail_words import STATE_GROUPS, STATE_LABELS
+
+_FORMULA = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # Some locales take the full-width signs too.
+_CONTROLS = {
+    code: f"⟨U+{code:04X}⟩" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n\r"
+}
+_MAX_BARS = 92
+
+
+class Row(NamedTuple):
+    """A trail as a query gives it. What no member that was read says is None."""
+
+    trail: str
+    capsules: list[str]
+    action_ids: list[str]
+    operator: str | None
+    agent: str | None
+    effect: str | None
+    first: str | None
+    last: str | None
+    state: State
+    human: Human
+    findings: list[Finding]
+    permalink: str
+
+
+def row_of(trail: Trail, link: Callable[[str], str]) -> Row:
+    """`link` gives the permalink of a capsule id."""
+    opening, (first, last) = trail.opening, trail.period
+    return Row(
+        trail.id,
+        [member.capsule_id for member in trail.members],
+        list(dict.fromkeys(outline.action_id for outline in trail.outlines)),
+        opening.operator if opening else None,
+        opening.developer if opening else None,
+        trail.effect or None,
+        first or None,
+        last or None,
+        trail.state,
+        trail.human,
+        list(trail.findings),
+        link(trail.root.capsule_id),
+    )
+
+
+def csv_lines(rows: Iterable[Row]) -> Iterator[str]:
+    """RFC 4180. It starts with a byte order mark, without which Excel misreads UTF-8."""
+    buffer = io.StringIO("\ufeff")
+    buffer.seek(1)
+    writer = csv.writer(buffer)
+    for row in chain([Row._fields], rows):
+        writer.writerow(map(_cell, row))
+        yield buffer.getvalue()
+        buffer.seek(0)
+        buffer.truncate()
+
+
+def _cell(value: object) -> str:
+    """An apostrophe keeps a spreadsheet from running a stranger's text as a formula."""
+    if isinstance(value, list):
+        return " ".join(map(_cell, value))
+    text = str(value or "")
+    text = text if text.isprintable() else text.translate(_CONTROLS)
+    return f"'{text}" if text.startswith(_FORMULA) or text.lstrip().startswith(_FORMULA) else text
+
+
+class Series(NamedTuple):
+    """How many trails that began in each period are now in one state."""
+
+    state: State
+    name: str
+    group: str
+    counts: list[int]
+
+
+class Chart(NamedTuple):
+    """Its periods are the UTC days that have trails or, if there are too many, months or years."""
+
+    periods: list[str]
+    series: list[Series]
+
+
+def chart_of(days: Mapping[str, Mapping[State, int]]) -> Chart:
+    """Refusals have their series even when there are none."""
+    width = next((n for n in (10, 7) if len({day[:n] for day in days}) <= _MAX_BARS), 4)
+    periods: dict[str, Counter[State]] = {}
+    for day in sorted(days):
+        periods.setdefault(day[:width], Counter()).update(days[day])
+    series = [
+        Series(state, name, STATE_GROUPS[state], [counts[state] for counts in periods.values()])
+        for state, name in STATE_LABELS.items()
+    ]
+    always = ("confirmed", "refused")
+    return Chart(list(periods), [one for one in series if any(one.counts) or one.state in always])
+
+
+def first_day(trail: Trail) -> str:
+    """The UTC day under which a trail is charted, or `""` if it has no time."""
+    return day_of(trail.period[0])
+
+
+@dataclass
+class Tally:
+    """What some trails add up to."""
+
+    trails: int = 0
+    capsules: int = 0
+    states: Counter[State] = field(default_factory=Counter)
+    humans: Counter[Human] = field(default_factory=Counter)
+    findings: Counter[Finding] = field(default_factory=Counter)
+    days: dict[str, Counter[State]] = field(default_factory=dict, repr=False)
+
+    def add(self, trail: Trail) -> Trail:
+        """Count a trail, and pass it on."""
+        self.trails += 1
+        self.capsules += len(trail.members)
+        self.states[trail.state] += 1
+        self.humans[trail.human] += 1
+        for finding in trail.findings:
+            self.findings[finding] += 1
+        if day := first_day(trail):
+            if day not in self.days:
+                self.days[day] = Counter()
+            self.days[day][trail.state] += 1
+        return trail
+
+    def chart(self) -> Chart:
+        """The trails by state, over time."""
+        return chart_of(self.days)
