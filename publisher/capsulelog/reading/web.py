@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Awaitable, Container, Mapping
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     retry_after: str = ""
+    location: str = ""
+
+
+class Dropped(Unproven):
+    """The connection broke, so another try may work."""
 
 
 class Web:
@@ -40,50 +46,29 @@ class Web:
         return reply.body
 
     async def request(self, method: str, url: str, limit: int, body: bytes | None = None) -> Reply:
+        """Follow redirects, and try again while the host is busy or the connection breaks."""
         for attempt in range(self._retries + 1):
             last, pause = attempt == self._retries, 0.25 * 2**attempt * random.uniform(1, 1.5)
             try:
-                reply = await self._once(method, url, limit, body)
+                reply = await _read(self._follow(method, url, body), url, limit, (200, 409))
                 if last or (reply.status < 500 and reply.status != 429) or reply.status == 501:
                     return reply
                 if reply.retry_after.isdecimal():
                     pause = max(pause, min(int(reply.retry_after[:6]), _MAX_WAIT))
-            except TimeoutError:
-                raise Unproven(f"{visible(url)} took too long to arrive") from None
-            except (
-                httpx.HTTPError,
-                httpx.InvalidURL,
-                ValueError,
-                OverflowError,
-                ExceptionGroup,
-            ) as error:
-                if last or not isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
-                    cause = visible(str(error) or type(error).__name__, 200)
-                    raise Unproven(f"{visible(url)} could not be fetched: {cause}") from None
+            except Dropped:
+                if last:
+                    raise
             await asyncio.sleep(pause)
         raise AssertionError
 
-    async def _once(self, method: str, url: str, limit: int, content: bytes | None) -> Reply:
-        start, body = asyncio.get_running_loop().time(), bytearray()
-        async with (
-            asyncio.timeout(TIMEOUT) as deadline,
-            aclosing(await self._open(method, url, content)) as response,
-        ):
-            if response.status_code in (200, 409):
-                # Compression within compression could swell past any limit in a single chunk.
-                if response.headers.get("Content-Encoding", "gzip").lower() not in (
-                    "gzip",
-                    "identity",
-                ):
-                    raise Unproven(f"{visible(url)} came in an encoding that was not asked for")
-                async for chunk in response.aiter_bytes():
-                    body += chunk
-                    if len(body) > limit:
-                        raise Unproven(f"{visible(url)} is larger than such a file can be")
-                    deadline.reschedule(start + TIMEOUT + len(body) / _BYTES_PER_EXTRA_SECOND)
-            return Reply(response.status_code, bytes(body), response.headers.get("Retry-After", ""))
+    async def exchange(
+        self, method: str, url: str, limit: int, body: bytes | None, headers: Mapping[str, str]
+    ) -> Reply:
+        """One answer, with its body, for a protocol that gives each status its own meaning."""
+        request = self._client.build_request(method, url, content=body, headers=headers)
+        return await _read(self._client.send(request, stream=True), url, limit, range(1000))
 
-    async def _open(self, method: str, url: str, content: bytes | None) -> httpx.Response:
+    async def _follow(self, method: str, url: str, content: bytes | None) -> httpx.Response:
         """Follows redirects here, because httpx would read each one's body with no limit."""
         request = self._client.build_request(method, url, content=content)
         for _ in range(_MAX_REDIRECTS):
@@ -93,3 +78,31 @@ class Web:
             await response.aclose()
             request = response.next_request
         raise Unproven(f"{visible(url)} redirects without end")
+
+
+async def _read(
+    opening: Awaitable[httpx.Response], url: str, limit: int, with_body: Container[int]
+) -> Reply:
+    """The body is read only for the statuses `with_body`."""
+    start, body = asyncio.get_running_loop().time(), bytearray()
+    try:
+        async with asyncio.timeout(TIMEOUT) as deadline, aclosing(await opening) as response:
+            status, headers = response.status_code, response.headers
+            if status in with_body:
+                # Compression within compression could swell past any limit in a single chunk.
+                if headers.get("Content-Encoding", "gzip").lower() not in ("gzip", "identity"):
+                    raise Unproven(f"{visible(url)} came in an encoding that was not asked for")
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > limit:
+                        raise Unproven(f"{visible(url)} is larger than such a file can be")
+                    deadline.reschedule(start + TIMEOUT + len(body) / _BYTES_PER_EXTRA_SECOND)
+    except TimeoutError:
+        raise Unproven(f"{visible(url)} took too long to arrive") from None
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, OverflowError, ExceptionGroup) as error:
+        kind = (
+            Dropped if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError) else Unproven
+        )
+        cause = visible(str(error) or type(error).__name__, 200)
+        raise kind(f"{visible(url)} could not be fetched: {cause}") from None
+    return Reply(status, bytes(body), headers.get("Retry-After", ""), headers.get("Location", ""))

@@ -70,6 +70,8 @@ class Refresh:
     theme: dict[str, str] = field(default_factory=dict)
     preliminary: bool = False
     """It only clears the way, and its author prepares another job afterwards."""
+    receipts: dict[str, str] = field(default_factory=dict)
+    """Other services' receipts and the list of them, in base64, by path."""
 
 
 Job = Append | Refresh
@@ -101,10 +103,13 @@ def parse_job(value: object) -> Job:
             "withhold": list(positions),
             "cosignatures": list(lines),
             "theme": dict(theme),
-        } if all(isinstance(text, str) for text in [*lines, *theme.values()]) and all(
-            isinstance(position, int) for position in positions
+            **rest,
+        } if (
+            isinstance(receipts := rest.get("receipts", {}), dict)
+            and all(isinstance(text, str) for text in [*lines, *theme.values()])
+            and all(isinstance(position, int) for position in positions)
         ):
-            return Refresh(settings, rebuild, positions, lines, theme)
+            return Refresh(settings, rebuild, positions, lines, theme, receipts=receipts)
         case {"kind": str(kind)} if kind not in (Append.kind, Refresh.kind):
             raise UnknownJob
     raise Malformed("it is not a job")

@@ -1,7 +1,9 @@
-"""The job that needs no key: settings, withheld text, cosignatures and derived files."""
+"""The job that needs no key: settings, withheld text, cosignatures, receipts and derived files."""
 
 from capsuleverify.log.records import records_path, serialize_records
+from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
 from capsuleverify.ports import Progress
+from capsuleverify.text import unb64
 from capsuleverify.tlog.note import parse_signature_line
 from capsuleverify.tlog.tiles import WIDTH
 
@@ -39,8 +41,12 @@ def carry_out(
     with undamaged(storage):
         settings = parse_settings(job.settings.encode())
         checkpoint = state.checkpoint.signed_also(*map(parse_signature_line, job.cosignatures))
-    if settings.key != state.settings.key:
+        receipts = {path: unb64(text) for path, text in job.receipts.items()}
+    listing = {SERVICES_PATH: receipts.pop(SERVICES_PATH)} if SERVICES_PATH in receipts else {}
+    if settings.key != state.settings.key or not all(map(KEPT_PATH.fullmatch, receipts)):
         raise damaged_journal(storage)
+    storage.replace(receipts, fence)
+    storage.replace(listing, fence)
     theme = {
         f"theme/{name}": job.theme[name].encode() for name in settings.theme if name in job.theme
     }

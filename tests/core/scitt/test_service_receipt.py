@@ -80,6 +80,7 @@ def test_an_attached_root_must_be_the_one_that_the_proof_leads_to():
         ({"header": {2: [999]}}, "critical header 999"),
         ({"proofs": lambda _: {-2: [b""]}}, "no proof of inclusion"),
         ({"proofs": lambda proof: {-1: [cbor2.dumps(proof)] * 17}}, "limit of 16"),
+        ({"proofs": lambda proof: {-1: [proof, [1, 0, []]]}}, "other proofs"),
         ({"header": {395: CCF}, "proofs": lambda _: {-1: [{1: 0, 2: []}]}}, "mountain range"),
         ({"header": {"padding": bytes(65536)}}, "64 KiB"),
     ],

@@ -6,6 +6,7 @@ is signed, and only the entry that was logged leads to it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from ..ports import Algorithm, Signature, Verify, holds
@@ -63,9 +64,9 @@ async def check_receipt(
 
     proofs = _proofs(message)
     tries = [
-        (name, climb, key)
+        (name, climb, key, number)
         for name, leaf in zip(leaves, map(tree.leaf, leaves.values()), strict=True)
-        for proof in proofs
+        for number, proof in enumerate(proofs)
         if (climb := tree.climb(proof, leaf)) and message.payload in (None, climb.root)
         for key in chosen
         if key.algorithm == algorithm
@@ -77,13 +78,14 @@ async def check_receipt(
             message.signature,
             algorithm,
         )
-        for _, climb, key in tries
+        for _, climb, key, _ in tries
     ]
-    for (name, climb, key), valid in zip(tries, await holds(verify, questions), strict=True):
-        if valid:
-            issuer, _, time = foreign.claims_of(message)
-            place = tree.name, climb.size, climb.position
-            return Proven(name, climb.root.hex(), algorithm, *place, key.fingerprint, issuer, time)
+    if held := list(compress(tries, await holds(verify, questions))):
+        if len({number for *_, number in held}) < len(proofs):
+            raise Unproven("the receipt holds, but has other proofs that are not for this entry")
+        (name, climb, key, _), (issuer, _, time) = held[0], foreign.claims_of(message)
+        place = tree.name, climb.size, climb.position
+        return Proven(name, climb.root.hex(), algorithm, *place, key.fingerprint, issuer, time)
 
     if not (named or meant):
         raise _other_service(message, kid)
@@ -107,7 +109,7 @@ def _open(receipt: bytes) -> tuple[cose.Sign1, Algorithm, Tree]:
         raise Unproven(f"the receipt is not in the format of RFC 9942: {error}") from None
     label, structure = map(message.protected.get, (cose.ALGORITHM, STRUCTURE))
     if structure is None:
-        raise Unproven("the receipt names no kind of tree, so it is older than RFC 9942")
+        raise Unproven("the receipt names no kind of tree, as RFC 9942 would have it do")
     if type(structure) is not int or structure not in TREES:
         raise Unproven(f"the receipt's kind of tree, {_shown(structure)}, is not supported")
     known = [name for name, form in KEY_FORMS.items() if label in form.labels]

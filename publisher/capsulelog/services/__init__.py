@@ -1,0 +1,1 @@
+"""Registering with other transparency services."""

@@ -1,0 +1,153 @@
+"""What a log registers with other transparency services, and where it keeps their receipts.
+
+An entry is a signed statement already, and is registered as it is. A checkpoint is wrapped in one:
+
+    18([<<{1: -8, 3: "application/vnd.capsulelog.checkpoint", 4: log key,
+           15: {1: site URL, 2: origin}}>>, {}, signed checkpoint, signature])
+
+Its content type sets it apart from every entry, and it names no tree, as a receipt must. It has no
+time, so that a second try submits the same bytes.
+
+Each kept file is a Transparent Statement with one receipt, under the fingerprint of the service key
+that signed it. Key ids would not do, since two services may choose the same one.
+
+    receipts/services.json                    {"<fingerprint>": <size last registered, or 0>}
+    receipts/<fingerprint>/checkpoint/<size>.cose
+    receipts/<fingerprint>/entry/<number>.cose
+"""
+
+import re
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+import cbor2
+
+from .. import strictjson
+from ..ports import Fetch, Signature, Verify
+from ..problems import Malformed, Missing, Problem, Unproven
+from ..scitt import cose, foreign
+from ..scitt.keys import ServiceKey
+from ..scitt.receipt import RECEIPTS
+from ..scitt.service_receipt import Proven, check_receipt
+from ..text import is_digest
+from ..tlog.checkpoint import Checkpoint, parse_checkpoint
+from ..tlog.history import Bridge, needs_bridge
+from ..tlog.note import Note, SignatureLine, VerifierKey
+from ..tlog.tiles import spell
+from .site import Site
+
+CHECKPOINT_TYPE = "application/vnd.capsulelog.checkpoint"
+SERVICES_PATH = "receipts/services.json"
+KEPT_PATH = re.compile(r"receipts/[0-9a-f]{64}/(checkpoint|entry)/(x[0-9]{3}/)*[0-9]{3}\.cose")
+MAX_SERVICES = 64
+MAX_KEPT_BYTES = 128 * 1024
+
+Kind = Literal["checkpoint", "entry"]
+
+
+class Registration(NamedTuple):
+    """A kept file, as unchecked as the host that it came from."""
+
+    key: str
+    """The fingerprint that it is filed under."""
+    statement: bytes
+    bridge: Bridge | None = None
+    """What joins the checkpoint in it to the log's present one."""
+
+
+class CheckpointStatement(NamedTuple):
+    """Both signatures are still to be verified, and their key compared with the log's."""
+
+    checkpoint: Checkpoint
+    signature: Signature
+
+
+def kept_path(fingerprint: str, kind: Kind, number: int) -> str:
+    """Where a receipt for the checkpoint of that size, or the entry of that number, is kept."""
+    return f"receipts/{fingerprint}/{kind}/{spell(number)}.cose"
+
+
+async def fetch_services(fetch: Fetch) -> dict[str, int]:
+    """The keys that have issued receipts, each with the size that it last registered."""
+    try:
+        listed = strictjson.loads(await fetch(SERVICES_PATH, MAX_KEPT_BYTES))
+    except Missing:
+        return {}
+    except Malformed:
+        listed = None
+    if not (
+        isinstance(listed, dict)
+        and len(listed) <= MAX_SERVICES
+        and all(map(is_digest, listed))
+        and all(type(size) is int and 0 <= size < 1 << 63 for size in listed.values())
+    ):
+        raise Unproven(f"{SERVICES_PATH} is not a list of services")
+    return listed
+
+
+async def fetch_registrations(
+    site: Site, entries: Sequence[int], keys: Container[str] | None = None
+) -> list[Registration]:
+    """What the site keeps for these entries, and each service's latest checkpoint."""
+    found = []
+    for key, size in (await fetch_services(site.fetch)).items():
+        if keys is not None and key not in keys:
+            continue
+        paths = [kept_path(key, "entry", entry) for entry in entries]
+        for path in [*paths, kept_path(key, "checkpoint", size)] if size else paths:
+            with suppress(Missing):
+                data = await site.fetch(path, MAX_KEPT_BYTES)
+                found.append(Registration(key, data, await _bridge_to(site, data)))
+    return found
+
+
+async def _bridge_to(site: Site, statement: bytes) -> Bridge | None:
+    with suppress(Problem):
+        wrapped = checkpoint_in(foreign.parse(statement))
+        if wrapped and needs_bridge(await site.checkpoint(), wrapped.checkpoint):
+            return await site.bridge(wrapped.checkpoint, None)
+    return None
+
+
+async def check_kept(data: bytes, key: ServiceKey, verify: Verify) -> tuple[cose.Sign1, Proven]:
+    """The statement in a kept file, once its receipt holds under the key that it is filed under."""
+    try:
+        statement = foreign.parse(data)
+        [receipt] = foreign.receipts_in(statement)
+    except (Malformed, ValueError):
+        raise Unproven("the file is not a statement with one receipt") from None
+    if list(statement.unprotected) != [RECEIPTS]:
+        raise Unproven("the statement has an unprotected header that no receipt covers")
+    leaves = foreign.leaves_of(foreign.bare(statement))
+    return statement, await check_receipt(
+        receipt, leaves, [key._replace(kid=b"")], verify, meant=True
+    )
+
+
+def make_checkpoint_statement(
+    checkpoint: Checkpoint, issuer: str, key: VerifierKey, sign: Callable[[bytes], bytes]
+) -> bytes:
+    """Cosignatures are left out, because they come and go."""
+    own = SignatureLine(key.name, key.id, checkpoint.note.signatures_by(key)[0])
+    payload = str(Note(checkpoint.note.text, (own,))).encode()
+    protected = cbor2.dumps(
+        {
+            cose.ALGORITHM: cose.EDDSA,
+            cose.CONTENT_TYPE: CHECKPOINT_TYPE,
+            cose.KEY_ID: key.public,
+            cose.CLAIMS: {cose.ISSUER: issuer, cose.SUBJECT: checkpoint.origin},
+        }
+    )
+    return cose.serialize(protected, {}, payload, sign(cose.to_be_signed(protected, payload)))
+
+
+def checkpoint_in(message: cose.Sign1) -> CheckpointStatement | None:
+    """None for a statement of another kind. One that claims this content type must be sound."""
+    if message.protected.get(cose.CONTENT_TYPE) != CHECKPOINT_TYPE:
+        return None
+    key, payload = message.protected.get(cose.KEY_ID), message.payload
+    if not isinstance(key, bytes) or payload is None:
+        raise Malformed("the statement of a checkpoint lacks its key or its payload")
+    signed = cose.to_be_signed(message.protected_bytes, payload)
+    return CheckpointStatement(parse_checkpoint(payload), Signature(key, signed, message.signature))
