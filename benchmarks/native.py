@@ -15,6 +15,7 @@ from capsulelog.storage.directory import Directory
 from capsuleverify.log.site import Site
 from capsuleverify.tlog.policy import key_policy
 from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.question import Question
 from capsuleverify.verify.trust import Trust
 from common import BIN, Log, capsulelog, ledger, ratio, report, run, shared_log, side_by_side
 from workload import CHAIN, capsules, write_ledger
@@ -101,7 +102,10 @@ def one_verdict():
     for start in range(0, MILLION, 50 * CHAIN):
         fetched.clear()
         target = next(capsules(1, start))["capsule_id"]
-        assert wait(verify_capsule(Site(fetch), target, trust, verify_here)).verdict == "verified"
+        assert (
+            wait(verify_capsule(Site(fetch), target, Question(trust, verify_here))).verdict
+            == "verified"
+        )
         worst.append((len(fetched), sum(fetched) / 1000))
     requests, size = map(max, zip(*worst, strict=True))
     measure, figure = (

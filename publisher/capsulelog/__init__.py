@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .plimsoll import import_plimsoll
     from .producer import seal
     from .reading.export import export
+    from .reading.verifier import Verifier
     from .reading.verify import audit, verify, verify_receipt
     from .result import Result
     from .witness.cosign import cosign
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "CapsulelogError", "Refused", "Result", "audit", "check", "cosign", "export", "import_plimsoll",
+    "CapsulelogError", "Refused", "Result", "Verifier", "audit", "check", "cosign", "export",
+    "import_plimsoll",
     "init", "mirror", "publish", "rebuild", "seal", "verifier", "verify", "verify_receipt",
     "withhold", "witness_key",
 ]  # fmt: skip
@@ -38,6 +40,7 @@ _MODULES = {
     "plimsoll": ["import_plimsoll"],
     "producer": ["seal"],
     "reading.export": ["export"],
+    "reading.verifier": ["Verifier"],
     "reading.verify": ["audit", "verify", "verify_receipt"],
     "result": ["Result"],
     "witness.cosign": ["cosign"],

@@ -4,9 +4,10 @@ import pytest
 
 import capsulelog
 from capsulelog.keys import NoteKey
+from capsuleverify.capsule.canonical import jcs
 from capsuleverify.capsule.chain import link_of
 from capsuleverify.log.index import Line, child_line
-from capsuleverify.log.records import Record, serialize_records
+from capsuleverify.log.records import record_line, serialize_records
 from capsuleverify.log.statement import make_statement
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.tlog import tiles
@@ -40,7 +41,7 @@ def write_log(site, rows, receipt=None):
             "sign": KEY.sign,
         }
         terms |= receipt(position, leaves) if receipt else {}
-        lines.append(Record(one, envelopes, make_receipt(issuer=URL, time=1, **terms)).line())
+        lines.append(record_line(jcs(one), envelopes, make_receipt(issuer=URL, time=1, **terms)))
         link = link_of(one)
         for line in filter(
             None, [Line(one["capsule_id"], position), link and child_line(link, position)]
@@ -120,10 +121,10 @@ def test_a_parent_logged_after_its_child_is_unproven(tmp_path):
 def test_an_entry_of_another_kind_is_counted_as_not_understood(tmp_path):
     write_log(tmp_path, [(b"something else", None, []), row(ONE)])
     entry, audit = both(tmp_path)
-    assert (entry.verdict, audit.verdict) == ("incomplete", "verified")
+    assert (entry.verdict, audit.verdict) == ("incomplete", "incomplete")
     assert "not understood" in entry.reason
     assert audit.details["counts"]["not_understood"] == 1
-    assert "not understood" in audit.warnings[0]
+    assert "entry 0: it is in the tree, but is not understood" in audit.reason
 
 
 def test_a_parent_that_is_no_id_is_not_followed(tmp_path):

@@ -8,11 +8,14 @@ import pytest
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
 from capsulelog.storage.directory import Directory
-from capsuleverify.inputs.evidence_file import as_evidence, verify_evidence
+from capsuleverify.inputs.evidence_file import verify_evidence
 from capsuleverify.log.site import Site
+from capsuleverify.present.results import to_json
 from capsuleverify.tlog.policy import key_policy
 from capsuleverify.verify.audit import audit_log
-from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.capsule import CapsuleFacts, verify_capsule
+from capsuleverify.verify.evidence import write_evidence
+from capsuleverify.verify.question import Question
 from capsuleverify.verify.trust import Trust
 from support.logs import chain
 
@@ -20,8 +23,7 @@ CONTENT = ("capsule_id", "capsule", "entry", "signers", "logged_at", "ancestors"
 
 
 def content(report):
-    log = report.facts["log"]
-    return [log["size"], log["root"], *map(report.facts.get, CONTENT)]
+    return [report.log.size, report.log.root, *map(to_json(report).get, CONTENT)]
 
 
 def changed(data, rng):
@@ -50,7 +52,7 @@ def test_files_of_a_log(world, task):
     def run():
         if task == "audit":
             return wait(audit_log(Site(fetch), trust, verify_here))
-        return wait(verify_capsule(Site(fetch), subject, trust, verify_here))
+        return wait(verify_capsule(Site(fetch), subject, Question(trust, verify_here)))
 
     truth, rng = content(run()), random.Random(3)
     assert len(files) >= 5
@@ -67,11 +69,14 @@ def test_files_of_a_log(world, task):
 
 def test_an_evidence_file(world):
     storage, trust, subject = world
-    online = wait(verify_capsule(Site(storage.fetch), subject, trust, verify_here))
-    original, rng, verdicts = json.dumps(online.evidence).encode(), random.Random(4), set()
+    online = wait(verify_capsule(Site(storage.fetch), subject, Question(trust, verify_here)))
+    original, rng, verdicts = (
+        write_evidence(online.learnt(CapsuleFacts).evidence),
+        random.Random(4),
+        set(),
+    )
     for _ in range(1500):
-        if value := as_evidence(changed(original, rng)):
-            report = wait(verify_evidence(value, trust, verify_here))
-            verdicts.add(report.verdict)
-            assert report.verdict != "verified" or content(report) == content(online)
+        report = wait(verify_evidence(changed(original, rng), Question(trust, verify_here)))
+        verdicts.add(report.verdict)
+        assert report.verdict != "verified" or content(report) == content(online)
     assert verdicts >= {"failed", "incomplete"}

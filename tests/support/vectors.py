@@ -14,6 +14,7 @@ from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import check_pieces
 from capsuleverify.inputs.layouts import Piece
 from capsuleverify.ports import Signature, holds
+from capsuleverify.present.results import to_json
 from capsuleverify.problems import Missing, Problem
 from capsuleverify.scitt.keys import parse_public_key
 from capsuleverify.tlog import merkle
@@ -111,7 +112,7 @@ async def disclosures(files, verify):
 async def receipts(files, verify):
     async def root(receipt, leaves, pem):
         report = await scitt_receipt.verify_receipt(receipt, leaves, parse_public_key(pem), verify)
-        return report.facts["root"] if report.verdict == "verified" else report.verdict
+        return to_json(report)["root"] if report.verdict == "verified" else report.verdict
 
     for case in _cases(files, "receipts/", "receipt.cose"):
         expected = json.loads(files[case + "expected.json"])

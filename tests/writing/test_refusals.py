@@ -52,7 +52,7 @@ def test_a_receipt_with_a_bad_signature(log):
     log.add(capsule())
     with log.records() as records:
         records[0]["receipt"] = b64(unb64(records[0]["receipt"])[:-64] + bytes(64))
-    refused(log, "damaged: a receipt")
+    refused(log, "damaged: at entry 0, the receipt's signature")
 
 
 def test_a_wrong_key(log, tmp_path):

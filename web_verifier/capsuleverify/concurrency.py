@@ -10,6 +10,7 @@ V = TypeVar("V")
 
 
 def start(work: Coroutine[Any, Any, V]) -> "asyncio.Future[V]":
+    """Run `work` in the background."""
     task = asyncio.ensure_future(work)
     # A result may never be wanted. Whoever does await it still gets the exception.
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -17,24 +18,45 @@ def start(work: Coroutine[Any, Any, V]) -> "asyncio.Future[V]":
 
 
 class Memo(Generic[K, V]):
-    """An async function that remembers its latest results, so that each file is read once."""
+    """An async function that remembers its latest results, so that each file is read once.
 
-    def __init__(self, load: Callable[[K], Coroutine[Any, Any, V]], capacity: int) -> None:
-        self._load, self._capacity = load, capacity
+    `capacity` counts results or, given `weigh`, their bytes. The latest is kept whatever it weighs.
+    """
+
+    def __init__(
+        self,
+        load: Callable[[K], Coroutine[Any, Any, V]],
+        capacity: int,
+        weigh: Callable[[V], int] = lambda _: 0,
+    ) -> None:
+        self._load, self._room, self._weigh = load, capacity, weigh
         self._tasks: OrderedDict[K, asyncio.Future[V]] = OrderedDict()
+        self._weights: dict[K, int] = {}
 
     def __call__(self, key: K) -> "asyncio.Future[V]":
         """Start loading now. The result can be awaited later, or never."""
         if key in self._tasks:
             self._tasks.move_to_end(key)
         else:
-            self._tasks[key] = start(self._load(key))
-            if len(self._tasks) > self._capacity:
-                self._tasks.popitem(last=False)
+            self._tasks[key] = start(self._weighed(key))
+            self._charge(key, 1)
         return self._tasks[key]
 
     async def get(self, key: K) -> V:
+        """The same as calling, for a caller that needs a coroutine."""
         return await self(key)
+
+    async def _weighed(self, key: K) -> V:
+        value = await self._load(key)
+        if key in self._tasks:
+            self._charge(key, self._weigh(value))
+        return value
+
+    def _charge(self, key: K, weight: int) -> None:
+        self._weights[key] = self._weights.get(key, 0) + weight
+        self._room -= weight
+        while self._room < 0 and len(self._tasks) > 1:
+            self._room += self._weights.pop(self._tasks.popitem(last=False)[0])
 
 
 async def ahead(works: Iterable[Coroutine[Any, Any, V]], window: int) -> AsyncGenerator[V, None]:

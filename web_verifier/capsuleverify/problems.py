@@ -17,6 +17,10 @@ class Missing(Unproven):
     """The host says that it has no such file."""
 
 
+class TooLarge(Unproven):
+    """A file is longer than its reader was willing to take."""
+
+
 class Malformed(Contradiction):
     """Bytes are not in the format that they must have.
 

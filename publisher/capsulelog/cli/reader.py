@@ -9,7 +9,7 @@ from typer import Argument, Option
 import capsulelog
 
 from . import show
-from .options import Folder, Json, Log, LogKey, Policy, ProducerKeys, Since
+from .options import Folder, Json, LogKey, Policy, ProducerKeys, Since
 from .terminal import conclude, progress_display, say
 
 app = typer.Typer()
@@ -40,6 +40,9 @@ def verify(
     full_chain: Annotated[
         bool, Option("--full-chain", help="Check ancestors to the root.")
     ] = False,
+    complete: Annotated[
+        bool, Option("--complete", help="Fail a store that lacks a capsule of its signers.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Verify a capsule, or a store of them, against a log."""
@@ -56,6 +59,7 @@ def verify(
             since=since,
             disclose=files,
             full_chain=full_chain,
+            complete=complete,
             progress=progress,
         )
     conclude(result, as_json, show.verified)
@@ -63,7 +67,10 @@ def verify(
 
 @app.command()
 def audit(
-    log: Log,
+    log: Annotated[
+        str | None,
+        Argument(metavar="[LOG]", help="A URL, permalink or directory. Default: the policy's."),
+    ] = None,
     log_key: LogKey = None,
     policy: Policy = None,
     producer_keys: ProducerKeys = None,

@@ -1,14 +1,23 @@
 """Results as text."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
-from capsuleverify.capsule.findings import Finding
+from capsuleverify.capsule.findings import Finding, errors
+from capsuleverify.inputs.recognise import Parts
 from capsuleverify.log.statement import LAST_TIME
 from capsuleverify.present.wording import cautions, outcome_of, sentence
 from capsuleverify.text import counted, visible
+from capsuleverify.verify.audit import AuditFacts, Listed
+from capsuleverify.verify.capsule import CapsuleFacts
+from capsuleverify.verify.quorum import Witnesses
+from capsuleverify.verify.store import StoreFacts
+from capsuleverify.verify.supplied import Supplied
+from capsuleverify.verify.witnessing import Monitored, NewEntry
 
-from ..result import Result
+from ..result import Result, report_of
+from ..witness.outcome import KeptFork, Mirrored, Place
 from .terminal import say, tell
 
 _MARKS = {"passed": "passed     ", "failed": "FAILED     ", "not_checked": "not checked"}
@@ -27,30 +36,25 @@ def _verdict(result: Result) -> None:
     say(f"{result.verdict}: {result.reason}" if result.reason else result.verdict)
 
 
-def _findings(capsule: dict[str, Any]) -> list[str]:
-    findings = [Finding(**finding) for finding in capsule["findings"]]
-    return [f"{capsule['where']}: {finding.severity}: {finding}" for finding in findings]
-
-
-def _some(heading: str, items: list[dict[str, Any]]) -> None:
+def _some(heading: str, items: Sequence[Listed | NewEntry]) -> None:
     for item in items[:_LISTED]:
-        say(f"{heading}: entry {item['entry']:,}, {item['capsule_id']}")
+        say(f"{heading}: entry {item.entry:,}, {item.capsule_id}")
     if len(items) > _LISTED:
         say(f"{heading}: and more; --json lists up to 1,000")
 
 
 def checks(result: Result) -> None:
-    facts = result.details
-    for check in facts["checks"]:
-        say(
-            f"{_MARKS[check['status']]}  {check['title']}"
-            + (check["detail"] and f": {check['detail']}")
-        )
-    for witness in facts.get("witnesses", ()):
-        if witness["size"] is not None:
-            covered = f"{_entries(witness['size'])} at {_time(witness['time'])}"
-            say(f"witness {witness['name']} cosigned {covered}")
-    if "fork" in facts and "fork_evidence" not in facts:
+    """Each check, then the witnesses, then the verdict."""
+    report = report_of(result)
+    for check in report.checks.values():
+        say(f"{_MARKS[check.status]}  {check.title}" + (check.detail and f": {check.detail}"))
+    for witness in (report.learnt(Witnesses) or Witnesses([])).witnesses:
+        if witness.size is not None and witness.time is not None:
+            covered = f"{_entries(witness.size)} at {_time(witness.time)}"
+            say(f"witness {witness.name} cosigned {covered}")
+    if kept := report.learnt(KeptFork):
+        say(f"The evidence of the fork is in {kept.fork_evidence}")
+    elif report.fork:
         say(
             'Both signed checkpoints are in the member "fork" of --json, which is an evidence file.'
         )
@@ -58,22 +62,23 @@ def checks(result: Result) -> None:
 
 
 def checked(result: Result) -> None:
-    capsules = result.details["capsules"]
+    """The findings of `check`, and its verdict."""
+    capsules = (report_of(result).learnt(Supplied) or Supplied([])).capsules
     for capsule in capsules:
-        for line in _findings(capsule):
-            say(line)
-    bad, unsigned = (sum(not c[name] for c in capsules) for name in ("ok", "signers"))
+        for finding in capsule.findings:
+            say(f"{capsule.where}: {finding.severity}: {finding}")
+    bad, unsigned = sum(not c.ok for c in capsules), sum(not c.signers for c in capsules)
     say(f"{counted(len(capsules), 'capsule')}: {bad:,} with errors, {unsigned:,} unsigned")
+    if result.verdict == "incomplete":
+        say(f"not checked: {result.reason}")
     say(f"{result.verdict} (format and signatures only; no log was consulted)")
 
 
 def published(result: Result) -> None:
     facts = result.details
     for capsule in facts["refused"]:
-        for line in _findings(
-            capsule | {"findings": [f for f in capsule["findings"] if f["severity"] == "error"]}
-        ):
-            tell(line)
+        for finding in errors([Finding(**finding) for finding in capsule["findings"]]):
+            tell(f"{capsule['where']}: error: {finding}")
     if "public_fields" in facts:
         say("These fields would become public; ! marks those that the draft does not define.")
         for row in facts["public_fields"]:
@@ -96,54 +101,59 @@ def published(result: Result) -> None:
 
 
 def verified(result: Result) -> None:
-    facts = result.details
-    if capsule := facts.get("capsule"):
+    """What a capsule says, or what a store lacks, and then the checks."""
+    report = report_of(result)
+    if (facts := report.learnt(CapsuleFacts)) and (capsule := facts.capsule) and report.log:
         for line in (sentence(capsule, outcome_of(capsule)), *cautions(capsule)):
             say(line)
-        say(f"Capsule {facts['capsule_id']}, logged at {_time(facts['logged_at'])}")
-        for signer in facts["signers"]:
-            say(
-                f"Signed by the key {signer['key']}"
-                + (", which you accept" if signer["accepted"] else "")
-            )
-        for child in facts["children"]:
-            relation = child["relation"] or "is chained to"
-            trouble = f" ({child['verdict']}: {child['reason']})" if child["reason"] else ""
-            say(f"Entry {child['entry']:,} {relation} it: {child['capsule_id']}{trouble}")
+        say(f"Capsule {capsule['capsule_id']}, logged at {_time(facts.logged_at)}")
+        for key, accepted in facts.signers:
+            say(f"Signed by the key {key.hex()}" + (", which you accept" if accepted else ""))
+        if not facts.signers:
+            say("Nobody signed this capsule.")
+        for child in facts.children:
+            relation = child.relation or "is chained to"
+            trouble = f" ({child.verdict}: {child.reason})" if child.reason else ""
+            say(f"Entry {child.entry:,} {relation} it: {child.capsule_id}{trouble}")
         if result:
-            say("The capsule is anchored in the log " + facts["log"]["origin"])
-        if facts["chain_continues"]:
+            say(f"The capsule is anchored in the log {report.log.origin}")
+        if facts.chain_continues:
             say("The chain goes on; --full-chain walks to its root.")
         say()
+    if store := report.learnt(StoreFacts):
+        _some("not in the store", store.lacks)
+    for part in (report.learnt(Parts) or Parts([])).parts:
+        say(f"{part.where}: {part.verdict}" + (part.reason and f": {part.reason}"))
     checks(result)
 
 
 def audited(result: Result) -> None:
-    facts = result.details
-    if "counts" in facts:
-        say(", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in facts["counts"].items()))
-        if facts["verdict_classes"]:
-            say(", ".join(f"{name}: {n:,}" for name, n in facts["verdict_classes"].items()))
-        _some("withheld", facts["withheld"])
-        _some("open", facts["open_items"])
+    """An audit's counts and lists, and then its checks."""
+    if facts := report_of(result).learnt(AuditFacts):
+        counts = asdict(facts.counts).items()
+        say(", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts))
+        if facts.verdict_classes:
+            say(", ".join(f"{name}: {n:,}" for name, n in facts.verdict_classes.items()))
+        _some("withheld", facts.withheld)
+        _some("open", facts.open_items)
         say()
     checks(result)
 
 
 def exported(result: Result) -> None:
+    """The files that `export` wrote, and its verdict."""
     say(f"wrote {', '.join(result.details['files']) or 'nothing'}")
     _verdict(result)
 
 
 def mirrored(result: Result) -> None:
-    facts = result.details
-    if facts["new_entries"]:
-        _some("new", facts["new_capsules"])
-        _some("withheld", facts["withheld"])
-        _some("not signed by your producer keys alone", facts["flagged"])
-    if "path" in facts:
-        state = f"{_entries(facts['size'])}, {facts['new_entries']:,} new"
-        say(f"{facts['path']}: {state}{', cosigned' if facts['cosigned'] else ''}")
-    if "fork_evidence" in facts:
-        say(f"The evidence of the fork is in {facts['fork_evidence']}")
+    """What was new to a mirror, and then the checks."""
+    report = report_of(result)
+    if new := report.learnt(Monitored):
+        _some("new", new.new_capsules)
+        _some("withheld", new.withheld)
+        _some("not signed by your producer keys alone", new.flagged)
+    if (place := report.learnt(Place)) and (run := report.learnt(Mirrored)):
+        state = f"{_entries(place.size)}, {run.new_entries:,} new"
+        say(f"{place.path}: {state}{', cosigned' if run.cosigned else ''}")
     checks(result)

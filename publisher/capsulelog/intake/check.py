@@ -1,10 +1,12 @@
 """Checking capsules with no log."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from capsuleverify.inputs.batch import Batch, check_input
+from capsuleverify.inputs.batch import Batch
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.verify.report import Report
+from capsuleverify.verify.supplied import check_supplied
 
 from .. import keys
 from ..errors import CapsulelogError
@@ -12,6 +14,13 @@ from ..files import StrPath
 from ..result import Result
 from ..workers import Workers
 from .inputs import as_list, is_alone, load
+
+
+@dataclass(frozen=True)
+class SkippedRows:
+    """How many rows of each kind were not capsules."""
+
+    skipped: dict[str, int]
 
 
 def check(
@@ -30,8 +39,8 @@ def check(
     with Workers() as workers:
         report.warnings += load(batch, [*given, *as_list(envelopes)], workers, progress)
     require_capsules(batch, report.warnings)
-    check_input(batch.as_store(alone=is_alone(batch, given)), report)
-    report.facts["skipped"] = dict(batch.skipped)
+    check_supplied(batch.as_store(alone=is_alone(batch, given)), report)
+    report.learn(SkippedRows(dict(batch.skipped)))
     return Result.of(report)
 
 

@@ -1,8 +1,7 @@
 """Exporting a capsule with its proofs, in forms that other tools read."""
 
-import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from capsuleverify.capsule.canonical import jcs
 from capsuleverify.log.permalink import parse_target
@@ -10,18 +9,24 @@ from capsuleverify.log.records import parse_record
 from capsuleverify.log.site import Site
 from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.scitt.receipt import with_receipts
-from capsuleverify.text import unb64
-from capsuleverify.tlog.note import parse_vkey
 from capsuleverify.tlog.proof import TlogProof
-from capsuleverify.verify.capsule import verify_capsule
-from capsuleverify.verify.evidence import read_checkpoint, read_hashes
+from capsuleverify.verify.capsule import CapsuleFacts, verify_capsule
+from capsuleverify.verify.evidence import write_evidence
+from capsuleverify.verify.question import Question
 
 from ..errors import about
 from ..files import StrPath
 from ..loop import wait
 from ..result import Result
 from ..signatures import verify_here
-from .remote import fetching, trust_from
+from .remote import Given, fetching, trust_from
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The names of the files that were written."""
+
+    files: list[str]
 
 
 def export(
@@ -29,42 +34,42 @@ def export(
     output: StrPath,
     *,
     log: StrPath,
-    log_key: str | None = None,
-    policy: StrPath | None = None,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
 ) -> Result:
     """Verify a capsule and write its files to a folder. A failed or withheld one has none."""
-    trust = trust_from(log_key, policy, required=True)
+    question = Question(trust_from(log_key, policy, required=True), verify_here)
     with about("ID"):
         target = parse_target(str(capsule))
     with fetching(log) as fetch:
-        report = wait(verify_capsule(Site(fetch), target, trust, verify_here))
+        report = wait(verify_capsule(Site(fetch), target, question))
     files = {}
-    if report.evidence and report.facts["capsule"]:
-        files = _files(report.evidence, report.facts)
+    if (facts := report.learnt(CapsuleFacts)) and facts.capsule:
+        files = _files(facts)
         with about(output):
             Path(output).mkdir(parents=True, exist_ok=True)
             for stale in Path(output).glob("envelope-[0-9]*.cose"):
                 stale.unlink()
             for name, data in files.items():
                 (Path(output) / name).write_bytes(data)
-    report.facts["files"] = list(files)
+    report.learn(Exported(list(files)))
     return Result.of(report)
 
 
-def _files(evidence: dict[str, Any], facts: dict[str, Any]) -> dict[str, bytes]:
-    own = [e for e in evidence["entries"] if e["index"] in facts["entries"] and e["record"]]
-    first, records = own[0], [parse_record(entry["record"]) for entry in own]
-    statement, receipt = unb64(first["statement"]), records[0].receipt
-    checkpoint = read_checkpoint(evidence["checkpoint"])
-    proof = TlogProof(first["index"], read_hashes(first["inclusion"]), checkpoint)
+def _files(facts: CapsuleFacts) -> dict[str, bytes]:
+    kept = facts.evidence
+    subject = kept.capsules[0]
+    first = next(entry for entry in subject.entries if entry.line)
+    records = [parse_record(entry.line) for entry in subject.entries if entry.line]
+    proof = TlogProof(first.position, subject.inclusion_proofs[first.position], kept.checkpoint)
     envelopes = [envelope for record in records for envelope in record.envelopes]
     return {
-        "capsule.json": jcs(facts["capsule"]) + b"\n",
+        "capsule.json": jcs(facts.capsule) + b"\n",
         **{f"envelope-{n}.cose": envelope for n, envelope in enumerate(envelopes)},
-        "statement.cose": statement,
-        "receipt.cose": receipt,
-        "transparent-statement.cose": with_receipts(statement, [receipt]),
+        "statement.cose": first.data,
+        "receipt.cose": records[0].receipt,
+        "transparent-statement.cose": with_receipts(first.data, [records[0].receipt]),
         "entry.tlog-proof": str(proof).encode(),
-        "log-key.pem": ed25519_pem(parse_vkey(evidence["vkey"]).public).encode(),
-        "evidence.json": json.dumps(evidence, indent=1).encode() + b"\n",
+        "log-key.pem": ed25519_pem(kept.key.public).encode(),
+        "evidence.json": write_evidence(kept),
     }

@@ -1,11 +1,11 @@
 """From the LOG and TRUST arguments to what the core takes."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from capsuleverify.ports import Fetch
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.policy import Policy, key_policy, parse_policy
 from capsuleverify.verify.trust import Trust
@@ -19,61 +19,84 @@ from ..storage.locate import open_storage
 if TYPE_CHECKING:
     from .web import Web
 
+Given = StrPath | bytes
+"""A file, or its content: as bytes, or as text of several lines."""
+
 
 def is_url(text: object) -> bool:
+    """Whether it is a web address."""
     return str(text).startswith(("http://", "https://"))
 
 
-@contextmanager
-def fetching(log: StrPath, retries: int = 2) -> Iterator[Fetch]:
-    """Paths come from the log, a URL or a directory. Absolute URLs are a policy's witnesses."""
-    storage = None if is_url(log) else open_storage(log)
-    if "://" not in str(log) and not Path(log).is_dir():
-        raise CapsulelogError(f"{log} is neither a directory nor a URL")
-    base = str(log).partition("#")[0].removesuffix("/index.html").rstrip("/")
-    opened: list[Web] = []
+class Fetcher:
+    """The core's fetch port. Paths come from the log; absolute URLs are a policy's witnesses."""
 
-    async def fetch(path: str, limit: int) -> bytes:
-        if storage and not is_url(path):
-            return await storage.fetch(path, limit)
-        if not opened:
+    def __init__(self, log: StrPath, retries: int = 2) -> None:
+        self._storage = None if is_url(log) else open_storage(log)
+        if "://" not in str(log) and not Path(log).is_dir():
+            raise CapsulelogError(f"{log} is neither a directory nor a URL")
+        self._base = str(log).partition("#")[0].removesuffix("/index.html").rstrip("/")
+        self._retries = retries
+        self._web: Web | None = None
+
+    async def __call__(self, path: str, limit: int) -> bytes:
+        if self._storage and not is_url(path):
+            return await self._storage.fetch(path, limit)
+        if self._web is None:
             from .web import Web
 
-            opened.append(Web(retries))
-        return await opened[0].get(path if is_url(path) else f"{base}/{path}", limit)
+            self._web = Web(self._retries)
+        return await self._web.get(path if is_url(path) else f"{self._base}/{path}", limit)
 
-    try:
-        yield fetch
-    finally:
-        for web in opened:
-            wait(web.close())
+    def close(self) -> None:
+        """Hang up. Call it from the thread that fetched."""
+        if self._web:
+            wait(self._web.close())
+            self._web = None
 
 
-def read_policy(path: StrPath) -> Policy:
-    text = read_text(path)
-    with about(path):
+def fetching(log: StrPath, retries: int = 2) -> closing[Fetcher]:
+    """A `Fetcher` for the length of a block."""
+    return closing(Fetcher(log, retries))
+
+
+def _text_of(given: Given) -> tuple[str, str]:
+    """The content and the name of something given as a file, or as its content."""
+    if isinstance(given, bytes):
+        return given.decode("utf-8-sig", "replace").replace("\r\n", "\n"), "the text given"
+    if isinstance(given, str) and "\n" in given.strip():
+        return _text_of(given.encode(errors="replace"))
+    return read_text(given), str(given)
+
+
+def read_policy(given: Given) -> Policy:
+    """From a file, or from the policy's own text."""
+    text, name = _text_of(given)
+    with about(name):
         return parse_policy(text)
 
 
 def trust_from(
-    log_key: str | None,
-    policy: StrPath | None,
+    log_key: StrPath | None,
+    policy: Given | None,
     producer_keys: Iterable[StrPath] = (),
-    since: StrPath | None = None,
+    since: Given | None = None,
     *,
     required: bool = False,
 ) -> Trust:
+    """What the reader's arguments say that they trust."""
     if log_key is not None and policy is not None:
         raise CapsulelogError("give --log-key or --policy, not both")
     rules = None if policy is None else read_policy(policy)
     if log_key is not None:
+        text = read_text(log_key) if os.path.isfile(log_key) else str(log_key)
         with about("--log-key"):
-            rules = key_policy(log_key)
+            rules = key_policy(text.strip())
     if required and rules is None:
         raise CapsulelogError("say which log you trust, with --log-key VKEY or --policy FILE")
     earlier = None
     if since is not None:
-        text = read_text(since).strip() + "\n"
-        with about(f"{since} is not a checkpoint"):
-            earlier = parse_checkpoint(text.encode())
+        text, name = _text_of(since)
+        with about(f"{name} is not a checkpoint"):
+            earlier = parse_checkpoint(f"{text.strip()}\n".encode())
     return Trust(rules, producers=keys.producer_keys(producer_keys), earlier=lambda _: earlier)

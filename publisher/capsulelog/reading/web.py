@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import httpx
 
-from capsuleverify.problems import Missing, Unproven
+from capsuleverify.problems import Missing, TooLarge, Unproven
 from capsuleverify.text import visible
 
 TIMEOUT = 20.0
@@ -95,7 +95,7 @@ async def _read(
                 async for chunk in response.aiter_bytes():
                     body += chunk
                     if len(body) > limit:
-                        raise Unproven(f"{visible(url)} is larger than such a file can be")
+                        raise TooLarge(f"{visible(url)} is larger than such a file can be")
                     deadline.reschedule(start + TIMEOUT + len(body) / _BYTES_PER_EXTRA_SECOND)
     except TimeoutError:
         raise Unproven(f"{visible(url)} took too long to arrive") from None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO
 
-from capsuleverify.problems import Missing, Unproven
+from capsuleverify.problems import Missing, TooLarge, Unproven
 
 from ..errors import Refused
 
@@ -85,5 +85,5 @@ class Storage(ABC):
         if data is None:
             raise Missing(f"{path} is missing")
         if len(data) > limit:
-            raise Unproven(f"{path} is larger than such a file can be")
+            raise TooLarge(f"{path} is larger than such a file can be")
         return data

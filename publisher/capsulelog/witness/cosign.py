@@ -1,7 +1,7 @@
 """Collecting cosignatures for the committed checkpoint, and adding them to the site."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress, quiet
@@ -19,7 +19,7 @@ from ..derived.deriver import is_current
 from ..errors import CapsulelogError, about
 from ..files import StrPath
 from ..loop import wait
-from ..reading.remote import is_url, read_policy
+from ..reading.remote import Given, is_url, read_policy
 from ..reading.web import Web
 from ..result import Result
 from ..settings import load_settings
@@ -33,14 +33,22 @@ from ..writing.state import State, load_state, undamaged
 from .client import ask, line_of
 
 
+@dataclass(frozen=True)
+class Cosigned:
+    """The checkpoint's size, and the policy's witnesses whose cosignatures it bears."""
+
+    size: int
+    cosigners: list[str]
+
+
 def cosign(
-    site: StrPath, policy: StrPath, *, push: bool = False, progress: Progress = quiet
+    site: StrPath, policy: Given, *, push: bool = False, progress: Progress = quiet
 ) -> Result:
     """Add the policy's witnesses to the checkpoint. `incomplete` means too few for the quorum."""
     rules, storage, report = read_policy(policy), open_storage(site), Report("witnesses")
     key = load_settings(storage).key
     if rules.logs and key not in rules.log_keys:
-        raise CapsulelogError(f"{policy} does not list this site's key as a log")
+        raise CapsulelogError("the policy does not list this site's key as a log")
     if push:  # What is committed is what the remote has, so the checkout catches up first.
         change(site, load_state, push=True, message="")
     # No lock is held while witnesses are asked, so a slow one holds up no publisher.
@@ -62,7 +70,7 @@ def cosign(
         report.warn("The log grew meanwhile, so run `cosign` again.")
     names = [n for n, party in rules.witnesses.items() if wait(line_of(party, now, now.note.lines))]
     record_tally(rules, names, report)
-    report.facts |= {"size": now.size, "cosigners": names}
+    report.learn(Cosigned(now.size, names))
     return Result.of(report)
 
 

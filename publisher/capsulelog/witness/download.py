@@ -7,24 +7,21 @@ checkpoint under which that happened is kept there too, and the next one must be
 from collections.abc import Iterator
 from contextlib import suppress
 
-from capsuleverify.concurrency import ahead
-from capsuleverify.log.entry import Withheld
-from capsuleverify.log.records import parse_record, parse_records, records_path, serialize_records
+from capsuleverify.log.records import records_path, serialize_records, split_records
 from capsuleverify.log.site import Site
 from capsuleverify.ports import Fetch, Progress
-from capsuleverify.problems import Missing, Problem
+from capsuleverify.problems import Missing
 from capsuleverify.text import counted
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
-from capsuleverify.verify.scan import Bundle, check_bundle
+from capsuleverify.verify.scan import CheckedEntries, scan
 from capsuleverify.verify.view import View
+from capsuleverify.verify.witnessing import Monitor
 
 from ..writing.state import record_lines, undamaged
 from .folders import MirrorFolders
-from .monitor import Monitor
 
-_PARALLEL = 6
 _LEVELS = 8
 
 
@@ -58,22 +55,22 @@ class Download:
         self._view, self._site, self._copy = view, site, copy
         self._base, self._size = copy.size, view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
-        self.monitor = Monitor(view.report, view.trust.producers)
+        self.monitor = Monitor(view.trust.producers)
         self.issuer = ""
         """The log's URL, if any entry that was read is a capsule's."""
 
     async def run(self, progress: Progress) -> bool:
         """True if everything up to the host's checkpoint is verified and ready to install."""
         view, staging, new = self._view, self._copy.staging, self._size - self._base
-        numbers = tiles.bundles_between(self._base, self._size)
-        checks = (check_bundle(self._site, number, view.key, view.verify) for number in numbers)
         with view.report.checking("tiles"):
-            async for bundle in ahead(checks, _PARALLEL):
-                if not self._is_sound(bundle):
+            async for checked in scan(self._site, view.key, view.verify, self._base):
+                for defect in (defects := checked.defects()):
+                    view.report.problem(*defect)
+                if defects:
                     return False
                 staging.replace({"checkpoint": str(view.checkpoint).encode()})
-                self._stage(bundle)
-                progress("Mirroring", bundle.number * WIDTH + len(bundle.raw) - self._base, new)
+                self._stage(checked)
+                progress("Mirroring", checked.end - self._base, new)
             tree = await self._site.tree()
             for level, number, path in self._hash_tiles(range(1, _LEVELS)):
                 staging.replace({path: b"".join((await tree.tile(level, number))[0])})
@@ -81,35 +78,24 @@ class Download:
             return True
         return False
 
-    def _is_sound(self, bundle: Bundle) -> bool:
-        faults: list[tuple[int, str, Problem]] = [
-            (position, "statement", error) for position, error in bundle.malformed
-        ]
-        for entry in bundle.entries:
-            faults += [(entry.position, name, problem) for name, problem in entry.problems]
-        faults = [fault for fault in faults if not isinstance(fault[2], Withheld)]
-        for position, name, problem in faults:
-            self._view.report.problem(name, problem, f"entry {position:,}")
-        return not faults
-
-    def _stage(self, bundle: Bundle) -> None:
-        number, width, staging = bundle.number, len(bundle.raw), self._copy.staging
-        for entry in bundle.entries:
+    def _stage(self, checked: CheckedEntries) -> None:
+        number, width, staging = checked.number, len(checked.raw), self._copy.staging
+        for entry in checked.entries:
             self.issuer = entry.statement.issuer
             if entry.position >= self._base:
                 self.monitor.take(entry)
-        if bundle.entries:
+        if checked.entries:
             # What the mirror already holds stays, even if the log has since withheld it.
             held = self._held_lines(number)
-            records = serialize_records(held + record_lines(bundle)[len(held) :])
+            records = serialize_records(held + record_lines(checked)[len(held) :])
             if width == WIDTH:
                 staging.replace({records_path(number): records})
             else:  # It would be too short for a later run, so it is not staged.
                 self._last_records = {records_path(number): records}
         staging.replace(
             {
-                tiles.tile_path("entries", number, width): tiles.serialize_bundle(bundle.raw),
-                tiles.tile_path(0, number, width): b"".join(map(leaf_hash, bundle.raw)),
+                tiles.tile_path("entries", number, width): tiles.serialize_bundle(checked.raw),
+                tiles.tile_path(0, number, width): b"".join(map(leaf_hash, checked.raw)),
             }
         )
 
@@ -117,8 +103,7 @@ class Download:
         path, count = records_path(number), self._base - number * WIDTH
         data = self._copy.shown.read(path) if count > 0 else None
         with undamaged(self._copy.shown):
-            values = parse_records(data, path)[:count] if data else []
-            return [parse_record(value).line() if value else b"null" for value in values]
+            return split_records(data, path)[:count] if data else []
 
     def _hash_tiles(self, levels: range) -> Iterator[tuple[int, int, str]]:
         for level in levels:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.inputs.batch import Batch
-from capsuleverify.inputs.checking import Candidate
 from capsuleverify.log.permalink import permalink
 from capsuleverify.ports import Progress
 from capsuleverify.text import counted

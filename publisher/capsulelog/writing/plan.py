@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
 
+from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.chain import StoreRules
 from capsuleverify.capsule.findings import Finding
 from capsuleverify.inputs.batch import Batch
-from capsuleverify.inputs.checking import Candidate
 from capsuleverify.log.index import Index
 from capsuleverify.log.records import parse_record
 from capsuleverify.log.statement import parse_statement

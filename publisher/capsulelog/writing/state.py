@@ -4,17 +4,16 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from capsuleverify.log.entry import Withheld
-from capsuleverify.log.records import records_path
+from capsuleverify.log.records import parse_record, records_path
 from capsuleverify.log.site import Site
 from capsuleverify.problems import Contradiction, Problem
 from capsuleverify.tlog.checkpoint import Checkpoint, check_signed
 from capsuleverify.tlog.tiles import WIDTH, tile_path
 from capsuleverify.tlog.tree import Tree
-from capsuleverify.verify.scan import Bundle, examine_bundle
+from capsuleverify.verify.scan import CheckedEntries, scan
 
 from ..errors import Refused
-from ..loop import wait
+from ..loop import each, wait
 from ..settings import Settings, load_settings
 from ..signatures import verify_here
 from ..storage.base import Storage
@@ -53,24 +52,30 @@ def load_state(storage: Storage) -> State:
         return State(storage, settings, site, checkpoint, wait(site.tree()))
 
 
-def sound_bundle(state: State, number: int) -> Bundle:
-    """A bundle whose records agree with its entries."""
+def sound_entries(state: State, start: int = 0, end: int | None = None) -> Iterator[CheckedEntries]:
+    """The scan, for a writer: it refuses to go on past anything but a withheld text."""
     with undamaged(state.storage):
-        bundle = wait(examine_bundle(state.site, number, state.settings.key))
-        for entry in bundle.entries:
-            for _, problem in entry.problems:
-                if not isinstance(problem, Withheld):
-                    raise Contradiction(f"at entry {entry.position:,}, {problem}")
-    return bundle
+        for checked in each(scan(state.site, state.settings.key, verify_here, start, end)):
+            for _, problem, where in checked.defects():
+                raise Contradiction(f"at {where}, {problem}" if where else str(problem))
+            yield checked
 
 
-def record_lines(bundle: Bundle, withheld: Container[int] = ()) -> list[bytes]:
-    """The records of a sound bundle, written anew. An entry that is no capsule has `null`."""
-    lines = [b"null"] * len(bundle.raw)
-    for entry in bundle.entries:
-        assert entry.record
-        record = entry.record._replace(capsule=None) if entry.position in withheld else entry.record
-        lines[entry.position % WIDTH] = record.line()
+def sound_bundle(state: State, number: int) -> CheckedEntries:
+    """One entry bundle of `sound_entries`."""
+    [checked] = sound_entries(state, number * WIDTH, (number + 1) * WIDTH)
+    return checked
+
+
+def record_lines(checked: CheckedEntries, withheld: Container[int] = ()) -> list[bytes]:
+    """The records of sound entries. An entry that is no capsule has `null`."""
+    lines = [b"null"] * len(checked.raw)
+    for entry in checked.entries:
+        assert entry.line
+        line = entry.line
+        if entry.position in withheld:
+            line = parse_record(line)._replace(capsule=None).line()
+        lines[entry.position % WIDTH] = line
     return lines
 
 
@@ -79,7 +84,7 @@ def check_right_edge(state: State) -> None:
     with undamaged(state.storage):
         wait(state.tree.edge())
         if state.checkpoint.size:
-            _check_receipts(sound_bundle(state, (state.checkpoint.size - 1) // WIDTH))
+            sound_bundle(state, (state.checkpoint.size - 1) // WIDTH)
         ahead = _holds_more(state)
     if ahead:
         raise Refused(
@@ -89,13 +94,6 @@ def check_right_edge(state: State) -> None:
         )
 
 
-def _check_receipts(bundle: Bundle) -> None:
-    """Their signatures are the one part of a record that no hash in the tree covers."""
-    signatures = [entry.receipt.signature for entry in bundle.entries if entry.receipt]
-    if not all(wait(verify_here(signatures))):
-        raise Contradiction(f"a receipt in {records_path(bundle.number)} has a bad signature")
-
-
 def _holds_more(state: State) -> bool:
     storage, (number, used) = state.storage, divmod(state.checkpoint.size, WIDTH)
     tile = tile_path(0, number)
@@ -103,4 +101,4 @@ def _holds_more(state: State) -> bool:
     if storage.read(tile, 1) or any(width.isdecimal() and int(width) > used for width in widths):
         return True
     has_records = storage.read(records_path(number), 1) is not None
-    return has_records and len(wait(state.site.records.get(number))) > used
+    return has_records and len(wait(state.site.read_records(number))) > used

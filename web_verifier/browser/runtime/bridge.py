@@ -24,7 +24,7 @@ sys.meta_path.append(_CompiledModule)
 
 from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402
 from capsuleverify.present.page import answer  # noqa: E402
-from capsuleverify.problems import Missing, Unproven  # noqa: E402
+from capsuleverify.problems import Missing, TooLarge, Unproven  # noqa: E402
 from capsuleverify.text import visible  # noqa: E402
 
 _ALGORITHMS = get_args(Algorithm)
@@ -51,7 +51,8 @@ async def ask(request: str, host: Any) -> str:
             url = path if path.startswith(("http://", "https://")) else log + path
             reply = await host.download(url, limit)
             if reply.trouble:
-                raise (Missing if reply.missing else Unproven)(f"{visible(url)} {reply.trouble}")
+                kind = Missing if reply.missing else TooLarge if reply.tooLarge else Unproven
+                raise kind(f"{visible(url)} {reply.trouble}")
             return bytes(reply.body.to_bytes())
 
         return fetch

@@ -91,3 +91,8 @@ def without(capsule: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def capsule_id(capsule: dict[str, Any], *, plain: bool = False) -> str:
     return sha256(jcs(without(capsule, "capsule_id", *LOCAL_ONLY), plain=plain)).hexdigest()
+
+
+def logged_text(capsule: dict[str, Any], *, plain: bool = False) -> bytes:
+    """What a log keeps of a capsule: its canonical JSON, without the local-only members."""
+    return jcs(without(capsule, *LOCAL_ONLY), plain=plain)

@@ -61,6 +61,18 @@ def check_capsule(capsule: Any) -> CapsuleCheck:
     return CapsuleCheck(recomputed, derived, findings, plain)
 
 
+def check_loggable(capsule: Any, given_bytes: int = MAX_CAPSULE_BYTES + 1) -> CapsuleCheck:
+    """Class 1, and the size that a log allows. `given_bytes` is the length of its JSON."""
+    result = check_capsule(capsule)
+    # Canonical JSON is never longer than another spelling, so most capsules need no measuring.
+    if given_bytes > MAX_CAPSULE_BYTES and result.ok:
+        size = len(canonical.logged_text(capsule, plain=result.plain))
+        if size > MAX_CAPSULE_BYTES:
+            detail = f"the capsule has {size:,} bytes, over the limit of 256 KiB"
+            result.findings.append(Finding("capsule_too_large", None, detail))
+    return result
+
+
 def derive_assurance(capsule: dict[str, Any]) -> dict[str, str]:
     """What the capsule's own bytes support, whatever its `assurance` block claims."""
     effect, other_party = capsule.get("effect"), capsule.get("cross_party")

@@ -9,9 +9,8 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from .. import strictjson
-from ..problems import Contradiction, Malformed, Unproven
+from ..problems import Malformed
 from ..text import is_digest, quoted
-from ..verify.report import Report
 from .canonical import jcs
 from .findings import block
 
@@ -113,16 +112,3 @@ def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
         except Malformed as error:
             hint = f" ({error})"
     return "disclosure_mismatch", f"{name} is not the value that the capsule committed to{hint}"
-
-
-def check_disclosures(capsule: Any, disclosures: Sequence[Disclosure], report: Report) -> None:
-    if not disclosures:
-        return
-    results = report.facts.setdefault("disclosures", [])
-    for disclosure in disclosures:
-        code, detail = judge(capsule, disclosure)
-        results.append({"member": disclosure.member, "code": code, "detail": detail})
-        if code != "disclosure_match":
-            kind = Contradiction if code == "disclosure_mismatch" else Unproven
-            report.problem("disclosure", kind(detail))
-    report.ran("disclosure", "; ".join(result["detail"] for result in results[:5]))

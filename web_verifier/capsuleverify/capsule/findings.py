@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+from ..problems import Contradiction, Problem, Unproven
+
 
 class Finding(NamedTuple):
     code: str
@@ -12,6 +14,15 @@ class Finding(NamedTuple):
     def __str__(self) -> str:
         number = f"check {self.check}, " if self.check else ""
         return f"{self.detail} ({number}{self.code})"
+
+
+# These say that a capsule is past what we can check, and not that it is false.
+_UNSUPPORTED = ("later_format_version",)
+
+
+def problem_of(finding: Finding) -> Problem:
+    """What an error means for a reader's verdict."""
+    return (Unproven if finding.code in _UNSUPPORTED else Contradiction)(str(finding))
 
 
 def errors(findings: list[Finding]) -> list[Finding]:

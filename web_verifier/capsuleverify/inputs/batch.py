@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Protocol, TypeVar
 
+from ..capsule.candidate import Candidate
 from ..capsule.chain import StoreRules
 from ..capsule.envelope import MAX_ENVELOPES
-from ..capsule.findings import Finding, errors
-from ..problems import Contradiction, Unproven
+from ..capsule.findings import Finding
 from ..text import counted, is_digest
-from ..verify.report import Report
-from .checking import Candidate, Checked, Loose
-from .layouts import Notice, Skipped
+from ..verify.trust import accepts
+from .checking import Checked, Loose
+from .layouts import Document, Notice, Skipped
 
 V = TypeVar("V")
 _MAX_NOTICES = 50
@@ -27,6 +27,8 @@ class Shelf(Protocol, Generic[V]):
 
 
 class Batch:
+    """Everything that was read from a user's files."""
+
     def __init__(
         self, producers: frozenset[bytes] = frozenset(), shelf: Callable[[], Shelf[Any]] = dict
     ) -> None:
@@ -36,6 +38,8 @@ class Batch:
         self._loose: Shelf[list[Loose]] = shelf()
         self.unsound: dict[str | None, Candidate] = {}
         """The rest again, by the ids that they carry."""
+        self.documents: list[Document] = []
+        """Evidence that has a verdict of its own. Only a reader has a use for it."""
         self.skipped: Counter[str] = Counter()
         self.repeats = 0
         self._notices: list[str] = []
@@ -47,6 +51,8 @@ class Batch:
                 self._add(item)
             elif isinstance(item, Loose):
                 self._loose[item.capsule_id] = [*(self._loose.get(item.capsule_id) or ()), item]
+            elif isinstance(item, Document):
+                self.documents.append(item)
             elif isinstance(item, Skipped):
                 self.skipped[item.kind] += 1
             else:
@@ -108,7 +114,7 @@ class Batch:
                 f"it has {len(candidate.envelopes)} envelopes, over the limit of {MAX_ENVELOPES}"
             )
             candidate.findings.append(Finding("too_many_envelopes", None, detail))
-        if self._producers and self._producers.isdisjoint(candidate.envelopes.values()):
+        if not accepts(self._producers, candidate.envelopes.values()):
             detail = "it has no valid envelope from one of the producer keys"
             candidate.findings.append(Finding("producer_not_accepted", None, detail))
         return candidate
@@ -131,27 +137,3 @@ class Batch:
     def is_single(self) -> bool:
         """Whether the input was just one capsule, not a list that happens to hold one."""
         return len(self.candidates) == 1 and not next(iter(self.candidates.values())).listed
-
-
-def describe(candidate: Candidate) -> dict[str, Any]:
-    return {
-        "where": candidate.where,
-        "action_id": candidate.action_id,
-        "capsule_id": candidate.capsule_id,
-        "ok": candidate.ok,
-        "signers": sorted({key.hex() for key in candidate.envelopes.values()}),
-        "findings": [finding._asdict() for finding in candidate.findings],
-    }
-
-
-def check_input(candidates: Iterable[Candidate], report: Report) -> None:
-    """Record the verdict on capsules that the reader supplied."""
-    listed = report.facts["capsules"] = []
-    for candidate in candidates:
-        listed.append(describe(candidate))
-        for finding in errors(candidate.findings):
-            report.problem("input", Contradiction(str(finding)), candidate.where)
-    if listed:
-        report.ran("input", counted(len(listed), "capsule"))
-    else:
-        report.problem("input", Unproven("there is no capsule in the input"))

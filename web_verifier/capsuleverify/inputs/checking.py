@@ -1,21 +1,21 @@
 """Checking what was read, capsule by capsule. Pieces are independent, so it can be parallel."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from operator import attrgetter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..capsule.canonical import LOCAL_ONLY, jcs, without
-from ..capsule.chain import Link, link_of
-from ..capsule.class1 import MAX_CAPSULE_BYTES, check_capsule
-from ..capsule.disclosure import Disclosure, from_envelope
+from ..capsule.candidate import Candidate
+from ..capsule.canonical import LOCAL_ONLY, logged_text
+from ..capsule.chain import link_of
+from ..capsule.class1 import check_loggable
+from ..capsule.disclosure import from_envelope
 from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
-from ..capsule.findings import Finding, errors
+from ..capsule.findings import Finding
 from ..capsule.provenance import is_backfilled
 from ..ports import Signature, Verify, holds
 from .layouts import (
     Broken,
     CapsuleRow,
+    Document,
     EnvelopeRow,
     Notice,
     Piece,
@@ -23,41 +23,6 @@ from .layouts import (
     envelope_bytes,
     interpret,
 )
-
-
-@dataclass(slots=True)
-class Candidate:
-    """A capsule on its way into a log, or a line that should have been one."""
-
-    where: str
-    findings: list[Finding]
-    capsule_id: str | None = None
-    """As carried. It is the true id only if `ok`."""
-    action_id: str | None = None
-    link: Link | None = None
-    backfilled: bool = False
-    listed: bool = False
-    text: bytes = b""
-    """Canonical JSON, without the local-only members."""
-    envelopes: dict[bytes, bytes] = field(default_factory=dict)
-    """Each valid envelope, with the key that signed it."""
-    disclosures: Sequence[Disclosure] = ()
-
-    @property
-    def ok(self) -> bool:
-        return not errors(self.findings)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """By position, which is several times quicker to copy or send between processes."""
-        return Candidate, _FIELDS(self)
-
-    def copy(self) -> "Candidate":
-        twin = Candidate(*_FIELDS(self))
-        twin.findings, twin.envelopes = self.findings.copy(), self.envelopes.copy()
-        return twin
-
-
-_FIELDS = attrgetter(*(member.name for member in fields(Candidate)))
 
 
 class Loose(NamedTuple):
@@ -70,16 +35,17 @@ class Loose(NamedTuple):
     fault: Finding | None
 
 
-Checked = Candidate | Loose | Skipped | Notice
+Checked = Candidate | Loose | Document | Skipped | Notice
 
 
 async def check_pieces(pieces: Iterable[Piece], verify: Verify) -> list[Checked]:
+    """Class 1 and every envelope, for each row of these pieces, with one batch of signatures."""
     results: list[Checked] = []
     questions: list[tuple[int, bytes, Signature]] = []
     for piece in pieces:
         for row in interpret(piece):
             if isinstance(row, CapsuleRow):
-                candidate, signatures = _capsule(row)
+                candidate, signatures = _capsule(row, len(piece.data))
                 questions += [(len(results), *asked) for asked in signatures]
                 results.append(candidate)
             elif isinstance(row, EnvelopeRow):
@@ -118,10 +84,10 @@ def _loose(
     results.append(Loose(row.where, envelope.capsule_id, row.data, b"", BAD_SIGNATURE))
 
 
-def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]:
+def _capsule(row: CapsuleRow, given_bytes: int) -> tuple[Candidate, list[tuple[bytes, Signature]]]:
     capsule = row.value
     carried, action = capsule.get("capsule_id"), capsule.get("action_id")
-    result = check_capsule(capsule)
+    result = check_loggable(capsule, given_bytes)
     candidate = Candidate(
         row.where,
         result.findings,
@@ -135,11 +101,7 @@ def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]
     if not result.ok:
         return candidate, []
 
-    candidate.text = jcs(without(capsule, *LOCAL_ONLY), plain=result.plain)
-    if len(candidate.text) > MAX_CAPSULE_BYTES:
-        detail = f"the capsule has {len(candidate.text):,} bytes, over the limit of 256 KiB"
-        candidate.findings.append(Finding("capsule_too_large", None, detail))
-        candidate.text = b""
+    candidate.text = logged_text(capsule, plain=result.plain)
     try:
         beside = map(envelope_bytes, row.envelopes)
         signatures = [(data, parse_envelope(data, carried).signature) for data in beside]

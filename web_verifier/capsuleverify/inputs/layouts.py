@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from .. import strictjson
 from ..capsule.findings import Finding
+from ..log.records import as_line
 from ..problems import Malformed
 from ..scitt import cose
 from ..text import quoted, visible
@@ -20,6 +21,7 @@ MAX_PIECE_BYTES = 64 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
 _COSE_START = b"\xd2\x84"
 _ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
+_EVIDENCE_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
 _CAPSULE_MARKS = ("spec_version", "format_version", "action_id", "action_type")
 _BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
 
@@ -61,7 +63,15 @@ class Broken(NamedTuple):
     finding: Finding
 
 
-Row = CapsuleRow | EnvelopeRow | Skipped | Notice | Broken
+class Document(NamedTuple):
+    """Evidence with a verdict of its own. `recognise.JUDGES` says how each kind is checked."""
+
+    kind: str
+    where: str
+    data: bytes
+
+
+Row = CapsuleRow | EnvelopeRow | Document | Skipped | Notice | Broken
 
 
 def is_ledger_name(name: str) -> bool:
@@ -121,7 +131,9 @@ def interpret(piece: Piece) -> Iterator[Row]:
         try:
             documents = list(strictjson.documents(piece.data, strictjson.WRAPPED_DEPTH))
         except strictjson.JsonError as error:
-            if piece.unfinished and error.code == "not_json":
+            if _EVIDENCE_START.match(piece.data):
+                yield Document("capsulelog", visible(piece.name), piece.data)
+            elif piece.unfinished and error.code == "not_json":
                 yield Notice(
                     f"{at(1)}: the last line is only half written; it is left for next time"
                 )
@@ -156,6 +168,8 @@ def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
             yield CapsuleRow(where, value, listed)
         case {"kind": str(kind)} if kind in _BOOKKEEPING:
             yield Skipped(kind)
+        case {"evidence": str(kind)} if kind.startswith("capsulelog/"):
+            yield Document("capsulelog", where, as_line(value))
         case {"record_type": "padding"}:
             yield Skipped("padding")
         case [*items] | {"ledger": [*items]} | {"bundle_kind": _, "records": [*items]}:

@@ -9,19 +9,22 @@ from hashlib import sha256
 from typing import Any
 
 from ..capsule.canonical import LOCAL_ONLY
-from ..capsule.class1 import PARENT_NOT_CHECKED, check_capsule
+from ..capsule.class1 import check_loggable
 from ..capsule.envelope import BAD_SIGNATURE, parse_envelope
-from ..capsule.findings import Finding, errors
+from ..capsule.findings import errors, problem_of
+from ..capsule.outline import Outline, outline_of
 from ..ports import Signature, Verify, holds
 from ..problems import Contradiction, Problem, Unproven
 from ..scitt.receipt import Receipt, parse_receipt
+from ..strictjson import JsonObject
 from ..tlog.checkpoint import origin_of
 from ..tlog.merkle import leaf_hash
 from ..tlog.note import VerifierKey
-from .records import Record, parse_record
+from .records import parse_record
 from .statement import Statement
 
 CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
+_MAX_FINDINGS = 20
 
 
 class Withheld(Unproven):
@@ -30,13 +33,16 @@ class Withheld(Unproven):
 
 @dataclass(slots=True)
 class Entry:
+    """A capsule's entry with its record. It holds no parsed JSON, so its bytes bound its size."""
+
     position: int
     data: bytes
     statement: Statement
-    record: Record | None = None
-    capsule: dict[str, Any] | None = None
-    """Set only when it hashes to the id in the statement."""
-    findings: list[Finding] = field(default_factory=list)
+    line: bytes | None = None
+    """The record's JSON, if there is a well-formed one."""
+    withheld: bool = False
+    outline: Outline | None = None
+    """Set only when the capsule hashes to the id in the statement."""
     signers: list[bytes] = field(default_factory=list)
     receipt: Receipt | None = None
     """Its root is still to be placed in the log's history."""
@@ -44,54 +50,56 @@ class Entry:
     questions: list[tuple[str, Signature]] = field(default_factory=list)
 
     @property
-    def withheld(self) -> bool:
-        return self.record is not None and self.record.capsule is None
+    def capsule(self) -> JsonObject | None:
+        """The capsule that was logged, parsed anew at each use."""
+        return parse_record(self.line).capsule if self.line and self.outline else None
 
     @property
     def checks_run(self) -> Sequence[str]:
-        if self.record is None:
+        """Those of `CHECKS` that there was material for."""
+        if self.line is None:
             return ("statement", "record")
-        return [name for name in CHECKS if not (self.withheld and name in ("id", "class1"))]
+        return [name for name in CHECKS if self.outline or name not in ("id", "class1")]
 
 
 def examine(
-    position: int, data: bytes, statement: Statement, value: Any, key: VerifierKey
+    position: int, data: bytes, statement: Statement, line: bytes | Problem, key: VerifierKey
 ) -> Entry:
-    """Everything but the signatures. `value` is the parsed record, or the reason it is absent."""
+    """Everything but the signatures. `line` is the record's JSON, or the reason it is absent."""
     entry = Entry(position, data, statement)
     entry.questions.append(("statement", statement.signature))
     if statement.signature.key != key.public or origin_of(statement.issuer) != key.name:
         entry.problems.append(("statement", Contradiction("the entry names another log or key")))
     try:
-        if isinstance(value, Problem):
-            raise value.with_traceback(None)
-        entry.record = parse_record(value)
+        if isinstance(line, Problem):
+            raise line
+        record = parse_record(line)
     except Problem as problem:
-        entry.problems.append(("record", problem))
+        entry.problems.append(("record", problem.with_traceback(None)))
         return entry
 
-    _capsule(entry, entry.record.capsule)
+    entry.line, entry.withheld = record.line() if record.padded else line, record.capsule is None
+    _capsule(entry, record.capsule, len(line))
     try:
-        _envelopes(entry, entry.record.envelopes)
+        _envelopes(entry, record.envelopes)
     except Problem as problem:
-        entry.problems.append(("envelopes", problem))
+        entry.problems.append(("envelopes", problem.with_traceback(None)))
     try:
-        _receipt(entry, entry.record.receipt, key)
+        _receipt(entry, record.receipt, key)
     except Problem as problem:
         entry.problems.append(("receipt", Contradiction(f"the receipt is wrong: {problem}")))
     return entry
 
 
-def _capsule(entry: Entry, capsule: Any) -> None:
+def _capsule(entry: Entry, capsule: Any, size: int) -> None:
     if capsule is None:
         entry.problems.append(
             ("record", Withheld("the capsule is logged, but its text is withheld"))
         )
         return
-    result = check_capsule(capsule)
-    entry.findings = [finding for finding in result.findings if finding is not PARENT_NOT_CHECKED]
-    for finding in errors(entry.findings):
-        entry.problems.append(("class1", Contradiction(str(finding))))
+    result = check_loggable(capsule, size)
+    for finding in errors(result.findings)[:_MAX_FINDINGS]:
+        entry.problems.append(("class1", problem_of(finding)))
 
     logged_id = entry.statement.capsule_id
     if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
@@ -99,7 +107,7 @@ def _capsule(entry: Entry, capsule: Any) -> None:
     elif not capsule.keys().isdisjoint(LOCAL_ONLY):
         entry.problems.append(("id", Contradiction("the text has members that its id leaves out")))
     else:
-        entry.capsule = capsule
+        entry.outline = outline_of(capsule)
 
 
 def _envelopes(entry: Entry, envelopes: list[bytes]) -> None:

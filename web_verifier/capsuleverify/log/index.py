@@ -20,6 +20,7 @@ from ..problems import Missing, Unproven
 
 SHARD_LINES = 1024
 MAX_DEPTH = 16
+_FULL_SHARD_BYTES = 76 * SHARD_LINES
 _MAX_SHARD_BYTES = 16 * 1024 * 1024
 _SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}(?: confirms| supersedes| child)?\n)*")
 
@@ -62,8 +63,9 @@ class Shard(NamedTuple):
 
 class Index:
     def __init__(self, fetch: Fetch, cached: int = 320) -> None:
+        """It keeps as many bytes as `cached` full shards have."""
         self._fetch = fetch
-        self.shard = Memo(self._load, cached)
+        self.shard = Memo(self._load, cached * _FULL_SHARD_BYTES, lambda shard: len(shard.text))
 
     async def _load(self, prefix: str) -> Shard:
         try:
@@ -73,18 +75,19 @@ class Index:
         return Shard(text, text.count("\n") >= SHARD_LINES and len(prefix) < MAX_DEPTH)
 
     async def _shards(self, capsule_id: str) -> AsyncIterator[str]:
-        for depth in range(1, MAX_DEPTH + 1):
+        for depth in range(1, min(MAX_DEPTH, len(capsule_id)) + 1):
             shard = await self.shard(capsule_id[:depth])
             yield shard.text
             if not shard.full:
                 return
 
     async def lines(self, capsule_id: str, size: int) -> list[Line]:
-        """What the index says about a capsule within the first `size` entries, in log order."""
+        """What the index says, within the first `size` entries, about an id or a start of one."""
         found = set()
         async for text in self._shards(capsule_id):
             end = 0
             while (start := text.find(capsule_id, end)) >= 0:
                 end = text.index("\n", start)
-                found.add(parse_line(text[start:end]))
+                if start == 0 or text[start - 1] == "\n":
+                    found.add(parse_line(text[start:end]))
         return sorted(line for line in found if line.entry < size)

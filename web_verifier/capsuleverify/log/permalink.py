@@ -9,18 +9,27 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin
 
 from ..problems import Malformed
-from ..text import is_digest, quoted
+from ..text import quoted
+
+SHORTEST_ID = 6
 
 _PERMALINK = re.compile(r"(.*/)c/[0-9a-f]{2}/([0-9a-f]{64})(?:\.html)?")
 _VERIFIER = re.compile(r"(.*/)verify(?:/(?:index(?:\.html)?)?)?")
 
 
 class Address(NamedTuple):
+    """What a link asks: which log, which capsule or an audit, and under what trust."""
+
     log: str | None
     target: str | int | None
-    key: str | None
-    policy: str | None
-    audit: bool
+    key: str | None = None
+    policy: str | None = None
+    audit: bool = False
+
+    @property
+    def trust(self) -> str | None:
+        """The text of the policy that the link carries, or else of its key."""
+        return self.policy or self.key
 
 
 def page_path(capsule_id: str) -> str:
@@ -32,12 +41,12 @@ def permalink(url: str, capsule_id: str, vkey: str) -> str:
 
 
 def parse_target(text: str) -> str | int:
-    """A capsule id, or an entry number."""
+    """A capsule id or its start, or an entry number. `id:` or `entry:` in front says which."""
     text = text.strip().lower()
-    if is_digest(text):
-        return text
-    if re.fullmatch("[0-9]{1,19}", text):
-        return int(text)
+    if number := re.fullmatch("entry:([0-9]{1,19})|([1-9][0-9]{0,18}|0[0-9]{0,4})", text):
+        return int(number[1] or number[2])
+    if start := re.fullmatch(f"(?:id:)?([0-9a-f]{{{SHORTEST_ID},64}})", text):
+        return start[1]
     raise Malformed(f"{quoted(text)} is neither a capsule id nor an entry number")
 
 

@@ -8,56 +8,85 @@
 A null capsule is withheld. The last file grows, so a reader ignores what is past its checkpoint.
 """
 
+import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import strictjson
-from ..capsule.canonical import jcs
 from ..capsule.class1 import MAX_CAPSULE_BYTES
 from ..problems import Contradiction, Malformed, Unproven
 from ..text import b64, unb64
 from ..tlog.tiles import WIDTH, spell
 
 # Sixteen envelopes and a receipt come to less than 96 KiB in base64.
-MAX_RECORDS_BYTES = WIDTH * (MAX_CAPSULE_BYTES + 96 * 1024)
+MAX_RECORD_BYTES = MAX_CAPSULE_BYTES + 96 * 1024
+MAX_RECORDS_BYTES = WIDTH * MAX_RECORD_BYTES
+USUAL_RECORDS_BYTES = 4 * 1024 * 1024
+"""A file up to this size may be parsed whole, or be held beside several others."""
+
+_OPENING, _LINE = re.compile(rb"\[\r?\n"), re.compile(rb"(\{.*\}|null)(?:,\r?\n|(\r?\n\]\s*\Z))")
 
 
 class Record(NamedTuple):
+    """A capsule, or None if it is withheld, with its envelopes and receipt."""
+
     capsule: Any
     envelopes: list[bytes]
     receipt: bytes
-
-    def to_json(self) -> dict[str, Any]:
-        envelopes = list(map(b64, self.envelopes))
-        return {"capsule": self.capsule, "envelopes": envelopes, "receipt": b64(self.receipt)}
+    padded: bool
+    """The host has added members, which nothing vouches for."""
 
     def line(self) -> bytes:
-        text = None if self.capsule is None else jcs(self.capsule)
+        """The record's JSON, with its three members alone."""
+        text = None if self.capsule is None else as_line(self.capsule)
         return record_line(text, self.envelopes, self.receipt)
 
 
 def records_path(bundle: int) -> str:
+    """Where the records of an entry bundle are."""
     return f"records/{spell(bundle)}.json"
 
 
-def parse_record(value: Any) -> Record:
-    match value:
-        case {"capsule": capsule, "envelopes": list() as envelopes, "receipt": receipt}:
-            return Record(capsule, list(map(unb64, envelopes)), unb64(receipt))
+def split_records(data: bytes, path: str) -> list[bytes]:
+    """Each record's JSON, unparsed: JSON can take twenty times its length once it is parsed."""
+    lines: list[bytes] = []
+    found = _OPENING.match(data)
+    while found and len(lines) < WIDTH and (found := _LINE.match(data, found.end())):
+        lines.append(found[1])
+        if found[2]:
+            return lines
+    # A host may have laid the same JSON out in another way.
+    with suppress(Unproven):
+        if len(data) <= USUAL_RECORDS_BYTES and isinstance(values := _loads(data, path), list):
+            return list(map(as_line, values[:WIDTH]))
+    raise Unproven(f"{path} is cut short, or is not a records file")
+
+
+def as_line(value: Any) -> bytes:
+    """Parsed JSON as one line again."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
+def parse_record(line: bytes) -> Record:
+    """One line of a records file, with nothing in it checked yet."""
+    if len(line) > MAX_RECORD_BYTES:
+        raise Unproven("the record is larger than a record can be")
+    match _loads(line, "the record"):
+        case {"capsule": capsule, "envelopes": list() as envelopes, "receipt": receipt, **rest}:
+            return Record(capsule, list(map(unb64, envelopes)), unb64(receipt), bool(rest))
     raise Malformed("the record is not a capsule with its envelopes and receipt")
 
 
-def parse_records(data: bytes, path: str) -> list[Any]:
-    """The file's values, each still to go through `parse_record`."""
+def _loads(data: bytes, what: str) -> Any:
     try:
-        values = strictjson.loads(data, strictjson.WRAPPED_DEPTH)
+        return strictjson.loads(data, strictjson.WRAPPED_DEPTH)
     except strictjson.JsonError as error:
-        if error.code != "not_json":
-            raise Contradiction(f"in {path}, {error}") from None
-        values = None
-    if not isinstance(values, list):
-        raise Unproven(f"{path} is cut short, or is not a records file")
-    return values
+        raise (Unproven if error.code == "not_json" else Contradiction)(
+            f"in {what}, {error}"
+        ) from None
 
 
 def record_line(capsule: bytes | None, envelopes: Sequence[bytes], receipt: bytes) -> bytes:
@@ -68,4 +97,5 @@ def record_line(capsule: bytes | None, envelopes: Sequence[bytes], receipt: byte
 
 
 def serialize_records(lines: Sequence[bytes]) -> bytes:
-    return b"[\n" + b",\n".join(lines) + b"\n]\n"
+    """The file that holds these lines."""
+    return b"[\n%b\n]\n" % b",\n".join(lines)

@@ -44,6 +44,11 @@ class Roster:
             self._mentions[bucket] += at.to_bytes(4) + line.entry.to_bytes(5) + relation
         return at >= 0
 
+    def first_entry(self, capsule_id: str) -> int | None:
+        """Where a capsule was first logged, if it has been added."""
+        bucket, at = self._find(capsule_id)
+        return int.from_bytes(self._rows[bucket][at + 32 : at + 37]) if at >= 0 else None
+
     def _capsules(self, bucket: int) -> Iterator[tuple[Line, int]]:
         rows = self._rows[bucket]
         for at in range(0, len(rows), _ROW):

@@ -1,14 +1,12 @@
 """A log's static files, read through the fetch port."""
 
+import re
 from typing import Any
 
 from .. import strictjson
-from ..capsule.chain import link_of
-from ..capsule.findings import block
 from ..concurrency import Memo, start
 from ..ports import Fetch
 from ..problems import Malformed, Problem, Unproven
-from ..text import is_digest
 from ..tlog.checkpoint import Checkpoint, parse_checkpoint
 from ..tlog.cosignature import origin_hash
 from ..tlog.history import Bridge, build_bridge
@@ -17,11 +15,13 @@ from ..tlog.policy import Party
 from ..tlog.tiles import WIDTH
 from ..tlog.tree import Tree
 from .index import Index, Line
-from .records import MAX_RECORDS_BYTES, parse_records, records_path
+from .records import MAX_RECORDS_BYTES, records_path, split_records
 
 MAX_SETTINGS_BYTES = 1024 * 1024
-# A walk along a chain meets shards in random order. These serve a log of two million.
-_CACHED_SHARDS = 16 + 16**2 + 16**3
+# A walk along a chain meets shards in random order. These serve a log of a million.
+_CACHED_SHARDS = 2048
+_CACHED_BYTES = 8 * 1024 * 1024
+_PARENT = re.compile(rb'"parent_capsule_id":"([0-9a-f]{64})"')
 
 
 async def fetch_checkpoint(fetch: Fetch) -> Checkpoint:
@@ -32,6 +32,14 @@ async def fetch_checkpoint(fetch: Fetch) -> Checkpoint:
         raise Unproven(f"the file “checkpoint” is not a checkpoint: {error}") from None
 
 
+def record_at(lines: list[bytes], position: int) -> bytes:
+    """An entry's line, among those of its records file."""
+    if position % WIDTH >= len(lines):
+        path = records_path(position // WIDTH)
+        raise Unproven(f"{path} is older than the checkpoint; try again in a few minutes")
+    return lines[position % WIDTH]
+
+
 class Site:
     """A `Source`. It reads the checkpoint once, and sees the log as of that moment."""
 
@@ -40,20 +48,26 @@ class Site:
         "minutes; only an audit can prove that it is absent"
     )
 
-    def __init__(self, fetch: Fetch, copy: Fetch | None = None) -> None:
-        """`copy` is the reader's own copy of the log, whose tiles the host cannot take back."""
-        self.fetch, self._copy = fetch, copy
+    def __init__(self, fetch: Fetch, copy: Fetch | None = None, known: Tree | None = None) -> None:
+        """`copy` is the reader's own copy of the log, whose tiles the host cannot take back.
+
+        `known` is a tree that was read earlier. If the log has not moved, its tiles serve again.
+        """
+        self.fetch, self._copy, self._known = fetch, copy, known
         self.index = Index(fetch, _CACHED_SHARDS)
-        self.records = Memo(self._records, 8)
+        self.records = Memo(self.read_records, _CACHED_BYTES, lambda lines: sum(map(len, lines)))
         self._head = Memo(self._open, 1)
 
     async def _open(self, _: None) -> tuple[Checkpoint, Tree]:
         checkpoint = await fetch_checkpoint(self.fetch)
+        if self._known and (self._known.size, self._known.root) == checkpoint[1:3]:
+            return checkpoint, self._known
         return checkpoint, Tree(self.fetch, checkpoint.size, checkpoint.root)
 
-    async def _records(self, bundle: int) -> list[Any]:
+    async def read_records(self, bundle: int, limit: int = MAX_RECORDS_BYTES) -> list[bytes]:
+        """The lines of a records file. `records` is the same, remembered."""
         path = records_path(bundle)
-        return parse_records(await self.fetch(path, MAX_RECORDS_BYTES), path)
+        return split_records(await self.fetch(path, limit), path)
 
     async def checkpoint(self) -> Checkpoint:
         return (await self._head(None))[0]
@@ -107,24 +121,20 @@ class Site:
 
     async def anticipate(self, position: int, generations: int) -> None:
         """Start on the shards of the ancestors that the same records file seems to hold."""
-        capsules = [block(value, "capsule") for value in await self.records(position // WIDTH)]
-        by_id = {str(capsule.get("capsule_id")): capsule for capsule in capsules}
-        link = link_of(capsules[position % WIDTH])
+        lines = await self.records(position // WIDTH)
+        line = lines[position % WIDTH]
         for _ in range(generations):
-            if link and is_digest(link.parent):
-                start(self.lookup(link.parent))
-                link = link_of(by_id.get(link.parent))
+            if parent := _PARENT.search(line):
+                start(self.lookup(parent[1].decode()))
+                own_id = b'"capsule_id":"%b"' % parent[1]
+                line = next((other for other in lines if own_id in other), b"")
 
     async def entry(self, position: int) -> bytes:
         self.records(position // WIDTH)
         return (await (await self.tree()).bundle(position // WIDTH))[position % WIDTH]
 
-    async def record(self, position: int) -> Any:
-        values = await self.records(position // WIDTH)
-        if position % WIDTH >= len(values):
-            path = records_path(position // WIDTH)
-            raise Unproven(f"{path} is older than the checkpoint; try again in a few minutes")
-        return values[position % WIDTH]
+    async def record(self, position: int) -> bytes:
+        return record_at(await self.records(position // WIDTH), position)
 
     async def inclusion_proof(self, position: int) -> list[bytes]:
         return await (await self.tree()).inclusion_proof(position)

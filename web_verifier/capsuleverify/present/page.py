@@ -6,7 +6,6 @@ A request has the page's `url`, the stored `memory`, and optionally `pasted` tru
 What a permalink does not need is imported on demand, because its reader is waiting.
 """
 
-import io
 import json
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,22 +13,25 @@ from dataclasses import replace
 from typing import Any
 
 from ..capsule import disclosure
+from ..capsule.canonical import without
 from ..capsule.keys import parse_producer_keys
-from ..inputs.evidence_file import as_evidence, claimed_checkpoint, verify_evidence
 from ..log.permalink import Address, parse_address
 from ..log.site import Site
 from ..ports import Fetch, Progress, Verify
-from ..problems import Malformed, Problem, Unproven
+from ..problems import Malformed, Problem
 from ..scitt.keys import parse_public_key
-from ..text import unb64, visible
+from ..text import unb64
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
 from ..verify import scitt_receipt
-from ..verify.capsule import verify_capsule
+from ..verify.capsule import CapsuleFacts, verify_capsule
+from ..verify.evidence import write_evidence
+from ..verify.question import Question
 from ..verify.report import Report
-from ..verify.trust import Trust
-from .browser_memory import Memory, parse_trust
+from ..verify.trust import Trust, parse_trust
+from .browser_memory import Chosen, Memory
 from .card import card_of
+from .results import to_json
 
 NOT_COMPARED = (
     "This browser remembers another checkpoint of this log, and could not compare the two without "
@@ -43,7 +45,7 @@ async def answer(
     """`error` means that the request itself was unusable, and there is no verdict."""
     try:
         if "receipt" in request:
-            return {"report": (await _foreign_receipt(request["receipt"], verify)).to_json()}
+            return {"report": to_json(await _foreign_receipt(request["receipt"], verify))}
         if "validate" in request:
             parse = parse_producer_keys if request["validate"] == "producers" else parse_trust
             parse(request["text"])
@@ -70,129 +72,98 @@ class _Visit:
         verify: Verify,
         progress: Progress,
     ) -> None:
-        self.verify, self.progress = verify, progress
         self.address: Address = parse_address(request["url"])
         self.memory, self.pasted = Memory(request.get("memory")), request.get("pasted", "")
-        self.full_chain = bool(request.get("full_chain"))
         self.files = [(file["name"], unb64(file["data"])) for file in request.get("files", ())]
-        self.disclosures = [
+        disclosures = [
             found
             for given in request.get("disclosed", ())
             for found in disclosure.from_file(given["name"], unb64(given["data"]))
         ]
-        log = self.address.log
-        self.site = (
-            Site(fetch_from(log)) if log and log.startswith(("http://", "https://")) else None
+        log = self.address.log or ""
+        self.question = Question(
+            Trust(),
+            verify,
+            Site(fetch_from(log)) if log.startswith(("http://", "https://")) else None,
+            bool(request.get("full_chain")),
+            bool(request.get("complete")),
+            disclosures,
+            progress,
         )
-        self.about: dict[str, Any] = {}
+        self.chosen: Chosen | None = None
 
     async def run(self) -> dict[str, Any]:
-        evidence = as_evidence(self.files[0][1]) if len(self.files) == 1 else None
-        if evidence:
-            report = await self._evidence(evidence)
-        else:
-            report = await (self._capsule_files() if self.files else self._link())
-            self.memory.remember(report)
-        result = report.to_json()
-        capsule = report.verdict != "failed" and result.pop("capsule", None)
+        report = await (self._files() if self.files else self._link())
+        facts = report.learnt(CapsuleFacts) if report.verdict != "failed" else None
+        capsule = facts and facts.capsule
         return {
-            "report": result,
-            "card": capsule and card_of(capsule, result["assurance"]["derived"]),
+            "report": without(to_json(report), "capsule"),
+            "card": facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived),
             "raw": capsule and json.dumps(capsule, indent=2),
-            "evidence": report.evidence and json.dumps(report.evidence, indent=1),
+            "evidence": facts and write_evidence(facts.evidence).decode(),
             "log": self.address.log,
-            "trust": self.about,
+            "trust": to_json(self.chosen or {}),
             "seen": self.memory.seen,
         }
 
-    async def _trust(self, site: Site) -> Trust:
-        origin = ""
+    async def _origin(self) -> str:
         with suppress(Problem):
-            origin = (await site.checkpoint()).origin
-        trust, self.about = self.memory.choose(self.address, origin, self.pasted)
-        return trust
+            if site := self.question.site:
+                return (await site.checkpoint()).origin
+        return ""
+
+    async def _about_this_log(self) -> Question:
+        trust, self.chosen = self.memory.choose(self.address, await self._origin(), self.pasted)
+        return replace(self.question, trust=trust)
 
     async def _link(self) -> Report:
-        if self.site is None:
+        if (site := self.question.site) is None:
             raise Malformed("give the log's address, starting with https://")
-        trust = await self._trust(self.site)
+        question = await self._about_this_log()
         if self.address.audit:
             from ..verify.audit import audit_log
 
-            return await audit_log(self.site, trust, self.verify, self.progress)
-        if self.address.target is None:
+            report = await audit_log(site, question.trust, question.verify, question.progress)
+        elif self.address.target is None:
             raise Malformed("give a capsule id or an entry number")
-        return await verify_capsule(
-            self.site,
-            self.address.target,
-            trust,
-            self.verify,
-            full_chain=self.full_chain,
-            disclosures=self.disclosures,
-            progress=self.progress,
-        )
+        else:
+            report = await verify_capsule(site, self.address.target, question)
+        self.memory.remember(report)
+        return report
 
-    async def _evidence(self, value: dict[str, Any]) -> Report:
+    async def _files(self) -> Report:
+        from ..inputs.batch import Batch
+        from ..inputs.layouts import is_ledger_name
+        from ..inputs.recognise import File, read_files, verify_given
+
+        batch = Batch(self.memory.producer_keys)
+        await read_files(batch, [File(*file) for file in self.files], self.question.verify)
+        warnings = batch.close()
+        alone = batch.is_single() and not any(is_ledger_name(name) for name, _ in self.files)
+        if batch.documents and not len(batch.candidates):
+            question = await self._about_evidence(batch.documents[0].data, warnings)
+            report = await verify_given(batch, question, alone=alone)
+        else:
+            report = await verify_given(batch, await self._about_this_log(), alone=alone)
+            self.memory.remember(report)
+        report.warnings += warnings
+        return report
+
+    async def _about_evidence(self, data: bytes, warnings: list[str]) -> Question:
         """Evidence may be of any log, so this page's own address says nothing about its key."""
-        own = claimed_checkpoint(value)
-        address = self.address._replace(log=None)
-        trust, self.about = self.memory.choose(address, own.origin if own else "", self.pasted)
-        skipped: list[str] = []
+        from ..inputs.evidence_file import claimed_checkpoint
 
-        async def log_at_hand() -> Site | None:
-            with suppress(Problem):
-                if self.site and own and (await self.site.checkpoint()).origin == own.origin:
-                    return self.site
-            return None
+        own, address = claimed_checkpoint(data), self.address._replace(log=None)
+        trust, self.chosen = self.memory.choose(address, own.origin if own else "", self.pasted)
+        at_hand = self.memory.seen and own and await self._origin() == own.origin
 
         def comparable(key: VerifierKey) -> Checkpoint | None:
             # Without the log's tiles, a remembered checkpoint can be compared only at its own size.
             held = self.memory.earlier(key)
-            if held and own and held.size != own.size and site is None:
-                skipped.append(NOT_COMPARED)
+            if held and own and held.size != own.size and not at_hand:
+                warnings.append(NOT_COMPARED)
                 return None
             return held
 
-        site = await log_at_hand() if self.memory.seen else None
-        report = await verify_evidence(
-            value,
-            replace(trust, earlier=comparable),
-            self.verify,
-            site=site,
-            full_chain=self.full_chain,
-            disclosures=self.disclosures,
-        )
-        report.warnings += skipped
-        return report
-
-    async def _capsule_files(self) -> Report:
-        from ..inputs.batch import Batch, check_input
-        from ..inputs.checking import check_pieces
-        from ..inputs.layouts import Notice, is_ledger_name, split, worth_reading
-        from ..verify.store import verify_holdings
-
-        batch = Batch()
-        for name, data in self.files:
-            if len(self.files) == 1 or worth_reading(name, data[:65536]):
-                batch.add(await check_pieces(split(name, io.BytesIO(data)), self.verify))
-            else:
-                batch.notice(Notice(f"{visible(name)} holds no capsule, and was not read"))
-        notices = batch.close()
-        alone = batch.is_single() and not any(is_ledger_name(name) for name, _ in self.files)
-        if self.site:
-            report = await verify_holdings(
-                batch,
-                self.site,
-                await self._trust(self.site),
-                self.verify,
-                alone=alone,
-                full_chain=self.full_chain,
-                disclosures=self.disclosures,
-                progress=self.progress,
-            )
-        else:
-            report = Report("input")
-            check_input(batch.as_store(alone=alone), report)
-            report.problem("inclusion", Unproven("no log was given in which to look them up"))
-        report.warnings += notices
-        return report
+        site = self.question.site if at_hand else None
+        return replace(self.question, trust=replace(trust, earlier=comparable), site=site)

@@ -4,15 +4,12 @@ A missing consistency proof shows nothing: the host may only be down. A fork is 
 that the larger tree had some *other* root at the size of the smaller one.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..problems import Contradiction
-from ..text import b64
 from . import merkle
 from .checkpoint import Checkpoint
 from .tree import Tree
-
-FORK_EVIDENCE = "capsulelog/fork/v1"
 
 
 class Bridge(NamedTuple):
@@ -21,21 +18,16 @@ class Bridge(NamedTuple):
     root: bytes
     proof: list[bytes]
 
-    def to_json(self) -> dict[str, Any]:
-        return {"root": b64(self.root), "proof": list(map(b64, self.proof))}
-
 
 class Fork(Contradiction):
+    """Two signed checkpoints of which neither extends the other, with the proof of that."""
+
     def __init__(self, smaller: Checkpoint, larger: Checkpoint, bridge: Bridge) -> None:
         super().__init__(
             f"the log signed two histories: its checkpoints of size {smaller.size:,} and "
             f"{larger.size:,} cannot both be true"
         )
-        self.evidence = {
-            "evidence": FORK_EVIDENCE,
-            "checkpoints": [str(smaller), str(larger)],
-            "bridge": bridge.to_json(),
-        }
+        self.checkpoints, self.bridge = (smaller, larger), bridge
 
 
 def by_size(one: Checkpoint, other: Checkpoint) -> tuple[Checkpoint, Checkpoint]:

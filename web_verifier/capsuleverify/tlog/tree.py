@@ -13,6 +13,7 @@ from . import merkle, tiles
 from .tiles import HEIGHT, WIDTH
 
 Layers = list[list[bytes]]
+_CACHED_BYTES = 2 * 1024 * 1024
 
 
 class Tree:
@@ -22,7 +23,9 @@ class Tree:
         self._raw = Memo(self._read_tile, 16)
         self._edge = Memo(self._check_edge, 1)
         self._full = Memo(self._check_full, 64)
-        self.bundle = Memo(self._check_bundle, 16)
+        self.bundle = Memo(
+            self._check_bundle, _CACHED_BYTES, lambda entries: sum(map(len, entries))
+        )
         """The entries of a bundle, by its number."""
 
     async def edge(self) -> dict[int, list[bytes]]:

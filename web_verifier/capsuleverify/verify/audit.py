@@ -2,110 +2,116 @@
 
 import heapq
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..capsule.chain import link_of
-from ..capsule.findings import block
+from ..capsule.outline import Outline
 from ..capsule.vocabulary import OPEN_VERDICTS
-from ..concurrency import ahead
 from ..log import roster
-from ..log.entry import CHECKS, Entry
+from ..log.entry import Entry
 from ..log.index import child_line
 from ..log.site import Site
 from ..ports import Progress, Verify, quiet
-from ..problems import Contradiction, Problem, Unproven
-from ..text import counted, is_digest, visible
-from ..tlog.tiles import WIDTH, bundles_between
+from ..problems import Contradiction, Unproven
+from ..text import is_digest, visible
 from .index_audit import check_index
 from .logged import NOT_ACCEPTED
 from .quorum import check_quorum
 from .report import Report
-from .scan import Bundle, check_bundle
-from .trust import Trust
+from .scan import SCAN_CHECKS, CheckedEntries, scan_view
+from .trust import Trust, accepts
 from .view import View, open_view, owed_checks
 
 MAX_LISTED = 1000
-_GIVE_UP_AFTER = 8  # bundles in a row that cannot be read; a checkpoint may claim 2^64 entries
+
+
+class Listed(NamedTuple):
+    """A capsule in one of an audit's lists."""
+
+    capsule_id: str
+    entry: int
+
+
+@dataclass
+class Counts:
+    """What a log's entries add up to."""
+
+    entries: int
+    capsules: int = 0
+    further_entries: int = 0
+    unsigned: int = 0
+    withheld: int = 0
+    duplicates: int = 0
+    open: int = 0
+    not_understood: int = 0
+
+
+@dataclass(frozen=True)
+class AuditFacts:
+    """What an audit saw. Each list has at most `MAX_LISTED` items."""
+
+    counts: Counts
+    verdict_classes: dict[str, int]
+    withheld: list[Listed]
+    open_items: list[Listed]
 
 
 async def audit_log(site: Site, trust: Trust, verify: Verify, progress: Progress = quiet) -> Report:
-    report = Report(*owed_checks(trust, "tiles", *CHECKS, "chain", "index"))
+    """Check every tile, entry and record under the checkpoint, every chain, and the index."""
+    report = Report(*owed_checks(trust, *SCAN_CHECKS, "chain", "index"))
     view = await open_view(site, trust, verify, report)
     if view is None:
         return report
-    size, census = view.checkpoint.size, _Census(view)
-
-    async def read(number: int) -> Bundle | Problem:
-        try:
-            return await check_bundle(site, number, view.key, verify)
-        except Problem as problem:
-            return problem
-
-    unread = in_a_row = 0
-    progress("Auditing", 0, size)
-    async for bundle in ahead(map(read, bundles_between(0, size)), 4):
-        if isinstance(bundle, Problem):
-            report.problem("tiles", bundle)
-            unread, in_a_row = unread + 1, in_a_row + 1
-            if in_a_row == _GIVE_UP_AFTER:
-                break
-        else:
-            in_a_row = 0
-            census.take(bundle)
-            progress("Auditing", min(size, (bundle.number + 1) * WIDTH), size)
-    await check_index(site.fetch, census.roster, report, 0 if unread else size)
-    census.finish(whole=not unread)
-
+    size, census, whole = view.checkpoint.size, _Census(view), True
+    async for checked in scan_view(view, site, "Auditing", progress):
+        whole &= not checked.unread
+        census.take(checked)
+    await check_index(site.fetch, census.roster, report, size if whole else 0)
+    report.learn(census.finish(whole=whole))
     await check_quorum(view, size)
-    if view.largest_known > size:
-        behind = f"the log has signed {view.largest_known:,} entries, but the host shows {size:,}"
-        report.problem("current", Unproven(behind))
+    view.check_current()
     return report
 
 
 class _Census:
-    """What the entries add up to. It is fed bundles in log order."""
+    """It is fed entries in log order."""
 
     def __init__(self, view: View) -> None:
-        self._view, self._report = view, view.report
+        self._producers, self._report = view.trust.producers, view.report
         self.roster = roster.Roster()
-        self._counts: Counter[str] = Counter()
+        self._counts, self._unread = Counts(view.checkpoint.size), False
         self._verdicts: Counter[str] = Counter()
-        self._withheld: list[dict[str, Any]] = []
+        self._withheld: list[Listed] = []
         self._superseded_early: set[str] = set()
 
-    def take(self, bundle: Bundle) -> None:
-        self._counts["not_understood"] += bundle.not_understood
-        for position, error in bundle.malformed:
-            self._report.problem("statement", error, f"entry {position:,}")
-        for entry in bundle.entries:
-            for name, problem in entry.problems:
-                self._report.problem(name, problem, f"entry {entry.position:,}")
+    def take(self, checked: CheckedEntries) -> None:
+        self._counts.not_understood += len(checked.not_understood)
+        for entry in checked.entries:
             self._take(entry)
 
     def _take(self, entry: Entry) -> None:
         capsule_id, counts = entry.statement.capsule_id, self._counts
-        verdict = block(entry.capsule, "disposition").get("verdict_class")
-        link = link_of(entry.capsule)
+        outline = entry.outline or Outline()
+        verdict, link = outline.verdict_class, outline.link
         duplicate = link is not None and link.relation == "duplicates"
         flags = roster.OPEN if verdict in OPEN_VERDICTS and not duplicate else 0
-        if entry.record is None or not self._view.trust.producers.isdisjoint(entry.signers):
+        if entry.line is None or accepts(self._producers, entry.signers):
             flags |= roster.ACCEPTED  # An unread record is reported as that, not as a stranger's.
-        if entry.capsule is None:
-            counts["unread"] += 1
+        if entry.outline is None:
+            self._unread = True
             self.roster.unplaced.add(entry.position)
         if not self.roster.add(capsule_id, entry.position, flags):
-            counts["further_entries"] += 1
+            counts.further_entries += 1
             return
 
-        counts["capsules"] += 1
-        counts["unsigned"] += not entry.statement.envelope_digests
-        counts["duplicates"] += duplicate
-        counts["withheld"] += entry.withheld
+        counts.capsules += 1
+        counts.unsigned += not entry.statement.envelope_digests
+        counts.duplicates += duplicate
+        counts.withheld += entry.withheld
         if entry.withheld and len(self._withheld) < MAX_LISTED:
-            self._withheld.append({"capsule_id": capsule_id, "entry": entry.position})
-        if entry.capsule and not duplicate:
-            label = visible(verdict, 40) if isinstance(verdict, str) else "none"
+            self._withheld.append(Listed(capsule_id, entry.position))
+        if entry.outline and not duplicate:
+            label = visible(verdict, 40) or "none"
             self._verdicts[
                 label if label in self._verdicts or len(self._verdicts) < 50 else "…"
             ] += 1
@@ -118,31 +124,23 @@ class _Census:
                 if closes:
                     self._superseded_early.add(link.parent)
 
-    def finish(self, *, whole: bool) -> None:
-        report, counts, producers = self._report, self._counts, self._view.trust.producers
+    def finish(self, *, whole: bool) -> AuditFacts:
+        report, counts = self._report, self._counts
         still_open: list[tuple[int, str]] = []
         for line, flags in self.roster.capsules():
-            if producers and not flags & roster.ACCEPTED:
-                report.problem("producer", Contradiction(NOT_ACCEPTED), f"entry {line.entry:,}")
+            if not flags & roster.ACCEPTED:
+                kind = Contradiction if whole else Unproven  # It may be signed in an unread entry.
+                report.problem("producer", kind(NOT_ACCEPTED), f"entry {line.entry:,}")
             superseded = flags & roster.SUPERSEDED or line.capsule_id in self._superseded_early
             if flags & roster.OPEN and not superseded:
-                counts["open"] += 1
+                counts.open += 1
                 push = heapq.heappush if len(still_open) < MAX_LISTED else heapq.heappushpop
                 push(still_open, (line.entry, line.capsule_id))
 
         if whole:
-            for name in ("tiles", *CHECKS, "chain", "index", *(["producer"] if producers else [])):
+            for name in ("chain", "index", *(["producer"] if self._producers else [])):
                 report.ran(name)
-        if counts["not_understood"]:
-            strange = counted(counts["not_understood"], "entry is", "entries are")
-            report.warn(f"{strange} not understood: in the tree, but not a capsule's registration.")
-        if counts["unread"] or not whole:
+        if self._unread or not whole:
             report.warn("Some capsules could not be read, so the counts and open items may be off.")
-        names = ("capsules", "further_entries", "unsigned", "withheld", "duplicates", "open")
-        report.facts |= {
-            "counts": {"entries": self._view.checkpoint.size}
-            | {name: counts[name] for name in (*names, "not_understood")},
-            "verdict_classes": dict(self._verdicts.most_common()),
-            "withheld": self._withheld,
-            "open_items": [{"capsule_id": id_, "entry": at} for at, id_ in sorted(still_open)],
-        }
+        open_items = [Listed(capsule_id, at) for at, capsule_id in sorted(still_open)]
+        return AuditFacts(counts, dict(self._verdicts.most_common()), self._withheld, open_items)

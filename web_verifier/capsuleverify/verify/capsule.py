@@ -1,44 +1,91 @@
 """Verifying one capsule. A live log and an evidence file go through the same checklist."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..capsule.class1 import derive_assurance
-from ..capsule.disclosure import Disclosure, check_disclosures
-from ..capsule.findings import block
+from ..capsule.class1 import PARENT_NOT_CHECKED, check_capsule
+from ..capsule.findings import Finding, block
 from ..log.entry import CHECKS
-from ..ports import Progress, Verify, quiet
 from ..problems import Problem
-from ..text import b64, counted
+from ..strictjson import JsonObject
+from ..text import b64, counted, is_digest
 from ..tlog import merkle
-from . import relatives
-from .evidence import write_evidence
+from .disclosures import check_disclosures
+from .evidence import Kept
 from .logged import Logged, conclude, find
-from .quorum import check_quorum, is_witnessed
+from .question import Question
+from .quorum import check_quorum
+from .relatives import NEAREST, Ancestry, Relative, check_ancestors, find_children, judge_relative
 from .report import Report
 from .source import Source
-from .trust import Trust
 from .view import View, open_view, owed_checks
 
 
-async def verify_capsule(
-    source: Source,
-    target: str | int,
-    trust: Trust,
-    verify: Verify,
-    *,
-    full_chain: bool = False,
-    disclosures: Sequence[Disclosure] = (),
-    progress: Progress = quiet,
-) -> Report:
-    """`target` is a capsule id or an entry number."""
-    report = Report(*owed_checks(trust, "inclusion", *CHECKS, "chain"))
-    if disclosures:
-        report.owe("disclosure")
-    if isinstance(target, str):
-        report.facts["capsule_id"] = target
+@dataclass(frozen=True)
+class Sought:
+    """The capsule that the reader asked about, as far as it is known."""
 
-    view = await open_view(source, trust, verify, report)
+    capsule_id: str
+
+
+@dataclass(frozen=True)
+class Found:
+    """Where that capsule is."""
+
+    entry: int
+
+
+class Signer(NamedTuple):
+    """A key that signed the capsule, and whether the reader listed it."""
+
+    key: bytes
+    accepted: bool
+
+
+class Assurance(NamedTuple):
+    """What a capsule claims, beside what the checks support."""
+
+    claimed: JsonObject
+    derived: dict[str, str]
+
+
+class Step(NamedTuple):
+    """A subtree on the way from the entry to the root."""
+
+    start: int
+    end: int
+    hash: str
+
+
+@dataclass(frozen=True)
+class CapsuleFacts:
+    """What can be said of a capsule that is in the log and has not failed."""
+
+    capsule: JsonObject | None
+    relation: str | None
+    logged_at: int
+    entries: list[int]
+    signers: list[Signer]
+    findings: list[Finding]
+    assurance: Assurance | None
+    path: list[Step]
+    ancestors: list[Relative]
+    ancestors_checked: int
+    chain_continues: bool
+    children: list[Relative]
+    superseded_by: str | None
+    evidence: Kept = field(repr=False)
+
+
+async def verify_capsule(source: Source, target: str | int, question: Question) -> Report:
+    """`target` is a capsule id or an entry number."""
+    report = Report(*owed_checks(question.trust, "inclusion", *CHECKS, "chain"))
+    if question.disclosures:
+        report.owe("disclosure")
+    if is_digest(target):
+        report.learn(Sought(target))
+
+    view = await open_view(source, question.trust, question.verify, report)
     if view is None:
         return report
     try:
@@ -47,26 +94,27 @@ async def verify_capsule(
         report.problem("inclusion", problem)
         await check_quorum(view, view.checkpoint.size)  # A witness may know why it is not there.
         return report
+    report.learn(Sought(subject.capsule_id))
+    report.learn(Found(subject.position))
     await conclude(view, [subject])
-    record_checks(view, subject)
+    _record_checks(view, subject)
 
-    if subject.link and subject.entries[0].capsule:
-        await source.anticipate(subject.position, relatives.NEAREST)
-    ancestry = await relatives.check_ancestors(
-        view, subject, None if full_chain else relatives.NEAREST, progress
-    )
-    if subject.capsule:
+    if subject.link and subject.entries[0].outline:
+        await source.anticipate(subject.position, NEAREST)
+    limit = None if question.full_chain else NEAREST
+    ancestry = await check_ancestors(view, subject, limit, question.progress)
+    if capsule := subject.capsule:
         report.ran("chain", _chain_note(ancestry))
-        check_disclosures(subject.capsule, disclosures, report)
+        check_disclosures(capsule, question.disclosures, report)
     await check_quorum(view, max(subject.entries[-1].position, ancestry.last_position) + 1)
 
-    children = await relatives.find_children(view, subject)
-    _state_facts(view, subject, ancestry, children)
+    children = await find_children(view, subject)
+    if report.verdict != "failed":
+        report.learn(_facts(view, subject, capsule, ancestry, children))
     return report
 
 
-def record_checks(view: View, logged: Logged, where: str = "") -> None:
-    """Carry the outcome for a concluded capsule into the report."""
+def _record_checks(view: View, logged: Logged) -> None:
     report, signers = view.report, logged.signers
     notes = {
         "id": f"it hashes to {logged.capsule_id}",
@@ -74,17 +122,17 @@ def record_checks(view: View, logged: Logged, where: str = "") -> None:
         if signers
         else "none is listed for it",
     }
-    report.ran("inclusion", "" if where else f"entry {logged.position:,}, counting from 0")
+    report.ran("inclusion", f"entry {logged.position:,}, counting from 0")
     for entry in logged.entries:
         for name in entry.checks_run:
-            report.ran(name, "" if where else notes.get(name, ""))
+            report.ran(name, notes.get(name, ""))
     if view.trust.producers:
         report.ran("producer")
     for name, problem in logged.problems:
-        report.problem(name, problem, where)
+        report.problem(name, problem)
 
 
-def _chain_note(ancestry: relatives.Ancestry) -> str:
+def _chain_note(ancestry: Ancestry) -> str:
     if ancestry.continues:
         return f"the nearest {ancestry.count} ancestors; the chain goes on"
     return (
@@ -92,57 +140,38 @@ def _chain_note(ancestry: relatives.Ancestry) -> str:
     )
 
 
-def _state_facts(
-    view: View, subject: Logged, ancestry: relatives.Ancestry, children: list[Logged]
-) -> None:
-    report, first, capsule = view.report, subject.entries[0], subject.capsule
-    verdict = report.verdict
-    report.facts |= {"capsule_id": subject.capsule_id, "entry": subject.position}
-    if verdict == "failed":
-        return
-
-    def summary(logged: Logged) -> dict[str, Any]:
-        line = relatives.summary(logged)
-        if line["verdict"] == "verified" and not is_witnessed(view, logged.entries[-1].position):
-            return line | {"verdict": "incomplete", "reason": "not yet witnessed"}
-        # A relative stands on the same key and checkpoint, so it is never better than the subject.
-        return line | {"verdict": verdict} if line["verdict"] == "verified" else line
-
-    superseding = [
+def _facts(
+    view: View,
+    subject: Logged,
+    capsule: JsonObject | None,
+    ancestry: Ancestry,
+    children: list[Logged],
+) -> CapsuleFacts:
+    first, verdict, checked = subject.entries[0], view.report.verdict, check_capsule(capsule)
+    if verdict == "verified":
+        checked.derived["attestation_mode"] = "anchored"
+        if checked.derived["ledger_mode"] == "chained":
+            checked.derived["ledger_mode"] = "anchored"
+    superseding = (
         child.capsule_id
         for child in children
         if child.link and child.link.relation == "supersedes" and not child.problems
-    ]
+    )
     spans = merkle.inclusion_spans(first.position, view.checkpoint.size)
-    report.facts |= {
-        "capsule": capsule,
-        "relation": subject.link and subject.link.relation,
-        "logged_at": first.statement.time,
-        "entries": [entry.position for entry in subject.entries],
-        "signers": [
-            {"key": key.hex(), "accepted": key in view.trust.producers} for key in subject.signers
-        ],
-        "findings": [finding._asdict() for finding in first.findings],
-        "assurance": capsule and _assurance(capsule, anchored=verdict == "verified"),
-        "path": [
-            {"start": start, "end": end, "hash": b64(node)}
-            for (start, end), node in zip(
-                spans, subject.inclusion_proofs[first.position], strict=True
-            )
-        ],
-        "ancestors": list(map(summary, ancestry.nearest)),
-        "ancestors_checked": ancestry.count,
-        "chain_continues": ancestry.continues,
-        "children": list(map(summary, children)),
-        "superseded_by": superseding[0] if superseding else None,
-    }
-    report.evidence = write_evidence(view, subject, ancestry.nearest)
-
-
-def _assurance(capsule: dict[str, Any], *, anchored: bool) -> dict[str, Any]:
-    derived = derive_assurance(capsule)
-    if anchored:
-        derived["attestation_mode"] = "anchored"
-        if derived["ledger_mode"] == "chained":
-            derived["ledger_mode"] = "anchored"
-    return {"claimed": block(capsule, "assurance"), "derived": derived}
+    path = zip(spans, subject.inclusion_proofs[first.position], strict=True)
+    return CapsuleFacts(
+        capsule=capsule,
+        relation=subject.link.relation if subject.link else None,
+        logged_at=first.statement.time,
+        entries=[entry.position for entry in subject.entries],
+        signers=[Signer(key, key in view.trust.producers) for key in subject.signers],
+        findings=[f for f in checked.findings if capsule and f is not PARENT_NOT_CHECKED],
+        assurance=Assurance(block(capsule, "assurance"), checked.derived) if capsule else None,
+        path=[Step(*span, b64(node)) for span, node in path],
+        ancestors=[judge_relative(view, one, verdict) for one in ancestry.nearest],
+        ancestors_checked=ancestry.count,
+        chain_continues=ancestry.continues,
+        children=[judge_relative(view, one, verdict) for one in children],
+        superseded_by=next(superseding, None),
+        evidence=Kept(view.key, view.checkpoint, [subject, *ancestry.nearest], view.bridges),
+    )

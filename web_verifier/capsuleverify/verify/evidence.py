@@ -8,54 +8,84 @@
 It is no more trusted than a host. Its `vkey` is only a hint, like the one in `log.json`.
 """
 
-from collections.abc import Sequence
+import json
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..log.index import Line
+from ..log.records import as_line
 from ..log.site import Site
 from ..log.statement import parse_statement
 from ..problems import Malformed, Problem, Unproven
+from ..strictjson import JsonObject
 from ..text import b64, decimal, is_digest, unb64
 from ..tlog.checkpoint import Checkpoint, parse_checkpoint
 from ..tlog.history import Bridge, build_bridge, by_size
+from ..tlog.note import VerifierKey
 from ..tlog.policy import Party
 from ..tlog.tree import Tree
 from .logged import Logged
-from .view import View
+from .report import ProvenFork
 
 CAPSULE_EVIDENCE = "capsulelog/capsule/v1"
+FORK_EVIDENCE = "capsulelog/fork/v1"
 MAX_EVIDENCE_BYTES = 64 * 1024 * 1024
 _MAX_WITNESSES = 256
 
 
-def write_evidence(view: View, subject: Logged, ancestors: Sequence[Logged]) -> dict[str, Any]:
-    capsules = [subject, *ancestors]
-    return {
+class Kept(NamedTuple):
+    """What one verification read. The first capsule is its subject."""
+
+    key: VerifierKey
+    checkpoint: Checkpoint
+    capsules: list[Logged]
+    witnessed: list[tuple[Checkpoint, Bridge | None]]
+
+
+def write_evidence(kept: Kept) -> bytes:
+    """The evidence file. Records go in as they were read, a line each, and are never parsed."""
+    head = {
         "evidence": CAPSULE_EVIDENCE,
-        "capsule_id": subject.capsule_id,
-        "vkey": str(view.key),
-        "checkpoint": str(view.checkpoint),
-        "entries": [
-            {
-                "index": entry.position,
-                "statement": b64(entry.data),
-                "record": entry.record and entry.record.to_json(),
-                "inclusion": list(map(b64, logged.inclusion_proofs[entry.position])),
-            }
-            for logged in capsules
-            for entry in logged.entries
-        ],
+        "capsule_id": kept.capsules[0].capsule_id,
+        "vkey": str(kept.key),
+        "checkpoint": str(kept.checkpoint),
         "consistency": {
             str(size): list(map(b64, proof))
-            for logged in capsules
+            for logged in kept.capsules
             for size, proof in logged.consistency_proofs.items()
         },
         "witnesses": [
-            {"checkpoint": str(checkpoint), "bridge": bridge and bridge.to_json()}
-            for checkpoint, bridge in sorted(view.bridges, key=lambda pair: str(pair[0]))
+            {"checkpoint": str(checkpoint), "bridge": bridge and _bridge_json(bridge)}
+            for checkpoint, bridge in sorted(kept.witnessed, key=lambda pair: str(pair[0]))
         ],
     }
+    entries = (
+        b'  {"index": %d, "statement": "%b", "inclusion": %b, "record": %b}'
+        % (
+            entry.position,
+            b64(entry.data).encode(),
+            as_line(list(map(b64, logged.inclusion_proofs[entry.position]))),
+            entry.line or b"null",
+        )
+        for logged in kept.capsules
+        for entry in logged.entries
+    )
+    opening = json.dumps(head, indent=1).removesuffix("\n}").encode()
+    return b'%b,\n "entries": [\n%b\n ]\n}\n' % (opening, b",\n".join(entries))
+
+
+def fork_evidence(proven: ProvenFork) -> JsonObject:
+    """The content of the file that lets anyone confirm a fork."""
+    return {
+        "evidence": FORK_EVIDENCE,
+        "checkpoints": list(map(str, proven.fork.checkpoints)),
+        "bridge": _bridge_json(proven.fork.bridge),
+        "vkey": str(proven.vkey),
+    }
+
+
+def _bridge_json(bridge: Bridge) -> JsonObject:
+    return {"root": b64(bridge.root), "proof": list(map(b64, bridge.proof))}
 
 
 def read_checkpoint(value: Any) -> Checkpoint:
@@ -150,10 +180,10 @@ class Evidence:
     async def entry(self, position: int) -> bytes:
         return self._entries[position][0]
 
-    async def record(self, position: int) -> Any:
+    async def record(self, position: int) -> bytes:
         if self._entries[position][1] is None:
             raise Unproven("the evidence file lacks the capsule's record")
-        return self._entries[position][1]
+        return as_line(self._entries[position][1])
 
     async def inclusion_proof(self, position: int) -> list[bytes]:
         return self._entries[position][2]

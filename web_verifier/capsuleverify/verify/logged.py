@@ -1,14 +1,19 @@
 """Finding a capsule's entries, and proving each into the checkpoint."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
-from ..capsule.chain import Link, link_of
+from ..capsule.chain import Link
+from ..capsule.outline import Outline
 from ..log.entry import Entry, examine, settle
+from ..log.permalink import SHORTEST_ID
 from ..log.statement import parse_statement
 from ..problems import Contradiction, Problem, Unproven
+from ..strictjson import JsonObject
+from ..text import is_digest
 from ..tlog import merkle
+from .trust import accepts
 from .view import View
 
 MAX_ENTRIES = 64
@@ -30,12 +35,18 @@ class Logged:
         return self.entries[0].position
 
     @property
-    def capsule(self) -> dict[str, Any] | None:
-        return next((entry.capsule for entry in self.entries if entry.capsule), None)
+    def capsule(self) -> JsonObject | None:
+        """Its text, parsed anew at each use."""
+        return next((entry.capsule for entry in self.entries if entry.outline), None)
+
+    @property
+    def outline(self) -> Outline | None:
+        """None if no text that matches its id was read."""
+        return next((entry.outline for entry in self.entries if entry.outline), None)
 
     @property
     def link(self) -> Link | None:
-        return link_of(self.capsule)
+        return self.outline.link if self.outline else None
 
     @property
     def signers(self) -> list[bytes]:
@@ -47,9 +58,14 @@ class Logged:
 
 
 async def find(view: View, target: str | int) -> Logged:
-    """By capsule id or entry number. The result is not complete until `conclude` has seen it."""
+    """By id, start of an id or entry number. The result is complete after `conclude`."""
     positions = set()
-    if isinstance(target, int):
+    if isinstance(target, int) and target >= max(view.checkpoint.size, 10 ** (SHORTEST_ID - 1)):
+        with suppress(Unproven):  # It is no entry, so it may be digits with which an id starts.
+            target = await _whole_id(view, str(target))
+    if isinstance(target, str) and not is_digest(target):
+        target = await _whole_id(view, target)
+    elif isinstance(target, int):
         positions.add(target)
         target = await _id_at(view, target)
     try:
@@ -65,14 +81,24 @@ async def find(view: View, target: str | int) -> Logged:
         data = await view.source.entry(position)
         statement = parse_statement(data)
         if statement and statement.capsule_id == target:
+            line: bytes | Problem
             try:
-                value = await view.source.record(position)
+                line = await view.source.record(position)
             except Problem as problem:
-                value = problem
-            await _prove(view, logged, examine(position, data, statement, value, view.key))
+                line = problem
+            await _prove(view, logged, examine(position, data, statement, line, view.key))
     if not logged.entries:
         raise Unproven(f"the capsule {view.source.absent}")
     return logged
+
+
+async def _whole_id(view: View, start: str) -> str:
+    ids = sorted({line.capsule_id for line in await view.source.lookup(start) if not line.relation})
+    if len(ids) > 1:
+        raise Unproven(f"several ids start with {start}, so give more of it: {', '.join(ids[:5])}")
+    if not ids:
+        raise Unproven(f"the capsule {view.source.absent}")
+    return ids[0]
 
 
 async def _id_at(view: View, position: int) -> str:
@@ -117,8 +143,8 @@ async def conclude(view: View, capsules: Sequence[Logged]) -> None:
     """Verify all their signatures in one batch, then hold them to the reader's producer keys."""
     await settle([entry for logged in capsules for entry in logged.entries], view.verify)
     for logged in capsules:
-        if view.trust.producers and view.trust.producers.isdisjoint(logged.signers):
-            readable = all(entry.record for entry in logged.entries)
+        if not accepts(view.trust.producers, logged.signers):
+            readable = all(entry.line for entry in logged.entries)
             problem = (
                 Contradiction(NOT_ACCEPTED + _LISTED)
                 if readable

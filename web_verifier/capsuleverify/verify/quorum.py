@@ -8,7 +8,7 @@ proved to be of the same history as the host's.
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from ..problems import Contradiction, Missing, Problem, Unproven
 from ..text import counted, quoted, visible
@@ -34,6 +34,13 @@ class Witness:
             self.size, self.time = checkpoint.size, time
 
 
+@dataclass(frozen=True)
+class Witnesses:
+    """What each witness of the reader's policy was heard to say."""
+
+    witnesses: list[Witness]
+
+
 async def check_quorum(view: View, needed: int) -> None:
     """Enough witnesses have seen the first `needed` entries, and none has seen another history."""
     policy = view.trust.policy
@@ -42,14 +49,14 @@ async def check_quorum(view: View, needed: int) -> None:
     witnesses = await hear_witnesses(view)
     for witness in witnesses:
         witness.counts = witness.size is not None and witness.size >= needed
-    view.report.facts["witnesses"] = list(map(asdict, witnesses))
+    view.report.learn(Witnesses(witnesses))
     record_tally(policy, [witness.name for witness in witnesses if witness.counts], view.report)
 
 
 def is_witnessed(view: View, position: int) -> bool:
     """Whether the witnesses that `check_quorum` heard are also a quorum for another entry."""
-    heard = view.report.facts.get("witnesses", ())
-    names = [witness["name"] for witness in heard if (witness["size"] or 0) > position]
+    heard = view.report.learnt(Witnesses) or Witnesses([])
+    names = [witness.name for witness in heard.witnesses if (witness.size or 0) > position]
     return view.trust.policy is None or view.trust.policy.is_met(names)
 
 

@@ -1,25 +1,25 @@
 """A capsule's ancestors and children."""
 
-from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from ..ports import Progress, quiet
-from ..present.wording import outcome_of
 from ..problems import Contradiction, Problem, Unproven
 from ..text import is_digest, quoted
 from .logged import Logged, conclude, find
+from .quorum import is_witnessed
 from .report import Verdict
 from .view import View
 
 NEAREST = 32
 MAX_CHILDREN = 16
-_BATCH = 256
+_BATCH = 128
 
 
 @dataclass
 class Ancestry:
+    """How far a walk towards the root of a chain got."""
+
     nearest: list[Logged] = field(default_factory=list)
     count: int = 0
     continues: bool = False
@@ -33,7 +33,6 @@ async def check_ancestors(
     subject: Logged,
     limit: int | None,
     progress: Progress = quiet,
-    checked_elsewhere: Container[str] = (),
 ) -> Ancestry:
     """Walk towards the root. Positions fall at every step, so the walk always ends."""
     ancestry, child, batch = Ancestry(), subject, [subject]
@@ -54,8 +53,6 @@ async def check_ancestors(
             await _judge(view, batch, ancestry)
             batch = batch[-1:]
             progress("Walking the chain", ancestry.count, None)
-        if parent.capsule_id in checked_elsewhere:
-            break
     await _judge(view, batch, ancestry)
     return ancestry
 
@@ -66,37 +63,48 @@ async def _judge(view: View, line: list[Logged], ancestry: Ancestry) -> None:
     for child, parent in pairwise(line):
         for _, problem in parent.problems:
             view.report.problem("chain", problem, f"ancestor {parent.capsule_id[:12]}")
-        _compare(view, child, parent)
+        warn_if_hands_changed(view, child, parent)
         ancestry.last_position = max(ancestry.last_position, parent.entries[-1].position)
     ancestry.nearest += line[1:][: NEAREST - len(ancestry.nearest)]
 
 
-def _compare(view: View, child: Logged, parent: Logged) -> None:
+def warn_if_hands_changed(view: View, child: Logged, parent: Logged) -> None:
     """Anyone may name any capsule as a parent, so a change of hands deserves a look."""
-    if child.capsule is None or parent.capsule is None:
+    if child.outline is None or parent.outline is None:
         return
     pair = f"Entry {child.position:,} and its parent, entry {parent.position:,},"
     if (child.signers or parent.signers) and set(child.signers).isdisjoint(parent.signers):
         view.report.warn(f"{pair} do not have the same signer.")
-    ours, theirs = child.capsule.get("operator"), parent.capsule.get("operator")
+    ours, theirs = child.outline.operator, parent.outline.operator
     if ours != theirs:
         view.report.warn(f"{pair} name different operators: {quoted(ours)} and {quoted(theirs)}.")
 
 
-def summary(logged: Logged) -> dict[str, Any]:
-    """A capsule as a line of a timeline. The text of one that failed is not repeated."""
-    problems = [problem for _, problem in logged.problems]
-    failed = any(isinstance(problem, Contradiction) for problem in problems)
-    verdict: Verdict = "failed" if failed else "incomplete" if problems else "verified"
-    capsule, link = logged.capsule, logged.link
-    return {
-        "capsule_id": logged.capsule_id,
-        "entry": logged.position,
-        "verdict": verdict,
-        "reason": str(problems[0]) if problems else "",
-        "relation": link.relation if link and not failed else None,
-        "outcome": outcome_of(capsule)._asdict() if capsule and not failed else None,
-    }
+@dataclass(frozen=True)
+class Relative:
+    """An ancestor or a child, with a verdict of its own."""
+
+    capsule_id: str
+    entry: int
+    verdict: Verdict
+    reason: str
+    relation: str | None
+    logged: Logged | None = field(repr=False)
+    """None if it failed: the text of such a capsule is not repeated."""
+
+
+def judge_relative(view: View, logged: Logged, at_best: Verdict) -> Relative:
+    """It stands on the same key and checkpoint as the subject, whose verdict is `at_best`."""
+    problems, link = [problem for _, problem in logged.problems], logged.link
+    who = logged.capsule_id, logged.position
+    if any(isinstance(problem, Contradiction) for problem in problems):
+        return Relative(*who, "failed", str(problems[0]), None, None)
+    if not is_witnessed(view, logged.entries[-1].position):
+        problems.append(Unproven("not yet witnessed"))
+    relation = link.relation if link else None
+    if problems:
+        return Relative(*who, "incomplete", str(problems[0]), relation, logged)
+    return Relative(*who, at_best, "", relation, logged)
 
 
 async def find_children(view: View, subject: Logged) -> list[Logged]:
@@ -120,10 +128,10 @@ async def find_children(view: View, subject: Logged) -> list[Logged]:
             continue
         if child.link and child.link.parent == subject.capsule_id:
             children[child.capsule_id] = child
-        elif child.capsule is None:
+        elif child.outline is None:
             view.report.warn(f"The child listed at entry {line.entry:,} is withheld or damaged.")
     ordered = sorted(children.values(), key=lambda child: child.position)
     await conclude(view, ordered)
     for child in ordered:
-        _compare(view, child, subject)
+        warn_if_hands_changed(view, child, subject)
     return ordered

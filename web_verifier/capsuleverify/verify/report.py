@@ -7,12 +7,17 @@ for whatever reason, can only make the verdict worse.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, NamedTuple, TypeVar
 
 from ..problems import Contradiction, Problem
+from ..tlog.checkpoint import Checkpoint
+from ..tlog.history import Fork
+from ..tlog.note import VerifierKey
 
 Verdict = Literal["verified", "failed", "incomplete"]
 Status = Literal["passed", "failed", "not_checked"]
+
+F = TypeVar("F")
 
 MAX_PROBLEMS = 20
 
@@ -37,18 +42,29 @@ TITLES = {
     "input": "The capsules that you supplied are sound",
     "tail": "The log holds no later capsule of these chains",
     "fork": "The two checkpoints belong to one history",
-    "evidence": "The evidence file can be read",
+    "evidence": "The evidence file can be read, and all of it was checked",
+    "service": "A service that you trust has registered it",
+    "files": "Each of the things that you gave passes its own checks",
+    "complete": "The store has all that the log holds from the same signers",
 }
 
 
 @dataclass
 class Check:
+    """One line of a report. It passes only if it ran to its end and met no problem."""
+
     name: str
     ran: bool = False
     contradicted: bool = False
     problem_count: int = 0
     problems: list[str] = field(default_factory=list)
     note: str = ""
+    heading: str = ""
+    """In place of the usual title, where that would promise more than was there to check."""
+
+    @property
+    def title(self) -> str:
+        return self.heading or TITLES[self.name]
 
     @property
     def status(self) -> Status:
@@ -64,14 +80,58 @@ class Check:
         return "; ".join(self.problems) + (f"; and {more:,} more" if more else "")
 
 
+@dataclass(frozen=True)
+class Head:
+    """A checkpoint whose signature holds, and the key that signed it."""
+
+    origin: str
+    size: int
+    root: str
+    vkey: VerifierKey
+    checkpoint: Checkpoint
+
+
+class ProvenFork(NamedTuple):
+    """A fork, and the key that signed both sides."""
+
+    fork: Fork
+    vkey: VerifierKey
+
+
 class Report:
+    """The checks that a question owes, and what was learnt while they ran."""
+
     def __init__(self, *owed: str) -> None:
         self.checks = {name: Check(name) for name in owed}
         self.warnings: list[str] = []
-        self.facts: dict[str, Any] = {}
-        """What was learnt, as JSON values."""
-        self.evidence: dict[str, Any] | None = None
-        """The content of an evidence file that repeats this verification offline."""
+        self.log: Head | None = None
+        self.fork: ProvenFork | None = None
+        self.stale = False
+        """The reader has seen a larger checkpoint of the same history."""
+        self.facts: dict[type, object] = {}
+        """At most one dataclass of each type. Their fields are members of the JSON."""
+
+    def learn(self, facts: F) -> F:
+        """Keep a dataclass of facts, in place of any other of its type."""
+        self.facts[type(facts)] = facts
+        return facts
+
+    def learnt(self, kind: type[F]) -> F | None:
+        """The facts of this type, if the checks got that far."""
+        facts = self.facts.get(kind)
+        return facts if isinstance(facts, kind) else None
+
+    @property
+    def troubled(self) -> bool:
+        """Whether any check has met a problem so far."""
+        return any(check.problems for check in self.checks.values())
+
+    @property
+    def worth_keeping(self) -> Head | None:
+        """The checkpoint, if it is the reader's first or is proved to extend the one held."""
+        history = self.checks.get("history")
+        extends = history is None or (history.status == "passed" and not self.stale)
+        return self.log if extends and not self.fork else None
 
     @property
     def verdict(self) -> Verdict:
@@ -116,16 +176,3 @@ class Report:
         troubled = [check for check in self.checks.values() if check.problems]
         troubled.sort(key=lambda check: (not check.contradicted, check.name == "key"))
         return troubled[0].problems[0] if troubled else ""
-
-    def to_json(self) -> dict[str, Any]:
-        checks = [
-            {"name": c.name, "title": TITLES[c.name], "status": c.status, "detail": c.detail}
-            for c in self.checks.values()
-        ]
-        return {
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "checks": checks,
-            "warnings": self.warnings,
-            **self.facts,
-        }

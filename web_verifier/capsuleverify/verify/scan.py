@@ -1,52 +1,136 @@
-"""Checking one whole bundle of a log: its tiles, entries and records."""
+"""The one scan: every entry of a log from some point on, checked, in log order.
 
+An audit, a mirror, a rebuild, a query and the comparison of a store all read a log through here.
+"""
+
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..log.entry import Entry, examine, settle
-from ..log.site import Site
+from ..concurrency import ahead
+from ..concurrency import start as begin
+from ..log.entry import CHECKS, Entry, Withheld, examine, settle
+from ..log.records import MAX_RECORDS_BYTES, USUAL_RECORDS_BYTES
+from ..log.site import Site, record_at
 from ..log.statement import parse_statement
-from ..ports import Verify
-from ..problems import Contradiction, Malformed, Problem
+from ..ports import Progress, Verify
+from ..problems import Contradiction, Malformed, Problem, TooLarge, Unproven
 from ..tlog.merkle import Frontier, leaf_hash
 from ..tlog.note import VerifierKey
-from ..tlog.tiles import WIDTH
+from ..tlog.tiles import WIDTH, bundles_between
+from ..tlog.tree import Tree
 from .logged import receipt_size
+from .view import View
+
+SCAN_CHECKS = ("tiles", *CHECKS)
+_AHEAD = 4
+_GIVE_UP_AFTER = 8  # bundles in a row that cannot be read; a checkpoint may claim 2^64 entries
 
 
-class Bundle(NamedTuple):
+class Fault(NamedTuple):
+    """A problem, with the check that met it and the entry that has it."""
+
+    check: str
+    problem: Problem
+    where: str
+
+
+@dataclass
+class CheckedEntries:
+    """One entry bundle, after every check of its tiles, entries, records and signatures."""
+
     number: int
-    raw: list[bytes]
+    raw: list[bytes] = field(default_factory=list)
     """Every entry, authenticated by the checkpoint."""
-    entries: list[Entry]
+    entries: list[Entry] = field(default_factory=list)
     """Those that register a capsule."""
-    malformed: list[tuple[int, Malformed]]
+    malformed: list[tuple[int, Malformed]] = field(default_factory=list)
     """Those that say they do, and do not."""
+    not_understood: list[int] = field(default_factory=list)
+    """The positions of those of another kind."""
+    unread: Problem | None = None
+    """Why the entries themselves could not be had."""
 
     @property
-    def not_understood(self) -> int:
-        return len(self.raw) - len(self.entries) - len(self.malformed)
+    def end(self) -> int:
+        """The position after the last entry that was read."""
+        return self.number * WIDTH + len(self.raw)
+
+    def faults(self) -> Iterator[Fault]:
+        """All that stands between these entries and `verified`, but for those not understood."""
+        if self.unread:
+            yield Fault("tiles", self.unread, "")
+        for position, error in self.malformed:
+            yield Fault("statement", error, f"entry {position:,}")
+        for entry in self.entries:
+            for check, problem in entry.problems:
+                yield Fault(check, problem, f"entry {entry.position:,}")
+
+    def defects(self) -> list[Fault]:
+        """What makes these entries unfit to copy or to build on. A withheld text does not."""
+        return [fault for fault in self.faults() if not isinstance(fault.problem, Withheld)]
 
 
-async def examine_bundle(site: Site, number: int, key: VerifierKey) -> Bundle:
-    """All but the signatures. Raises a `Problem` if the entries themselves cannot be had."""
-    tree, start = await site.tree(), number * WIDTH
-    bundle = Bundle(number, await tree.bundle(number), [], [])
+async def scan(
+    site: Site, key: VerifierKey, verify: Verify, start: int = 0, end: int | None = None
+) -> AsyncGenerator[CheckedEntries, None]:
+    """Each entry bundle with an entry from `start` up to `end`, or else up to the checkpoint.
+
+    Several usual bundles are under way at once. One with large records is read alone, in its turn.
+    """
+    tree = await site.tree()
+
+    async def read(number: int, limit: int) -> CheckedEntries | int:
+        """Just the number, if the records are over a limit that can still be raised."""
+        records = begin(site.read_records(number, limit))
+        try:
+            checked = CheckedEntries(number, await tree.bundle(number))
+            lines: list[bytes] | Problem
+            try:
+                lines = await records
+            except Problem as problem:
+                if isinstance(problem, TooLarge) and limit < MAX_RECORDS_BYTES:
+                    return number
+                lines = problem
+            await _examine(checked, tree, lines, key)
+        except Problem as problem:
+            return CheckedEntries(number, unread=problem)
+        await settle(checked.entries, verify)
+        return checked
+
+    numbers = bundles_between(start, tree.size if end is None else min(end, tree.size))
+    reads = (read(number, USUAL_RECORDS_BYTES) for number in numbers)
+    unread_in_a_row = 0
+    async for checked in ahead(reads, _AHEAD):
+        while isinstance(checked, int):
+            checked = await read(checked, MAX_RECORDS_BYTES)
+        yield checked
+        unread_in_a_row = unread_in_a_row + 1 if checked.unread else 0
+        if unread_in_a_row == _GIVE_UP_AFTER:
+            return
+
+
+async def _examine(
+    checked: CheckedEntries, tree: Tree, lines: list[bytes] | Problem, key: VerifierKey
+) -> None:
+    start = checked.number * WIDTH
     frontier = Frontier(start, await tree.peaks(0, start))
-    for position, data in enumerate(bundle.raw, start):
+    for position, data in enumerate(checked.raw, start):
         path = frontier.append(leaf_hash(data))
         try:
             statement = parse_statement(data)
         except Malformed as error:
-            bundle.malformed.append((position, error))
+            checked.malformed.append((position, error))
             continue
         if statement is None:
+            checked.not_understood.append(position)
             continue
         try:
-            value = await site.record(position)
+            line = lines if isinstance(lines, Problem) else record_at(lines, position)
         except Problem as problem:
-            value = problem
-        entry = examine(position, data, statement, value, key)
-        bundle.entries.append(entry)
+            line = problem
+        entry = examine(position, data, statement, line, key)
+        checked.entries.append(entry)
 
         # Our receipts are for the tree that ends with their entry, and then the true path gives
         # the true root. Any other receipt's root is looked up in the tiles.
@@ -56,10 +140,22 @@ async def examine_bundle(site: Site, number: int, key: VerifierKey) -> Bundle:
                     raise Contradiction("the receipt's root is not in the log's history")
             except Problem as problem:
                 entry.problems.append(("receipt", problem))
-    return bundle
 
 
-async def check_bundle(site: Site, number: int, key: VerifierKey, verify: Verify) -> Bundle:
-    bundle = await examine_bundle(site, number, key)
-    await settle(bundle.entries, verify)
-    return bundle
+async def scan_view(
+    view: View, site: Site, task: str, progress: Progress, start: int = 0
+) -> AsyncGenerator[CheckedEntries, None]:
+    """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
+    report, size, whole = view.report, view.checkpoint.size, True
+    progress(task, start, size)
+    async for checked in scan(site, view.key, view.verify, start):
+        for fault in checked.faults():
+            report.problem(*fault)
+        for position in checked.not_understood:
+            strange = Unproven("it is in the tree, but is not understood; is this verifier old?")
+            report.problem("statement", strange, f"entry {position:,}")
+        whole &= not checked.unread
+        yield checked
+        progress(task, checked.end, size)
+    for name in SCAN_CHECKS if whole else ():
+        report.ran(name)

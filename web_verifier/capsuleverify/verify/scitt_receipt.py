@@ -4,6 +4,7 @@ RFC 9943 leaves it to each service what a leaf is, so every known derivation is 
 """
 
 import re
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
@@ -17,6 +18,24 @@ from .report import Report
 
 _CCF = 2
 _MAX_PROOFS, _MAX_PATH = 16, 64
+
+
+@dataclass(frozen=True)
+class Held:
+    """What a receipt proves."""
+
+    leaf: str
+    root: bytes
+    algorithm: str
+    structure: str
+
+
+@dataclass(frozen=True)
+class Placed(Held):
+    """With the leaf's place in an RFC 9162 tree."""
+
+    tree_size: int
+    leaf_index: int
 
 
 def given_leaf(text: str) -> dict[str, bytes]:
@@ -68,7 +87,7 @@ async def verify_receipt(
             raise Contradiction("the receipt does not hold for this entry under this key")
         name, root, facts = tries[answers.index(True)]
         report.ran("receipt", f"the leaf is {name}")
-        report.facts |= {"leaf": name, "root": root.hex(), "algorithm": algorithm, **facts}
+        report.learn((Placed if "tree_size" in facts else Held)(name, root, algorithm, **facts))
     return report
 
 

@@ -1,6 +1,6 @@
 """Where a verification gets its material: a live log or an evidence file. Neither is trusted."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from ..log.index import Line
 from ..tlog.checkpoint import Checkpoint
@@ -32,7 +32,7 @@ class Source(Protocol):
 
     async def entry(self, position: int) -> bytes: ...
 
-    async def record(self, position: int) -> Any: ...
+    async def record(self, position: int) -> bytes: ...
 
     async def inclusion_proof(self, position: int) -> list[bytes]: ...
 

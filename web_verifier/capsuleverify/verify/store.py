@@ -1,108 +1,159 @@
-"""Checking capsules that the reader holds against a log: are they in it, and is any missing?"""
+"""Checking capsules that the reader holds against a log: are they in it, and is any missing?
 
-from collections.abc import Sequence
+The whole log is read once. Its index would be only the host's word.
+"""
 
-from ..capsule.canonical import capsule_id
-from ..capsule.chain import link_of
-from ..capsule.disclosure import Disclosure, check_disclosures
-from ..concurrency import ahead
-from ..inputs.batch import Batch, check_input
-from ..log.entry import CHECKS
-from ..log.records import parse_record
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from heapq import nsmallest
+
+from ..capsule.candidate import Candidate
 from ..log.site import Site
-from ..log.statement import parse_statement
-from ..ports import Progress, Verify, quiet
-from ..problems import Contradiction, Unproven
-from ..tlog.tiles import WIDTH, bundles_between
-from . import relatives
-from .capsule import record_checks, verify_capsule
-from .logged import conclude, find
+from ..problems import Contradiction, Problem, Unproven
+from ..text import counted
+from .audit import MAX_LISTED, Listed
+from .capsule import CapsuleFacts, verify_capsule
+from .disclosures import check_disclosures
+from .lineage import NOT_BEFORE, Lineage
+from .logged import NOT_ACCEPTED, conclude, find
+from .question import Question
 from .quorum import check_quorum
+from .relatives import NEAREST, warn_if_hands_changed
 from .report import Report
-from .trust import Trust
+from .scan import SCAN_CHECKS, scan_view
+from .supplied import Described, check_supplied
+from .trust import accepts
 from .view import View, open_view, owed_checks
 
+_MAX_COMPARED = 50
 
-async def verify_holdings(
-    batch: Batch,
-    site: Site,
-    trust: Trust,
-    verify: Verify,
-    *,
-    alone: bool,
-    full_chain: bool = False,
-    disclosures: Sequence[Disclosure] = (),
-    progress: Progress = quiet,
-) -> Report:
-    """One capsule `alone` is verified like a permalink. Anything else is a store."""
-    # A parent that the store lacks is looked for in the log. A gap is found by `_check_tail`.
-    candidates = list(batch.as_store(alone=True))
-    sound = {c.capsule_id: c for c in candidates if c.capsule_id and c.ok}
-    if alone and sound:
-        [(target, only)] = sound.items()
-        report = await verify_capsule(
-            site,
-            target,
-            trust,
-            verify,
-            full_chain=full_chain,
-            disclosures=[*disclosures, *only.disclosures],
-            progress=progress,
-        )
-        check_input(candidates, report)
-        return report
 
-    report = Report("input", *owed_checks(trust, "inclusion", *CHECKS, "chain", "tail"))
-    check_input(candidates, report)
-    if disclosures:
-        report.problem("disclosure", Unproven("a disclosed value needs one capsule, not a store"))
-    view = await open_view(site, trust, verify, report)
-    if view is None or not sound:
-        return report
+@dataclass(frozen=True)
+class StoreFacts:
+    """How much of the log a store is."""
 
-    needed = 0
-    for done, (target, candidate) in enumerate(sound.items()):
-        progress("Looking capsules up", done, len(sound))
-        with report.checking("inclusion", candidate.where):
-            logged = await find(view, target)
-            await conclude(view, [logged])
-            record_checks(view, logged, candidate.where)
-            limit = None if full_chain else relatives.NEAREST
-            ancestry = await relatives.check_ancestors(view, logged, limit, checked_elsewhere=sound)
-            needed = max(needed, logged.entries[-1].position + 1, ancestry.last_position + 1)
-            if logged.capsule:
-                report.ran("chain")
-                check_disclosures(logged.capsule, candidate.disclosures, report)
-    with report.checking("tail"):
-        await _check_tail(view, site, set(sound), progress)
-    await check_quorum(view, needed)
-    if view.largest_known > view.checkpoint.size:
-        report.problem("tail", Unproven("the log has signed more entries than the host shows"))
+    held: int
+    logged: int
+    lacking: int
+    """How many capsules the log holds from the store's signers that the store does not."""
+    lacks: list[Listed]
+    """The first of those."""
+
+
+async def verify_alone(only: Candidate, site: Site, question: Question) -> Report:
+    """One capsule in a file of its own is verified like a permalink, and its copy is judged."""
+    disclosures = [*question.disclosures, *only.disclosures]
+    assert only.capsule_id
+    report = await verify_capsule(site, only.capsule_id, replace(question, disclosures=disclosures))
+    [copy] = check_supplied([only], report)
+    if facts := report.learnt(CapsuleFacts):
+        _compare_signers(copy, {signer.key for signer in facts.signers}, report)
     return report
 
 
-async def _check_tail(view: View, site: Site, held: set[str], progress: Progress) -> None:
-    """Read every record for a child of a held capsule. The index would be only the host's word."""
-    size, tree, report = view.checkpoint.size, await site.tree(), view.report
+async def verify_store(
+    candidates: Iterable[Candidate],
+    sound: Callable[[str], Candidate | None],
+    site: Site,
+    question: Question,
+) -> Report:
+    """`sound` finds a candidate again by its id. A parent that they lack is sought in the log."""
+    checks = (*SCAN_CHECKS, "inclusion", "chain", "tail", *["complete"] * question.complete)
+    report = Report("input", *owed_checks(question.trust, *checks))
+    copies = {one.capsule_id: one for one in check_supplied(candidates, report) if one.capsule_id}
+    held = {capsule_id: copy for capsule_id, copy in copies.items() if sound(capsule_id)}
+    if question.disclosures:
+        report.problem("disclosure", Unproven("a disclosed value needs one capsule, not a store"))
+    view = await open_view(site, question.trust, question.verify, report)
+    if view is None or not held:
+        return report
 
-    async def scan(number: int) -> int:
-        for position, data in enumerate(await tree.bundle(number), number * WIDTH):
-            statement = parse_statement(data)
-            if statement is None or statement.capsule_id in held:
-                continue
-            capsule, where = (
-                parse_record(await site.record(position)).capsule,
-                f"entry {position:,}",
-            )
-            if capsule is None:
-                report.problem("tail", Unproven("it is withheld, so its parent is unknown"), where)
-            elif not isinstance(capsule, dict) or capsule_id(capsule) != statement.capsule_id:
-                report.problem("tail", Contradiction("the text is not what was logged"), where)
-            elif (link := link_of(capsule)) and link.parent in held:
-                lacks = f"the store lacks {statement.capsule_id}, a child of {link.parent[:12]}"
-                report.problem("tail", Contradiction(lacks), where)
-        return min(size, (number + 1) * WIDTH)
+    lineage, needed, whole = Lineage(), 0, True
+    positions: dict[str, int] = {}
+    async for checked in scan_view(view, site, "Reading the log", question.progress):
+        whole &= not checked.unread
+        for entry in checked.entries:
+            capsule_id, first = entry.statement.capsule_id, lineage.take(entry)
+            link = entry.outline.link if entry.outline else None
+            whole &= entry.line is not None
+            if capsule_id in held:
+                positions[capsule_id], needed = first, entry.position + 1
+                given = sound(capsule_id)
+                if given and given.disclosures and first == entry.position and entry.outline:
+                    check_disclosures(entry.capsule or {}, given.disclosures, report)
+            elif link and link.parent in held:
+                lacks = f"the store lacks {capsule_id}, a child of {link.parent[:12]}"
+                report.problem("tail", Contradiction(lacks), f"entry {entry.position:,}")
 
-    async for done in ahead(map(scan, bundles_between(0, size)), 4):
-        progress("Looking for later capsules", done, size)
-    report.ran("tail", f"all {size:,} entries were read")
+    for capsule_id, copy in held.items():
+        if capsule_id not in positions:
+            absent = "is not in the log" if whole else "is not in the entries that could be read"
+            report.problem("inclusion", Unproven(f"the capsule {absent}"), copy.where)
+        elif whole:
+            _compare_signers(copy, lineage.signers(positions[capsule_id]), report)
+    if whole:
+        await _check_chains(view, lineage, positions.values(), question.full_chain)
+        _check_extent(view, lineage, held, positions.values(), question.complete)
+        report.ran("tail", f"all {view.checkpoint.size:,} entries were read")
+    await check_quorum(view, needed)
+    view.check_current()
+    return report
+
+
+def _compare_signers(copy: Described, logged: Iterable[bytes], report: Report) -> None:
+    for keys, difference in (
+        (set(copy.signers).difference(logged), "is signed by {}, and the logged one is not"),
+        (set(logged).difference(copy.signers), "lacks the logged signature by {}"),
+    ):
+        if keys:
+            names = ", ".join(sorted(key.hex() for key in keys))
+            report.warn(f"{copy.where}: your copy {difference.format(names)}.")
+
+
+async def _check_chains(view: View, lineage: Lineage, held: Iterable[int], to_root: bool) -> None:
+    report, compared = view.report, 0
+    for position in lineage.with_ancestors(held, None if to_root else NEAREST):
+        where, parent = f"entry {position:,}", lineage.parent(position)
+        if not accepts(view.trust.producers, lineage.signers(position)):
+            report.problem("producer", Contradiction(NOT_ACCEPTED), where)
+        if parent == NOT_BEFORE:
+            report.problem("chain", Unproven("its parent is not in the log before it"), where)
+        elif parent >= 0 and compared < _MAX_COMPARED and lineage.in_other_hands(position, parent):
+            compared += 1
+            with suppress(Problem):  # The scan has reported it.
+                await conclude(view, pair := [await find(view, at) for at in (position, parent)])
+                warn_if_hands_changed(view, *pair)
+    for name in ("chain", *(["producer"] if view.trust.producers else [])):
+        report.ran(name)
+
+
+def _check_extent(
+    view: View, lineage: Lineage, held: dict[str, Described], found: Iterable[int], complete: bool
+) -> None:
+    """A capsule that has no parent in the store leaves no gap, so only a count shows its loss."""
+    groups = {*map(lineage.signers, found), *(frozenset(copy.signers) for copy in held.values())}
+    keys, logged, lacking = frozenset[bytes]().union(*groups), 0, list[tuple[int, str]]()
+    missing = 0
+    for line, _ in lineage.roster.capsules():
+        logged, signers = logged + 1, lineage.signers(line.entry)
+        if line.capsule_id not in held and (signers & keys if signers else signers in groups):
+            missing += 1
+            lacking.append((line.entry, line.capsule_id))
+            if len(lacking) > 2 * MAX_LISTED:
+                lacking = nsmallest(MAX_LISTED, lacking)
+    lacks = [Listed(capsule_id, at) for at, capsule_id in nsmallest(MAX_LISTED, lacking)]
+    facts = view.report.learn(StoreFacts(len(list(found)), logged, missing, lacks))
+    view.report.ran("inclusion", f"the store has {facts.held:,} of the log's {logged:,} capsules")
+    if complete:
+        view.report.ran("complete")
+    if missing:
+        gap = (
+            f"the store has {facts.held:,} of the log's {logged:,} capsules, and lacks "
+            f"{counted(missing, 'capsule')} from the same signers, starting with entry "
+            f"{lacks[0].entry:,}, {lacks[0].capsule_id}"
+        )
+        if complete:
+            view.report.problem("complete", Contradiction(gap))
+        else:
+            view.report.warn(f"{gap[0].upper()}{gap[1:]}.")

@@ -1,19 +1,74 @@
 """What a reader brings to a verification. Nothing here may come from the host."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, replace
+from typing import Literal
 
+from ..log.permalink import Address
+from ..scitt.keys import ServiceKey
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
-from ..tlog.policy import Policy
+from ..tlog.policy import Policy, key_policy, parse_policy
+
+Origin = Literal["supplied", "pasted", "saved", "link", "host"]
+
+_GIVEN_BY: dict[Origin, str] = {
+    "supplied": "you supplied it",
+    "pasted": "you pasted it",
+    "saved": "you saved it in this browser",
+    "link": "it came in your link",
+    "host": "",
+}
 
 
 @dataclass(frozen=True)
 class Trust:
+    """The reader's keys and policy, and the checkpoints that they have seen."""
+
     policy: Policy | None = None
     """Without one, the checks run under the host's own key and are at best `incomplete`."""
-    given_by: str = "you supplied it"
+    origin: Origin = "supplied"
     producers: frozenset[bytes] = frozenset()
     """If there are any, every capsule must be signed by one of them."""
     earlier: Callable[[VerifierKey], Checkpoint | None] = lambda _: None
     """The checkpoint that the reader already holds for a log key."""
+    services: tuple[ServiceKey, ...] = ()
+    """The keys of other transparency services, whose receipts the reader wants checked."""
+    conflict: str = ""
+    """A warning, if a link offered another key than the reader's own."""
+
+    @property
+    def given_by(self) -> str:
+        """Where the policy came from, in words."""
+        return _GIVEN_BY[self.origin]
+
+    def or_from_link(self, address: Address) -> "Trust":
+        """The reader's own policy wins. A link's key counts only where there is none."""
+        linked = linked_policy(address)
+        if self.policy is None:
+            return replace(self, policy=linked, origin="link" if linked else "host")
+        if linked is None or linked.log_keys <= self.policy.log_keys:
+            return self
+        conflict = (
+            f"The key in the link is NOT the key that you {self.origin} for this log. Yours was "
+            "used, and has not been changed. Someone may be trying to pass another log off as this."
+        )
+        return replace(self, conflict=conflict)
+
+
+def parse_trust(text: str) -> Policy:
+    """A vkey, or a policy."""
+    return parse_policy(text) if len(text.split()) > 1 else key_policy(text)
+
+
+def linked_policy(address: Address) -> Policy | None:
+    """The policy or key that a link carries."""
+    return parse_trust(address.trust) if address.trust else None
+
+
+def accepts(producers: Set[bytes], signers: Iterable[bytes]) -> bool:
+    """Whether a capsule has the signature that a list of producers asks for.
+
+    `signers` are those of all the capsule's entries: an accepted key may sign in a later one.
+    """
+    return not producers or not producers.isdisjoint(signers)

@@ -9,7 +9,7 @@ from ..tlog.checkpoint import Checkpoint, check_signed
 from ..tlog.history import Bridge, Fork, check_one_history, needs_bridge
 from ..tlog.note import VerifierKey
 from ..tlog.policy import Party, Policy, key_policy
-from .report import Report
+from .report import Head, ProvenFork, Report
 from .source import Source
 from .trust import Trust
 
@@ -41,7 +41,7 @@ class View:
         try:
             check_one_history(self.checkpoint, other, bridge)
         except Fork as fork:
-            self.report.facts["fork"] = fork.evidence | {"vkey": str(self.key)}
+            self.report.fork = ProvenFork(fork, self.key)
             raise
         return bridge
 
@@ -54,8 +54,20 @@ class View:
         await self.relate(earlier)
         self.report.ran("history", f"it agrees with your checkpoint of size {earlier.size:,}")
 
+    def check_current(self) -> bool:
+        """Whether the host shows every entry that is known to exist. If not, the report says so."""
+        known, shown = self.largest_known, self.checkpoint.size
+        if known > shown:
+            behind = (
+                f"the log has signed {known:,} entries, but the host shows {shown:,}. A cache may "
+                "be behind, so try again in a few minutes; if this lasts, the tail was cut"
+            )
+            self.report.problem("current", Unproven(behind))
+        return known <= shown
+
 
 def owed_checks(trust: Trust, *middle: str) -> list[str]:
+    """The checks that any question about a log owes under this trust, around its own."""
     owed = ["key", "checkpoint", *middle]
     if trust.producers:
         owed.append("producer")
@@ -64,7 +76,7 @@ def owed_checks(trust: Trust, *middle: str) -> list[str]:
     return owed
 
 
-async def choose_policy(source: Source, trust: Trust, report: Report) -> Policy | None:
+async def _choose_policy(source: Source, trust: Trust, report: Report) -> Policy | None:
     if trust.policy:
         report.ran("key", trust.given_by)
         return trust.policy
@@ -92,7 +104,7 @@ async def signer_of(checkpoint: Checkpoint, policy: Policy, verify: Verify) -> V
 
 async def open_view(source: Source, trust: Trust, verify: Verify, report: Report) -> View | None:
     """None if there is no signed checkpoint to go on from. The report then says why."""
-    policy = await choose_policy(source, trust, report)
+    policy = await _choose_policy(source, trust, report)
     if policy is None:
         return None
     try:
@@ -102,13 +114,7 @@ async def open_view(source: Source, trust: Trust, verify: Verify, report: Report
         report.problem("checkpoint", problem)
         return None
     report.ran("checkpoint", f"it signed {counted(checkpoint.size, 'entry', 'entries')}")
-    report.facts["log"] = {
-        "origin": checkpoint.origin,
-        "size": checkpoint.size,
-        "root": b64(checkpoint.root),
-        "vkey": str(key),
-        "checkpoint": str(checkpoint),
-    }
+    report.log = Head(checkpoint.origin, checkpoint.size, b64(checkpoint.root), key, checkpoint)
     view = View(source, trust, verify, report, key, checkpoint, checkpoint.size)
     if earlier := trust.earlier(key):
         with report.checking("history"):
@@ -119,7 +125,7 @@ async def open_view(source: Source, trust: Trust, verify: Verify, report: Report
 
 def _warn_if_stale(view: View, earlier: Checkpoint) -> None:
     if earlier.size > view.checkpoint.size:
-        view.report.facts["stale"] = True
+        view.report.stale = True
         view.report.warn(
             f"This checkpoint is stale: it has {view.checkpoint.size:,} entries, and you have seen "
             f"{earlier.size:,}. The two are consistent, so a cache is probably behind."

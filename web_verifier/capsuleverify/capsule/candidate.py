@@ -1,0 +1,45 @@
+"""A capsule that a user gave us, once it has been checked by itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any
+
+from .chain import Link
+from .disclosure import Disclosure
+from .findings import Finding, errors
+
+
+@dataclass(slots=True)
+class Candidate:
+    """A capsule on its way into a log, or a line that should have been one."""
+
+    where: str
+    findings: list[Finding]
+    capsule_id: str | None = None
+    """As carried. It is the true id only if `ok`."""
+    action_id: str | None = None
+    link: Link | None = None
+    backfilled: bool = False
+    listed: bool = False
+    text: bytes = b""
+    """Canonical JSON, without the local-only members."""
+    envelopes: dict[bytes, bytes] = field(default_factory=dict)
+    """Each valid envelope, with the key that signed it."""
+    disclosures: Sequence[Disclosure] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not errors(self.findings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By position, which is several times quicker to copy or send between processes."""
+        return Candidate, _FIELDS(self)
+
+    def copy(self) -> "Candidate":
+        twin = Candidate(*_FIELDS(self))
+        twin.findings, twin.envelopes = self.findings.copy(), self.envelopes.copy()
+        return twin
+
+
+_FIELDS = attrgetter(*(member.name for member in fields(Candidate)))

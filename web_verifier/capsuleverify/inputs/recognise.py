@@ -1,0 +1,98 @@
+"""The verdict on whatever a reader gave: capsules, evidence of any kind, or a mix of them.
+
+`layouts` recognises each part by its content. The command line and the page both end up here.
+"""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple
+
+from ..ports import Verify
+from ..problems import Contradiction, Unproven
+from ..text import visible
+from ..verify.question import Question
+from ..verify.report import Report, Verdict
+from ..verify.store import verify_alone, verify_store
+from ..verify.supplied import check_supplied
+from .batch import Batch
+from .checking import check_pieces
+from .layouts import Document, Notice, split, worth_reading
+
+JUDGES = {"capsulelog": ("evidence_file", "verify_evidence")}
+"""For each kind of `Document`, a module and its `async (data, question) -> Report`.
+
+A module is loaded only when its kind is met.
+"""
+
+
+class File(NamedTuple):
+    """A file that is already in memory."""
+
+    name: str
+    data: bytes
+
+
+class Part(NamedTuple):
+    """One of several things that were given together, with its own verdict."""
+
+    where: str
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The verdict of a report with these is the worst of theirs."""
+
+    parts: list[Part]
+
+
+async def read_files(batch: Batch, files: Sequence[File], verify: Verify) -> None:
+    """Add files to the batch, as the publisher adds those on disk."""
+    for name, data in files:
+        if len(files) == 1 or worth_reading(name, data[:65536]):
+            batch.add(await check_pieces(split(name, io.BytesIO(data)), verify))
+        else:
+            batch.notice(Notice(f"{visible(name)} holds no capsule, and was not read"))
+
+
+async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Report:
+    """`alone` says that the input was one capsule in a file of its own, and not a store."""
+    reports = [(one.where, await _judge(one, question)) for one in batch.documents]
+    if len(batch.candidates) or not reports:
+        reports.append(("the capsules", await _verify_capsules(batch, question, alone)))
+    return reports[0][1] if len(reports) == 1 else _together(reports)
+
+
+async def _judge(document: Document, question: Question) -> Report:
+    module, name = JUDGES[document.kind]
+    judge = getattr(import_module(f".{module}", __package__), name)
+    report: Report = await judge(document.data, question)
+    return report
+
+
+async def _verify_capsules(batch: Batch, question: Question, alone: bool) -> Report:
+    if question.site is None:
+        report = Report("input")
+        check_supplied(batch.as_store(alone=alone), report)
+        report.problem("inclusion", Unproven("no log was given in which to look them up"))
+        return report
+    if alone and not batch.unsound:
+        return await verify_alone(next(batch.as_store(alone=True)), question.site, question)
+    return await verify_store(batch.as_store(alone=True), batch.sound, question.site, question)
+
+
+def _together(reports: list[tuple[str, Report]]) -> Report:
+    whole = Report("files")
+    parts = whole.learn(Parts([Part(where, r.verdict, r.reason) for where, r in reports])).parts
+    for part, (_, report) in zip(parts, reports, strict=True):
+        whole.fork = whole.fork or report.fork
+        for warning in report.warnings:
+            whole.warn(warning)
+        if part.verdict != "verified":
+            kind = Contradiction if part.verdict == "failed" else Unproven
+            whole.problem("files", kind(part.reason or "some checks did not run"), part.where)
+    whole.ran("files", ", ".join(part.where for part in parts[:8]))
+    return whole

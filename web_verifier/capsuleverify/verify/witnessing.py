@@ -1,0 +1,99 @@
+"""What a witness decides: whether a checkpoint may be cosigned, and what to say of new entries."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..log.entry import Entry
+from ..problems import Contradiction
+from ..text import counted
+from ..tlog.checkpoint import Checkpoint
+from .audit import MAX_LISTED
+from .logged import conclude, find
+from .quorum import check_quorum, hear_witnesses
+from .trust import accepts
+from .view import View
+
+
+async def may_follow(view: View, held: Iterable[tuple[str, Checkpoint]], *, cosigns: bool) -> bool:
+    """Whether a mirror may move to the view's checkpoint, once every new entry proves sound.
+
+    It must extend each checkpoint that the mirror holds, given with the place where it is kept,
+    and each that a witness of the policy shows.
+    """
+    report = view.report
+    for place, earlier in held:
+        with report.checking("history"):
+            await view.check_history(earlier, f"{place} is of another log or key")
+    if report.troubled:
+        return False
+    if cosigns:  # If each witness waited for the quorum, there would never be one.
+        await hear_witnesses(view)
+    else:
+        await check_quorum(view, view.checkpoint.size)
+    return view.check_current() and report.verdict != "failed"
+
+
+class NewEntry(NamedTuple):
+    """An entry that a mirror has just copied."""
+
+    capsule_id: str
+    entry: int
+    signers: list[bytes]
+
+
+@dataclass(frozen=True)
+class Monitored:
+    """The first `MAX_LISTED` new entries of each kind."""
+
+    new_capsules: list[NewEntry] = field(default_factory=list)
+    withheld: list[NewEntry] = field(default_factory=list)
+    flagged: list[NewEntry] = field(default_factory=list)
+
+
+class Monitor:
+    """What a monitor wants to hear of new entries. None of it stops mirroring or cosigning."""
+
+    def __init__(self, accepted: frozenset[bytes]) -> None:
+        self._accepted, self._lists = accepted, Monitored()
+        self._counts: Counter[str] = Counter()
+        self._doubtful = array("Q")
+
+    def take(self, entry: Entry) -> None:
+        """Note a new entry, whose signatures have been verified."""
+        new, lists = (
+            NewEntry(entry.statement.capsule_id, entry.position, entry.signers),
+            self._lists,
+        )
+        foreign = self._accepted and not (new.signers and self._accepted.issuperset(new.signers))
+        for what, listed, applies in (
+            ("", lists.new_capsules, True),
+            ("withheld by the log", lists.withheld, entry.withheld),
+            ("not signed by your producer keys alone", lists.flagged, foreign),
+        ):
+            if applies:
+                self._counts[what] += 1
+                listed += [new] * (len(listed) < MAX_LISTED)
+        if not accepts(self._accepted, entry.signers):
+            self._doubtful.append(entry.position)
+
+    async def tell(self, own: View) -> None:
+        """`own` reads the mirror itself, whose index leads truly to each capsule's entries."""
+        report = own.report
+        report.learn(self._lists)
+        for what, count in self._counts.items():
+            if what:
+                report.warn(f"{counted(count, 'new entry is', 'new entries are')} {what}.")
+        if self._accepted:
+            report.ran("producer", "this holds for the new entries")
+        for position in self._doubtful:
+            with report.checking("producer", f"entry {position:,}"):
+                await conclude(own, [logged := await find(own, position)])
+                if not accepts(self._accepted, logged.signers):
+                    signers = ", ".join(key.hex() for key in logged.signers)
+                    signed = f"signed only by {signers}" if signers else "unsigned"
+                    raise Contradiction(f"it logs {logged.capsule_id}, {signed}")
+            if report.checks["producer"].problem_count >= MAX_LISTED:
+                break
