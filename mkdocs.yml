@@ -23,6 +23,7 @@ nav:
       - witness.md
       - github-pages.md
       - buckets.md
+      - moving.md
       - recovery.md
       - plimsoll.md
   - Reference:

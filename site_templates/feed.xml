@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="utf-8"?>
-{% set home = "" if site.mirror else site.url %}
+{% set home = "" if site.mirror else site.home %}
 {% set stamp = "%Y-%m-%dT%H:%M:%SZ" %}
 <feed xmlns="http://www.w3.org/2005/Atom">
 <id>{{ site.url }}</id>

@@ -17,7 +17,7 @@ from capsuleverify.tlog.cosignature import origin_hash
 from . import __version__, keys
 from .derived.theme import TEMPLATES
 from .errors import CapsulelogError
-from .files import StrPath
+from .files import StrPath, read_text
 from .settings import check_url
 
 LEDGER = "capsules"
@@ -74,7 +74,7 @@ class _Workflow:
         common = {"folder": self._folder, "source": self._source, "branch": self._branch}
         path = self._repository / ".github" / "workflows" / f"capsulelog-{name}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(jinja.get_template(name).render(common | values), encoding="utf-8")
+        path.write_text(jinja.get_template(name).render(common | values), "utf-8", newline="\n")
         return path
 
     def _steps(self, path: Path, *steps: str) -> list[str]:
@@ -113,6 +113,19 @@ class PublishWorkflow(_Workflow):
             else f"Store the key: gh secret set CAPSULELOG_KEY{secret}",
             f"Put capsules in {LEDGER}/, with no key or disclosure beside them; commit and push.",
         )
+
+
+def readdress_workflow(site: StrPath, address: str) -> Path | None:
+    """Change the live address, and nothing else, in the workflow that publishes a site, if any."""
+    folder = Path(site).resolve()
+    for repository in (folder, *folder.parents):
+        path = repository / ".github" / "workflows" / "capsulelog-publish.yml"
+        ours = json.dumps(folder.relative_to(repository).as_posix(), ensure_ascii=False)
+        if path.is_file() and f"FOLDER: {ours}\n" in (text := read_text(path)):
+            moved = re.sub(r'(?m)^( +LIVE:) ".*"$', rf'\1 "{check_url(address)}"', text)
+            path.write_text(moved, encoding="utf-8", newline="\n")
+            return path
+    return None
 
 
 class MirrorWorkflow(_Workflow):

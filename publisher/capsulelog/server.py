@@ -38,7 +38,7 @@ def server_for(site: StrPath, port: int | None) -> PagesServer:
     """Under the sub-path of the site's URL and, if that URL is on loopback, at its port."""
     if not Path(site).is_dir():
         raise CapsulelogError(f"{site} is not a directory")
-    url = urlsplit(load_settings(Directory(site)).url if (Path(site) / PATH).exists() else "/")
+    url = urlsplit(load_settings(Directory(site)).home if (Path(site) / PATH).exists() else "/")
     own_port = url.port if url.hostname in ("127.0.0.1", "localhost") else None
     return PagesServer(site, (own_port or 8000) if port is None else port, unquote(url.path))
 

@@ -48,7 +48,7 @@ def demo(
 def init(
     site: Site,
     url: Annotated[
-        str, Option("--url", metavar="URL", help="Where it will be served. It cannot change.")
+        str, Option("--url", metavar="URL", help="Where it will be served. It names the log.")
     ],
     key: Key = None,
     title: Title = None,
@@ -146,14 +146,32 @@ def rebuild(
     pages: Annotated[
         bool | None, Option("--pages/--no-pages", help="Whether each capsule has a file.")
     ] = None,
+    address: Annotated[
+        str | None, Option(metavar="URL", help="Where the site is served from now on.")
+    ] = None,
     push: Push = False,
 ) -> None:
     """Recreate every derived file and upgrade the verifier. Needs no key."""
     with progress_display() as progress:
         size = capsulelog.rebuild(
-            site, title=title, theme=theme, pages=pages, push=push, progress=progress
+            site,
+            title=title,
+            theme=theme,
+            pages=pages,
+            address=address,
+            push=push,
+            progress=progress,
         )
     say(f"rebuilt; the log's size is {size}")
+    if address:
+        from ..github import readdress_workflow
+
+        if workflow := readdress_workflow(site, address):
+            tell(f"Put the new address in {workflow}; commit and push that file.")
+        tell(
+            "Publish to one copy of the site only. Redirect the old address, or replace the site "
+            "there with moved.html, saved as 404.html and index.html."
+        )
 
 
 @app.command()

@@ -61,13 +61,16 @@ def verifier(output: StrPath) -> str:
     return sha256(data).hexdigest()
 
 
-def not_found_page(theme: Theme) -> bytes:
+def _stand_in(theme: Theme, name: str, script: str) -> bytes:
     """A host serves it at any depth, so it holds all that it needs and has no relative link."""
-    home = None if theme.settings.mirror else urlsplit(theme.settings.url).path
-    inline = _inline(
-        script=_built("lost.js"), style=theme.stylesheet().decode().replace("</", "<\\/")
-    )
-    return theme.render("404.html", "404.html", home=home, **inline)
+    home = None if theme.settings.mirror else urlsplit(theme.settings.home).path
+    inline = _inline(script=script, style=theme.stylesheet().decode().replace("</", "<\\/"))
+    return theme.render(name, name, home=home, **inline)
+
+
+def not_found_page(theme: Theme) -> bytes:
+    """`404.html`, which also checks a permalink that has no file of its own."""
+    return _stand_in(theme, "404.html", _built("lost.js"))
 
 
 def add_rules(storage: Storage, files: dict[str, bytes], fence: Fence) -> None:
@@ -93,6 +96,9 @@ def install(storage: Storage, theme: Theme, fence: Fence) -> None:
         "site.css": theme.stylesheet(),
         "404.html": not_found_page(theme),
     }
+    if theme.settings.address:  # For the operator to leave behind at the old one.
+        script = (TEMPLATES / "moved.js").read_text("utf-8")
+        files["moved.html"] = _stand_in(theme, "moved.html", script)
     storage.replace(files, fence)
     add_rules(storage, HOSTING_FILES, fence)
     outdated = set(storage.walk("verify/runtime")) - set(runtime)

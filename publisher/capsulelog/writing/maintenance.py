@@ -11,7 +11,7 @@ from capsuleverify.tlog.tiles import WIDTH, bundles_between
 from ..derived.theme import Theme
 from ..errors import CapsulelogError, about
 from ..files import StrPath, read_text
-from ..settings import THEME_FILE, load_settings
+from ..settings import THEME_FILE, check_url, load_settings
 from ..storage.locate import change, open_storage
 from ..workers import Workers
 from .create import check_title
@@ -44,16 +44,24 @@ def rebuild(
     title: str | None = None,
     theme: StrPath | None = None,
     pages: bool | None = None,
+    address: str | None = None,
     push: bool = False,
     progress: Progress = quiet,
 ) -> int:
-    """Recreate every derived file, with this release's verifier. Returns the log's size."""
+    """Recreate every derived file, with this release's verifier. Returns the log's size.
+
+    `address` is the URL at which the site is served from now on. The log's origin stays.
+    """
     check_title(title)
+    address = None if address is None else check_url(address)
     overrides = None if theme is None else _read_theme(Path(theme))
 
     def prepare(state: State) -> Job:
+        if address and state.settings.mirror:
+            raise CapsulelogError(f"{site} is a mirror, which works at any address")
         settings = replace(
             state.settings,
+            address=address or state.settings.address,
             title=title or state.settings.title,
             pages=state.settings.pages if pages is None else pages,
             theme=state.settings.theme if overrides is None else sorted(overrides),
