@@ -1,6 +1,7 @@
 """Checking capsules with no log."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 
 from capsuleverify.inputs.batch import Batch
@@ -12,8 +13,9 @@ from .. import keys
 from ..errors import CapsulelogError
 from ..files import StrPath
 from ..result import Result
+from ..scratch import Shelves
 from ..workers import Workers
-from .inputs import as_list, is_alone, load
+from .inputs import Inputs, as_list, is_alone, load
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,19 @@ class SkippedRows:
 
 
 def check(
-    inputs: StrPath | Iterable[StrPath],
+    inputs: Inputs,
     *,
-    envelopes: StrPath | Iterable[StrPath] = (),
+    envelopes: Inputs = (),
     producer_keys: Iterable[StrPath] = (),
     progress: Progress = quiet,
 ) -> Result:
     """Run Class 1, the envelope checks and the chain rules."""
-    batch, report, given = (
-        Batch(keys.producer_keys(producer_keys)),
-        Report("input"),
-        as_list(inputs),
-    )
-    with Workers() as workers:
+    report, given = Report("input"), as_list(inputs)
+    with Workers() as workers, closing(Shelves()) as shelves:
+        batch = Batch(keys.producer_keys(producer_keys), shelves)
         report.warnings += load(batch, [*given, *as_list(envelopes)], workers, progress)
-    require_capsules(batch, report.warnings)
-    check_supplied(batch.as_store(alone=is_alone(batch, given)), report)
+        require_capsules(batch, report.warnings)
+        check_supplied(batch.as_store(alone=is_alone(batch, given)), report)
     report.learn(SkippedRows(dict(batch.skipped)))
     return Result.of(report)
 

@@ -60,6 +60,7 @@ class Batch:
 
     def _add(self, candidate: Candidate) -> None:
         if not (candidate.capsule_id and candidate.ok):
+            candidate.text = b""  # It is never logged, and `unsound` stays in memory.
             self.unsound[candidate.capsule_id] = candidate
             self.candidates[f"#{len(self.candidates)}"] = candidate
             return

@@ -17,6 +17,9 @@ from ..scitt import cose
 from ..text import quoted, visible
 
 MAX_PIECE_BYTES = 64 * 1024 * 1024
+MAX_PIECE_VALUES = 3_000_000
+"""What may be parsed at once. A value takes up to 72 bytes then, however short its text."""
+_LONG = 1024 * 1024
 
 _BOM = b"\xef\xbb\xbf"
 _COSE_START = b"\xd2\x84"
@@ -32,6 +35,8 @@ class Piece(NamedTuple):
     data: bytes
     unfinished: bool = False
     """A ledger's last line with no line end: its producer may still be writing it."""
+    item: int = 0
+    """Its number, if it was cut from a list that starts on that line."""
 
 
 class CapsuleRow(NamedTuple):
@@ -90,19 +95,46 @@ def worth_reading(name: str, start: bytes) -> bool:
     )
 
 
+def trimmed(line: bytes) -> bytes:
+    """Without a byte-order mark, a line end or other space around it."""
+    return line.removeprefix(_BOM).strip()
+
+
+def spans_lines(first: bytes) -> bool:
+    """Whether a file whose first trimmed line is this must be read whole."""
+    return first.endswith((b"{", b"[", b",", b":")) or not first.startswith(
+        (b"{", b"d", b"D", b"0")
+    )
+
+
 def split(name: str, stream: IO[bytes], *, live: bool = True) -> Iterator[Piece]:
-    """One piece a line, or one for the whole file if it is binary or JSON that spans lines."""
+    """One piece a line, or one for the whole file if it is binary or JSON that spans lines.
+
+    A long list gives a piece for each of its items.
+    """
+    for piece in _lines_or_whole(name, stream, live):
+        if _LONG < len(piece.data) <= MAX_PIECE_BYTES:
+            from .long_lists import cut
+
+            if spans := cut(piece.data):
+                for start, end, line, item in spans:
+                    yield Piece(name, piece.line + line, piece.data[start:end], item=item)
+                continue
+        yield piece
+
+
+def _lines_or_whole(name: str, stream: IO[bytes], live: bool) -> Iterator[Piece]:
     number, first = 0, True
     while data := stream.readline(MAX_PIECE_BYTES + 1):
         number += 1
-        line = data.removeprefix(_BOM).strip()
+        line = trimmed(data)
         if not line:
             continue
         unfinished = live and (not first or is_ledger_name(name)) and not data.endswith(b"\n")
-        spans_lines = line.startswith(b"[") or line.endswith((b"{", b"[", b",", b":"))
-        if first and (spans_lines or not line.startswith((b"{", b"d", b"D", b"0"))):
-            whole = data + stream.read(MAX_PIECE_BYTES + 1 - len(data))
-            yield Piece(name, number, whole, unfinished and line.startswith(b"{"))
+        if first and spans_lines(line):
+            data += stream.read(MAX_PIECE_BYTES + 1 - len(data))
+            unfinished, line = unfinished and line.startswith(b"{"), b""
+            yield Piece(name, number, data, unfinished)
             return
         if len(data) > MAX_PIECE_BYTES:
             yield Piece(name, number, data)
@@ -113,10 +145,15 @@ def split(name: str, stream: IO[bytes], *, live: bool = True) -> Iterator[Piece]
 
 def interpret(piece: Piece) -> Iterator[Row]:
     def at(line: int) -> str:
+        if piece.item:
+            return f"{visible(piece.name)}:{piece.line}, item {piece.item}"
         return f"{visible(piece.name)}:{piece.line + line - 1}"
 
     if len(piece.data) > MAX_PIECE_BYTES:
         detail = "a line or a JSON document is over the limit of 64 MiB; use one capsule a line"
+        yield Broken(at(1), Finding("input_too_large", None, detail))
+    elif len(piece.data) > MAX_PIECE_VALUES and _values(piece.data) > MAX_PIECE_VALUES:
+        detail = f"a JSON document has over {MAX_PIECE_VALUES:,} values; use one capsule a line"
         yield Broken(at(1), Finding("input_too_large", None, detail))
     elif piece.data.startswith(_COSE_START[:1]):
         from_log = _is_from_a_log(piece.data)
@@ -141,7 +178,12 @@ def interpret(piece: Piece) -> Iterator[Row]:
                 yield Broken(at(error.line), Finding(error.code, None, str(error)))
             return
         for line, value in documents:
-            yield from _rows(value, at(line), listed=False)
+            yield from _rows(value, at(line), listed=bool(piece.item))
+
+
+def _values(text: bytes) -> int:
+    """At least as many as it holds. It is a bound, so marks inside strings are counted too."""
+    return sum(map(text.count, (b",", b"[", b"{")))
 
 
 def _is_from_a_log(data: bytes) -> bool:
