@@ -1,11 +1,13 @@
 """Writing to a terminal. Whatever a line quotes, it cannot move the cursor or break the line."""
 
+import io
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn, TextIO
 
 import typer
 
@@ -13,10 +15,34 @@ from capsuleverify.ports import Progress
 from capsuleverify.text import visible
 
 from ..result import Result
+from ..system import WINDOWS
 
 _EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
 _LINE = 100_000
 _PLAIN_INTERVAL = 2.0
+
+
+class _Pipe(io.FileIO):
+    """Drops what nobody reads, so that the command still ends with its own exit status."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def prepare(stream: TextIO | None) -> TextIO:
+    """A standard stream that takes any text, and outlives its reader."""
+    if stream is None:
+        return open(os.devnull, "w", encoding="utf-8")
+    if not stream.isatty() and (stream is sys.__stdout__ or stream is sys.__stderr__):
+        pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+        # Redirected output would otherwise be in a legacy code page on Windows.
+        stream = io.TextIOWrapper(pipe, "utf-8" if WINDOWS else stream.encoding)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace", newline="\n", line_buffering=True)
+    return stream
 
 
 def say(line: str = "") -> None:

@@ -11,6 +11,8 @@ import httpx
 from capsuleverify.problems import Missing, TooLarge, Unproven
 from capsuleverify.text import visible
 
+from ..errors import CapsulelogError
+
 TIMEOUT = 20.0
 # A download earns more time as it arrives, so a big file can finish and a trickle cannot last.
 _BYTES_PER_EXTRA_SECOND = 100_000
@@ -33,7 +35,12 @@ class Web:
     def __init__(self, retries: int = 2) -> None:
         self._retries = retries
         headers = {"Cache-Control": "no-cache", "Accept-Encoding": "gzip"}
-        self._client = httpx.AsyncClient(timeout=None, headers=headers)
+        try:
+            self._client = httpx.AsyncClient(timeout=None, headers=headers)
+        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+            raise CapsulelogError(
+                f"the environment's proxy or certificate settings cannot be used: {error}"
+            ) from None
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -4,8 +4,12 @@ from typing import Any, Literal, NamedTuple
 
 from ..problems import Contradiction, Problem, Unproven
 
+_MAX_PROBLEMS = 20
+
 
 class Finding(NamedTuple):
+    """One thing that a check remarks on. Only an `error` makes a capsule unsound."""
+
     code: str
     check: int | None
     detail: str
@@ -16,13 +20,21 @@ class Finding(NamedTuple):
         return f"{self.detail} ({number}{self.code})"
 
 
-# These say that a capsule is past what we can check, and not that it is false.
-_UNSUPPORTED = ("later_format_version",)
+class LaterFormat(Finding):
+    """The capsule is newer than we are, so the other findings about it mean nothing."""
+
+    __slots__ = ()
+
+
+def problems_of(findings: list[Finding]) -> list[Problem]:
+    """What one capsule's findings mean for a reader's verdict."""
+    later: list[Problem] = [Unproven(str(f)) for f in findings if isinstance(f, LaterFormat)]
+    return later or [Contradiction(str(finding)) for finding in errors(findings)[:_MAX_PROBLEMS]]
 
 
 def problem_of(finding: Finding) -> Problem:
-    """What an error means for a reader's verdict."""
-    return (Unproven if finding.code in _UNSUPPORTED else Contradiction)(str(finding))
+    """The same for a single error."""
+    return problems_of([finding])[0]
 
 
 def errors(findings: list[Finding]) -> list[Finding]:

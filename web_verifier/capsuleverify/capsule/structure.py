@@ -1,11 +1,12 @@
 """Class 1, check 1: the members that a capsule must have, and their types."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from ..text import is_digest, quoted
 from .canonical import REASONS, undigestible
-from .findings import Finding
+from .findings import Finding, LaterFormat
 from .vocabulary import APPROVERS, FORMAT_VERSION
 
 _REQUIRED = (
@@ -77,6 +78,9 @@ def _format(capsule: dict[str, Any]) -> Iterator[Finding]:
             yield not_string("canonicalization_id", "canonicalization_id_not_string")
         elif profile != "jcs":
             yield Finding("canonicalization_profile_mismatch", 1, "canonicalization_id must be jcs")
+    elif isinstance(version, str) and re.fullmatch("[5-9]|[1-9][0-9]{1,8}", version):
+        detail = f"this capsule has format {version}, which needs a newer capsulelog"
+        yield LaterFormat("unsupported_format_version", 1, detail)
     elif isinstance(version, str):
         yield Finding(
             "unsupported_format_version",

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..ports import Signature, Verify, holds
-from ..problems import Contradiction, Malformed
+from ..problems import Contradiction, Malformed, Unproven
 from ..text import b64, decimal, quoted, unb64
 from .merkle import EMPTY_ROOT, HASH_SIZE
 from .note import Note, SignatureLine, VerifierKey, parse_note
@@ -45,17 +45,20 @@ def parse_checkpoint(data: bytes) -> Checkpoint:
 
 async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) -> None:
     """The log signed this, for its own origin. Every line that bears its key must hold."""
-    if checkpoint.origin != key.name:
-        raise Contradiction(
-            f"the checkpoint is of the log {quoted(checkpoint.origin)}, "
-            f"but the key is for {quoted(key.name)}"
-        )
-    offered = checkpoint.note.signatures_by(key)
+    offered, text = checkpoint.note.signatures_by(key), checkpoint.note.text.encode()
+    other = (
+        f"the checkpoint is of the log {quoted(checkpoint.origin)}, "
+        f"but the key is for {quoted(key.origin)}"
+    )
     if not offered:
-        raise Contradiction("the checkpoint is not signed by this key")
-    text = checkpoint.note.text.encode()
+        ours = checkpoint.origin == key.origin
+        raise Contradiction("the checkpoint is not signed by this key" if ours else other)
     if not all(await holds(verify, [Signature(key.public, text, value) for value in offered])):
         raise Contradiction("the checkpoint's signature is not valid")
+    if checkpoint.origin != key.origin:
+        if key.signs_for:
+            raise Contradiction(other)
+        raise Unproven(f"{other}. The key did sign it; if you expect that origin, give --origin")
     if checkpoint.size == 0 and checkpoint.root != EMPTY_ROOT:
         raise Contradiction("the checkpoint gives an empty log the wrong root")
 

@@ -28,9 +28,13 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
 
 @dataclass(frozen=True)
 class VerifierKey:
+    """A public key with its name. Its text is the vkey."""
+
     name: str
     kind: int
     public: bytes
+    signs_for: str = ""
+    """The log's origin, where the reader says that it is not the key's name."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(_NAME, self.name):
@@ -39,6 +43,11 @@ class VerifierKey:
             )
         if _KEY_SIZES.get(self.kind) != len(self.public):
             raise Malformed("the key is neither an Ed25519 nor an ML-DSA-44 key")
+
+    @property
+    def origin(self) -> str:
+        """The first line of the checkpoints that this key may sign."""
+        return self.signs_for or self.name
 
     @property
     def id(self) -> bytes:

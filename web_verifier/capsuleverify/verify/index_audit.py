@@ -32,9 +32,17 @@ async def check_index(fetch: Fetch, roster: Roster, report: Report, known: int) 
             elif hidden := [line for line in unseen if line.startswith(prefix)]:
                 if not shard.present:
                     raise Unproven(f"{shard_path(prefix)} is missing")
-                line = parse_line(min(hidden))
-                what = "a child of" if line.relation else "the capsule"
-                raise Contradiction(f"the index hides {what} {_spelt(line)}")
+                line = min(map(parse_line, hidden), key=lambda line: line.entry)
+                hides = f"the index hides {'a child of' if line.relation else 'the capsule'}"
+                # Shards only grow, so one that stops short of the line was true yesterday.
+                if all(
+                    parse_line(last).entry < line.entry for last in shard.text.splitlines()[-1:]
+                ):
+                    raise Unproven(
+                        f"{hides} {_spelt(line)}, but {shard_path(prefix)} may only be older than "
+                        "the checkpoint; try again in a few minutes"
+                    )
+                raise Contradiction(f"{hides} {_spelt(line)}")
 
     async def seek_all(prefix: str) -> None:
         if true := set(map(str, roster.lines(prefix))):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..capsule.candidate import Candidate
-from ..capsule.findings import Finding, errors, problem_of
+from ..capsule.findings import Finding, problems_of
 from ..problems import Unproven
 from ..text import counted
 from .report import Report
@@ -40,8 +40,8 @@ def check_supplied(candidates: Iterable[Candidate], report: Report) -> list[Desc
     """Record each one's errors under the check `input`."""
     listed = report.learn(Supplied(list(map(describe, candidates)))).capsules
     for one in listed:
-        for finding in errors(one.findings):
-            report.problem("input", problem_of(finding), one.where)
+        for problem in problems_of(one.findings):
+            report.problem("input", problem, one.where)
     if listed:
         report.ran("input", counted(len(listed), "capsule"))
     else:
