@@ -172,10 +172,11 @@ def keep_outside(key: StrPath, published: StrPath) -> None:
         raise CapsulelogError(f"the key {key} is inside {published}, which is public; move it out")
 
 
-def producer_keys(given: Iterable[StrPath]) -> frozenset[bytes]:
-    """Each is a key in hex, or a file of hex, PEM or JWK keys."""
+def producer_keys(given: Iterable[StrPath | bytes]) -> frozenset[bytes]:
+    """Each is a key, as 32 bytes or in hex, or a file of hex, PEM or JWK keys."""
     keys: set[bytes] = set()
-    for item in map(str, [given] if isinstance(given, str) else given):
+    for one in [given] if isinstance(given, str | bytes | os.PathLike) else given:
+        item = one.hex() if isinstance(one, bytes) else str(one)
         in_hex = re.fullmatch("[0-9a-fA-F]{16,}", item.strip()) and not os.path.exists(item)
         text = item if in_hex else read_text(item)
         with about(f"producer key {item}"):

@@ -23,7 +23,7 @@ from ..reading.remote import is_url
 from ..reading.web import Web
 from ..signatures import verify_here
 
-_STATIC = "it takes no requests, and shows no cosigned checkpoint of this log"
+_STATIC = "it takes no requests, and has not caught up: it shows no checkpoint of this log yet"
 _REFUSALS = {
     400: "it found the request malformed",
     403: "it does not accept this log's key",
@@ -112,5 +112,8 @@ def _explain(status: int, shown: Checkpoint | None, head: Checkpoint) -> str:
     # Static hosts refuse a POST with any of these.
     if shown and shown.size < head.size and status in (403, 404, 405, 501):
         behind = counted(shown.size, "entry", "entries")
-        return f"it is still at {behind}, and answered {status} when asked for more"
+        return (
+            f"it is still at {behind}, and has not caught up with the log's {head.size:,}. A "
+            "mirror cosigns by itself when it next runs"
+        )
     return _REFUSALS.get(status, f"it answered {status}")
