@@ -7,12 +7,15 @@ from capsuleverify.capsule.canonical import jcs
 from capsuleverify.log.permalink import parse_target
 from capsuleverify.log.records import parse_record
 from capsuleverify.log.site import Site
+from capsuleverify.problems import Problem
 from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.scitt.receipt import with_receipts
+from capsuleverify.strictjson import JsonObject
 from capsuleverify.tlog.proof import TlogProof
 from capsuleverify.verify.capsule import CapsuleFacts, verify_capsule
-from capsuleverify.verify.evidence import write_evidence
+from capsuleverify.verify.evidence import Kept, write_evidence
 from capsuleverify.verify.question import Question
+from capsuleverify.verify.report import Report
 
 from ..errors import about
 from ..files import StrPath
@@ -41,34 +44,48 @@ def export(
     question = Question(trust_from(log_key, policy, required=True), verify_here)
     with about("ID"):
         target = parse_target(str(capsule))
-    with fetching(log) as fetch:
-        report = wait(verify_capsule(Site(fetch), target, question))
     files = {}
-    if (facts := report.learnt(CapsuleFacts)) and facts.capsule:
-        files = _files(facts)
+    with fetching(log) as fetch:
+        report = wait(verify_capsule(site := Site(fetch), target, question))
+        if (facts := report.learnt(CapsuleFacts)) and facts.capsule:
+            files = _files(facts.capsule, _with_registrations(facts, site, report))
+    if files:
         with about(output):
             Path(output).mkdir(parents=True, exist_ok=True)
-            for stale in Path(output).glob("envelope-[0-9]*.cose"):
-                stale.unlink()
+            for numbered in ("envelope", "service-statement"):
+                for stale in Path(output).glob(f"{numbered}-[0-9]*.cose"):
+                    stale.unlink()
             for name, data in files.items():
                 (Path(output) / name).write_bytes(data)
     report.learn(Exported(list(files)))
     return Result.of(report)
 
 
-def _files(facts: CapsuleFacts) -> dict[str, bytes]:
-    kept = facts.evidence
+def _with_registrations(facts: CapsuleFacts, site: Site, report: Report) -> Kept:
+    """Other services' receipts are passed on unchecked, for readers who have those keys."""
+    try:
+        found = wait(site.registrations(facts.entries))
+    except Problem as problem:
+        report.warn(f"Other services' receipts were left out: {problem}.")
+        return facts.evidence
+    return facts.evidence._replace(registrations=found)
+
+
+def _files(capsule: JsonObject, kept: Kept) -> dict[str, bytes]:
     subject = kept.capsules[0]
     first = next(entry for entry in subject.entries if entry.line)
     records = [parse_record(entry.line) for entry in subject.entries if entry.line]
     proof = TlogProof(first.position, subject.inclusion_proofs[first.position], kept.checkpoint)
     envelopes = [envelope for record in records for envelope in record.envelopes]
     return {
-        "capsule.json": jcs(facts.capsule) + b"\n",
+        "capsule.json": jcs(capsule) + b"\n",
         **{f"envelope-{n}.cose": envelope for n, envelope in enumerate(envelopes)},
         "statement.cose": first.data,
         "receipt.cose": records[0].receipt,
         "transparent-statement.cose": with_receipts(first.data, [records[0].receipt]),
+        **{
+            f"service-statement-{n}.cose": one.statement for n, one in enumerate(kept.registrations)
+        },
         "entry.tlog-proof": str(proof).encode(),
         "log-key.pem": ed25519_pem(kept.key.public).encode(),
         "evidence.json": write_evidence(kept),

@@ -35,7 +35,7 @@ from ..tlog.checkpoint import Checkpoint, parse_checkpoint
 from ..tlog.history import Bridge, needs_bridge
 from ..tlog.note import Note, SignatureLine, VerifierKey
 from ..tlog.tiles import spell
-from .site import Site
+from .site import Registration, Site
 
 CHECKPOINT_TYPE = "application/vnd.capsulelog.checkpoint"
 SERVICES_PATH = "receipts/services.json"
@@ -44,16 +44,6 @@ MAX_SERVICES = 64
 MAX_KEPT_BYTES = 128 * 1024
 
 Kind = Literal["checkpoint", "entry"]
-
-
-class Registration(NamedTuple):
-    """A kept file, as unchecked as the host that it came from."""
-
-    key: str
-    """The fingerprint that it is filed under."""
-    statement: bytes
-    bridge: Bridge | None = None
-    """What joins the checkpoint in it to the log's present one."""
 
 
 class CheckpointStatement(NamedTuple):
@@ -87,15 +77,17 @@ async def fetch_services(fetch: Fetch) -> dict[str, int]:
 
 
 async def fetch_registrations(
-    site: Site, entries: Sequence[int], keys: Container[str] | None = None
+    site: Site, entries: Sequence[int], keys: Container[str] | None
 ) -> list[Registration]:
-    """What the site keeps for these entries, and each service's latest checkpoint."""
+    """What the site keeps for these entries, and each service's last checkpoint that has them."""
     found = []
     for key, size in (await fetch_services(site.fetch)).items():
         if keys is not None and key not in keys:
             continue
         paths = [kept_path(key, "entry", entry) for entry in entries]
-        for path in [*paths, kept_path(key, "checkpoint", size)] if size else paths:
+        if size > min(entries, default=0):
+            paths.append(kept_path(key, "checkpoint", size))
+        for path in paths:
             with suppress(Missing):
                 data = await site.fetch(path, MAX_KEPT_BYTES)
                 found.append(Registration(key, data, await _bridge_to(site, data)))

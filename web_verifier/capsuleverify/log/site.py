@@ -1,7 +1,8 @@
 """A log's static files, read through the fetch port."""
 
 import re
-from typing import Any
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
 from .. import strictjson
 from ..concurrency import Memo, start
@@ -22,6 +23,16 @@ MAX_SETTINGS_BYTES = 1024 * 1024
 _CACHED_SHARDS = 2048
 _CACHED_BYTES = 8 * 1024 * 1024
 _PARENT = re.compile(rb'"parent_capsule_id":"([0-9a-f]{64})"')
+
+
+class Registration(NamedTuple):
+    """A statement with another service's receipt, as unchecked as the host that keeps it."""
+
+    key: str
+    """The fingerprint of the service key that it is filed under."""
+    statement: bytes
+    bridge: Bridge | None = None
+    """What joins the checkpoint in it to the log's present one."""
 
 
 async def fetch_checkpoint(fetch: Fetch) -> Checkpoint:
@@ -115,6 +126,14 @@ class Site:
             "tiles that would join the two are not there. A cache may be behind, so try again in "
             "a few minutes; if this lasts, entries have been removed"
         )
+
+    async def registrations(
+        self, entries: Sequence[int], keys: Container[str] | None = None
+    ) -> list[Registration]:
+        """Without `keys`, those of every service."""
+        from .registration import fetch_registrations
+
+        return await fetch_registrations(self, entries, keys)
 
     async def lookup(self, capsule_id: str) -> list[Line]:
         return await self.index.lines(capsule_id, (await self.tree()).size)

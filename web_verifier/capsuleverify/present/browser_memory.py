@@ -1,7 +1,7 @@
 """What a browser keeps between visits, and whose word it takes for a log's key.
 
 {"saved": {"<log URL>": "<vkey or policy>"}, "seen": {"<vkey>": "<checkpoint>"},
- "producers": "<keys as the reader typed them>"}
+ "producers": "<keys as the reader typed them>", "services": "<likewise>"}
 """
 
 from contextlib import suppress
@@ -12,6 +12,7 @@ from ..capsule.findings import block
 from ..capsule.keys import parse_producer_keys
 from ..log.permalink import Address
 from ..problems import Malformed
+from ..scitt.keys import ServiceKey
 from ..tlog.checkpoint import Checkpoint, origin_of
 from ..tlog.note import Note, SignatureLine, VerifierKey
 from ..tlog.policy import Policy
@@ -36,11 +37,21 @@ class Memory:
         self.saved: dict[str, str] = {k: str(v) for k, v in block(stored, "saved").items()}
         self.seen: dict[str, Any] = dict(block(stored, "seen"))
         self.producers = str(stored.get("producers", "")) if isinstance(stored, dict) else ""
+        self.services = str(stored.get("services", "")) if isinstance(stored, dict) else ""
 
     @property
     def producer_keys(self) -> frozenset[bytes]:
         """The producers that the reader accepts."""
         return parse_producer_keys(self.producers) if self.producers.strip() else frozenset()
+
+    @property
+    def service_keys(self) -> tuple[ServiceKey, ...]:
+        """The other transparency services that the reader trusts."""
+        if not self.services.strip():
+            return ()
+        from ..scitt.service_keys import parse_service_keys
+
+        return tuple(parse_service_keys(self.services.encode(errors="replace")))
 
     def saved_for(self, url: str | None, origins: set[str]) -> tuple[str | None, Policy | None]:
         """Trust saved at this address, or else at the address that a log's name stands for.
@@ -62,7 +73,10 @@ class Memory:
         place, saved = self.saved_for(address.log, origins)
         own = Trust(parse_trust(pasted), "pasted") if pasted.strip() else Trust(saved, "saved")
         trust = replace(
-            own.or_from_link(address), producers=self.producer_keys, earlier=self.earlier
+            own.or_from_link(address),
+            producers=self.producer_keys,
+            services=self.service_keys,
+            earlier=self.earlier,
         )
         text = {"pasted": pasted, "link": address.trust}.get(trust.origin)
         return trust, Chosen(trust.origin, text or "", place, trust.conflict)

@@ -3,18 +3,21 @@
     {"evidence": "capsulelog/capsule/v1", "capsule_id": ..., "vkey": ..., "checkpoint": ...,
      "entries": [{"index": ..., "statement": ..., "record": {...}, "inclusion": [...]}],
      "consistency": {"<size of a receipt's tree>": [...]},
-     "witnesses": [{"checkpoint": ..., "bridge": {"root": ..., "proof": [...]} or null}]}
+     "witnesses": [{"checkpoint": ..., "bridge": {"root": ..., "proof": [...]} or null}],
+     "registrations": [{"key": ..., "statement": ..., "bridge": ... or null}]}
 
 It is no more trusted than a host. Its `vkey` is only a hint, like the one in `log.json`.
+`registrations` is optional, and is read only for a reader who trusts another service.
 """
 
 import json
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..log.index import Line
 from ..log.records import as_line
-from ..log.site import Site
+from ..log.site import Registration, Site
 from ..log.statement import parse_statement
 from ..problems import Malformed, Problem, Unproven
 from ..strictjson import JsonObject
@@ -30,7 +33,7 @@ from .report import ProvenFork
 CAPSULE_EVIDENCE = "capsulelog/capsule/v1"
 FORK_EVIDENCE = "capsulelog/fork/v1"
 MAX_EVIDENCE_BYTES = 64 * 1024 * 1024
-_MAX_WITNESSES = 256
+_MAX_WITNESSES = _MAX_REGISTRATIONS = 256
 
 
 class Kept(NamedTuple):
@@ -40,11 +43,12 @@ class Kept(NamedTuple):
     checkpoint: Checkpoint
     capsules: list[Logged]
     witnessed: list[tuple[Checkpoint, Bridge | None]]
+    registrations: Sequence[Registration] = ()
 
 
 def write_evidence(kept: Kept) -> bytes:
     """The evidence file. Records go in as they were read, a line each, and are never parsed."""
-    head = {
+    head: JsonObject = {
         "evidence": CAPSULE_EVIDENCE,
         "capsule_id": kept.capsules[0].capsule_id,
         "vkey": str(kept.key),
@@ -59,6 +63,11 @@ def write_evidence(kept: Kept) -> bytes:
             for checkpoint, bridge in sorted(kept.witnessed, key=lambda pair: str(pair[0]))
         ],
     }
+    if kept.registrations:
+        head["registrations"] = [
+            {"key": key, "statement": b64(statement), "bridge": bridge and _bridge_json(bridge)}
+            for key, statement, bridge in kept.registrations
+        ]
     entries = (
         b'  {"index": %d, "statement": "%b", "inclusion": %b, "record": %b}'
         % (
@@ -106,6 +115,17 @@ def read_bridge(value: Any) -> Bridge | None:
     return Bridge(unb64(value.get("root")), read_hashes(value.get("proof")))
 
 
+def read_registrations(value: Any) -> list[Registration]:
+    """The member `registrations`. One that cannot be read accuses nobody."""
+    with suppress(Malformed, KeyError, TypeError):
+        if isinstance(value, list) and len(value) <= _MAX_REGISTRATIONS:
+            return [
+                Registration(str(one["key"]), unb64(one["statement"]), read_bridge(one["bridge"]))
+                for one in value
+            ]
+    raise Unproven("the evidence file's receipts from other services cannot be read")
+
+
 class Evidence:
     """A `Source`. `site`, if given, is used only to join a checkpoint that the reader holds."""
 
@@ -124,6 +144,7 @@ class Evidence:
             case _:
                 raise Malformed("it lacks a member that every evidence file has")
         self._vkey, self._site = str(value.get("vkey")), site
+        self._registrations = value.get("registrations", [])
         self._checkpoint = read_checkpoint(checkpoint)
         self._consistency = {decimal(size): read_hashes(p) for size, p in consistency.items()}
         self._witnesses = list(map(self._read_witness, witnesses))
@@ -170,6 +191,11 @@ class Evidence:
                 tree = Tree(self._site.fetch, larger.size, larger.root)
                 return await build_bridge(tree, smaller.size)
         raise Unproven("the log's tiles are needed to join that checkpoint to the evidence")
+
+    async def registrations(
+        self, entries: Sequence[int], keys: Container[str]
+    ) -> list[Registration]:
+        return [kept for kept in read_registrations(self._registrations) if kept.key in keys]
 
     async def lookup(self, capsule_id: str) -> list[Line]:
         return self._lines.get(capsule_id, [])

@@ -6,10 +6,11 @@ proved to be of the same history as the host's.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ..log.entry import Entry
 from ..problems import Contradiction, Missing, Problem, Unproven
 from ..text import counted, quoted, visible
 from ..tlog.checkpoint import Checkpoint, check_signed
@@ -41,8 +42,16 @@ class Witnesses:
     witnesses: list[Witness]
 
 
-async def check_quorum(view: View, needed: int) -> None:
-    """Enough witnesses have seen the first `needed` entries, and none has seen another history."""
+async def check_quorum(view: View, needed: int, capsule: Sequence[Entry] = ()) -> None:
+    """Those whom the reader names have seen the first `needed` entries, and no other history.
+
+    They are witnesses and other services. If one `capsule` is in question, a service's receipt for
+    one of its entries will do.
+    """
+    if view.trust.services:
+        from .registrations import check_registered
+
+        await check_registered(view, capsule[0].position + 1 if capsule else needed, capsule)
     policy = view.trust.policy
     if policy is None or not policy.witnesses:
         return

@@ -1,8 +1,10 @@
 """Where a verification gets its material: a live log or an evidence file. Neither is trusted."""
 
+from collections.abc import Container, Sequence
 from typing import Protocol
 
 from ..log.index import Line
+from ..log.site import Registration
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.history import Bridge
 from ..tlog.policy import Party
@@ -24,6 +26,11 @@ class Source(Protocol):
 
     async def bridge(self, other: Checkpoint, witness: Party | None) -> Bridge:
         """What joins `other` to this source's checkpoint."""
+
+    async def registrations(
+        self, entries: Sequence[int], keys: Container[str]
+    ) -> list[Registration]:
+        """Receipts under these service keys, for these entries and for checkpoints."""
 
     async def lookup(self, capsule_id: str) -> list[Line]: ...
 

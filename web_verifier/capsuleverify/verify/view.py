@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..log.site import Registration
 from ..ports import Verify
 from ..problems import Malformed, Problem, Unproven
 from ..text import b64, counted
@@ -32,12 +33,16 @@ class View:
     largest_known: int
     bridges: list[tuple[Checkpoint, Bridge | None]] = field(default_factory=list)
     """The witnesses' own checkpoints, kept for evidence."""
+    registrations: list[Registration] = field(default_factory=list)
+    """Likewise, other services' receipts that hold."""
 
-    async def relate(self, other: Checkpoint, witness: Party | None = None) -> Bridge | None:
+    async def relate(
+        self, other: Checkpoint, witness: Party | None = None, bridge: Bridge | None = None
+    ) -> Bridge | None:
         """Prove that another checkpoint, signed by the same key, is of the same history."""
         self.largest_known = max(self.largest_known, other.size)
-        wanted = needs_bridge(self.checkpoint, other)
-        bridge = await self.source.bridge(other, witness) if wanted else None
+        if bridge is None and needs_bridge(self.checkpoint, other):
+            bridge = await self.source.bridge(other, witness)
         try:
             check_one_history(self.checkpoint, other, bridge)
         except Fork as fork:
