@@ -18,6 +18,10 @@ class Refused(CapsulelogError):
     exit_code = 1
 
 
+class Outage(Refused):
+    """What must be compared first cannot be read just now. A later try may pass."""
+
+
 @contextmanager
 def about(subject: object) -> Iterator[None]:
     """Blame an unreadable or malformed argument by name."""

@@ -12,10 +12,11 @@ import httpx
 import pytest
 
 from capsulelog.derived import assets
-from capsulelog.writing import journal
+from capsulelog.writing import journal, pushing
 from support import tool
-from support.logs import Log
+from support.logs import Log, capsule
 from writing import stores
+from writing.repositories import Remote
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +41,21 @@ def place(request, tmp_path, monkeypatch):
         return stores.InDirectory(Log(tmp_path), monkeypatch)
     store = request.getfixturevalue("memory")
     return stores.InBucket(Log(tmp_path, site="s3://logs/site"), store)
+
+
+@pytest.fixture
+def remote(tmp_path, monkeypatch):
+    """An empty bare repository. Who loses a race there tries again at once."""
+    monkeypatch.setattr(pushing.random, "uniform", lambda *_: 0)
+    return Remote(tmp_path)
+
+
+@pytest.fixture
+def first(remote):
+    """A checkout that has pushed a log of one entry."""
+    log = remote.start()
+    log.add(capsule(), push=True)
+    return log
 
 
 def _free_ports(count):

@@ -9,50 +9,12 @@ import pytest
 import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.storage import checkout
-from capsulelog.storage.git import Git
+from capsulelog.writing import pushing
 from support import snapshot
 from support.logs import another_machine, capsule, ledger
-from writing.history import Observer, dying_at, ids, logged, race
-from writing.repositories import Remote, commit_all, git
+from writing.history import dying_at, ids, logged, race
+from writing.repositories import HUNG_UP, at_push, commit_all, git, sizes_signed
 from writing.stores import InDirectory, at
-
-
-@pytest.fixture
-def remote(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkout.random, "uniform", lambda *_: 0)
-    return Remote(tmp_path)
-
-
-@pytest.fixture
-def first(remote):
-    log = remote.start()
-    log.add(capsule(), push=True)
-    return log
-
-
-def published(remote):
-    """The ids in a fresh clone, once every commit's checkpoint is seen to be of one history."""
-    reader, observer = remote.log("reader"), Observer()
-    for commit in git(remote.path, "rev-list", "--all").split():
-        git(reader.site, "checkout", "--quiet", commit)
-        observer.see(snapshot(reader.site))
-    git(reader.site, "checkout", "--quiet", "main")
-    observer.confirm(files := snapshot(reader.site), reader.site, reader.vkey)
-    assert not [path for path in files if path.startswith(("journal", ".draft"))]
-    return logged(files)
-
-
-def around_push(monkeypatch, stand_in):
-    """Have `stand_in(push)` run in place of the next push."""
-    run = Git.run
-
-    def intercepted(self, *arguments, **options):
-        if arguments[0] != "push":
-            return run(self, *arguments, **options)
-        monkeypatch.setattr(Git, "run", run)
-        return stand_in(lambda: run(self, *arguments, **options))
-
-    monkeypatch.setattr(Git, "run", intercepted)
 
 
 @pytest.mark.parametrize("folder", ["site", ".", "a b/é*"])
@@ -64,17 +26,17 @@ def test_the_checkout_follows_the_remote(remote, folder):
     assert log.add(*batch, push=True).details["already_logged"] == 2
     assert git(log.site, "rev-parse", "HEAD") == remote.tip() == tip
     assert not git(log.site, "status", "--porcelain")
-    assert published(remote) == ids(*batch)
+    assert remote.published() == ids(*batch)
 
 
 def test_processes_in_two_clones(remote, first):
     shared, before = capsule(), logged(snapshot(first.site))
     sites = [first.site, remote.log("second", "--depth=1").site, first.site]
     wanted = race(first, [[capsule(), shared] for _ in sites], sites, "--push")
-    assert Counter(published(remote)) == wanted + Counter(before)
+    assert Counter(remote.published()) == wanted + Counter(before)
 
 
-def test_the_loser_appends_again_on_top(remote, first, monkeypatch):
+def test_the_loser_appends_again_on_top(remote, first):
     second, (slow, quick, both) = remote.log("second"), (capsule() for _ in range(3))
 
     def overtaken(push):
@@ -82,22 +44,24 @@ def test_the_loser_appends_again_on_top(remote, first, monkeypatch):
             second.add(both, quick, push=True)
         return push()
 
-    around_push(monkeypatch, overtaken)
-    assert first.add(slow, both, push=True).details["added"] == 1
-    assert published(remote)[1:] == ids(both, quick, slow)
+    with at_push(1, overtaken):
+        assert first.add(slow, both, push=True).details["added"] == 1
+    assert remote.published()[1:] == ids(both, quick, slow)
+    assert sizes_signed(first.site, second.site, remote.path) == [1, 2, 3, 4]
 
 
 def test_losing_every_race_is_an_error(first, monkeypatch):
-    monkeypatch.setattr(checkout, "_ATTEMPTS", 2)
-    monkeypatch.setattr(checkout.Checkout, "_push", lambda *_: False)
+    monkeypatch.setattr(pushing, "_ATTEMPTS", 2)
+    monkeypatch.setattr(checkout.Checkout, "push", lambda *_: False)
     with pytest.raises(CapsulelogError, match="won 2 races"):
         first.add(capsule(), push=True)
 
 
-def test_a_push_whose_answer_is_lost(remote, first, monkeypatch):
-    around_push(monkeypatch, lambda push: subprocess.CompletedProcess(push(), 1, "", "hung up"))
-    assert first.add(one := capsule(), push=True).details["added"] == 1
-    assert published(remote)[1:] == ids(one)
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_push_whose_answer_is_lost(remote, first, number):
+    with at_push(number, lambda push: push() and HUNG_UP):
+        assert first.add(one := capsule(), push=True).details["added"] == 1
+    assert remote.published()[1:] == ids(one)
 
 
 def test_a_rejected_push_leaves_nothing(remote, first):
@@ -108,7 +72,7 @@ def test_a_rejected_push_leaves_nothing(remote, first):
     assert snapshot(first.site) == before
     remote.hook("pre-receive", "true")
     first.add(other := capsule(), push=True)
-    assert published(remote)[1:] == ids(other)
+    assert remote.published()[1:] == ids(other)
 
 
 @pytest.mark.parametrize(("word", "committed"), [("'push'", False), ("'merge'", True)])
@@ -118,7 +82,7 @@ def test_sigkill(remote, first, word, committed):
     assert subprocess.run([*command, "--key", first.key]).returncode == -signal.SIGKILL
     assert len(logged(snapshot(first.site))) == 1
     first.add(other := capsule(), push=True)
-    assert published(remote)[1:] == ids(*[victim] * committed, other)
+    assert remote.published()[1:] == ids(*[victim] * committed, other)
 
 
 def test_a_move_that_was_cut_short_is_resumed_and_spares_other_edits(remote):
@@ -157,11 +121,11 @@ def test_a_second_history_is_never_merged(remote, first):
     first.add(capsule(), push=True)
     with another_machine(), pytest.raises(Refused, match="second history"):
         second.add(capsule(), push=True)
-    assert len(published(remote)) == 2
+    assert len(remote.published()) == 2
 
 
 def test_a_remote_that_was_forced_back(remote, first):
-    git(remote.path, "update-ref", "refs/heads/main", "main~")
+    git(remote.path, "update-ref", "refs/heads/main", "main~2")
     with pytest.raises(Refused, match="already signed 1"):
         remote.log("fresh").add(capsule(), push=True)
 
@@ -176,7 +140,7 @@ def test_an_append_that_was_committed_by_hand(remote, first):
     git(first.site, "add", "--all")
     git(first.site, "commit", "--amend", "--no-edit")
     first.add(capsule(), push=True)
-    assert len(published(remote)) == 3
+    assert len(remote.published()) == 3
 
 
 def test_an_unfinished_run_without_push(first, monkeypatch):
@@ -215,7 +179,7 @@ def test_a_clone_with_autocrlf(remote, first):
     first.add(capsule(), push=True)
     windows.add(capsule(), push=True)
     assert windows.audit()
-    assert len(published(remote)) == 3
+    assert len(remote.published()) == 3
 
 
 def test_upkeep(remote, first):

@@ -1,90 +1,103 @@
-"""A site in a git checkout, where a fast-forward push is the commit point.
+"""A site in a git checkout, which changes only by following a fast-forward push.
 
 An attempt is written outside the checkout and becomes a commit that no branch points at. Only
 once the remote has taken it does the checkout move. So nothing that lost a race, or was cut short,
 is ever where a deploy or a hand-made push could pick it up.
 """
 
-import random
 import shutil
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 
 from capsuleverify.log.site import Site
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import parse_checkpoint
+from capsuleverify.tlog.history import extends
 
 from ..errors import CapsulelogError, Refused
 from ..loop import wait
-from .base import Storage
 from .directory import Directory
 from .git import Git
 from .overlay import Overlay
+from .repository import find_repository
 
-T = TypeVar("T")
-
-_ATTEMPTS = 50
 PAGES_LIMIT = 1_000_000_000
 
 
 class Checkout:
-    def __init__(self, site: Path) -> None:
-        self._site = site.resolve()
-        if not (site.is_dir() and (top := Git(site).ask("rev-parse", "--show-toplevel"))):
-            raise CapsulelogError(f"--push needs {site} to be in a git checkout")
-        self._prefix = Git(site)("rev-parse", "--show-prefix")
-        self._git = git = Git(Path(top))
-        self._own = Path(git("rev-parse", "--absolute-git-dir")) / "capsulelog"
-        self._paths, self._checkpoint = ["--", self._prefix or "."], f"{self._prefix}checkpoint"
-        branch = git.ask("symbolic-ref", "--short", "HEAD")
-        if not branch:
-            raise CapsulelogError("--push needs a branch to be checked out")
-        self._remote = git.ask("config", f"branch.{branch}.remote") or "origin"
-        self._ref = git.ask("config", f"branch.{branch}.merge") or f"refs/heads/{branch}"
+    """Makes commits apart from a checkout, pushes them, and moves the checkout after them."""
 
-    def transact(self, work: Callable[[Storage], T], message: str) -> T:
-        """Do `work` on top of the remote's tip, again if need be, until its push is accepted."""
+    def __init__(self, site: Path) -> None:
+        if not (repository := find_repository(site)):
+            raise CapsulelogError(f"--push needs {site} to be in a git checkout")
+        if not repository.branch:
+            raise CapsulelogError("--push needs a branch to be checked out")
+        self.repository, self.site = repository, Directory(repository.site)
+        self._git, self._prefix = repository.git, repository.prefix
+        self._own = Path(self._git("rev-parse", "--absolute-git-dir")) / "capsulelog"
+        self._scratch = self._own / "attempt"
+        self._paths, self._checkpoint = ["--", self._prefix or "."], f"{self._prefix}checkpoint"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Lock the checkout, which must have nothing of the site that is not committed."""
         self._own.mkdir(exist_ok=True)
         with FileLock(self._own / "lock"):
             self._resume_move()
             self._require_committed()
-            for tried in range(_ATTEMPTS):
-                time.sleep(random.uniform(0, min(tried, 10) / 5))
-                if tip := self._fetch():
-                    self._catch_up(tip)
-                head, scratch = self._git("rev-parse", "HEAD"), self._own / "attempt"
-                shutil.rmtree(scratch, ignore_errors=True)
-                try:
-                    attempt = Overlay(Directory(self._site), scratch / self._prefix)
-                    result = work(attempt)
-                    commit = self._commit(attempt, scratch, head, message)
-                finally:
-                    shutil.rmtree(scratch, ignore_errors=True)
-                if commit == tip or self._push(commit, tip):
-                    self._move_to(commit)
-                    return result
-        raise CapsulelogError(f"other publishers won {_ATTEMPTS} races in a row; try again")
+            yield
 
-    def warnings(self) -> list[str]:
+    def head(self) -> str:
+        return self._git("rev-parse", "HEAD")
+
+    @contextmanager
+    def draft(self) -> Iterator[Overlay]:
+        """A place to change the site, which is gone afterwards."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        try:
+            yield Overlay(self.site, self._scratch / self._prefix)
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def deliver(self, commit: str) -> bool:
+        """Push a commit everywhere, and move to it. False if it lost the race."""
+        if won := self.push(commit):
+            self.follow(commit)
+        return won
+
+    def push(self, commit: str) -> bool:
+        """Offer a commit to the arbiter alone. False if it lost the race."""
+        return self.repository.remotes.arbiter.push(commit, self.repository.ref)
+
+    def follow(self, commit: str) -> None:
+        """Bring the checkout and each replica to a commit that the arbiter has taken."""
+        name, remotes, ref = self.repository.remote, self.repository.remotes, self.repository.ref
+        self._move_to(commit)
+        if remotes.arbiter.address != name:  # git tracks only a push by name.
+            self._git.succeeds("fetch", "--quiet", "--", name, ref)
+        for replica in remotes.replicas:
+            tip = replica.branches.get(ref)
+            if not ((tip and self._git.is_ancestor(commit, tip)) or replica.push(commit, ref)):
+                raise CapsulelogError(f"{replica} has commits that {remotes.arbiter} lacks")
+
+    def size_warning(self) -> str | None:
         listing = self._git("ls-tree", "-r", "--long", "HEAD", *self._paths)
         size = sum(int(line.split()[3]) for line in listing.split("\n") if " blob " in line[:12])
         if size < 0.8 * PAGES_LIMIT:
-            return []
-        return [
+            return None
+        return (
             f"the site has {size / 1e6:,.0f} MB, and GitHub Pages serves at most 1,000 MB; plan a "
             "move to a bucket, or drop the pages with `rebuild --no-pages`"
-        ]
+        )
 
     def _require_committed(self) -> None:
-        git = self._git
-        if (self._site / "journal" / "head.json").exists():
+        git, job = self._git, "journal/head.json"
+        if self.site.read(job, 1) and not git.ask("ls-tree", "HEAD", "--", self._prefix + job):
             raise CapsulelogError(
-                f"{self._site} has an unfinished change. Run the command that was cut short "
+                f"{self.site} has an unfinished change. Run the command that was cut short "
                 "again, without --push, and commit what it writes"
             )
         if not git.ask("ls-tree", "HEAD", "--", self._checkpoint):
@@ -95,25 +108,28 @@ class Checkout:
             "ls-files", "--others", "--exclude-standard", "--", *log
         ):
             raise CapsulelogError(
-                f"{self._site} has uncommitted changes. If capsulelog made them, commit them; if "
+                f"{self.site} has uncommitted changes. If capsulelog made them, commit them; if "
                 "they are an accident, undo them with `git restore`. Then run this again"
             )
 
-    def _catch_up(self, tip: str) -> None:
-        git = self._git
+    def catch_up(self) -> None:
+        """Take in what the arbiter had when it was last read."""
+        git, remote = self._git, self.repository.remotes.arbiter
+        if not (tip := remote.branches.get(self.repository.ref)):
+            return
         if git.is_ancestor("HEAD", tip):
             self._move_to(tip)
             return
         untouched = git.succeeds("diff", "--quiet", f"{tip}...HEAD", "--", self._checkpoint)
         if not (untouched or self._extends(tip)):
             raise Refused(
-                f"this checkout has commits whose log does not extend the one on {self._remote}. "
+                f"this checkout has commits whose log does not extend the one on {remote}. "
                 "They are an older copy or a second history: never push them, and use a fresh clone"
             )
         if not git.succeeds("merge", "--ff", "--no-edit", tip):
             git.succeeds("merge", "--abort")
             raise CapsulelogError(
-                f"this checkout does not merge with {self._remote}; `git pull`, then run this again"
+                f"this checkout does not merge with {remote}; `git pull`, then run this again"
             )
 
     def _extends(self, tip: str) -> bool:
@@ -122,11 +138,13 @@ class Checkout:
         text = self._git("cat-file", "blob", f"{tip}:{self._checkpoint}") + "\n"
         with suppress(Problem):
             theirs = parse_checkpoint(text.encode(errors="surrogateescape"))
-            ours = wait(Site(Directory(self._site).fetch).tree())
-            return theirs.size <= ours.size and wait(ours.root_at(theirs.size)) == theirs.root
+            ours = wait(Site(self.site.fetch).tree())
+            return wait(extends(ours, theirs.size, theirs.root))
         return False
 
-    def _commit(self, attempt: Overlay, scratch: Path, head: str, message: str) -> str:
+    def commit(self, attempt: Overlay, message: str) -> str:
+        """A commit of the draft on top of HEAD, on no branch. HEAD itself if nothing changed."""
+        head, scratch = self.head(), self._scratch
         git, apart = self._git, {"GIT_INDEX_FILE": str(self._own / "index")}
         inside = {**apart, "GIT_DIR": str(self._own.parent), "GIT_WORK_TREE": str(scratch)}
         (self._own / "index.lock").unlink(missing_ok=True)
@@ -139,27 +157,9 @@ class Checkout:
             return head
         return git("commit-tree", tree, "-p", head, "-m", message)
 
-    def _push(self, commit: str, expected_tip: str | None) -> bool:
-        """False if another push got there first. Never forced."""
-        pushed = self._git.run("push", "--quiet", self._remote, f"{commit}:{self._ref}")
-        if pushed.returncode == 0:
-            return True
-        tip = self._fetch()
-        if tip == expected_tip:
-            raise CapsulelogError(f"git push failed, and nothing was published: {pushed.stderr}")
-        return bool(tip and self._git.is_ancestor(commit, tip))
-
-    def _fetch(self) -> str | None:
-        """The remote's tip. Not from FETCH_HEAD, which any other fetch overwrites."""
-        words = self._git("ls-remote", self._remote, self._ref).split()
-        if self._ref not in words:
-            return None
-        self._git("fetch", "--quiet", self._remote, self._ref)
-        return words[words.index(self._ref) - 1]
-
     def _move_to(self, commit: str) -> None:
         """Fast-forward the checkout to a commit that the remote has."""
-        if commit != self._git("rev-parse", "HEAD"):
+        if commit != self.head():
             (self._own / "moving").write_text(commit)
             # In its own session, git finishes and releases its locks even if we are killed.
             self._git("merge", "--ff-only", "--quiet", commit, detached=True)

@@ -25,11 +25,11 @@ from ..result import Result
 from ..settings import load_settings
 from ..signatures import verify_here
 from ..storage.base import Storage
-from ..storage.locate import change, open_storage
-from ..writing.journal import Job
+from ..storage.locate import open_storage
+from ..writing.jobs import Job
 from ..writing.keyless_job import job_for
 from ..writing.maintenance import run_keyless
-from ..writing.state import State, load_state, undamaged
+from ..writing.state import State, undamaged
 from .client import ask, line_of
 
 
@@ -50,7 +50,7 @@ def cosign(
     if rules.logs and key not in rules.log_keys:
         raise CapsulelogError("the policy does not list this site's key as a log")
     if push:  # What is committed is what the remote has, so the checkout catches up first.
-        change(site, load_state, push=True, message="")
+        run_keyless(site, lambda state: None, push, "Finish a change", progress)
     # No lock is held while witnesses are asked, so a slow one holds up no publisher.
     asked, lines = wait(_collect(storage, key, rules, report))
 

@@ -1,19 +1,23 @@
-"""What the world has seen of a log: the checkpoints at addresses that the operator names."""
+"""What the world has seen of a log: the checkpoints at its live addresses and its witnesses'."""
 
+import asyncio
 from uuid import uuid4
 
-from capsuleverify.problems import Malformed, Problem, Unproven
-from capsuleverify.tlog.checkpoint import Checkpoint, check_signed, parse_checkpoint
-from capsuleverify.tlog.note import MAX_NOTE_BYTES, VerifierKey
+from capsuleverify.problems import Malformed, Unproven
+from capsuleverify.text import visible
+from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
+from capsuleverify.tlog.cosignature import origin_hash
+from capsuleverify.tlog.note import MAX_NOTE_BYTES
 
-from ..errors import CapsulelogError, Refused
-from ..files import StrPath
+from ..errors import CapsulelogError, Outage, Refused
 from ..loop import wait
-from ..signatures import verify_here
+from ..settings import Settings
 from ..storage.locate import open_storage
-from .guard import Sighting
-from .jobs import Head
+from .guard import Guard, Sighting
 
+_WEB = ("http://", "https://")
+_WITNESS_SECONDS = 5
+_MAX_WITNESSES = 32
 _RESTORE = "Restore the latest copy of the site, from git, from that address or from a mirror"
 _IF_NEW = (
     "If the log has never been deployed there, say so this once with --first-deployment (in the "
@@ -21,30 +25,50 @@ _IF_NEW = (
 )
 
 
-def sight(log: StrPath, key: VerifierKey, *, first_deployment: bool) -> Sighting | None:
-    """The root that `log` shows. Only on a first deployment may it plainly show none."""
+def compare(guard: Guard, log: str, *, first_deployment: bool) -> None:
+    """Hold the site to the root that `log` shows. Only on a first deployment may it show none."""
     try:
-        checkpoint = wait(_read_checkpoint(str(log)))
-    except Problem as problem:
-        raise Refused(
+        checkpoint = wait(_read_checkpoint(log))
+    except Unproven as problem:
+        raise Outage(
             f"nothing was signed, since the site cannot be compared with {log}: {problem}. Run "
             "this again when that address is back"
         ) from None
-    if not (checkpoint and checkpoint.note.signatures_by(key)):
+    if checkpoint and (head := guard.head_of(checkpoint)):
+        guard.sight(Sighting(head, f"at {log}", _RESTORE))
         if first_deployment:
+            guard.warn(f"the log is live at {log}; from now on, leave out --first-deployment")
+    elif checkpoint and checkpoint.note.signatures_by(guard.key.vkey):
+        raise Refused(f"nothing was signed, since the checkpoint at {log} has a bad signature")
+    elif not first_deployment:
+        kind, found = (Refused, "another key's") if checkpoint else (Outage, "no")
+        raise kind(f"nothing was signed, since {log} has {found} checkpoint. {_IF_NEW}")
+
+
+def consult_witnesses(guard: Guard, settings: Settings) -> None:
+    """Hold the site to what its witnesses show. One that is down costs a warning, and no more."""
+
+    async def read(url: str) -> Checkpoint | None:
+        try:
+            async with asyncio.timeout(_WITNESS_SECONDS):
+                return await _read_checkpoint(f"{url}/{origin_hash(settings.key.name)}")
+        except (Unproven, TimeoutError):
+            guard.warn(f"the site was not compared with the witness at {visible(url)}")
             return None
-        found = "the checkpoint of another key" if checkpoint else "no checkpoint"
-        raise Refused(f"nothing was signed, since {log} has {found}. Check the address. {_IF_NEW}")
-    try:
-        wait(check_signed(checkpoint, key, verify_here))
-    except Problem as problem:
-        raise Refused(f"nothing was signed, since at {log} {problem}") from None
-    return Sighting(Head(checkpoint.size, checkpoint.root), f"at {log}", _RESTORE)
+
+    async def read_all() -> list[Checkpoint | None]:
+        return await asyncio.gather(*map(read, urls))
+
+    named = (str(witness.get("url")).rstrip("/") for witness in settings.witnesses)
+    urls = [url for url in named if url.startswith(_WEB)][:_MAX_WITNESSES]
+    for url, checkpoint in zip(urls, wait(read_all()), strict=True):
+        if checkpoint and (head := guard.head_of(checkpoint)):
+            guard.sight(Sighting(head, f"at the witness {visible(url)}", _RESTORE))
 
 
 async def _read_checkpoint(log: str) -> Checkpoint | None:
     """None if the answer is that there is no such file. Any other failure is `Unproven`."""
-    if log.startswith(("http://", "https://")):
+    if log.startswith(_WEB):
         data = await _download(log.partition("#")[0].removesuffix("/index.html").rstrip("/"))
     else:
         try:

@@ -7,11 +7,14 @@ that it was not. Nothing is signed for a site that does not extend every root th
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from capsuleverify.tlog.history import build_bridge
+from capsuleverify.problems import Problem
+from capsuleverify.tlog.checkpoint import Checkpoint, check_signed
+from capsuleverify.tlog.history import extends
 
 from ..errors import Refused
-from ..keys import NoteKey
+from ..keys import SigningKey
 from ..loop import wait
+from ..signatures import verify_here
 from .high_water import HighWaterMark
 from .jobs import Append, Head
 from .state import State, undamaged
@@ -24,15 +27,34 @@ class Sighting(NamedTuple):
     where: str
     """Completes "this key has already signed 7 ..."."""
     remedy: str
+    certain: bool = True
 
 
 @dataclass
 class Guard:
     """Stands between a key and a site."""
 
-    key: NoteKey
+    key: SigningKey
     mark: HighWaterMark
-    sightings: list[Sighting] = field(default_factory=list)
+    sightings: dict[Head, Sighting] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def head_of(self, checkpoint: Checkpoint) -> Head | None:
+        """The tree that a checkpoint from anywhere commits to, if this log signed it."""
+        try:
+            wait(check_signed(checkpoint, self.key.vkey, verify_here))
+        except Problem:
+            return None
+        return Head(checkpoint.size, checkpoint.root)
+
+    def sight(self, sighting: Sighting) -> None:
+        """From now on, the site must extend this root."""
+        self.sightings.setdefault(sighting.head, sighting)
+
+    def warn(self, warning: str) -> None:
+        """Note, once, something that the operator should know, such as evidence not had."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def check(self, state: State, pending: Append | None = None) -> None:
         """Refuse a site that lacks a sighted root, unless its `pending` job leads to that root."""
@@ -48,15 +70,14 @@ class Guard:
                 f"the unfinished append in {state.storage} does not fit its checkpoint, so the "
                 "site is a mix of two copies. Restore the latest copy of the whole site"
             )
-        for sighting in [*self.sightings, *self._remembered()]:
+        for sighting in [*self.sightings.values(), *self._remembered()]:
             if not (pending and sighting.head == pending.after):
                 _require_within(state, sighting)
 
     def permit(self, state: State, job: Append) -> None:
         """Check a committed job and remember its root. Only then may that root be signed."""
         self.check(state, job)
-        if not state.storage.tentative:
-            self.mark.advance(job.after)
+        self.mark.advance(job.after)
 
     def _remembered(self) -> list[Sighting]:
         remedy = (
@@ -70,12 +91,13 @@ class Guard:
 def _require_within(state: State, sighting: Sighting) -> None:
     (size, root), tree = sighting.head, state.tree
     with undamaged(state.storage):
-        if size > tree.size:
-            fault = f"has {tree.size:,} entries, but this key has already signed {size:,}"
-        elif size and wait(build_bridge(tree, size)).root != root:
-            fault = f"differs from the {size:,} entries that this key has already signed"
-        else:
+        if wait(extends(tree, size, root)):
             return
+    signed = "has already signed" if sighting.certain else "may have signed"
+    if size > tree.size:
+        fault = f"has {tree.size:,} entries, but this key {signed} {size:,}"
+    else:
+        fault = f"differs from the {size:,} entries that this key {signed}"
     raise Refused(
         f"{state.storage} {fault} {sighting.where}, so it is a restored, older or second copy, and "
         f"appending would fork the log. {sighting.remedy}"

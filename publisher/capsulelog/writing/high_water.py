@@ -27,7 +27,26 @@ class HighWaterMark:
         return self._folder.lock()
 
     def read(self) -> Head | None:
-        data = self._folder.read("signed")
+        return self._read("signed")
+
+    def advance(self, head: Head) -> None:
+        mark = self.read()
+        if mark is None or mark.size < head.size:
+            self._write("signed", head)
+
+    def claim(self) -> Head | None:
+        """The root of an unsigned job that was pushed from here, to an outcome not yet known."""
+        return self._read("claimed")
+
+    def note_claim(self, head: Head | None) -> None:
+        """Remember a job before it is pushed or, given None, forget one whose outcome is known."""
+        if head:
+            self._write("claimed", head)
+        else:
+            self._folder.delete(["claimed"])
+
+    def _read(self, name: str) -> Head | None:
+        data = self._folder.read(name)
         if data is None:
             return None
         try:
@@ -35,12 +54,10 @@ class HighWaterMark:
             return Head(int(size), bytes.fromhex(root))
         except ValueError:
             raise CapsulelogError(
-                f"{self._folder}/signed is damaged. Make sure that the site is the latest copy, "
+                f"{self._folder}/{name} is damaged. Make sure that the site is the latest copy, "
                 "then delete that file"
             ) from None
 
-    def advance(self, head: Head) -> None:
-        mark = self.read()
-        if mark is None or mark.size < head.size:
-            self._folder.replace({"signed": f"{head.size} {head.root.hex()}\n".encode()})
-            self._folder.flush()
+    def _write(self, name: str, head: Head) -> None:
+        self._folder.replace({name: f"{head.size} {head.root.hex()}\n".encode()})
+        self._folder.flush()

@@ -15,8 +15,7 @@ from capsuleverify.problems import Malformed
 
 from ..errors import Refused
 from ..storage.base import Overtaken, Storage
-from .jobs import Job as Job
-from .jobs import UnknownJob, job_to_json, parse_job
+from .jobs import Job, UnknownJob, job_to_json, parse_job
 
 FOLDER = "journal"
 HEAD = f"{FOLDER}/head.json"

@@ -1,6 +1,5 @@
 """Rebuilding a site and withholding a capsule. Neither needs the key or changes the log."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,30 +11,26 @@ from ..derived.theme import Theme
 from ..errors import CapsulelogError, about
 from ..files import StrPath, read_text
 from ..settings import THEME_FILE, check_url, load_settings
-from ..storage.locate import change, open_storage
+from ..storage.locate import open_storage
 from ..workers import Workers
+from .change import change
 from .create import check_title
 from .jobs import Job
 from .keyless_job import job_for
 from .state import State, check_right_edge, sound_bundle
-from .writer import Writer
+from .writer import Prepare
 
 
 def run_keyless(
     site: StrPath,
-    prepare: Callable[[State], Job | None],
+    prepare: Prepare,
     push: bool,
     message: str,
     progress: Progress,
 ) -> State:
     load_settings(open_storage(site))
     with Workers() as workers:
-        return change(
-            site,
-            lambda storage: Writer(storage, workers, progress).run(prepare),
-            push=push,
-            message=message,
-        )[0]
+        return change(site, prepare, workers, progress, push=push, message=message)
 
 
 def rebuild(

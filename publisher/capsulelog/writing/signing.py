@@ -10,14 +10,19 @@ from .. import keys
 from ..errors import CapsulelogError, Refused
 from ..files import StrPath
 from ..settings import Settings, load_settings
-from ..storage.locate import change, open_storage
+from ..storage.locate import open_storage
+from ..storage.repository import find_repository
 from ..workers import Workers
-from .against import sight
-from .guard import Guard
+from .against import compare, consult_witnesses
+from .change import change
+from .git_history import GitHistory
+from .guard import Guard, Sighting
 from .high_water import HighWaterMark
 from .journal import Journal
 from .state import State
-from .writer import Prepare, Writer
+from .writer import Prepare
+
+_SETTLE = "Run `capsulelog publish --push` in the checkout, which settles how that push ended"
 
 
 class Signing:
@@ -30,7 +35,7 @@ class Signing:
     def __init__(
         self,
         site: StrPath,
-        key: StrPath | keys.NoteKey | None,
+        key: keys.KeySource | None,
         workers: Workers,
         *,
         push: bool = False,
@@ -43,14 +48,19 @@ class Signing:
         if first_deployment and not addresses:
             raise CapsulelogError("--first-deployment goes with --against")
         settings = own_settings(site)
-        self.key = key if isinstance(key, keys.NoteKey) else _log_key(site, key, settings)
-        self.warnings: list[str] = []
+        self.key = _log_key(site, key, settings)
+        self._guard = guard = Guard(self.key, HighWaterMark(self.key.vkey))
+        self.warnings = guard.warnings
         """About the host, and about evidence that could not be had. They grow with each change."""
         # Read before the site is, so that a rival's newer root is never taken for a lost one.
-        seen = [sight(log, settings.key, first_deployment=first_deployment) for log in addresses]
-        self._guard = Guard(self.key, HighWaterMark(self.key.vkey), list(filter(None, seen)))
-        if Journal(open_storage(site)).pending():
-            self.change(lambda state: None, "Finish an append")
+        for log in addresses:
+            compare(guard, str(log), first_deployment=first_deployment)
+        if addresses or guard.mark.read() is None:
+            consult_witnesses(guard, settings)
+        if not push and "://" not in str(site):
+            _consult_git(guard, Path(site))
+        if push or Journal(open_storage(site)).pending():
+            self.change(lambda state: None, "Finish a change")
 
     def change(self, prepare: Prepare, message: str) -> State:
         """Carry out the job that `prepare` makes, and return the site as it then is.
@@ -58,16 +68,29 @@ class Signing:
         `prepare` is given a site that extends every known root, and is called again after a lost
         race. It signs no root: it returns the job of `append.stage`, a `Refresh`, or None.
         """
-        with self._guard.mark.lock():
-            state, warnings = change(
+        guard = self._guard
+        with guard.mark.lock():
+            if not self._push and (claim := guard.mark.claim()):
+                guard.sight(Sighting(claim, "after a push from here", _SETTLE, certain=False))
+            state = change(
                 self._site,
-                lambda to: Writer(to, self._workers, self._progress, self._guard).run(prepare),
+                prepare,
+                self._workers,
+                self._progress,
                 push=self._push,
                 message=message,
+                guard=guard,
             )
-            self._guard.mark.advance(state.head)
-        self.warnings += warnings
+            guard.mark.advance(state.head)
         return state
+
+
+def _consult_git(guard: Guard, site: Path) -> None:
+    """A site that is kept in git is held to its history and its remotes, even with no push."""
+    if repository := find_repository(site):
+        history, remotes = GitHistory(repository, guard), repository.remotes
+        if history.search_here():
+            history.consult(remotes.all)
 
 
 def own_settings(site: StrPath) -> Settings:
@@ -78,7 +101,7 @@ def own_settings(site: StrPath) -> Settings:
     return settings
 
 
-def _log_key(site: StrPath, given: StrPath | None, settings: Settings) -> keys.NoteKey:
+def _log_key(site: StrPath, given: keys.KeySource | None, settings: Settings) -> keys.SigningKey:
     if isinstance(place := keys.locate_log_key(given, settings.key.name), Path):
         keys.keep_outside(place, site)
     key = keys.load_log_key(given, settings.key.name)

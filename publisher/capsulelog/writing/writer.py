@@ -10,11 +10,18 @@ from ..storage.base import LandedLate, Overtaken, Storage
 from ..workers import Workers
 from . import append, keyless_job
 from .guard import Guard
-from .jobs import Job, Refresh
+from .jobs import Append, Job, Refresh
 from .journal import Journal
 from .state import State, load_state
 
 Prepare = Callable[[State], Job | None]
+
+
+def needs_key(storage: Storage) -> CapsulelogError:
+    return CapsulelogError(
+        f"a publish to {storage} is unfinished, and finishing it needs the key. "
+        "Run `capsulelog publish` again first"
+    )
 
 
 @dataclass
@@ -59,20 +66,21 @@ class Writer:
                 if job is None and not journal.moved():
                     return state
                 if job and journal.commit(job):
-                    self._carry_out(journal, job)
+                    if self.storage.tentative and isinstance(job, Append):
+                        return state  # The position is not won yet, so no root may be signed.
+                    self._carry_out(journal, job, state if isinstance(job, Append) else None)
+                    del state
                     if not (isinstance(job, Refresh) and job.preliminary):
                         return load_state(self.storage)
 
-    def _carry_out(self, journal: Journal, job: Job) -> None:
+    def _carry_out(self, journal: Journal, job: Job, prepared: State | None = None) -> None:
+        """An append goes on from the state that it was prepared on, whose edge is already read."""
         try:
-            state = load_state(self.storage)
+            state = prepared or load_state(self.storage)
             if isinstance(job, Refresh):
                 keyless_job.carry_out(job, state, journal.fence, self.workers, self.progress)
             elif self.guard is None:
-                raise CapsulelogError(
-                    f"a publish to {self.storage} is unfinished, and finishing it needs the key. "
-                    "Run `capsulelog publish` again first"
-                )
+                raise needs_key(self.storage)
             else:
                 self.guard.permit(state, job)
                 finisher = append.Finisher(state, self.guard.key, journal.fence, self.workers)

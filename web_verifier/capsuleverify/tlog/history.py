@@ -42,6 +42,11 @@ async def build_bridge(larger: Tree, size: int) -> Bridge:
     return Bridge(await larger.root_at(size), await larger.consistency_proof(size))
 
 
+async def extends(tree: Tree, size: int, root: bytes) -> bool:
+    """Whether `tree` is the tree of that size and root, or that tree with more leaves."""
+    return size == 0 or (size <= tree.size and await tree.root_at(size) == root)
+
+
 def check_one_history(one: Checkpoint, other: Checkpoint, bridge: Bridge | None) -> None:
     """Both checkpoints must already be known to be signed by the same key."""
     smaller, larger = by_size(one, other)
