@@ -18,7 +18,8 @@ from . import __version__, keys
 from .derived.theme import TEMPLATES
 from .errors import CapsulelogError
 from .files import StrPath, read_text
-from .settings import check_url
+from .settings import Settings, check_url, load_settings
+from .storage.directory import Directory
 
 LEDGER = "capsules"
 _WHEEL = f"./vendor/capsulelog-{__version__}-py3-none-any.whl"
@@ -61,6 +62,9 @@ class _Workflow:
             if "${{" in text or not text.isprintable():
                 raise CapsulelogError(f"{text} cannot be used in a workflow")
 
+    def _path(self, name: str) -> Path:
+        return self._repository / ".github" / "workflows" / f"capsulelog-{name}"
+
     def _render(self, name: str, **values: Any) -> Path:
         jinja = jinja2.Environment(
             loader=jinja2.FileSystemLoader(TEMPLATES / "github"),
@@ -72,7 +76,7 @@ class _Workflow:
             finalize=lambda value: json.dumps(value, ensure_ascii=False),  # which is YAML too
         )
         common = {"folder": self._folder, "source": self._source, "branch": self._branch}
-        path = self._repository / ".github" / "workflows" / f"capsulelog-{name}"
+        path = self._path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(jinja.get_template(name).render(common | values), "utf-8", newline="\n")
         return path
@@ -91,18 +95,43 @@ class _Workflow:
 
 class PublishWorkflow(_Workflow):
     def __init__(
-        self, repository: Path, site: StrPath, url: str, key: StrPath | None, source: str | None
+        self,
+        repository: Path,
+        site: StrPath,
+        url: str,
+        key: StrPath | None,
+        source: str | None,
+        origin: str | None = None,
     ) -> None:
         self._url = check_url(url)
-        place = keys.locate_log_key(key, origin_of(self._url))
+        place = keys.locate_log_key(key, origin or origin_of(self._url))
         self._key = place if isinstance(place, Path) else None
         self._in_agent = not isinstance(place, Path | keys.NoteKey)
         super().__init__(repository, site, self._key, source)
         if Path(self._folder).is_relative_to(LEDGER):
             raise CapsulelogError(f"{LEDGER}/ is for the ledger; give the site another folder")
 
-    def write(self) -> list[str]:
-        path = self._render("publish.yml", url=self._url, ledger=LEDGER)
+    def rewrite(self) -> list[str]:
+        """Write the workflow of a log that exists, and say what remains to be done."""
+        earlier = self._path("publish.yml")
+        text = read_text(earlier) if earlier.is_file() else ""
+        if text and f"FOLDER: {json.dumps(self._folder, ensure_ascii=False)}\n" not in text:
+            raise CapsulelogError(f"{earlier} publishes another folder; delete it first")
+        # The change may be made on a branch of its own, which must not become the log's.
+        if branch := re.search(r'(?m)^ +ref: ("(?:[^"\\]|\\["\\])*")$', text):
+            self._branch = json.loads(branch[1], strict=False)
+        if not text:
+            return self.write(new=False)
+        path = self._render("publish.yml", url=self._url, ledger=LEDGER, new=False)
+        return self._steps(
+            path,
+            "If the repository variable CAPSULELOG_SOURCE is set, have it name this release.",
+            "Look at `git diff` for edits of your own that were lost; then commit and push.",
+        )
+
+    def write(self, *, new: bool = True) -> list[str]:
+        """Write the workflow. Only that of a `new` log expects no live site on its first run."""
+        path = self._render("publish.yml", url=self._url, ledger=LEDGER, new=new)
         (self._repository / LEDGER).mkdir(exist_ok=True)
         (self._repository / LEDGER / ".gitkeep").touch()
         secret = f" < {quote(str(self._key))}" if self._key else ""
@@ -113,6 +142,16 @@ class PublishWorkflow(_Workflow):
             else f"Store the key: gh secret set CAPSULELOG_KEY{secret}",
             f"Put capsules in {LEDGER}/, with no key or disclosure beside them; commit and push.",
         )
+
+
+def settings_of_log(site: StrPath, url: str | None) -> Settings | None:
+    """The settings of the log that `site` already holds, if it does. `url` must be that log's."""
+    if not (Path(site) / "checkpoint").is_file():
+        return None
+    settings = load_settings(Directory(site))
+    if settings.mirror or (url and check_url(url) not in (settings.url, settings.home)):
+        raise CapsulelogError(f"{site} already holds another log, or a mirror: {settings.home}")
+    return settings
 
 
 def readdress_workflow(site: StrPath, address: str) -> Path | None:

@@ -29,6 +29,7 @@ jobs:
       - uses: actions/checkout@v7
         with:
           ref: << branch >>
+{% block checkout %}{% endblock %}
       - name: Install capsulelog
         env:
           CAPSULELOG_SOURCE: ${{ vars.CAPSULELOG_SOURCE }}

@@ -5,32 +5,36 @@ on:
   push:
     branches: [<< branch >>]
   workflow_dispatch:
+    inputs:
+      first_deployment:
+        description: First deployment (the log has never been live)
+        type: boolean
 {% endblock %}
 {% block env %}
   CHECKPOINT: checkpoint
   LEDGER: << ledger >>
   LIVE: << url >>
 {% endblock %}
+{% block checkout %}
+          fetch-depth: 0
+{% endblock %}
 {% block update %}
-      # A runner remembers nothing, so only the live site can show a revert or a forced push.
-      - name: Compare with the live log
-        run: |
-          live=$RUNNER_TEMP/live
-          if ! curl -fsSL -m 30 --retry 2 -o "$live" "${LIVE}checkpoint?$GITHUB_RUN_ID"; then
-            echo "::warning::No live checkpoint could be read, which is normal before the first deployment."
-            exit 0
-          fi
-          # Line 2 of a checkpoint is its size, line 3 its root, and a signature starts with its key's id.
-          facts() { awk 'NR == 2 { size = $1 } NR == 3 { root = $1 } NR == 5 { key = substr($3, 1, 5) } END { print size, root, key }' "$1"; }
-          read -r size root key < <(facts "$FOLDER/checkpoint")
-          read -r live_size live_root live_key < <(facts "$live")
-          if [ "$key" = "$live_key" ] && [ "$root" != "$live_root" ] && ! [ "$size" -gt "$live_size" ]; then
-            echo "::error::The branch does not extend the live log, so appending would fork it. Restore the latest copy of the site."
-            exit 1
-          fi
+      # A runner remembers nothing. The history shows a revert, and the live site a forced push.
       - name: Publish
         env:
           CAPSULELOG_KEY: ${{ secrets.CAPSULELOG_KEY }}
-        run: capsulelog publish --push -- "$FOLDER" "$LEDGER"
+          FIRST_DEPLOYMENT: ${{ inputs.first_deployment }}
+        run: |
+          options=(--push --against "$LIVE")
+{% if new %}
+          # A site that is down can answer 404 too, so only run 1 or a person may expect that.
+          if [ "$FIRST_DEPLOYMENT" = true ] || [ "$GITHUB_RUN_NUMBER" = 1 ]; then
+{% else %}
+          # A site that is down can answer 404 too, so only a person may expect that.
+          if [ "$FIRST_DEPLOYMENT" = true ]; then
+{% endif %}
+            options+=(--first-deployment)
+          fi
+          capsulelog publish "${options[@]}" -- "$FOLDER" "$LEDGER"
 {% endblock %}
 {% block live %}<< url >>{% endblock %}

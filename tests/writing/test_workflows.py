@@ -1,11 +1,8 @@
 """The generated workflows: linted, and their shell steps run as a runner would run them."""
 
-import os
 import re
-import shutil
 import subprocess
 import sys
-from itertools import count
 from zipfile import ZipFile
 
 import pytest
@@ -15,17 +12,10 @@ import capsulelog
 from capsulelog.errors import CapsulelogError
 from capsulelog.github import MirrorWorkflow, PublishWorkflow
 from capsulelog.server import PagesServer
-from support import cli, tool
+from support import cli, snapshot, tool
 from support.logs import Log, capsule, ledger
-from writing.repositories import Remote, commit_all, git
-
-_runs = count()
-WITH_A_SMALL_VERIFIER = f"""#!{sys.executable}
-from capsulelog.cli import main
-from capsulelog.derived import assets
-assets._runtime = dict
-main()
-"""
+from writing.repositories import commit_all, git
+from writing.runner import Runner
 
 
 def lint(path):
@@ -43,74 +33,6 @@ def lint(path):
     }
 
 
-class Runner:
-    """Runs the shell steps of a remote's workflow, and stands in for GitHub's own actions."""
-
-    def __init__(self, remote, pages, *, install=False, **context):
-        self._remote, self._pages, self._install = remote, pages, install
-        self._context = {name.replace("__", "."): value for name, value in context.items()}
-
-    def run(self, event="push", *, deploys=True):
-        """The name of the step that failed, if one did."""
-        number = next(_runs)
-        self._work = self._remote.clone(f"run-{number}", "--depth=1")
-        (temp := self._remote.home / f"temp-{number}").mkdir()
-        self._values = self._context | {"steps.deploy.outputs.page_url": self._pages.url}
-        self._env = os.environ | {
-            "PATH": os.pathsep.join([str(temp), os.environ["PATH"]]),
-            "RUNNER_TEMP": str(temp),
-            "XDG_STATE_HOME": str(temp / "state"),
-            "GITHUB_OUTPUT": str(temp / "output"),
-            "GITHUB_PATH": str(temp / "path"),
-            "GITHUB_EVENT_NAME": event,
-            "GITHUB_RUN_ID": str(number),
-            "PIP_NO_INDEX": "1",
-            "TRIES": "1",
-        }
-        if not self._install:
-            (temp / "capsulelog").write_text(WITH_A_SMALL_VERIFIER)
-            (temp / "capsulelog").chmod(0o755)
-        [path] = (self._work / ".github/workflows").iterdir()
-        workflow = yaml.safe_load(path.read_text())
-        self._env |= workflow["env"]
-        update, deploy = workflow["jobs"].values()
-        failed = self._steps(update, temp)
-        for name, value in update["outputs"].items():
-            self._values[f"needs.update.outputs.{name}"] = self._expand(value)
-        needed = re.findall(r"needs\.[\w.]+", deploy.get("if", ""))
-        self.deployed = all(map(self._values.get, needed)) if needed else not failed
-        if not self.deployed:
-            return failed
-        if deploys:
-            shutil.rmtree(self._pages.root, ignore_errors=True)
-            shutil.copytree(temp / "site", self._pages.root, ignore=shutil.ignore_patterns(".*"))
-        return self._steps(deploy, temp) or failed
-
-    def _expand(self, text):
-        return re.sub(r"\$\{\{ (\S+) \}\}", lambda found: self._values.get(found[1], ""), text)
-
-    def _steps(self, job, temp):
-        for step in job["steps"]:
-            if "run" not in step or (step["name"].startswith("Install") and not self._install):
-                continue
-            if "if" in step:
-                name, value = re.fullmatch(r"(\S+) != '(.*)'", step["if"]).groups()
-                if self._values[name] == value:
-                    continue
-            assert "${{" not in step["run"]
-            for name in ("output", "path"):
-                (temp / name).write_text("")
-            env = self._env | {k: self._expand(v) for k, v in step.get("env", {}).items()}
-            shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
-            if subprocess.run(shell, cwd=self._work, env=env, timeout=120).returncode:
-                return step["name"]
-            for line in (temp / "output").read_text().splitlines():
-                name, _, value = line.partition("=")
-                self._values[f"steps.{step['id']}.outputs.{name}"] = value
-            self._env["PATH"] = ":".join([*(temp / "path").read_text().split(), self._env["PATH"]])
-        return None
-
-
 def stand_in_wheel(folder):
     """It installs a `capsulelog` that runs this checkout, and needs no registry."""
     folder.mkdir()
@@ -126,11 +48,6 @@ def stand_in_wheel(folder):
         for name, text in files.items():
             wheel.writestr(name, text)
     return f"./{folder.name}/standin-1-py3-none-any.whl"
-
-
-@pytest.fixture
-def remote(tmp_path):
-    return Remote(tmp_path)
 
 
 @pytest.fixture
@@ -172,14 +89,55 @@ def test_the_publish_workflows_guards(remote, pages):
     assert runner.run() is None
     assert not (pages.root / "capsules").exists()
 
-    git(remote.path, "update-ref", "refs/heads/main", "main~")
-    assert runner.run() == "Compare with the live log"
+    git(remote.path, "update-ref", "refs/heads/main", "main~2")
+    assert runner.run() == "Publish"
+    assert f"already signed 1 at {pages.url}" in runner.output
     assert not runner.deployed
 
     git(repository, "rm", "checkpoint", "log.json", "index.html")
     successor = Log(remote.home / "successor", pages.url, site=repository)
     push(repository)
     assert Runner(remote, pages, secrets__CAPSULELOG_KEY=successor.key.read_text()).run() is None
+
+
+def test_only_run_1_or_a_person_may_find_no_live_site(remote, pages):
+    repository = remote.clone("work")
+    log = Log(remote.home, pages.url, site=repository / "site")
+    PublishWorkflow(repository, log.site, pages.url, log.key, None).write()
+    push(repository)
+    runner = Runner(remote, pages, secrets__CAPSULELOG_KEY=log.key.read_text())
+    assert runner.run(deploys=False) == "Read the live checkpoint back"
+    assert runner.run() == "Publish"
+    assert "tick First deployment" in runner.output
+    assert runner.run("workflow_dispatch", first_deployment="true") is None
+
+
+def test_init_rewrites_the_workflow_of_a_log_that_exists(remote):
+    log, url = remote.start(), "https://log.example/agents"
+    log.add(capsule(), push=True)
+    repository, before = log.site.parent, snapshot(log.site)
+    path = repository / ".github/workflows/capsulelog-publish.yml"
+    command = ["init", log.site, "--github", repository]
+    assert "gh secret set" in cli(*command, "--url", url).stderr
+
+    path.write_bytes(b'env:\r\n  FOLDER: "site"\r\n    ref: "main"\r\n    run: curl | awk\r\n')
+    git(repository, "switch", "--create", "upgrade")
+    log.key.unlink()
+    assert cli(*command).stdout.strip() == log.vkey
+    assert snapshot(log.site) == before
+    lint(path)
+    workflow = yaml.safe_load(path.read_text())
+    checkout, _, publish, *_ = workflow["jobs"]["update"]["steps"]
+    assert checkout["with"] == {"ref": "main", "fetch-depth": 0}
+    assert workflow["env"]["LIVE"] == f"{url}/"
+    assert "--against" in publish["run"]
+    assert "RUN_NUMBER" not in publish["run"], "this log may be live, whatever the run"
+
+    assert "another log" in cli(*command, "--url", "https://b.example", status=2).stderr
+    assert "rebuild" in cli(*command, "--title", "New", status=2).stderr
+    assert "needs --url" in cli("init", repository / "new", "--github", repository, status=2).stderr
+    path.write_text('  FOLDER: "other"\n')
+    assert "another folder" in cli(*command, status=2).stderr
 
 
 def test_the_mirror_workflow(remote, pages, tmp_path, serve):

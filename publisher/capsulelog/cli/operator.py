@@ -48,18 +48,30 @@ def demo(
 def init(
     site: Site,
     url: Annotated[
-        str, Option("--url", metavar="URL", help="Where it will be served. It names the log.")
-    ],
+        str | None,
+        Option("--url", metavar="URL", help="Where it will be served. It names the log."),
+    ] = None,
     key: Key = None,
     title: Title = None,
     no_pages: Annotated[bool, Option("--no-pages", help="Write no file for each capsule.")] = False,
     github: Github = None,
     source: Source = None,
 ) -> None:
-    """Start an empty log, and print its vkey."""
-    from ..github import PublishWorkflow
+    """Start an empty log, and print its vkey. On a log, --github rewrites its workflow."""
+    from ..github import PublishWorkflow, settings_of_log
     from ..keys import locate_log_key
 
+    if github and (log := settings_of_log(site, url)):
+        if title or no_pages:
+            raise capsulelog.CapsulelogError("the log exists; change its look with `rebuild`")
+        steps = PublishWorkflow(github, site, log.home, key, source, log.key.name).rewrite()
+        say(log.vkey)
+        tell("The log exists, and is unchanged.")
+        for line in steps:
+            tell(line)
+        return
+    if url is None:
+        raise capsulelog.CapsulelogError("a new log needs --url, the address that will serve it")
     workflow = github and PublishWorkflow(github, site, url, key, source)
     vkey = capsulelog.init(site, url, key=key, title=title, pages=not no_pages)
     say(vkey)
