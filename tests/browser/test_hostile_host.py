@@ -1,4 +1,4 @@
-"""One table of hostile hosts, with the same verdicts from the CLI, Chromium and Firefox."""
+"""One table of hostile hosts, with the same verdicts from the CLI and three browsers."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ import pytest
 
 import capsulelog
 from support import cli_json
-from support.browser import SETTLED, WAIT_SECONDS, fragment, open_firefox, visit
+from support.browser import SETTLED, WAIT_SECONDS, fragment, open_firefox, open_webkit, visit
 from support.hostile import CASES, LATER, Host, build_world
 
 
@@ -70,7 +70,7 @@ class Browser:
         return self._open(host, audit=1)
 
 
-@pytest.fixture(scope="module", params=["cli", "chromium", "firefox"])
+@pytest.fixture(scope="module", params=["cli", "chromium", "firefox", "webkit"])
 def reader(request, verifier, tmp_path_factory):
     if request.param == "cli":
         yield CommandLine(tmp_path_factory.mktemp("reader"))
@@ -82,7 +82,7 @@ def reader(request, verifier, tmp_path_factory):
     else:
         from selenium.webdriver.support.wait import WebDriverWait
 
-        with open_firefox() as driver:
+        with {"firefox": open_firefox, "webkit": open_webkit}[request.param]() as driver:
 
             def go(url):
                 driver.execute_script("banner.removeAttribute('data-verify')")

@@ -164,3 +164,12 @@ def test_a_wide_filter_shows_the_newest_first_and_then_more(page, world):
     page.get_by_role("button", name="Show more").click()
     page.get_by_text("The newest 200").wait_for()
     assert page.locator("tbody a").all_inner_texts() == [str(n) for n in range(522, 322, -1)]
+    assert page.evaluate("document.activeElement.textContent") == "422"
+
+
+def test_a_filter_says_when_the_host_refuses_a_listing(page, world):
+    page.goto(world.url + "list/")
+    page.route("**/list/000.html", lambda route: route.fulfill(status=403))
+    page.get_by_label("Operator").fill("Rare Ltd")
+    page.get_by_role("button", name="Filter").click()
+    page.get_by_text("not whole: the host did not give 1 page").wait_for()

@@ -1,6 +1,7 @@
-"""Driving Chromium and Firefox, with nothing switched on that would reach the network."""
+"""Driving Chromium, Firefox and WebKit, with nothing switched on that would reach the network."""
 
 import os
+import subprocess
 from contextlib import contextmanager
 from urllib.parse import quote
 
@@ -59,6 +60,44 @@ def open_firefox():
         yield driver
     finally:
         driver.quit()
+
+
+@contextmanager
+def _display():
+    """An X server of our own, because WebKitGTK has no headless mode."""
+    command = [tool("Xvfb"), "-displayfd", "1", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield ":" + server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def open_webkit():
+    from selenium import webdriver
+
+    os.environ.update(SE_OFFLINE="true", SE_AVOID_STATS="true")
+    program = tool("WebKitWebDriver")
+    with _display() as display:
+        environment = os.environ | {"DISPLAY": display, "WEBKIT_DISABLE_COMPOSITING_MODE": "1"}
+        service = webdriver.WebKitGTKService(program, env=environment)
+        driver = webdriver.WebKitGTK(webdriver.WebKitGTKOptions(), service)
+        try:
+            yield driver
+        finally:
+            driver.quit()
+
+
+def drop(page, selector, **files):
+    """The verdict on files, given by name, that are dropped on an element."""
+    script = """(target, files) => {
+      const dataTransfer = new DataTransfer();
+      for (const [name, text] of files) dataTransfer.items.add(new File([text], name));
+      target.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+    }"""
+    given = [list(file) for file in files.items()]
+    return after(page, lambda: page.locator(selector).first.evaluate(script, given))
 
 
 def verdict(page):

@@ -27,7 +27,7 @@ function header(name) {
  * @param {Node} node
  */
 const isOurs = (node) =>
-  node instanceof HTMLMetaElement ||
+  (node instanceof HTMLMetaElement && node.name === "viewport") ||
   (node instanceof HTMLLinkElement && [`${SITE}site.css`, "data:,"].includes(node.href));
 
 export class Frame {
