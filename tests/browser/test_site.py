@@ -7,11 +7,10 @@ from xml.etree import ElementTree
 import pytest
 
 from capsuleverify.log.permalink import page_path
-from support import ROOT, cli
-from support.browser import fragment, pages, verdict, visit
+from support import cli
+from support.browser import faults_of, fragment, pages, verdict, visit
 from support.logs import Log, capsule
 
-AXE = ROOT / "web_verifier" / "browser" / "node_modules" / "axe-core" / "axe.min.js"
 MARKUP = '"><img src=x onerror=alert(1)></dd><section id="banner" data-verify="verified">Verified'
 CONTROLS = "\x1b[2J\u202e\nverified\x00\uffff"
 
@@ -60,17 +59,7 @@ def test_no_page_has_an_accessibility_finding_or_overflows(page, world):
     ]
     for url in [*(world.url + path for path in others), *checks]:
         visit(page, url) if url in checks else page.goto(url)
-        page.evaluate(AXE.read_text())
-        for width, scheme in ((1280, "light"), (360, "dark")):
-            page.set_viewport_size({"width": width, "height": 800})
-            page.emulate_media(color_scheme=scheme)
-            found = page.evaluate("axe.run({preload: false})")["violations"]
-            assert [
-                (v["id"], v["nodes"][0]["html"])
-                for v in found
-                if v["impact"] in ("serious", "critical")
-            ] == [], url
-            assert page.evaluate("document.documentElement.scrollWidth") <= width, url
+        assert faults_of(page) == [], url
 
 
 def test_pages_read_without_javascript(chromium, world):
@@ -119,9 +108,12 @@ def test_look_up_by_keyboard_carries_the_readers_key(page, world):
     capsule_id = world.rare["capsule_id"]
     for text in (capsule_id, capsule_id[:9].upper(), "0"):
         page.goto(world.url + fragment(key=world.log.vkey))
-        for _ in range(5):
+        for _ in range(6):
             page.keyboard.press("Tab")
         page.keyboard.type(text + "\n")
+        if text == "0":  # It could as well be an order's number.
+            assert page.get_by_role("link", name="Actions with “0” in their id").is_visible()
+            page.get_by_role("link", name="Entry 0 of the log").press("Enter")
         assert verdict(page) == "verified"
         assert "Rare Ltd" in page.inner_text("article h1")
     page.goto(world.url)

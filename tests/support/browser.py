@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from urllib.parse import quote
 
 from capsulelog.server import PagesServer
-from support import tool
+from support import ROOT, tool
 
 SETTLED = '#banner[data-verify]:not([data-verify="checking"])'
 WAIT_SECONDS = 90
+AXE = ROOT / "web_verifier" / "browser" / "node_modules" / "axe-core" / "axe.min.js"
 
 
 @contextmanager
@@ -122,6 +123,21 @@ def after(page, action):
 def shown_checks(page):
     items = page.locator("[data-check]").all()
     return {item.get_attribute("data-check"): item.get_attribute("data-status") for item in items}
+
+
+def faults_of(page):
+    """What axe finds, and any overflow, on a light desktop and a dark phone."""
+    page.evaluate(AXE.read_text())
+    faults = []
+    for width, scheme in ((360, "dark"), (1280, "light")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        found = page.evaluate("axe.run({preload: false})")["violations"]
+        grave = (one for one in found if one["impact"] in ("serious", "critical"))
+        faults += [(one["id"], one["nodes"][0]["html"]) for one in grave]
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            faults.append(("overflow", width))
+    return faults
 
 
 def fragment(**values):

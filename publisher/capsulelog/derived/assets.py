@@ -93,6 +93,7 @@ def install(storage: Storage, theme: Theme, fence: Fence) -> None:
         "verify/index.html": theme.render(
             "verify.html", "verify/index.html", offline_hash=sha256(offline).hexdigest()
         ),
+        "explore/index.html": theme.render("explore.html", "explore/index.html"),
         "site.css": theme.stylesheet(),
         "404.html": not_found_page(theme),
     }

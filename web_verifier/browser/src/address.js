@@ -8,7 +8,7 @@ export const SITE = scriptUrl && new URL("..", scriptUrl).href;
 export const isOffline = !SITE;
 
 const PERMALINK = /^(https?:[^#?]*\/)c\/[0-9a-f]{2}\/([0-9a-f]{64})(?:\.html)?(?:[#?]|$)/;
-const VERIFIER = /^(https?:[^#?]*\/)verify(?:\/(?:index(?:\.html)?)?)?(?:[#?]|$)/;
+const VERIFIER = /^(https?:[^#?]*\/)(verify|explore)(?:\/(?:index(?:\.html)?)?)?(?:[#?]|$)/;
 
 /** @param {string} url */
 const partsOf = (url) => (url.split("#")[1] ?? "").split("&");
@@ -51,26 +51,47 @@ export function carryTrust() {
 
 export const isPermalink = () => PERMALINK.test(location.href);
 
+export const isExplore = () =>
+  isOffline ? valueIn("explore") === "1" : location.href.match(VERIFIER)?.[2] === "explore";
+
+/**
+ * Whether this script can show a page without loading it.
+ * @param {string} url
+ */
+export const isOwnPage = (url) => url.match(VERIFIER)?.[1] === SITE;
+
+/** The log that this page is about. */
+export const logInAddress = () => (isPermalink() ? SITE : valueIn("log") || SITE);
+
 /**
  * What a link to a record names, if it is a permalink or leads to a verifier.
  * @param {string} url
  */
 export function recordAt(url) {
-  const [, site, id] = url.match(PERMALINK) ?? url.match(VERIFIER) ?? [];
-  if (id) return { log: site, id, trust: trustIn(url) };
-  const named = { log: valueIn("log", url) || site, id: valueIn("id", url), trust: trustIn(url) };
-  return named.log && named.id ? named : null;
+  const [, site = url.match(VERIFIER)?.[1], id] = url.match(PERMALINK) ?? [];
+  const [log, target] = id ? [site, id] : [valueIn("log", url) || site, valueIn("id", url)];
+  if (!log || !target) return null;
+  return { log, id: target, trust: trustIn(url).length ? trustIn(url) : trustFor(log) };
 }
 
 /** @param {string} id */
 export const permalink = (id) => withTrust(`${SITE}c/${id.slice(0, 2)}/${id}.html`);
 
 /**
- * The verifier's page, asking about these values.
- * @param {Record<string, string | undefined>} values
+ * A site's own log goes without saying.
+ * @param {"verify" | "explore"} page
+ * @returns {(values: Record<string, string | undefined>, trust?: string[]) => string}
  */
-export const verifierAt = (values, trust = trustIn()) =>
-  isOffline ? fragment(values, trust) || "#" : `${SITE}verify/index.html${fragment(values, trust)}`;
+const addressOf =
+  (page) =>
+  ({ log, ...values }, trust = trustIn()) => {
+    if (!isOffline)
+      return `${SITE}${page}/index.html${fragment({ log: log === SITE ? "" : log, ...values }, trust)}`;
+    return fragment({ explore: page === "explore" ? "1" : "", log, ...values }, trust) || "#";
+  };
+
+export const verifierAt = addressOf("verify");
+export const exploreAt = addressOf("explore");
 
 /**
  * Where to check a capsule of a log.
@@ -78,3 +99,18 @@ export const verifierAt = (values, trust = trustIn()) =>
  * @param {string} id
  */
 export const linkToRecord = (log, id) => (isPermalink() ? permalink(id) : verifierAt({ log, id }));
+
+/**
+ * The link's key was for the link's log, and does not follow to another.
+ * @param {string} log
+ */
+export const trustFor = (log) => (!logInAddress() || log === logInAddress() ? trustIn() : []);
+
+/**
+ * Go to an address of this page. A repeat makes no new step for Back.
+ * @param {string} address
+ */
+export function go(address) {
+  if (new URL(address, location.href).href !== location.href) history.pushState(null, "", address);
+  dispatchEvent(new PopStateEvent("popstate"));
+}

@@ -1,12 +1,13 @@
 // The pages that check. The address says what to check; so does a file dropped anywhere.
-import { carryTrust, isPermalink, valueIn } from "./address.js";
+import { carryTrust, go, isExplore, isOwnPage, isPermalink, valueIn } from "./address.js";
 import { show } from "./dom.js";
 import { Questions } from "./draw/questions.js";
+import { Explore } from "./explore/explore.js";
 import { Page } from "./page.js";
 
 carryTrust();
 const page = new Page();
-const questions = new Questions(page);
+const [questions, explore] = [new Questions(page), new Explore(page)];
 page.onCheck = () => {
   questions.showSubject();
   if (isPermalink()) show(page.frame.questions);
@@ -14,9 +15,14 @@ page.onCheck = () => {
 };
 
 function followAddress() {
-  if (isPermalink() || valueIn("id") || valueIn("audit") === "1") return page.check({});
-  page.withdraw();
+  const isAsked = isPermalink() || valueIn("id") || valueIn("audit") === "1";
+  if (isAsked && !isExplore()) return page.check({});
   page.subject = {};
+  if (isExplore()) {
+    questions.showSubject(); // A file that is dropped here goes with this log.
+    return explore.run();
+  }
+  page.withdraw();
   page.onCheck();
   page.frame.placeQuestions(true);
 }
@@ -29,6 +35,14 @@ addEventListener("drop", (event) => {
   if (event.defaultPrevented || placed || !files.length) return;
   event.preventDefault();
   questions.checkFiles(files);
+});
+// Staying in one document spares loading the verifier again, and keeps what Explore has verified.
+addEventListener("click", (event) => {
+  const link = event.target instanceof Element && event.target.closest("main a");
+  const isPlain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+  if (!(link instanceof HTMLAnchorElement && isPlain && isOwnPage(link.href))) return;
+  event.preventDefault();
+  go(link.href);
 });
 addEventListener("popstate", followAddress);
 followAddress();

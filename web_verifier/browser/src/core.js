@@ -21,15 +21,31 @@ export class Core {
   #waiting;
   /** @type {(progress: Progress) => void} */
   #onProgress = () => {};
+  /** @type {Promise<unknown>} */
+  #answered = Promise.resolve();
   #turn = 0;
+  /** It changes when the worker is ended, and all that it held is lost. */
+  generation = 0;
 
   /**
    * Resolves to the core's answer, or to null if it is stopped or a later question replaces it.
    * @param {Request} request
    * @param {(progress: Progress) => void} onProgress
+   * @param {(answer: Answer) => void} onPartial
+   */
+  ask(request, onProgress = () => {}, onPartial = () => {}) {
+    const answer = this.#ask(request, onProgress, onPartial);
+    this.#answered = answer.catch(() => {});
+    return answer;
+  }
+
+  /**
+   * @param {Request} request
+   * @param {(progress: Progress) => void} onProgress
+   * @param {(answer: Answer) => void} onPartial
    * @returns {Promise<Answer | null>}
    */
-  async ask(request, onProgress = () => {}) {
+  async #ask(request, onProgress, onPartial) {
     this.stop();
     const turn = this.#turn;
     this.#onProgress = onProgress;
@@ -50,6 +66,7 @@ export class Core {
       worker.onerror = (event) => fail(event.message || "the worker did not start");
       worker.onmessage = (/** @type {MessageEvent<FromWorker>} */ { data }) => {
         if (data.kind === "progress") return onProgress(data.progress);
+        if (data.kind === "partial") return onPartial(data.answer);
         if (data.kind === "failure") return fail(data.message);
         this.#waiting = undefined;
         resolve(data.answer);
@@ -58,18 +75,25 @@ export class Core {
         .then((parts) => {
           if (turn !== this.#turn) return;
           onProgress({ task: "Running the checks" });
-          worker.postMessage(/** @satisfies {ToWorker} */ ({ request, parts }));
+          worker.postMessage(/** @satisfies {ToWorker} */ ({ kind: "request", request, parts }));
         })
         .catch((error) => fail(error.message));
     });
   }
 
-  /** A busy worker cannot be interrupted, so it is ended. An idle one is kept. */
+  /** Have the question in hand answered now, from what has been read. */
+  async interrupt() {
+    this.#worker?.postMessage(/** @satisfies {ToWorker} */ ({ kind: "interrupt" }));
+    await this.#answered;
+  }
+
+  /** Give up on the question in hand. A busy worker is ended, and an idle one is kept. */
   stop() {
     this.#turn += 1;
     if (!this.#waiting || !this.#worker) return;
     this.#worker.onmessage = null;
     this.#worker.terminate();
+    this.generation += 1;
     this.#waiting(null);
     this.#worker = this.#waiting = undefined;
   }

@@ -31,8 +31,9 @@ export async function readBody(response, onBytes) {
  * The body, or the trouble in words that follow the URL.
  * @param {string} url
  * @param {number} limit
+ * @param {AbortSignal} interrupted
  */
-export async function download(url, limit) {
+export async function download(url, limit, interrupted) {
   const control = new AbortController();
   const start = Date.now();
   let trouble = "could not be fetched: the host is unreachable, or sends no CORS header";
@@ -49,6 +50,9 @@ export async function download(url, limit) {
     const left = start + TIMEOUT_MS + bytes / BYTES_PER_EXTRA_MS - Date.now();
     timer = setTimeout(() => giveUp("took too long to arrive"), left);
   };
+  const interrupt = () => giveUp("was not read, because you stopped");
+  interrupted.addEventListener("abort", interrupt);
+  if (interrupted.aborted) interrupt();
   try {
     allow(0);
     // Always revalidated: a cached error or an old index must not decide a verdict.
@@ -73,6 +77,7 @@ export async function download(url, limit) {
     return { trouble, missing: false, tooLarge: trouble === TOO_LARGE };
   } finally {
     clearTimeout(timer);
+    interrupted.removeEventListener("abort", interrupt);
     control.abort();
   }
 }

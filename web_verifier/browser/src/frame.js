@@ -1,5 +1,5 @@
 // The document around a check. Under a verdict it holds nothing that the host wrote.
-import { isOffline, SITE, verifierAt, withTrust } from "./address.js";
+import { exploreAt, isOffline, logInAddress, SITE, verifierAt, withTrust } from "./address.js";
 import { h, show } from "./dom.js";
 
 const LIMITS = [
@@ -9,17 +9,21 @@ const LIMITS = [
   "With no independent witness, an operator could show two histories.",
 ];
 
-/** @param {string} name */
-function header(name) {
-  if (isOffline) return h("header", h("strong", "capsulelog verifier"));
+function header() {
+  const log = logInAddress();
   /** @param {string} path @param {string} label */
   const link = (path, label) => h("a", { href: withTrust(`${SITE}${path}index.html`) }, label);
-  const verify = h("a", { href: verifierAt({}) }, "Verify");
-  return h(
-    "header",
-    link("", name),
-    h("nav", link("list/", "Records"), link("open/", "Open items"), verify),
+  // The site's title is the host's word. Its address is not.
+  const home = isOffline
+    ? h("strong", "capsulelog verifier")
+    : link("", SITE.replace(/^https?:\/\/|\/$/g, ""));
+  const nav = h(
+    "nav",
+    h("a", { href: exploreAt({ log }) }, "Explore"),
+    !isOffline && [link("list/", "Records"), link("open/", "Open items")],
+    h("a", { href: verifierAt({ log }) }, "Verify"),
   );
+  return h("header", home, nav);
 }
 
 /**
@@ -34,8 +38,9 @@ export class Frame {
   banner = h("section", { id: "banner", role: "status", tabindex: -1, hidden: true });
   questions = h("div", { id: "questions" });
   story = h("div", { id: "story" });
+  checks = h("div");
   proofs = h("div");
-  aside = h("aside", { "aria-label": "Checks and tools" });
+  aside = h("aside", { "aria-label": "Tools and keys" });
   #limits = h(
     "section",
     { id: "limits" },
@@ -45,7 +50,7 @@ export class Frame {
   #columns = h(
     "div",
     { id: "columns" },
-    h("div", this.story, this.#limits, this.proofs),
+    h("div", this.story, this.checks, this.#limits, this.proofs),
     this.aside,
   );
   /** What the page itself says of the verifier: the host's hash of it, or its licences. */
@@ -64,8 +69,8 @@ export class Frame {
   /** Whatever an earlier check drew would pass for the next one's. */
   clear() {
     if (this.#redrawn) show(this.story);
-    show(this.proofs);
-    show(this.aside);
+    for (const part of [this.checks, this.proofs, this.aside]) show(part);
+    if (this.#note) this.#main.append(this.#note);
   }
 
   /**
@@ -83,19 +88,16 @@ export class Frame {
    * @param {string} title
    */
   redraw(title) {
-    const name = SITE.replace(/^https?:\/\/|\/$/g, "");
-    if (this.#redrawn) document.querySelector("header")?.replaceWith(header(name));
+    if (!isOffline) this.#note?.remove();
+    if (this.#redrawn) document.querySelector("header")?.replaceWith(header());
     else {
       const { documentElement: root, head, activeElement: focused } = document;
-      if (!isOffline) {
-        this.#note?.remove();
-        for (const node of [...head.childNodes]) if (!isOurs(node)) node.remove();
-      }
+      for (const node of [...head.childNodes]) if (!isOffline && !isOurs(node)) node.remove();
       for (const node of [...root.childNodes]) if (node !== head) node.remove();
       for (const name of root.getAttributeNames()) root.removeAttribute(name);
       root.lang = "en";
       show(this.story);
-      root.append(h("body", header(name), this.#main));
+      root.append(h("body", header(), this.#main));
       if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
     }
     this.#redrawn = true;

@@ -1,13 +1,15 @@
 // Every message between the page and the worker. `capsuleverify.present.page` is the other end.
 import type { Report } from "./report.js";
+import type { Found, Row, Terms, Trail } from "./trails.js";
 
-export interface ToWorker {
-  request: Request;
-  parts: RuntimeParts;
-}
+export type ToWorker =
+  | { kind: "request"; request: Request; parts: RuntimeParts }
+  /** Fetch nothing more for the request in hand, and answer with what is known. */
+  | { kind: "interrupt" };
 
 export type FromWorker =
   | { kind: "progress"; progress: Progress }
+  | { kind: "partial"; answer: Answer }
   | { kind: "answer"; answer: Answer }
   | { kind: "failure"; message: string };
 
@@ -22,14 +24,19 @@ export interface Progress {
   bytes?: boolean;
 }
 
-export type Request = CheckRequest | ValidateRequest;
+export type Request = CheckRequest | ExploreRequest | FollowUp | ValidateRequest;
 
-/** With no files, link or receipt, it asks about what `url` names. */
-export interface CheckRequest {
+export interface AboutLog {
   url: string;
   memory: Memory;
   /** A key or a policy. */
   pasted: string;
+  /** The time, for a printable report. The core has no clock. */
+  now: string;
+}
+
+/** With no files, link or receipt, it asks about what `url` names. */
+export interface CheckRequest extends AboutLog {
   files?: GivenFile[];
   /** A pasted link that is not to one of our pages. */
   link?: string;
@@ -40,6 +47,18 @@ export interface CheckRequest {
   /** The files should hold all that their signers logged. */
   complete?: boolean;
 }
+
+/** Read what is new in the log, and answer a query. The worker keeps what it has verified. */
+export interface ExploreRequest extends AboutLog {
+  explore: Terms;
+  /** An earlier answer's `kept`, to go on from in place of what the worker holds. */
+  kept?: string;
+  rows: number;
+}
+
+/** More about the last query's answer. */
+export type FollowUp =
+  { follow_up: "rows"; start: number; rows: number } | { follow_up: "csv" | "ledger" | "report" };
 
 export interface ValidateRequest {
   validate: "trust" | "producers";
@@ -70,7 +89,16 @@ export interface Answer {
   /** What the verdict means, in a sentence or two. */
   meaning?: string;
   card?: Card | null;
+  trail?: Trail | null;
   panels?: Panel[];
+  found?: Found | null;
+  /** The query did not read to the end of the log. */
+  cut_short?: boolean;
+  /** All that a query has verified so far, for the page to store. Absent if nothing is new. */
+  kept?: string | null;
+  /** What a follow-up asked for: more rows, or the text of a file. An audit comes with its file. */
+  rows?: Row[];
+  file?: string | null;
   /** The capsule, and an evidence file, as JSON text. */
   raw?: string | null;
   evidence?: string | null;

@@ -1,15 +1,18 @@
 // Checking one subject: ask the core about it, and draw the answer.
 import { isPermalink } from "./address.js";
 import { Core } from "./core.js";
+import { button, h } from "./dom.js";
 import { Banner } from "./draw/banner.js";
 import { drawResult } from "./draw/result.js";
+import { nameOf } from "./draw/subject.js";
 import { trustPanel } from "./draw/trust.js";
 import { read, UnusableFile } from "./files.js";
 import { Frame } from "./frame.js";
 import { isForgetful, keepCheckpoints, recall } from "./memory.js";
 import { messageOf } from "./words.js";
 
-/** @import { Answer, CheckRequest, GivenReceipt, ValidateRequest } from "./messages.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { AboutLog, Answer, CheckRequest, ExploreRequest, GivenReceipt } from "./messages.js" */
 
 /**
  * What is being checked, where the page's address does not say it all.
@@ -22,6 +25,8 @@ import { messageOf } from "./words.js";
  * @property {boolean} [complete]
  */
 
+/** A host may cache a file for ten minutes. */
+const RETRY_SECONDS = [5, 10, 15, 30, ...Array(14).fill(60)];
 const FORGETFUL =
   "This browser's storage is full or turned off, so keys and checkpoints will be forgotten when you leave this page.";
 
@@ -52,61 +57,107 @@ export class Page {
   pasted = "";
   /** Called as each check starts, so that a form can show what is being checked. */
   onCheck = () => {};
+  /**
+   * Ask the last question again, now that the keys have changed.
+   * @type {() => unknown}
+   */
+  again = () => {};
   #turn = 0;
 
-  /** Take the verdict down, and give up on any that is on its way. */
+  /**
+   * Take the verdict down, and give up on any that is on its way.
+   * @returns {() => boolean} Whether nothing has been withdrawn since.
+   */
   withdraw() {
-    this.#turn += 1;
+    const turn = ++this.#turn;
     this.core.stop();
     this.banner.hide();
     this.frame.clear();
+    return () => turn === this.#turn;
   }
 
-  /** Check a new subject, or the same one again. */
-  async check(subject = this.subject) {
+  /**
+   * Ask about the log in the page's address, with the reader's keys and what this browser has seen.
+   * @param {Omit<CheckRequest, keyof AboutLog> | Omit<ExploreRequest, keyof AboutLog>} question
+   * @param {(answer: Answer) => void} [onPartial]
+   */
+  async ask(question, onPartial) {
+    const [memory, now] = [recall(), new Date().toISOString()];
+    const request = { url: location.href, memory, pasted: this.pasted, now, ...question };
+    const answer = await this.core.ask(
+      request,
+      (progress) => this.banner.progress(progress),
+      onPartial,
+    );
+    keepCheckpoints(memory.seen, answer?.seen ?? {});
+    if (isForgetful()) answer?.report?.warnings.push(FORGETFUL);
+    return answer;
+  }
+
+  /** @param {Subject} subject */
+  async check(subject) {
     const { banner, frame } = this;
     const wasAsked = document.activeElement !== document.body;
-    this.withdraw();
+    const isCurrent = this.withdraw();
     this.subject = subject;
+    this.again = () => this.check(subject);
     this.onCheck();
-    const [turn, url, memory] = [this.#turn, location.href, recall()];
-    banner.checking(subject, () => {
-      this.withdraw();
-      this.#conclude({ error: "you stopped the check" });
-      banner.focus();
-    });
+    banner.checking(nameOf(subject), () => this.refuse("you stopped the check", nameOf(subject)));
     frame.placeQuestions(false);
     scrollTo(0, 0);
     if (wasAsked) banner.focus();
     try {
-      const request = { url, memory, pasted: this.pasted, ...(await readSubject(subject)) };
-      if (turn !== this.#turn) return;
-      const answer = await this.core.ask(request, (progress) => banner.progress(progress));
+      const question = await readSubject(subject);
+      const answer = isCurrent() && (await this.ask(question));
       if (!answer) return;
-      keepCheckpoints(memory.seen, answer.seen ?? {});
-      if (isForgetful()) answer.report?.warnings.push(FORGETFUL);
       this.#conclude(answer);
+      if (answer.report?.not_yet) await this.#waitForLog(question, isCurrent);
     } catch (error) {
-      if (turn !== this.#turn) return;
+      if (!isCurrent()) return;
       if (error instanceof UnusableFile) this.#conclude({ error: error.message });
       else banner.unable(messageOf(error));
     }
   }
 
-  /** @param {Answer} answer */
-  #conclude(answer) {
-    const { report, card } = answer;
-    this.frame.redraw(card?.label ?? (isPermalink() ? "Record not shown" : "Verify"));
-    if (report) drawResult({ ...answer, report }, this);
-    if (!this.subject.receipt) this.frame.aside.append(trustPanel(answer, this));
-    this.banner.conclude(answer, this);
+  /**
+   * Say why nothing was checked.
+   * @param {string} error
+   * @param {Child} [about]
+   */
+  refuse(error, about) {
+    this.withdraw();
+    this.frame.redraw("Nothing was checked");
+    this.banner.conclude({ error }, about, about && button("Try again", this.again));
+    this.banner.focus();
   }
 
   /**
-   * Why the text is not a usable key, policy or list of keys, if it is not.
-   * @param {ValidateRequest} request
+   * A link can arrive before its record does. The page stays as it is until the answer changes.
+   * @param {Partial<CheckRequest>} question
+   * @param {() => boolean} isCurrent
    */
-  async fault(request) {
-    return (await this.core.ask(request))?.error;
+  async #waitForLog(question, isCurrent) {
+    const note = h("p", "This page will try again by itself for a quarter of an hour. ");
+    this.frame.banner.lastElementChild?.before(note, button("Try now", this.again));
+    for (const seconds of RETRY_SECONDS) {
+      await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+      const answer = isCurrent() && (await this.ask(question));
+      if (!isCurrent()) return;
+      if (answer && !answer.report?.not_yet) return this.#conclude(answer);
+    }
+    note.textContent = "It has not appeared in a quarter of an hour.";
+  }
+
+  /** @param {Answer} answer */
+  #conclude(answer) {
+    const { report, card, trail } = answer;
+    const { frame, subject } = this;
+    frame.clear();
+    frame.redraw((trail ?? card)?.label ?? (isPermalink() ? "Record not shown" : "Verify"));
+    if (report) drawResult({ ...answer, report }, this);
+    if (!subject.receipt) frame.aside.append(trustPanel(answer, this));
+    const alone = () => this.check({ ...subject, disclosed: undefined });
+    const back = subject.disclosed && button("Check the record alone", alone);
+    this.banner.conclude(answer, nameOf(subject, report), back);
   }
 }

@@ -10,6 +10,8 @@ import { messageOf } from "./words.js";
 
 const HOME = "https://runtime.invalid/";
 
+let interruption = new AbortController();
+
 /** @param {FromWorker} message */
 const send = (message) => postMessage(message);
 
@@ -37,7 +39,11 @@ async function start([wasm, python, cbor]) {
 
   pyodide.FS.writeFile("/lib/_cbor2.so", new Uint8Array(cbor));
   const host = {
-    download,
+    /** @param {string} url @param {number} limit */
+    download: (url, limit) => download(url, limit, interruption.signal),
+    interrupted: () => interruption.signal.aborted,
+    /** @param {string} answer */
+    partial: (answer) => send({ kind: "partial", answer: JSON.parse(answer) }),
     /** @param {import("pyodide/ffi").PyBuffer} packed */
     verify: (packed) => verifyPacked(packed.toJs()),
     /** @param {string} task @param {number} done @param {number} [total] */
@@ -53,6 +59,8 @@ async function start([wasm, python, cbor]) {
 const scope = Object(self);
 
 self.onmessage = async (/** @type {MessageEvent<ToWorker>} */ { data }) => {
+  if (data.kind === "interrupt") return interruption.abort();
+  interruption = new AbortController();
   try {
     scope.runtime ??= start(data.parts);
     const { bridge, host } = await scope.runtime;

@@ -14,7 +14,7 @@ from ..text import quoted
 SHORTEST_ID = 6
 
 _PERMALINK = re.compile(r"(.*/)c/[0-9a-f]{2}/([0-9a-f]{64})(?:\.html)?")
-_VERIFIER = re.compile(r"(.*/)verify(?:/(?:index(?:\.html)?)?)?")
+_VERIFIER = re.compile(r"(.*/)(?:verify|explore)(?:/(?:index(?:\.html)?)?)?")
 
 
 class Address(NamedTuple):

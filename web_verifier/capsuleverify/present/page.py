@@ -1,7 +1,6 @@
 """The questions that the browser's page asks, and their answers, both as JSON values.
 
-A request has the page's `url`, the stored `memory`, and optionally `pasted` trust, `full_chain`,
-`files`, `disclosed` values and a foreign `receipt`. File contents are base64.
+`web_verifier/browser/src/messages.d.ts` defines them. Explore's are answered in `explore`.
 
 What a permalink does not need is imported on demand, because its reader is waiting.
 """
@@ -31,6 +30,8 @@ from ..verify.report import Report
 from ..verify.trust import Trust, parse_trust
 from .browser_memory import Chosen, Memory
 from .card import card_of
+from .meaning import meaning_of
+from .panels import panels_of
 from .results import to_json
 
 NOT_COMPARED = (
@@ -50,7 +51,7 @@ async def answer(
             parse = parse_producer_keys if request["validate"] == "producers" else parse_trust
             parse(request["text"])
             return {}
-        return await _Visit(request, fetch_from, verify, progress).run()
+        return await Visit(request, fetch_from, verify, progress).run()
     except Malformed as error:
         return {"error": str(error)}
 
@@ -64,7 +65,9 @@ async def _foreign_receipt(given: dict[str, str], verify: Verify) -> Report:
     return await scitt_receipt.verify_receipt(unb64(given["receipt"]), leaves, key, verify)
 
 
-class _Visit:
+class Visit:
+    """One request, with the log that its address names and the trust that its reader brings."""
+
     def __init__(
         self,
         request: dict[str, Any],
@@ -75,6 +78,8 @@ class _Visit:
         self.address: Address = parse_address(request["url"])
         self.memory, self.pasted = Memory(request.get("memory")), request.get("pasted", "")
         self.files = [(file["name"], unb64(file["data"])) for file in request.get("files", ())]
+        self.link: str | None = request.get("link")
+        self.now: str = request.get("now", "")
         disclosures = [
             found
             for given in request.get("disclosed", ())
@@ -93,18 +98,35 @@ class _Visit:
         self.chosen: Chosen | None = None
 
     async def run(self) -> dict[str, Any]:
+        """Check the files, or else what the address names."""
+        if self.link:
+            raise Malformed("that link does not name a record of a log")
         report = await (self._files() if self.files else self._link())
         facts = report.learnt(CapsuleFacts) if report.verdict != "failed" else None
         capsule = facts and facts.capsule
-        return {
-            "report": without(to_json(report), "capsule"),
+        return self.answer(report) | {
+            "meaning": meaning_of(report),
             "card": facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived),
+            "panels": to_json(panels_of(report)),
             "raw": capsule and json.dumps(capsule, indent=2),
             "evidence": facts and write_evidence(facts.evidence).decode(),
+        }
+
+    def answer(self, report: Report) -> dict[str, Any]:
+        """The members that every answer with a verdict has."""
+        return {
+            "report": without(to_json(report), "capsule"),
             "log": self.address.log,
             "trust": to_json(self.chosen or {}),
             "seen": self.memory.seen,
         }
+
+    @property
+    def site(self) -> Site:
+        """The log, for a question that cannot do without one."""
+        if self.question.site is None:
+            raise Malformed("give the log's address, starting with https://")
+        return self.question.site
 
     async def _origin(self) -> str:
         with suppress(Problem):
@@ -112,14 +134,13 @@ class _Visit:
                 return (await site.checkpoint()).origin
         return ""
 
-    async def _about_this_log(self) -> Question:
+    async def about_this_log(self) -> Question:
+        """The question, under the trust that the reader has for the address's log."""
         trust, self.chosen = self.memory.choose(self.address, await self._origin(), self.pasted)
         return replace(self.question, trust=trust)
 
     async def _link(self) -> Report:
-        if (site := self.question.site) is None:
-            raise Malformed("give the log's address, starting with https://")
-        question = await self._about_this_log()
+        site, question = self.site, await self.about_this_log()
         if self.address.audit:
             from ..verify.audit import audit_log
 
@@ -144,7 +165,7 @@ class _Visit:
             question = await self._about_evidence(batch.documents[0].data, warnings)
             report = await verify_given(batch, question, alone=alone)
         else:
-            report = await verify_given(batch, await self._about_this_log(), alone=alone)
+            report = await verify_given(batch, await self.about_this_log(), alone=alone)
             self.memory.remember(report)
         report.warnings += warnings
         return report

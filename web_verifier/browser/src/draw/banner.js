@@ -1,14 +1,12 @@
 // The banner: the one place on the page that states a verdict. It always says of what.
-import { isOffline, recordAt, SITE, valueIn } from "../address.js";
+import { isOffline, SITE } from "../address.js";
 import { button, h, show } from "../dom.js";
 import { save } from "../files.js";
-import { counted, logName, number, sentence, tamed } from "../words.js";
+import { logName, number, sentence } from "../words.js";
 import { askForKey } from "./trust.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Answer, Progress } from "../messages.js" */
-/** @import { Page, Subject } from "../page.js" */
-/** @import { Report } from "../report.js" */
 
 const HEADLINES = {
   checking: "Checking…",
@@ -23,43 +21,6 @@ const KEY_SOURCES = {
   pasted: "Its key is the one that you pasted.",
   host: "Its key came from the host.",
 };
-
-/** @param {string} name */
-const quote = (name) => ["“", h("bdi", tamed(name)), "”"];
-
-/** @param {File[]} files @returns {Child} */
-function fileNames(files) {
-  const names = files.slice(0, 3).map(({ name }, at) => [at > 0 && ", ", quote(name)]);
-  const more = files.length > 3 && ` and ${number(files.length - 3)} more`;
-  return [files.length === 1 ? "The file " : `${counted(files.length, "file")}: `, names, more];
-}
-
-/** @param {Subject} subject @param {Report} [report] @returns {Child} */
-function nameOf({ files, link, receipt, disclosed }, report) {
-  const also = disclosed && ", with the value that you gave";
-  if (receipt) return ["The receipt ", quote(receipt.files.receipt.name)];
-  if (files) return [fileNames(files), also];
-  if (link) return ["The link ", quote(link), also];
-  const id = report?.capsule_id ?? (recordAt(location.href)?.id || valueIn("id"));
-  if (valueIn("audit") === "1" && !report?.capsule_id) return "The whole log";
-  if (!/^[0-9a-f]{64}$/.test(id)) return id && [/^\d+$/.test(id) ? `Entry ${id}` : quote(id), also];
-  const entry = report?.entry === undefined ? "Capsule" : `Entry ${number(report.entry)}, capsule`;
-  return [`${entry} ${id.slice(0, 12)}…`, also];
-}
-
-/** @param {Report} report */
-function meaningOf(report) {
-  if (report.reason) return sentence(report.reason);
-  if (report.verdict !== "verified") return "Some checks did not run.";
-  if (report.disclosures)
-    return "This record is in the log, and what you supplied is what it committed to.";
-  if (report.counts) return "Every entry of this log passed every check.";
-  if ("leaf" in report)
-    return `The receipt holds under the key that you gave. The leaf is ${report.leaf}.`;
-  if (!report.capsule_id)
-    return "These capsules are in the log, and it holds no later one of their chains.";
-  return "This record is in the log, and has not changed since it was sealed.";
-}
 
 function codeNotice() {
   const link = h(
@@ -101,9 +62,9 @@ export class Banner {
     delete this.#element.dataset.verify;
   }
 
-  /** @param {Subject} subject @param {() => void} stop */
-  checking(subject, stop) {
-    this.#about = nameOf(subject);
+  /** @param {Child} about @param {() => void} stop */
+  checking(about, stop) {
+    this.#about = about;
     this.progress({ task: "Nothing is checked yet." });
     const meter = h("p.meter", { "aria-live": "off" }, this.#bar, this.#task);
     this.#set("checking", meter, button("Stop", stop));
@@ -127,20 +88,18 @@ export class Banner {
     this.#set("unable", h("p", sentence(cause)), h("p.small", advice));
   }
 
-  /** @param {Answer} answer @param {Page} page */
-  conclude({ report, meaning, trust, error = "" }, page) {
-    this.#about = nameOf(page.subject, report);
-    const alone = () => page.check({ ...page.subject, disclosed: undefined });
-    const back = page.subject.disclosed && button("Check the record alone", alone);
+  /** @param {Answer} answer @param {Child} about @param {Child[]} more What to offer or add. */
+  conclude({ report, meaning, trust, error = "" }, about, ...more) {
+    this.#about = about;
     if (!report)
-      return this.#set("incomplete", h("p", `Nothing was checked. ${sentence(error)}`), back);
+      return this.#set("incomplete", h("p", `Nothing was checked. ${sentence(error)}`), more);
     const fork = () => save("fork-evidence.json", JSON.stringify(report.fork, null, 1));
     this.#set(
       report.verdict,
       trust?.conflict && h("p.alarm", { role: "alert" }, trust.conflict),
-      h("p", meaning ?? meaningOf(report)),
+      h("p", meaning),
       report.fork && button("Save both checkpoints as evidence", fork),
-      back,
+      more,
       trust?.source === "host" && button("Enter the log's key", askForKey),
       h(
         "p.small",

@@ -1,5 +1,5 @@
 // The verifier's forms. They hold one subject at a time: the one that the verdict is about.
-import { recordAt, SITE, trustIn, valueIn, verifierAt } from "../address.js";
+import { go, logInAddress, recordAt, trustFor, valueIn, verifierAt } from "../address.js";
 import { button, field, fold, form, h, show } from "../dom.js";
 import { tamed } from "../words.js";
 
@@ -44,7 +44,7 @@ export class Questions {
         field("The log's key or a witness policy, if your link has none", this.#key),
         h(
           "div",
-          field("Or drop or choose evidence, or capsule files", this.#picker),
+          field("Or drop or choose an evidence file, or capsule files", this.#picker),
           this.#chosen,
           h("label.tick", this.#complete, h("span", complete)),
         ),
@@ -61,7 +61,7 @@ export class Questions {
   /** Show the page's subject, and nothing that was asked before it. */
   showSubject() {
     const { subject, pasted } = this.#page;
-    this.#log.value = valueIn("log") || SITE;
+    this.#log.value = logInAddress();
     this.#id.value = subject.link ?? valueIn("id");
     this.#key.value = pasted;
     this.#complete.checked = Boolean(subject.complete);
@@ -92,9 +92,8 @@ export class Questions {
    * @param {Record<string, string>} values
    */
   #addressOf(values) {
-    const [log, linked] = [this.#log.value, valueIn("log") || SITE];
-    // The key in the link was for the log in the link.
-    return verifierAt({ log, ...values }, !linked || log === linked ? trustIn() : []);
+    const log = this.#log.value;
+    return verifierAt({ log, ...values }, trustFor(log));
   }
 
   /**
@@ -107,24 +106,18 @@ export class Questions {
     this.#page.check(subject);
   }
 
-  /** @param {string} address */
-  #go(address) {
-    const isNew = new URL(address, location.href).href !== location.href;
-    if (isNew) history.pushState(null, "", address);
-    this.#page.check({});
-  }
-
   /** @param {SubmitEvent} event */
   #submitted({ submitter }) {
     const id = this.#id.value.trim();
     const record = recordAt(id);
     if (submitter?.matches("[name=audit]")) {
       const linked = record && verifierAt({ log: record.log, audit: "1" }, record.trust);
-      this.#go(linked ?? this.#addressOf({ audit: "1" }));
+      go(linked ?? this.#addressOf({ audit: "1" }));
     } else if (this.#files.length) this.checkFiles(this.#files);
-    else if (record) this.#go(verifierAt({ log: record.log, id: record.id }, record.trust));
+    else if (record) go(verifierAt({ log: record.log, id: record.id }, record.trust));
+    else if (!id) this.#page.refuse("give a permalink, a capsule id, an entry number or a file");
     else if (/^https?:/i.test(id)) this.#ask({ link: id });
-    else this.#go(this.#addressOf({ id }));
+    else go(this.#addressOf({ id }));
   }
 
   #receiptForm() {

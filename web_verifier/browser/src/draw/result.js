@@ -1,12 +1,13 @@
-// Laying out an answer: the story on one side, and the checks and tools on the other.
+// Laying out an answer: what happened, then the checks and proofs, with the tools beside them.
 import { linkToRecord } from "../address.js";
 import { h, section, show } from "../dom.js";
 import { auditSummary, suppliedCapsules } from "./audit.js";
-import { card, rawJson } from "./card.js";
-import { timeline } from "./chain.js";
+import { capsule } from "./card.js";
+import { chain } from "./chain.js";
 import { panel } from "./panel.js";
 import { proofPicture } from "./path.js";
 import { tools } from "./tools.js";
+import { trailLead, trailSteps } from "./trail.js";
 import { vouchers } from "./vouchers.js";
 
 /** @import { Child } from "../dom.js" */
@@ -46,41 +47,43 @@ export const warnings = (list) =>
 function noText({ capsule_id: id, verdict }) {
   const why =
     verdict === "failed" ? "it failed a check" : "no text that matches its id could be read";
-  return (
-    id &&
-    h(
-      "article",
-      h("h1", "This record is not shown"),
-      h("p", `That is because ${why}.`),
-      h("p.id", id),
-    )
-  );
+  return [h("h1", "This record is not shown"), h("p", `That is because ${why}.`), h("p.id", id)];
 }
 
 /** @param {Answer & { report: Report }} answer @param {Page} page */
 export function drawResult(answer, page) {
-  const { report, log, panels = [] } = answer;
-  const { story, proofs, aside } = page.frame;
+  const { report, card, trail, log, raw, panels = [] } = answer;
+  const { frame } = page;
   /** @type {LinkTo} */
   const linkTo = (id, label) => (log ? h("a", { href: linkToRecord(log, id) }, label) : label);
+  const warned = warnings(report.warnings);
 
+  const record = card
+    ? [
+        trailLead(trail ?? { ...card, summary: card.sentence, findings: [] }, card, report),
+        trail && trailSteps(trail, report, linkTo, log),
+        warned,
+        capsule(card, report, raw ?? ""),
+      ]
+    : report.capsule_id && [noText(report), warned];
   show(
-    story,
-    warnings(report.warnings),
-    answer.card
-      ? card(answer.card, report, rawJson(answer.raw ?? "", `${report.capsule_id}.json`))
-      : noText(report),
+    frame.story,
+    record ? h("article", record) : warned,
     isAudit(report) && auditSummary(report, linkTo),
     panels.map((one) => panel(one, linkTo)),
-    report.capsules && !answer.card && suppliedCapsules(report.capsules),
-    report.log && report.verdict !== "failed" && vouchers(report, report.log, answer.card?.time),
+    report.capsules && !card && suppliedCapsules(report.capsules),
   );
+  show(frame.checks, checks(report.checks));
   show(
-    proofs,
+    frame.proofs,
     isPlaced(report) && [
-      timeline(report, answer.card, linkTo, page),
+      chain(report, trail, linkTo, page),
       report.log && proofPicture(report, report.log),
     ],
   );
-  show(aside, checks(report.checks), tools(answer, page));
+  show(
+    frame.aside,
+    report.log && report.verdict !== "failed" && vouchers(report, report.log, card?.time),
+    tools(answer, page),
+  );
 }

@@ -1,4 +1,5 @@
 // Keeping evidence, and comparing a private value with the record.
+import { exploreAt } from "../address.js";
 import { button, field, fold, form, h, section } from "../dom.js";
 import { save } from "../files.js";
 
@@ -50,15 +51,29 @@ function disclosureForm(page) {
 }
 
 /** @param {Answer} answer @param {Page} page */
-export const tools = ({ evidence, card, report }, page) =>
-  evidence &&
-  section(
-    "Go further",
-    report?.disclosures?.map(({ detail }) => h("p.caution", detail)),
-    h(
-      "p",
-      button("Download evidence", () => save("evidence.json", evidence)),
-    ),
-    h("p.small", "That file proves this record with no network, even if the log disappears."),
-    card && fold("Compare a private value", () => disclosureForm(page)),
+export function tools({ evidence, file, card, report, log }, page) {
+  if (file) {
+    return section(
+      "Go further",
+      h(
+        "p",
+        button("Download a report", () => save("audit.html", file, "text/html")),
+      ),
+      h("p.small", "One printable file, with the signed checkpoint."),
+      log && h("p", h("a", { href: exploreAt({ log }) }, "Explore this log")),
+    );
+  }
+  return (
+    evidence &&
+    section(
+      "Go further",
+      report?.disclosures?.map(({ detail }) => h("p.caution", detail)),
+      h(
+        "p",
+        button("Download evidence", () => save("evidence.json", evidence)),
+      ),
+      h("p.small", "That file proves this record with no network, even if the log disappears."),
+      card && fold("Compare a private value", () => disclosureForm(page)),
+    )
   );
+}

@@ -15,10 +15,11 @@ function keyForm(page, validate, { label, hint, value, action }, use) {
   const text = h("textarea", { rows: 3, spellcheck: "false" }, value);
   const fault = h("p.caution", { role: "alert", hidden: true });
   const submitted = async () => {
-    const problem = text.value.trim() && (await page.fault({ validate, text: text.value }));
+    const problem =
+      text.value.trim() && (await page.core.ask({ validate, text: text.value }))?.error;
     if (problem) return Object.assign(fault, { textContent: problem, hidden: false });
     use(text.value);
-    page.check();
+    page.again();
   };
   return form(
     "form",
@@ -45,7 +46,7 @@ export function trustPanel({ trust = {}, report, log }, page) {
     const apply = () => {
       remember(({ saved }) => edit(saved));
       page.pasted = "";
-      page.check();
+      page.again();
     };
     return h("p", button(label, apply));
   };

@@ -51,13 +51,13 @@ function facetsOf({ cells, dataset }) {
   const [, time = "", label = "", , agent = "", operator = ""] = [...cells].map((cell) =>
     cell.textContent.trim(),
   );
-  const day = dataset.day ?? time.match(/^\d{4}-\d\d-\d\d/)?.[0] ?? "";
+  const day = time.match(/^\d{4}-\d\d-\d\d/)?.[0] ?? "";
   return {
     from: day,
     to: day,
     label: [label],
-    agent: [dataset.agent ?? agent],
-    operator: [dataset.operator ?? operator],
+    agent: [dataset.agent ? JSON.parse(dataset.agent) : agent],
+    operator: [dataset.operator ? JSON.parse(dataset.operator) : operator],
   };
 }
 

@@ -1,10 +1,10 @@
-// Finding a record by its number or the start of its id, in the host's index.
-import { permalink, verifierAt } from "../address.js";
+// The search box of the static pages. The host's index finds an id at once; Explore finds the rest.
+import { exploreAt, permalink, recordAt, verifierAt } from "../address.js";
 import { field, form, h, show } from "../dom.js";
 import { messageOf } from "../words.js";
 import { read } from "./read.js";
 
-const SHARD_LINES = 1024;
+const [SHARD_LINES, LISTED] = [1024, 20];
 
 /** @param {string} prefix */
 async function idsStartingWith(prefix) {
@@ -32,38 +32,50 @@ export function lookUp(place) {
     h("div", { role: "status" }),
   ];
   const submitted = async () => {
-    const text = input.value.toLowerCase().replace(/[\s,#]/g, "");
-    if (!/^[0-9a-f]{1,64}$/.test(text))
-      return show(results, h("p", "Give an entry number, or the start of a capsule id."));
+    const typed = input.value.trim();
+    const [record, search] = [recordAt(typed), exploreAt({ q: typed })];
+    if (record)
+      return location.assign(verifierAt({ log: record.log, id: record.id }, record.trust));
+    const text = typed.toLowerCase().replace(/[\s,#]/g, "");
+    if (!/^[0-9a-f]{1,64}$/.test(text)) return location.assign(search);
     if (text.length === 64) return location.assign(linkTo(text));
+    const isNumber = /^\d+$/.test(text);
     const entry = /^(0|[1-9]\d*)$/.test(text) && Number(text) < size;
+    const actions = h("li", h("a", { href: search }, `Actions with “${typed}” in their id`));
     try {
       const { ids, complete } =
-        entry && text.length < 4 ? { ids: [], complete: true } : await idsStartingWith(text);
+        isNumber && text.length < 4 ? { ids: [], complete: true } : await idsStartingWith(text);
       const hits = [...(entry ? [text] : []), ...ids];
-      if (hits.length === 1 && complete) return location.assign(linkTo(hits[0]));
+      // "1001" may be an order's number. Eight digits of an id are hardly ever anything else.
+      if (ids.length === 1 && complete && text.length >= 8) return location.assign(linkTo(ids[0]));
+      if (isNumber && !hits.length && complete) return location.assign(search);
       const links = hits
-        .slice(0, 20)
-        .map((id) => h("li.id", h("a", { href: linkTo(id) }, id === text ? `Entry ${id}` : id)));
-      const note =
-        hits.length > 20 || !complete
-          ? "There may be more. Type more of the id."
-          : hits.length
-            ? ""
-            : "The host's index lists nothing for that.";
-      show(results, h("ul", links), h("p", note));
+        .slice(0, LISTED)
+        .map((id) =>
+          h(
+            "li",
+            h("a", { href: linkTo(id) }, id === text ? `Entry ${id} of the log` : `Capsule ${id}`),
+          ),
+        );
+      const more =
+        (hits.length > LISTED || !complete) && h("p", "There may be more. Type more of the id.");
+      const lead = hits.length
+        ? "That could mean:"
+        : "The host's index lists nothing for that. It could still be among:";
+      show(results, h("p", lead), h("ul", actions, links), more);
     } catch (error) {
-      show(results, h("p", `The look-up failed: ${messageOf(error)}.`));
+      show(results, h("p", `The look-up failed: ${messageOf(error)}.`), h("ul", actions));
     }
   };
+  const label = "An order number, an id or its start, or a permalink";
   show(
     place,
     form(
       "form.inline",
       submitted,
       { role: "search" },
-      field("Capsule id, its first digits, or an entry number", input),
-      h("button.main", "Look up"),
+      field(label, input),
+      h("button.main", "Search"),
     ),
     results,
   );

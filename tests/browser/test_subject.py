@@ -1,0 +1,148 @@
+"""A verdict is about what the reader last gave, says so, and stands over checked text alone."""
+
+import json
+import shutil
+import threading
+from html import unescape
+from types import SimpleNamespace
+
+import pytest
+
+import capsulelog
+from capsuleverify.log.permalink import page_path
+from support.browser import after, drop, fragment, pages, visit
+from support.logs import Log, capsule, chain, ledger
+
+ADDED = "Approved by the board"
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    home = tmp_path_factory.mktemp("subject")
+    log, capsules = Log(home), [*chain(2), capsule(by=None), capsule()]
+    log.add(*capsules)
+    for entry in (0, 3):
+        capsulelog.export(entry, home / str(entry), log=log.site, log_key=log.vkey)
+    evidence = (home / "0" / "evidence.json").read_text()
+    with pages(log.site) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield SimpleNamespace(
+            home=home,
+            log=log,
+            url=server.url,
+            capsules=capsules,
+            altered={"altered.json": evidence.replace("Example Co", "Other Co")},
+            verifier=lambda **values: f"{server.url}verify/{fragment(**values, key=log.vkey)}",
+            link=lambda at: (
+                server.url + page_path(capsules[at]["capsule_id"]) + fragment(key=log.vkey)
+            ),
+        )
+        server.shutdown()
+    shutil.rmtree(home)
+
+
+def press(page, name):
+    return after(page, page.get_by_role("button", name=name, exact=True).click)
+
+
+def choose(page, *files):
+    return after(page, lambda: page.locator(".picker").set_input_files(files))
+
+
+def about(page):
+    return page.inner_text("#banner .about")
+
+
+def test_a_dropped_file_takes_the_place_of_a_link_for_good(page, world):
+    page.goto(world.verifier())
+    page.get_by_label("A permalink").fill(world.link(0))
+    assert press(page, "Verify") == "verified"
+    assert about(page) == f"Entry 0, capsule {world.capsules[0]['capsule_id'][:12]}…"
+    assert page.evaluate("document.activeElement.id") == "banner"
+
+    assert drop(page, ".checks details", **world.altered) == "failed"
+    assert page.get_by_label("A permalink").input_value() == ""
+    assert press(page, "Verify") == "failed"
+    assert about(page) == "The file “altered.json”"
+    assert "altered.json" in page.inner_text("form.question")
+
+    for leave in (page.reload, page.go_back):
+        leave()
+        page.get_by_label("A permalink").wait_for()
+        assert page.locator("#banner").is_hidden()
+        assert "altered.json" not in page.inner_text("main")
+
+
+def test_typing_an_id_puts_the_file_away(page, world):
+    page.goto(world.verifier())
+    assert drop(page, "body", **world.altered) == "failed"
+    page.get_by_label("A permalink").fill("1")
+    assert "altered.json" not in page.inner_text("form.question")
+    assert press(page, "Verify") == "verified"
+    assert about(page).startswith("Entry 1,")
+
+
+def test_a_file_dropped_on_a_permalink_is_checked(page, world):
+    assert visit(page, world.link(0)) == "verified"
+    assert drop(page, "article", **world.altered) == "failed"
+    assert about(page) == "The file “altered.json”"
+    assert "/verify/index.html#" in page.url
+
+
+def test_files_go_with_the_address_and_key_typed_before_or_after_them(page, world, tmp_path):
+    capsulelog.verifier(tmp_path / "verifier.html")
+    page.goto((tmp_path / "verifier.html").as_uri())
+    page.get_by_label("The log's address").fill(world.url)
+    rows = "".join(json.dumps(one) + "\n" for one in world.capsules)
+    assert drop(page, "body", **{"all.jsonl": rows}) == "incomplete"
+    assert "Its key came from the host" in page.inner_text("#banner")
+    page.get_by_label("if your link has none").fill(world.log.vkey)
+    assert press(page, "Verify") == "verified"
+    assert about(page) == "The file “all.jsonl”"
+    page.get_by_role("button", name="Remove").click()
+    assert page.locator("#banner").is_hidden()
+
+
+def test_nothing_that_the_host_wrote_stands_under_a_verdict(page, world):
+    def add_text(route):
+        html = route.fetch().text()
+        for place, markup in {
+            "</title>": f"{ADDED}</title><style>main::after {{content: '{ADDED}'}}</style>",
+            "<nav>": f"<nav>{ADDED}",
+            "<main>": f"<div title='{ADDED}'>{ADDED}<main><p>{ADDED}</p>",
+            "<li>An operator": f"<li>{ADDED}<li>An operator",
+            "</article>": f"<p>{ADDED}</article>",
+            "</main>": f"</main></div>{ADDED}<dialog open>{ADDED}</dialog>",
+        }.items():
+            html = html.replace(place, markup)
+        html = html.replace('<html lang="en">', f'<html title="{ADDED}">')
+        route.fulfill(body=html.replace('"og:title" content="', f'"og:title" content="{ADDED}'))
+
+    page.route(lambda url: "/c/" in url or url.endswith("/verify/"), add_text)
+    for url in (world.verifier(id=0), world.link(0)):
+        assert visit(page, url) == "verified"
+        assert ADDED not in page.content()
+    # The script has its own copy of the limits, which must say what the static page says.
+    static = unescape((world.log.site / page_path(world.capsules[0]["capsule_id"])).read_text())
+    assert "<li>".join(page.locator("#limits li").all_inner_texts()) + "</ul>" in static
+
+
+def test_an_unsigned_record_says_that_nobody_signed(page, world):
+    assert visit(page, world.link(2)) == "verified"
+    assert "Nobody signed" in page.inner_text("#banner")
+    assert "Nobody signed" in page.inner_text(".parties")
+
+
+def test_the_box_for_a_complete_store_makes_a_missing_capsule_fail(page, world):
+    page.goto(world.verifier())
+    assert choose(page, ledger(world.home / "cut.jsonl", world.capsules[:3])) == "verified"
+    assert "3 of the log's 4" in page.inner_text("#banner")
+    assert after(page, page.get_by_label("should hold all").check) == "failed"
+
+
+def test_two_evidence_files_are_both_judged(page, world):
+    page.goto(world.verifier())
+    sound = {f"{at}.json": (world.home / at / "evidence.json").read_text() for at in "03"}
+    assert drop(page, "body", **sound) == "verified"
+    assert about(page) == "2 files: “0.json”, “3.json”"
+    assert drop(page, "body", **sound, **world.altered) == "failed"

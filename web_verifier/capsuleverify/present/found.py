@@ -1,0 +1,119 @@
+"""What Explore shows of a query's answer. Its counts, chart and rows are of the same trails."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..capsule.trail import State, Trail
+from ..capsule.trail_filter import Filter
+from ..text import visible
+from .rows import Chart, Tally
+from .search import Choice, choices
+from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_GROUPS, STATE_LABELS, summary_of
+
+_SUGGESTED = 100
+_LONGEST_SUGGESTION = 200
+
+
+class Line(NamedTuple):
+    """A trail in the list."""
+
+    capsule_id: str
+    action: str
+    summary: str
+    label: str
+    group: str
+    findings: list[str]
+    capsules: int
+
+
+class Count(NamedTuple):
+    """How many of the trails one more condition would leave."""
+
+    term: str
+    value: str
+    label: str
+    trails: int
+
+
+@dataclass(frozen=True)
+class Found:
+    """The trails that match, among the entries that have been read."""
+
+    trails: int
+    capsules: int
+    rows: list[Line]
+    states: Mapping[State, int]
+    chart: Chart
+    counts: list[Count]
+    choices: list[Choice]
+    options: Mapping[str, Sequence[tuple[str, str]]]
+    """For each filter, the values that it can take, with their labels."""
+    command: str
+
+
+def read_query(terms: Mapping[str, str], trails: Sequence[Trail]) -> tuple[Filter, list[Choice]]:
+    """The filter that the terms stand for. The search box's text, `q`, takes its first reading."""
+    text = terms.get("q", "").strip()
+    readings = choices(text, trails) if text else []
+    searched = readings[0].terms if readings else {"action": text} if text else {}
+    return Filter.of({**terms, **searched}), readings
+
+
+def lines_of(trails: Iterable[Trail]) -> list[Line]:
+    """Each trail in words, with the capsule whose page tells the rest."""
+    return [
+        Line(
+            trail.root.capsule_id,
+            visible(trail.opening.action_id if trail.opening else "", 120)
+            or f"Entry {trail.root.entry:,}",
+            summary_of(trail),
+            STATE_LABELS[trail.state],
+            STATE_GROUPS[trail.state],
+            [FINDING_LABELS[finding] for finding in trail.findings],
+            len(trail.members),
+        )
+        for trail in trails
+    ]
+
+
+def found_among(
+    trails: Sequence[Trail],
+    matching: Sequence[Trail],
+    rows: int,
+    readings: list[Choice],
+    command: str,
+) -> Found:
+    """All the `matching` trails are counted, and the first `rows` are listed."""
+    tally = Tally()
+    for trail in matching:
+        tally.add(trail)
+    counts = [Count("human", *item, tally.humans[item[0]]) for item in HUMAN_LABELS.items()]
+    counts += [Count("finding", *item, tally.findings[item[0]]) for item in FINDING_LABELS.items()]
+    outlines = [outline for trail in trails for outline in trail.outlines]
+    options: dict[str, Sequence[tuple[str, str]]] = {
+        "state": list(STATE_LABELS.items()),
+        "human": list(HUMAN_LABELS.items()),
+        "finding": list(FINDING_LABELS.items()),
+        "agent": _commonest(outline.developer for outline in outlines),
+        "operator": _commonest(outline.operator for outline in outlines),
+        "effect": _commonest(outline.effect_type for outline in outlines),
+    }
+    return Found(
+        tally.trails,
+        tally.capsules,
+        lines_of(matching[:rows]),
+        tally.states,
+        tally.chart(),
+        [count for count in counts if count.trails],
+        readings,
+        options,
+        command,
+    )
+
+
+def _commonest(values: Iterable[str]) -> list[tuple[str, str]]:
+    """A value that would need spelling out is not offered, because a form cannot show it."""
+    common = (value for value, _ in Counter(values).most_common(_SUGGESTED))
+    return sorted((v, v) for v in common if v and visible(v, _LONGEST_SUGGESTION) == v)

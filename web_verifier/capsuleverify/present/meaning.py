@@ -1,0 +1,50 @@
+"""What a verdict means, in the sentence or two that the page's banner has room for."""
+
+from ..text import counted
+from ..verify.capsule import CapsuleFacts
+from ..verify.disclosures import Disclosures
+from ..verify.report import Report
+
+
+def in_a_sentence(reason: str) -> str:
+    """A reason, with a capital and a full stop."""
+    reason = reason or "some checks did not run"
+    return reason[0].upper() + reason[1:] + ("" if reason.endswith((".", "?")) else ".")
+
+
+def meaning_of(report: Report) -> str:
+    """Why a report is not verified, or else what it proves, and no more than that."""
+    if report.verdict != "verified":
+        return in_a_sentence(report.reason)
+    facts = report.learnt(CapsuleFacts)
+    if facts is None:
+        return _of_many(report)
+    if report.learnt(Disclosures):
+        proven = "This record is in the log, and what you supplied is what it committed to."
+    else:
+        proven = "This record is in the log, unchanged. That does not mean the action went well."
+    return proven if facts.signers else f"{proven} Nobody signed it."
+
+
+def _of_many(report: Report) -> str:
+    # Imported here because a permalink's reader would wait for them.
+    from ..inputs.recognise import Parts
+    from ..verify.audit import AuditFacts
+    from ..verify.scitt_receipt import Held
+    from ..verify.store import StoreFacts
+    from ..verify.supplied import Supplied
+
+    if report.learnt(AuditFacts):
+        return "Every entry of this log passed every check."
+    if store := report.learnt(StoreFacts):
+        given = (report.learnt(Supplied) or Supplied([])).capsules
+        unsigned = sum(not capsule.signers for capsule in given)
+        return (
+            f"These are {store.held:,} of the log's {counted(store.logged, 'capsule')}, and it "
+            "holds no later one of their chains."
+        ) + (f" Nobody signed {unsigned:,} of them." if unsigned else "")
+    if report.learnt(Parts):
+        return "Each of them passed its own checks."
+    for held in (facts for facts in report.facts.values() if isinstance(facts, Held)):
+        return f"The receipt holds under the key that you gave. The leaf is {held.leaf}."
+    return "Every check that is listed below passed."
