@@ -20,6 +20,7 @@ nav:
   - Guides:
       - operator.md
       - reader.md
+      - auditor.md
       - witness.md
       - github-pages.md
       - buckets.md

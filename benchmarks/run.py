@@ -10,6 +10,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import in_browser
 import native
+import queries
 import tile_layer
 
 GROUPS = {
@@ -18,6 +19,8 @@ GROUPS = {
     "browser": in_browser.browser,
     "tiles": tile_layer.beside_tessera,
     "memory": native.memory,
+    "query": queries.speed,
+    "query-memory": queries.memory,
     "bytes": native.site_bytes,
     "verdict": native.one_verdict,
     "append": native.append,

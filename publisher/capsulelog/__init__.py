@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .producer import seal
     from .reading.export import export
     from .reading.verifier import Verifier
-    from .reading.verify import audit, verify, verify_receipt
+    from .reading.verify import audit, query, verify, verify_receipt
     from .result import Result
     from .witness.cosign import cosign
     from .witness.mirror import mirror
@@ -27,7 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CapsulelogError", "Refused", "Result", "Verifier", "audit", "check", "cosign", "export",
     "import_plimsoll",
-    "init", "mirror", "publish", "rebuild", "seal", "verifier", "verify", "verify_receipt",
+    "init", "mirror", "publish", "query", "rebuild", "seal", "verifier", "verify", "verify_receipt",
     "withhold", "witness_key",
 ]  # fmt: skip
 
@@ -41,7 +41,7 @@ _MODULES = {
     "producer": ["seal"],
     "reading.export": ["export"],
     "reading.verifier": ["Verifier"],
-    "reading.verify": ["audit", "verify", "verify_receipt"],
+    "reading.verify": ["audit", "query", "verify", "verify_receipt"],
     "result": ["Result"],
     "witness.cosign": ["cosign"],
     "witness.mirror": ["mirror"],

@@ -21,9 +21,9 @@ def read_bytes(path: StrPath, limit: int = _SMALL) -> bytes:
     return data
 
 
-def read_text(path: StrPath) -> str:
+def read_text(path: StrPath, limit: int = _SMALL) -> str:
     with about(path):
-        return read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
+        return read_bytes(path, limit).decode("utf-8-sig").replace("\r\n", "\n")
 
 
 def write_secret(path: Path, data: bytes) -> None:

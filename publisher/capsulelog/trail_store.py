@@ -19,7 +19,7 @@ MAX_TRAIL_BYTES = 32 * 1024 * 1024
 # `trail` is null for a root, so that a capsule that stands alone needs one index and not two.
 # `first`, `summary` and `run` describe the whole trail, and are null or stale until `_refresh`.
 _SCHEMA = """
-PRAGMA cache_size = -32000;
+PRAGMA cache_size = -16000;
 CREATE TABLE IF NOT EXISTS members (
     id BLOB NOT NULL UNIQUE, trail BLOB, entry INTEGER, time REAL, member TEXT,
     first INTEGER, summary TEXT, run INTEGER
@@ -34,8 +34,9 @@ _spell = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 class SqliteStore:
     """SQL only narrows a search. The core folds each trail that it finds, and decides."""
 
-    def __init__(self, path: str = "") -> None:
-        """With no path, the database is nameless and dies with us."""
+    def __init__(self, path: str = "", longest: int | None = None) -> None:
+        """With no path it is nameless, and dies with us. No trail is folded past `longest`."""
+        self._longest = longest
         self._database = sqlite3.connect(path, check_same_thread=False)
         try:
             self._database.executescript(_SCHEMA)
@@ -109,7 +110,7 @@ class SqliteStore:
             texts = run(
                 f"SELECT member FROM members {its} AND entry != ?2 ORDER BY entry", [name, ABSENT]
             )
-            trail = _fold(text for (text,) in texts)
+            trail = self._fold(text for (text,) in texts)
             texts.close()
             if not trail.whole:
                 run("INSERT OR IGNORE INTO cut VALUES (?)", [name])
@@ -142,7 +143,16 @@ class SqliteStore:
             "ORDER BY first, entry",
             [value for _, values in conditions for value in values],
         )
-        return (_fold(map(itemgetter(1), group)) for _, group in groupby(rows, itemgetter(0)))
+        return (self._fold(map(itemgetter(1), group)) for _, group in groupby(rows, itemgetter(0)))
+
+    def _fold(self, texts: Iterable[str]) -> Trail:
+        members: list[Member] = []
+        room = MAX_TRAIL_BYTES
+        for text in texts:
+            if (room := room - len(text)) < 0 or len(members) == self._longest:
+                return trail_of(members, whole=False)
+            members.append(_member(text))
+        return trail_of(members)
 
 
 def _places(values: list[bytes]) -> str:
@@ -155,15 +165,6 @@ def _of_any(condition: str) -> str:
 
 def _member(text: str) -> Member:
     return member_from_json(json.loads(text))
-
-
-def _fold(texts: Iterable[str]) -> Trail:
-    members, room = [], MAX_TRAIL_BYTES
-    for text in texts:
-        if (room := room - len(text)) < 0:
-            break
-        members.append(_member(text))
-    return trail_of(members, whole=room >= 0)
 
 
 def _summary(trail: Trail) -> str:

@@ -30,7 +30,7 @@ def test_appends_leave_the_same_derived_files_as_a_rebuild(log, monkeypatch):
     summary = json.loads((log.site / "summary.json").read_text())
     assert (summary["open"], summary["totals"], len(summary["days"])) == (
         {"1": 1},
-        {"other": 302, "waiting": 3},
+        {"recorded": 303, "open": 1},
         30,
     )
     assert log.audit().details["open_items"] == [

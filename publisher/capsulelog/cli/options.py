@@ -38,7 +38,16 @@ Policy = Annotated[
 ]
 Since = Annotated[
     Path | None,
-    Option(metavar="CHECKPOINT", help="An earlier checkpoint, which the log must extend."),
+    Option(
+        metavar="CHECKPOINT", help="An earlier checkpoint or report, which the log must extend."
+    ),
+]
+ReportFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the result as one printable HTML file.")
+]
+WholeLog = Annotated[
+    str | None,
+    Argument(metavar="[LOG]", help="A URL, permalink or directory. Default: the policy's."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Push = Annotated[

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import capsulelog
 
 from . import show
-from .options import Folder, Json, LogKey, Policy, ProducerKeys, Since
+from .options import Folder, Json, LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog
 from .terminal import conclude, progress_display, say
 
 app = typer.Typer()
@@ -67,14 +67,12 @@ def verify(
 
 @app.command()
 def audit(
-    log: Annotated[
-        str | None,
-        Argument(metavar="[LOG]", help="A URL, permalink or directory. Default: the policy's."),
-    ] = None,
+    log: WholeLog = None,
     log_key: LogKey = None,
     policy: Policy = None,
     producer_keys: ProducerKeys = None,
     since: Since = None,
+    report: ReportFile = None,
     as_json: Json = False,
 ) -> None:
     """Check every entry, tile and record of a log."""
@@ -85,6 +83,7 @@ def audit(
             policy=policy,
             producer_keys=producer_keys or (),
             since=since,
+            report=report,
             progress=progress,
         )
     conclude(result, as_json, show.audited)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.recognise import Parts
 from capsuleverify.log.statement import LAST_TIME
-from capsuleverify.present.wording import cautions, outcome_of, sentence
+from capsuleverify.present.trail_words import TrailView, permalink_trail
+from capsuleverify.present.wording import cautions
 from capsuleverify.text import counted, visible
 from capsuleverify.verify.audit import AuditFacts, Listed
 from capsuleverify.verify.capsule import CapsuleFacts
@@ -100,11 +101,28 @@ def published(result: Result) -> None:
         say(facts["permalink"])
 
 
+def _trail(trail: TrailView) -> None:
+    say(trail.summary)
+    say(f"Outcome: {trail.label}. {trail.human}.")
+    for finding in trail.findings:
+        say(f"Finding: {finding}")
+    for step in trail.steps if len(trail.steps) > 1 else ():
+        notes = [*step.notes, *([f"({step.verdict}: {step.reason})"] if step.reason else [])]
+        start = f"{'>' if step.here else ' '} entry {step.entry:,}  {step.time}"
+        say(" ".join([f"{start}  {step.label}: {step.phrase}.", *notes]))
+    say(" ".join(trail.cannot_tell))
+    here = next(step.capsule_id for step in trail.steps if step.here)
+    say(f"For that, use: capsulelog query LOG --log-key VKEY --capsule {here}")
+    say()
+
+
 def verified(result: Result) -> None:
     """What a capsule says, or what a store lacks, and then the checks."""
     report = report_of(result)
+    if trail := permalink_trail(report):
+        _trail(trail)
     if (facts := report.learnt(CapsuleFacts)) and (capsule := facts.capsule) and report.log:
-        for line in (sentence(capsule, outcome_of(capsule)), *cautions(capsule)):
+        for line in cautions(capsule):
             say(line)
         say(f"Capsule {capsule['capsule_id']}, logged at {_time(facts.logged_at)}")
         for key, accepted in facts.signers:

@@ -11,7 +11,7 @@ from typing import Any
 from capsuleverify.capsule.findings import block
 from capsuleverify.log.index import Index, Line
 from capsuleverify.log.statement import LAST_TIME, parse_statement
-from capsuleverify.present.wording import LABELS
+from capsuleverify.present.outcome import LABELS
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.tiles import WIDTH, spell
@@ -27,6 +27,7 @@ from .open_items import OpenItems
 from .shards import NewLines
 from .summary import Summary, load_summary
 from .theme import Theme
+from .trails import TrailChanges
 
 
 def is_current(storage: Storage, tree: Tree) -> bool:
@@ -62,6 +63,7 @@ class Deriver:
         self.base, self._afresh = self._summary.size, afresh
         self._shelves, self._lines = Shelves(), NewLines()
         self._open = OpenItems(storage, self.theme, self._shelves, self.base)
+        self._trails = TrailChanges(storage, self._shelves, self.base)
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
         self._listing: Derived | None = None
@@ -80,7 +82,8 @@ class Deriver:
         """Write the pages of the next part, and note the rest."""
         self.storage.replace(derived.pages, self._fence, pages=True)
         self._lines.add(derived.index_lines)
-        self._open.take(derived)
+        self._open.take(derived.members)
+        self._trails.take(derived.members)
         self._summary.take(derived)
         if self._listing is None or self._listing.number != derived.number:
             self._write_listing()
@@ -106,13 +109,16 @@ class Deriver:
 
     def finish(self, checkpoint: Checkpoint) -> None:
         storage, size, state = self.storage, checkpoint.size, self._summary
-        with closing(self._shelves):
+        with closing(self._shelves), closing(self._trails):
             self._write_listing()
             self._write_facets()
+            for trail, change in self._trails.changes():
+                state.count(trail, change)
+                self._open.count(trail, change)
             written = self._lines.write(storage, self.base, self._fence)
             if self._afresh:
                 self._remove_all_but(written, "index")
-            written = set(self._open.write(state, size, self._fence))
+            written = set(self._open.write(state, self._fence))
         if self._afresh:
             self._remove_all_but({*written, "open/index.html"}, "open")
 

@@ -1,17 +1,16 @@
 """Everything that follows from some entries of a bundle. It is pure, so it runs in a worker."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from capsuleverify.capsule.chain import link_of
-from capsuleverify.capsule.findings import block
-from capsuleverify.capsule.vocabulary import OPEN_VERDICTS
+from capsuleverify.capsule.outline import Outline, outline_of
+from capsuleverify.capsule.times import day_of
+from capsuleverify.capsule.trail import Member
 from capsuleverify.log.entry import Entry
 from capsuleverify.log.index import Line, child_line
 from capsuleverify.log.permalink import page_path
-from capsuleverify.present.wording import outcome_of, when
+from capsuleverify.present.outcome import outcome_in, time_in_words
 from capsuleverify.text import visible
 from capsuleverify.tlog.tiles import WIDTH, spell
 
@@ -20,6 +19,7 @@ from .theme import Theme
 
 RECENT = 50
 _MAX_FACET_VALUES = 16
+_LONGEST_NAME = 1000
 
 
 class Item(NamedTuple):
@@ -53,6 +53,7 @@ class Row(NamedTuple):
     time: str = ""
     agent: str = ""
     operator: str = ""
+    action: str = ""
 
 
 @dataclass
@@ -67,9 +68,7 @@ class Derived:
     pages: dict[str, bytes] = field(default_factory=dict)
     index_lines: list[str] = field(default_factory=list)
     recent: list[Row] = field(default_factory=list)
-    opened: list[Row] = field(default_factory=list)
-    superseded: list[str] = field(default_factory=list)
-    outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
+    members: list[Member] = field(default_factory=list)
 
 
 def listing_path(number: int) -> str:
@@ -81,43 +80,47 @@ def render_listing(theme: Theme, number: int, rows: list[Row]) -> bytes:
     return theme.render("listing.html", listing_path(number), number=number, rows=rows, full=full)
 
 
-def _row(item: Item) -> Row:
-    if item.capsule is None:
-        return Row(*item[:3])
-    names = (visible(str(item.capsule.get(name)), 60) for name in ("developer", "operator"))
-    row = Row(*item[:3], *outcome_of(item.capsule), *when(item.capsule), *names)
-    return row if item.first else row._replace(phrase=f"{row.phrase} (a further signature)")
+def member_of(capsule_id: str, position: int, capsule: Any) -> Member:
+    """A capsule, or None if it is withheld, with its names cut to what a listing has room for."""
+    outline = None if capsule is None else outline_of(capsule)
+    if outline and sum(len(value) for value in outline if type(value) is str) > _LONGEST_NAME:
+        cut: list[Any] = [v[:_LONGEST_NAME] if type(v) is str else v for v in outline]
+        outline = Outline(*cut)
+    return Member(capsule_id, position, outline)
+
+
+def row_for(member: Member, logged_at: int = 0) -> Row:
+    """Its names are safe to show. A template shortens them, and a filter needs them whole."""
+    capsule_id, position, outline, *_ = member
+    if outline is None:
+        return Row(position, capsule_id, logged_at)
+    times = day_of(outline.timestamp), time_in_words(outline.timestamp)
+    names = map(visible, (outline.developer, outline.operator, outline.action_id))
+    return Row(position, capsule_id, logged_at, *outcome_in(outline), *times, *names)
 
 
 def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -> Derived:
     """`items` are the next part of a bundle. Those from position `base` on are new."""
     derived, permalinks = Derived(number), Permalinks(theme, number)
     for item in items:
-        derived.rows.append(row := _row(item))
+        member = member_of(item.capsule_id, item.position, item.capsule)
+        row = row_for(member, item.time)
         if not item.first:
+            row = row._replace(phrase=f"{row.phrase} (a further signature)")
             derived.repeats.append(item.position)
+        derived.rows.append(row)
         if item.position >= base:
             derived.index_lines.append(str(Line(item.capsule_id, item.position)))
             derived.recent.append(row)
             if item.first:
-                _add_capsule(derived, item, row)
+                derived.members.append(member)
+            if item.first and member.outline and member.outline.link:
+                derived.index_lines.append(str(child_line(member.outline.link, item.position)))
             if item.first and theme.settings.pages:
                 page = permalinks.render(item.capsule_id, item.capsule)
                 derived.pages[page_path(item.capsule_id)] = page
     del derived.recent[:-RECENT]
     return derived
-
-
-def _add_capsule(derived: Derived, item: Item, row: Row) -> None:
-    link = link_of(item.capsule)
-    if link:
-        derived.index_lines.append(str(child_line(link, item.position)))
-    if link and link.relation == "supersedes":
-        derived.superseded.append(link.parent)
-    if not (link and link.relation == "duplicates"):
-        derived.outcomes[row.day, row.group] += 1
-        if block(item.capsule, "disposition").get("verdict_class") in OPEN_VERDICTS:
-            derived.opened.append(row)
 
 
 def facets_of(rows: list[Row], repeats: list[int]) -> dict[str, Any]:

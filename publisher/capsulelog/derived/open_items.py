@@ -1,15 +1,15 @@
-"""The list of items that await a decision, kept in pages that each cover 4,096 entries."""
+"""The list of open trails, each by the item that waits, in pages that cover 4,096 entries."""
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 
-from capsuleverify.log.index import Index
+from capsuleverify.capsule.trail import Member, Trail, may_wait
 from capsuleverify.tlog.tiles import spell
 
-from ..loop import wait
 from ..scratch import Shelves, SpillingShelf
 from ..storage.base import Fence, Storage
-from .from_entries import Derived, Row
+from .from_entries import Row, row_for
 from .summary import Summary
 from .theme import Theme
 
@@ -17,40 +17,33 @@ SPAN = 4096
 
 
 class OpenItems:
+    """Tell it what has changed, then call `write`."""
+
     def __init__(self, storage: Storage, theme: Theme, shelves: Shelves, base: int) -> None:
         self._storage, self._theme, self._base = storage, theme, base
-        self._opened: SpillingShelf[list[Row]] = shelves()
-        self._touched: SpillingShelf[bool] = shelves()
-        self._closed: SpillingShelf[bool] = shelves()
-        self._pages: set[int] = set()
+        self._changes: SpillingShelf[list[Row]] = shelves()
 
-    def take(self, derived: Derived) -> None:
-        if derived.opened:
-            page = derived.opened[0].position // SPAN
-            self._opened[str(page)] = [*(self._opened.get(str(page)) or ()), *derived.opened]
-            self._pages.add(page)
-        for capsule_id in (*derived.superseded, *(row.capsule_id for row in derived.opened)):
-            self._touched[capsule_id] = True
+    def _list(self, item: Member, rows: list[Row]) -> None:
+        self._changes[f"{item.entry:020}"] = rows
 
-    async def _find_closed(self, size: int) -> None:
-        index = Index(self._storage.fetch, cached=16)
-        for capsule_id in self._touched.sorted_keys():
-            lines = await index.lines(capsule_id, size)
-            if any(line.relation == "supersedes" for line in lines):
-                self._closed[capsule_id] = True
-                self._pages.update(line.entry // SPAN for line in lines if not line.relation)
+    def take(self, members: list[Member]) -> None:
+        """A page exists once it could have had an item, however the log was split into appends."""
+        for member in members:
+            if member.outline and may_wait(member.outline):
+                self._list(member, [])
 
-    def write(self, summary: Summary, size: int, fence: Fence) -> Iterator[str]:
-        """Call once the index is written, since that says what is superseded. Yields the paths."""
-        wait(self._find_closed(size))
-        for page in sorted(self._pages):
-            # A page exists once it has had an item, however the log was split into appends.
-            earlier = self._stored(page) if self._base else None
-            new = self._opened.get(str(page))
-            if earlier is None and new is None:
-                continue
-            rows = [row for row in earlier or () if row.position < self._base] + (new or [])
-            rows = [row for row in rows if not self._closed.get(row.capsule_id)]
+    def count(self, trail: Trail, change: int) -> None:
+        """Put a trail on the list if it is open, with 1, or take it off, with -1."""
+        if trail.waiting:
+            self._list(trail.waiting, [row_for(trail.waiting)] if change > 0 else [])
+
+    def write(self, summary: Summary, fence: Fence) -> Iterator[str]:
+        """Rewrite the pages that have changed, and yield their paths."""
+        for page, keys in groupby(self._changes.sorted_keys(), lambda key: int(key) // SPAN):
+            earlier = (self._stored(page) if self._base else None) or ()
+            listed = {row.position: [row] for row in earlier if row.position < self._base}
+            listed |= {int(key): self._changes.get(key) or [] for key in keys}
+            rows = [row for position in sorted(listed) for row in listed[position]]
             summary.open.pop(str(page), None)
             summary.open |= {str(page): len(rows)} if rows else {}
             path = f"open/{spell(page)}"

@@ -31,7 +31,7 @@ def derive_stored(deriver: Deriver, tree: Tree, workers: Workers, progress: Prog
                 first = position not in repeats
                 if position >= base:
                     older = await index.lines(capsule_id, base) if base else []
-                    first = seen.add(capsule_id, position, 0) and all(o.relation for o in older)
+                    first = seen.add(capsule_id, position) and all(o.relation for o in older)
                 found.append(Item(position, capsule_id, statement.time, None, first))
         return found
 

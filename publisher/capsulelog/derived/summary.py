@@ -2,21 +2,15 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+
+from capsuleverify.capsule.trail import State, Trail
+from capsuleverify.present.rows import Chart, chart_of, first_day
 
 from ..storage.base import Storage
 from .from_entries import RECENT, Derived, Row
 
 PATH = "summary.json"
 CHART_DAYS = 30
-GROUPS = {
-    "refused": "Refused",
-    "waiting": "Awaited a decision",
-    "error": "Failed",
-    "unconfirmed": "Sent, not confirmed",
-    "confirmed": "Confirmed",
-    "other": "Other",
-}
 
 
 @dataclass
@@ -24,31 +18,35 @@ class Summary:
     size: int = 0
     """How many entries the derived files cover. This file is written after all of them."""
     recent: list[Row] = field(default_factory=list)
-    totals: dict[str, int] = field(default_factory=dict)
-    days: dict[str, dict[str, int]] = field(default_factory=dict)
+    totals: dict[State, int] = field(default_factory=dict)
+    """Trails by state, as a query would count them."""
+    days: dict[str, dict[State, int]] = field(default_factory=dict)
+    """The same, for the trails that began on the latest days that any capsule names."""
+    after_refusal: int = 0
+    """Trails with the finding `effect_after_refusal`."""
     open: dict[str, int] = field(default_factory=dict)
     """The number of open items on each page of them that has any."""
 
     def take(self, derived: Derived) -> None:
+        """Note new entries. No day ever returns to the chart, so none needs to be remembered."""
         self.recent = [*self.recent, *derived.recent][-RECENT:]
-        for (day, group), count in derived.outcomes.items():
-            for counts in [self.totals, *([self.days.setdefault(day, {})] if day else [])]:
-                counts[group] = counts.get(group, 0) + count
-        self.days = dict(sorted(self.days.items())[-CHART_DAYS:])
+        days: dict[str, dict[State, int]] = {row.day: {} for row in derived.rows if row.day}
+        self.days = dict(sorted((days | self.days).items())[-CHART_DAYS:])
+
+    def count(self, trail: Trail, change: int) -> None:
+        """Count a trail in, with 1, or out, with -1."""
+        self.after_refusal += change * ("effect_after_refusal" in trail.findings)
+        for counts in (self.totals, self.days.get(first_day(trail), {})):
+            counts[trail.state] = counts.get(trail.state, 0) + change
+            if not counts[trail.state]:
+                del counts[trail.state]
 
     def serialize(self) -> bytes:
         return json.dumps(asdict(self), sort_keys=True).encode() + b"\n"
 
-    def chart(self) -> list[dict[str, Any]]:
-        """A row for each kind of outcome. Refusals have theirs even when there are none."""
-        days = sorted(self.days)
-        rows = [
-            {"group": group, "name": name, "counts": [self.days[day].get(group, 0) for day in days]}
-            for group, name in GROUPS.items()
-        ]
-        return [
-            row for row in rows if any(row["counts"]) or row["group"] in ("refused", "confirmed")
-        ]
+    def chart(self) -> Chart:
+        """As Explore draws it."""
+        return chart_of({day: counts for day, counts in self.days.items() if counts})
 
 
 def load_summary(storage: Storage) -> Summary | None:
@@ -59,6 +57,7 @@ def load_summary(storage: Storage) -> Summary | None:
             [Row(*row) for row in stored["recent"]],
             dict(stored["totals"]),
             {day: dict(counts) for day, counts in stored["days"].items()},
+            int(stored["after_refusal"]),
             dict(stored["open"]),
         )
     except (ValueError, TypeError, KeyError, AttributeError):

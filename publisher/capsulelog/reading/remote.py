@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from capsuleverify.tlog.checkpoint import parse_checkpoint
-from capsuleverify.tlog.policy import Policy, key_policy, parse_policy
+from capsuleverify.tlog.policy import MAX_POLICY_BYTES, Policy, key_policy, parse_policy
 from capsuleverify.verify.trust import Trust
 
 from .. import keys
@@ -15,6 +15,7 @@ from ..errors import CapsulelogError, about
 from ..files import StrPath, read_text
 from ..loop import wait
 from ..storage.locate import open_storage
+from .report_file import MAX_REPORT_BYTES, checkpoint_in
 
 if TYPE_CHECKING:
     from .web import Web
@@ -60,13 +61,13 @@ def fetching(log: StrPath, retries: int = 2) -> closing[Fetcher]:
     return closing(Fetcher(log, retries))
 
 
-def _text_of(given: Given) -> tuple[str, str]:
+def _text_of(given: Given, limit: int = MAX_POLICY_BYTES) -> tuple[str, str]:
     """The content and the name of something given as a file, or as its content."""
     if isinstance(given, bytes):
         return given.decode("utf-8-sig", "replace").replace("\r\n", "\n"), "the text given"
     if isinstance(given, str) and "\n" in given.strip():
         return _text_of(given.encode(errors="replace"))
-    return read_text(given), str(given)
+    return read_text(given, limit), str(given)
 
 
 def read_policy(given: Given) -> Policy:
@@ -96,7 +97,7 @@ def trust_from(
         raise CapsulelogError("say which log you trust, with --log-key VKEY or --policy FILE")
     earlier = None
     if since is not None:
-        text, name = _text_of(since)
+        text, name = _text_of(since, MAX_REPORT_BYTES)
         with about(f"{name} is not a checkpoint"):
-            earlier = parse_checkpoint(f"{text.strip()}\n".encode())
+            earlier = parse_checkpoint(f"{checkpoint_in(text).strip()}\n".encode())
     return Trust(rules, producers=keys.producer_keys(producer_keys), earlier=lambda _: earlier)

@@ -4,14 +4,17 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from capsuleverify.capsule import disclosure
+from capsuleverify.capsule.trail import Finding, Human, State
+from capsuleverify.capsule.trail_filter import Filter
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.recognise import verify_given
 from capsuleverify.log.permalink import Address
 from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress, quiet
+from capsuleverify.present.report_file import audit_report
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.note import VerifierKey
@@ -30,8 +33,11 @@ from ..loop import wait
 from ..result import Result, Verification
 from ..scratch import Shelves
 from ..signatures import verify_with
+from ..trail_store import SqliteStore
 from ..workers import Workers
+from .query import Answer, Format, QueryRun
 from .remote import Fetcher, Given, is_url, trust_from
+from .report_file import asking, write_report
 from .target import Target, interpret
 
 
@@ -99,13 +105,50 @@ class Verifier:
                 return Verification.of(self._verify_logged(asked, question))
             return Verification.of(self._verify_inputs(asked, question, workers))
 
-    def audit(self, *, progress: Progress = quiet) -> Result:
-        """Check every entry, tile and record of the log."""
-        with Workers() as workers:
+    def audit(self, *, report: StrPath | None = None, progress: Progress = quiet) -> Result:
+        """Check every entry, tile and record of the log. `report` names an HTML file to write."""
+        asked = asking(self._where(), self._trust, report) if report else None
+        with Workers() as workers, closing(SqliteStore()) as store:
             verify = verify_with(workers)
-            return Result.of(
-                self._ask(lambda site, trust: audit_log(site, trust, verify, progress))
+            found = self._ask(lambda site, trust: audit_log(site, trust, verify, progress, store))
+        if asked:
+            write_report(asked, audit_report(asked, found))
+        return Result.of(found)
+
+    def query(
+        self,
+        *,
+        agent: str | None = None,
+        operator: str | None = None,
+        action: str | None = None,
+        effect: str | None = None,
+        state: State | None = None,
+        human: Human | None = None,
+        finding: Finding | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        capsule: str | None = None,
+        cache: StrPath | None = None,
+        new: bool = False,
+        report: StrPath | None = None,
+        output: BinaryIO | None = None,
+        format: Format = "jsonl",
+        progress: Progress = quiet,
+    ) -> Answer:
+        """Find the trails that match. If the answer is `verified`, the log holds no others.
+
+        With an `output` they are written there, and not kept in memory.
+        """
+        with about("the query"):
+            wanted = Filter(
+                agent, operator, action, effect, state, human, finding, start, end, capsule
             )
+        log = self._where()
+        asked = asking(log, self._trust, report) if report else None
+        with Workers() as workers, QueryRun(wanted, cache, format, new=new) as run:
+            verify = verify_with(workers)
+            found = self._ask(lambda site, trust: run.read(log, site, trust, verify, progress))
+            return run.deliver(found, output, asked)
 
     def _verify_logged(self, link: Address, question: Question) -> Report:
         if (target := link.target) is None or (link.log and not is_url(link.log)):
@@ -142,10 +185,7 @@ class Verifier:
     ) -> Report:
         """Put a question to the live log, and keep what the answer has verified."""
         trust, seen = self._following(link), dict(self._seen)
-        log = self._log or (link and link.log) or _url_in(trust)
-        if not log:
-            raise CapsulelogError("say where the log is, with --log or with its URL in the policy")
-        connection = self._connection(log)
+        connection = self._connection(self._where(link))
         site, connection.tree = Site(connection.fetch, known=connection.tree), None
         remembering = replace(trust, earlier=lambda key: seen.get(key) or trust.earlier(key))
         report = wait(ask(site, remembering))
@@ -160,6 +200,12 @@ class Verifier:
                 if self._seen.get(head.vkey) is seen.get(head.vkey):
                     self._seen[head.vkey] = head.checkpoint
         return report
+
+    def _where(self, link: Address | None = None) -> StrPath:
+        log = self._log or (link and link.log) or _url_in(self._following(link))
+        if not log:
+            raise CapsulelogError("say where the log is, with --log or with its URL in the policy")
+        return log
 
     def _following(self, link: Address | None) -> Trust:
         with about("the link"):

@@ -1,6 +1,7 @@
 """Verifying and auditing from the command line or Python."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.scitt.keys import parse_public_key
@@ -12,6 +13,7 @@ from ..files import StrPath, read_bytes, read_text
 from ..loop import wait
 from ..result import Result, Verification
 from ..signatures import verify_here
+from .query import Answer
 from .remote import Given
 from .target import Target
 from .verifier import Verifier
@@ -46,13 +48,30 @@ def audit(
     policy: Given | None = None,
     producer_keys: Iterable[StrPath] = (),
     since: Given | None = None,
+    report: StrPath | None = None,
     progress: Progress = quiet,
 ) -> Result:
     """Check every entry, tile and record of a log. `log` may be any of its permalinks."""
     with Verifier(
         log, log_key=log_key, policy=policy, producer_keys=producer_keys, since=since
     ) as verifier:
-        return verifier.audit(progress=progress)
+        return verifier.audit(report=report, progress=progress)
+
+
+def query(
+    log: StrPath | None = None,
+    *,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
+    producer_keys: Iterable[StrPath] = (),
+    since: Given | None = None,
+    **question: Any,
+) -> Answer:
+    """Find trails in a log. The other arguments are those of `Verifier.query`."""
+    with Verifier(
+        log, log_key=log_key, policy=policy, producer_keys=producer_keys, since=since
+    ) as verifier:
+        return verifier.query(**question)
 
 
 def verify_receipt(

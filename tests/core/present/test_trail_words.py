@@ -45,7 +45,7 @@ def test_a_trail_with_a_gap_claims_no_ending():
     asked, *rest = members(story("asked", "approved", "confirmed"))
     view = trail_view(trails_of([asked._replace(outline=None), *rest])[0])
     assert view.summary.endswith("how it ended is unknown.")
-    assert [s.label for s in view.steps] == ["Withheld", "Approved", "Confirmed"]
+    assert [s.label for s in view.steps] == ["Not shown", "Approved", "Confirmed"]
 
 
 def test_the_timeline_marks_this_capsule_and_what_does_not_stand():

@@ -100,17 +100,18 @@ def trails_of(members: Iterable[Member]) -> list[Trail]:
 
 def _combined(before: Member, member: Member) -> Member:
     """A further entry adds signers, and a second try may bring a text that the first lacked."""
-    entry = member.entry if before.entry == ABSENT else min(before.entry, member.entry)
+    entries = {before.entry, *before.further, member.entry, *member.further} - {ABSENT}
+    entry, *further = sorted(entries)
     signers = tuple(dict.fromkeys(before.signers + member.signers))
-    return Member(member.capsule_id, entry, before.outline or member.outline, signers)
+    return Member(member.capsule_id, entry, before.outline or member.outline, signers, (*further,))
 
 
 def member_from_json(value: list[Any]) -> Member:
     """The member that `json.dumps` wrote."""
-    capsule_id, entry, outline, signers = value
+    capsule_id, entry, outline, signers, further = value
     if outline:
         outline[4] = outline[4] and Link(*outline[4])
-    return Member(capsule_id, entry, outline and Outline(*outline), tuple(signers))
+    return Member(capsule_id, entry, outline and Outline(*outline), tuple(signers), (*further,))
 
 
 class MemoryStore:

@@ -41,6 +41,8 @@ class Member(NamedTuple):
     """None if its text is withheld or was not read."""
     signers: tuple[str, ...] = ()
     """The keys, in hex, of all its entries."""
+    further: tuple[int, ...] = ()
+    """The later entries, which only add signatures."""
 
     @property
     def parent(self) -> str | None:
@@ -169,7 +171,7 @@ def _own_effects(members: Iterable[Member]) -> set[str]:
     It names that effect `review_action`, unless its caller chooses another name.
     """
     approvals, others = {}, set()
-    for capsule_id, _, outline, _ in members:
+    for capsule_id, _, outline, *_ in members:
         if outline and is_review(outline):
             approvals[capsule_id] = outline.effect_type
         elif outline and outline.effect_type:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from .index import Line
 
-OPEN, SUPERSEDED, ACCEPTED = 1, 2, 4
-
 _BUCKETS = 4096  # by the first three hex digits of the id
-_ROW = 32 + 5 + 1  # id, first entry, flags
+_ROW = 32 + 5  # id, first entry
 _MENTION = 4 + 5 + 1  # row of the capsule, entry, relation
 _RELATIONS = ("", "confirms", "supersedes", "child")
 
 
 class Roster:
+    """What the index of a log must hold."""
+
     def __init__(self) -> None:
         self._rows = [bytearray() for _ in range(_BUCKETS)]
         self._mentions = [bytearray() for _ in range(_BUCKETS)]
@@ -27,19 +27,18 @@ class Roster:
             at = self._rows[bucket].find(raw, at + 1)
         return bucket, at
 
-    def add(self, capsule_id: str, position: int, flags: int) -> bool:
+    def add(self, capsule_id: str, position: int) -> bool:
         """Note an entry. True if it is the capsule's first."""
-        if self.mention(Line(capsule_id, position), flags):
+        if self.mention(Line(capsule_id, position)):
             return False
-        row = bytes.fromhex(capsule_id) + position.to_bytes(5) + bytes([flags])
+        row = bytes.fromhex(capsule_id) + position.to_bytes(5)
         self._rows[int(capsule_id[:3], 16)] += row
         return True
 
-    def mention(self, line: Line, flags: int) -> bool:
+    def mention(self, line: Line) -> bool:
         """Note an index line about a capsule that was added earlier. False if none was."""
         bucket, at = self._find(line.capsule_id)
         if at >= 0:
-            self._rows[bucket][at + _ROW - 1] |= flags
             relation = bytes([_RELATIONS.index(line.relation)])
             self._mentions[bucket] += at.to_bytes(4) + line.entry.to_bytes(5) + relation
         return at >= 0
@@ -49,21 +48,21 @@ class Roster:
         bucket, at = self._find(capsule_id)
         return int.from_bytes(self._rows[bucket][at + 32 : at + 37]) if at >= 0 else None
 
-    def _capsules(self, bucket: int) -> Iterator[tuple[Line, int]]:
+    def _capsules(self, bucket: int) -> Iterator[Line]:
         rows = self._rows[bucket]
         for at in range(0, len(rows), _ROW):
             row = rows[at : at + _ROW]
-            yield Line(row[:32].hex(), int.from_bytes(row[32:-1])), row[-1]
+            yield Line(row[:32].hex(), int.from_bytes(row[32:]))
 
-    def capsules(self) -> Iterator[tuple[Line, int]]:
-        """Each capsule's first entry, with its flags."""
+    def capsules(self) -> Iterator[Line]:
+        """Each capsule's first entry."""
         for bucket in range(_BUCKETS):
             yield from self._capsules(bucket)
 
     def lines(self, prefix: str) -> Iterator[Line]:
         """What the index must hold for the ids that start with two given hex digits."""
         for bucket in range(int(prefix + "0", 16), int(prefix + "f", 16) + 1):
-            yield from (line for line, _ in self._capsules(bucket))
+            yield from self._capsules(bucket)
             rows, mentions = self._rows[bucket], self._mentions[bucket]
             for at in range(0, len(mentions), _MENTION):
                 row = int.from_bytes(mentions[at : at + 4])

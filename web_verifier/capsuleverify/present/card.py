@@ -11,8 +11,10 @@ from typing import Any
 
 from ..capsule.class1 import derive_assurance
 from ..capsule.findings import block
+from ..capsule.outline import outline_of
 from ..text import visible
-from .wording import cautions, outcome_of, sentence, when
+from .outcome import outcome_in, sentence_of, time_in_words
+from .wording import cautions
 
 Path = tuple[str | int, ...]
 MAX_ROWS = 400
@@ -23,7 +25,7 @@ _LAYOUT = {
         "disposition.verdict_class": "Verdict",
         "disposition.decision": "Decision",
         "disposition.approver": "Approver",
-        "disposition.human_disposed": "A human decided",
+        "disposition.human_disposed": "Made by a human",
         "disposition.authority": "Authority",
         "disposition.reason_digest": "Reason digest",
         "disposition.expiry_policy.ttl_seconds": "Expires after, in seconds",
@@ -123,6 +125,7 @@ def _plan() -> dict[Any, Any]:
 _ANY_ITEM = 0
 _PLAN = _plan()
 _GLOSSES = {
+    ("Made by a human", "no"): "this step alone; a human may have decided another",
     ("Status", "dispatched"): "sent, but not known to have happened",
     ("Status", "planned"): "not sent",
     ("Observed by", "runtime_claimed"): "only the agent's runtime says so",
@@ -187,10 +190,10 @@ def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_
             rows.append((len(_LAYOUT), 0, len(rows), spell_path((*path, name)), shown(member)))
         elif label := known[2]:
             text = shown(member)
+            if name == "human_disposed" and value.get("approver") != "human":
+                text = "no"
             if gloss := _GLOSSES.get((label, text)):
                 text = f"{text} ({gloss})"
-            elif name == "human_disposed" and value.get("approver") != "human":
-                text = "no"
             rows.append(
                 (known[0], item, known[1], label if item < 0 else f"{item + 1}. {label}", text)
             )
@@ -210,13 +213,14 @@ def _sections(capsule: dict[str, Any]) -> list[tuple[str, list[tuple[str, str]]]
 
 def card_of(capsule: dict[str, Any], derived: dict[str, str] | None = None) -> dict[str, Any]:
     """`derived` is the assurance that a verification found. By default it is Class 1's."""
-    outcome, claimed = outcome_of(capsule), block(capsule, "assurance")
+    outline, claimed = outline_of(capsule), block(capsule, "assurance")
+    outcome = outcome_in(outline)
     derived = derived or derive_assurance(capsule)
     return {
         "group": outcome.group,
         "label": outcome.label,
-        "sentence": sentence(capsule, outcome),
-        "time": when(capsule)[1],
+        "sentence": sentence_of(outline, outcome.phrase),
+        "time": time_in_words(outline.timestamp),
         "cautions": cautions(capsule),
         "sections": _sections(capsule),
         "assurance": [

@@ -7,6 +7,7 @@ declared with `repr=False`. So a field's name, once released, cannot change.
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from ..capsule.trail import Trail
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
@@ -30,6 +31,10 @@ def to_json(value: Any) -> Any:
         case Relative(logged=logged):
             capsule = logged and logged.capsule
             return _members(value) | {"outcome": to_json(capsule and outcome_of(capsule))}
+        case Trail():
+            capsules = [member.capsule_id for member in value.members]
+            judged = {"state": value.state, "human": value.human, "findings": list(value.findings)}
+            return {"trail": value.id, "capsules": capsules, **judged}
         case dict():
             return {name: to_json(member) for name, member in value.items()}
     if is_dataclass(value) or hasattr(value, "_fields"):

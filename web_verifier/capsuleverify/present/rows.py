@@ -1,15 +1,17 @@
-"""Trails as rows: for JSON Lines, for a spreadsheet, and counted."""
+"""Trails as rows: for JSON Lines, a terminal or a spreadsheet, and counted."""
 
 import csv
 import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ..capsule.times import day_of
 from ..capsule.trail import Finding, Human, State, Trail
+from ..text import visible
+from .outcome import time_in_words
 from .trail_words import STATE_GROUPS, STATE_LABELS
 
 _FORMULA = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # Some locales take the full-width signs too.
@@ -53,6 +55,26 @@ def row_of(trail: Trail, link: Callable[[str], str]) -> Row:
         list(trail.findings),
         link(trail.root.capsule_id),
     )
+
+
+def table_lines(rows: Iterable[Row]) -> Iterator[str]:
+    """Columns as wide as the first rows need, so that none has to wait for the last."""
+    lines = map(_columns, rows)
+    first = list(islice(lines, 1000))
+    if first:
+        first.insert(0, ("TRAIL", "BEGAN", "STATE", "HUMAN", "AGENT", "ACTION", "FINDINGS"))
+    widths = [max(map(len, column)) for column in zip(*first, strict=True)]
+    for line in chain(first, lines):
+        yield "  ".join(map(str.ljust, line, widths)).rstrip() + "\n"
+
+
+def _columns(row: Row) -> tuple[str, ...]:
+    def short(name: str) -> str:
+        return visible(name[:60]) + "…" * (len(name) > 60) or "-"
+
+    began = time_in_words(row.first) if row.first else "-"
+    names = short(row.agent or ""), short("".join(row.action_ids[:1]))
+    return row.trail[:12], began, row.state, row.human, *names, " ".join(row.findings)
 
 
 def csv_lines(rows: Iterable[Row]) -> Iterator[str]:

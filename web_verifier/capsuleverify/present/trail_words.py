@@ -1,10 +1,13 @@
 """A trail in plain words. The page, the terminal, the listings and reports all use these."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..capsule.trail import Finding, Human, Mark, Member, State, Trail
 from ..text import quoted
+from ..verify.capsule import Sought
+from ..verify.report import Report
+from ..verify.shown_trail import TrailFacts
 from .outcome import Outcome, act_of, outcome_in, sentence_of, time_in_words
 
 STATE_LABELS: dict[State, str] = {
@@ -69,7 +72,11 @@ _ENDED: dict[State, str] = {
     "reverted": "it went ahead and was later reverted",
     "recorded": "nothing is recorded as sent",
 }
-_UNREAD = Outcome("other", "Withheld", "its text is withheld, or could not be read")
+_UNREAD = Outcome("other", "Not shown", "its text is withheld, or was not verified")
+_NOT_FINAL = (
+    "Checking one capsule proves the steps shown, but not that there are no others. Only a query, "
+    "which reads the whole log, can prove that nothing came later."
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,7 @@ def summary_of(trail: Trail) -> str:
         return "This capsule is logged, but its text is withheld or could not be read."
     act = _act(trail)
     if trail.state == "unknown":
-        ending = "A part of its trail is withheld or was not read, so how it ended is unknown"
+        ending = "A part of its trail is withheld or was not verified, so how it ended is unknown"
         phrase = outcome_in(opening, act).phrase
     elif len(trail.members) == 1 and not trail.findings:
         phrase, ending = outcome_in(opening, act).phrase, _DECIDED[trail.human]
@@ -151,7 +158,7 @@ def trail_view(
     act = _act(trail)
 
     def step(member: Member) -> Step:
-        capsule_id, entry, outline, _ = member
+        capsule_id, entry, outline, *_ = member
         own = marks.get(capsule_id, [])
         return Step(
             capsule_id,
@@ -173,6 +180,15 @@ def trail_view(
         _cannot_tell(trail),
         list(map(step, trail.members)),
     )
+
+
+def permalink_trail(report: Report) -> TrailView | None:
+    """The trail of the one capsule that a report is about, unless that capsule has failed."""
+    facts, sought = report.learnt(TrailFacts), report.learnt(Sought)
+    if facts is None or sought is None or report.verdict == "failed":
+        return None
+    view = trail_view(facts.trail, sought.capsule_id, facts.verdicts)
+    return replace(view, cannot_tell=[*view.cannot_tell, _NOT_FINAL])
 
 
 def _cannot_tell(trail: Trail) -> list[str]:

@@ -17,6 +17,7 @@ from .question import Question
 from .quorum import check_quorum
 from .relatives import NEAREST, Ancestry, Relative, check_ancestors, find_children, judge_relative
 from .report import Report
+from .shown_trail import find_trail
 from .source import Source
 from .view import View, open_view, owed_checks
 
@@ -111,6 +112,7 @@ async def verify_capsule(source: Source, target: str | int, question: Question) 
     children = await find_children(view, subject)
     if report.verdict != "failed":
         report.learn(_facts(view, subject, capsule, ancestry, children))
+        report.learn(await find_trail(view, subject, ancestry.nearest))
     return report
 
 

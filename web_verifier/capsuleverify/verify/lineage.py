@@ -28,7 +28,7 @@ class Lineage:
         parent: int | None = NO_PARENT
         if entry.outline and (link := entry.outline.link) and is_digest(link.parent):
             parent = self.roster.first_entry(link.parent)
-        self.roster.add(capsule_id, position, 0)
+        self.roster.add(capsule_id, position)
         times = position + 1 - len(self._parents)  # Rows of other entries are never looked at.
         self._parents.extend([NOT_BEFORE if parent is None else parent] * times)
         self._operators.extend([hash(entry.outline and entry.outline.operator)] * times)

@@ -1,8 +1,10 @@
 """A capsule's ancestors and children."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ..capsule.trail import JOINING
 from ..ports import Progress, quiet
 from ..problems import Contradiction, Problem, Unproven
 from ..text import is_digest, quoted
@@ -112,26 +114,37 @@ async def find_children(view: View, subject: Logged) -> list[Logged]:
 
     They do not bear on the subject's verdict: anyone can log a child, and a host can hide one.
     """
+    children, troubles = await children_of(view, subject)
+    for trouble in troubles:
+        view.report.warn(trouble)
+    for child in children:
+        warn_if_hands_changed(view, child, subject)
+    return children
+
+
+async def children_of(
+    view: View, parent: Logged, known: Container[int] = ()
+) -> tuple[list[Logged], list[str]]:
+    """The checked children, but for those at `known` entries, and why some may be missing."""
     children: dict[str, Logged] = {}
     try:
-        lines = await view.source.lookup(subject.capsule_id)
-    except Problem:
-        lines = []
-    offered = [line for line in lines if line.relation in ("confirms", "supersedes")]
+        lines = await view.source.lookup(parent.capsule_id)
+    except Problem as problem:
+        return [], [f"Later capsules could not be looked up: {problem}."]
+    offered = [line for line in lines if line.relation in JOINING and line.entry not in known]
+    troubles = []
     if len(offered) > MAX_CHILDREN:
-        view.report.warn(f"Only {MAX_CHILDREN} of the {len(offered):,} children listed are shown.")
+        troubles.append(f"Only {MAX_CHILDREN} of the {len(offered):,} children listed are shown.")
     for line in sorted(offered, key=lambda line: line.relation != "supersedes")[:MAX_CHILDREN]:
         try:
             child = await find(view, line.entry)
         except Problem as problem:
-            view.report.warn(f"The child listed at entry {line.entry:,} was not read: {problem}.")
+            troubles.append(f"The child listed at entry {line.entry:,} was not read: {problem}.")
             continue
-        if child.link and child.link.parent == subject.capsule_id:
+        if child.link and child.link.parent == parent.capsule_id and child.link.relation in JOINING:
             children[child.capsule_id] = child
         elif child.outline is None:
-            view.report.warn(f"The child listed at entry {line.entry:,} is withheld or damaged.")
+            troubles.append(f"The child listed at entry {line.entry:,} is withheld or damaged.")
     ordered = sorted(children.values(), key=lambda child: child.position)
     await conclude(view, ordered)
-    for child in ordered:
-        warn_if_hands_changed(view, child, subject)
-    return ordered
+    return ordered, troubles

@@ -3,8 +3,9 @@
 An audit, a mirror, a rebuild, a query and the comparison of a store all read a log through here.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from ..concurrency import ahead
@@ -72,10 +73,16 @@ class CheckedEntries:
 
 
 async def scan(
-    site: Site, key: VerifierKey, verify: Verify, start: int = 0, end: int | None = None
+    site: Site,
+    key: VerifierKey,
+    verify: Verify,
+    start: int = 0,
+    end: int | None = None,
+    also: Sequence[int] = (),
 ) -> AsyncGenerator[CheckedEntries, None]:
     """Each entry bundle with an entry from `start` up to `end`, or else up to the checkpoint.
 
+    The bundles numbered in `also`, which a reader has reason to see again, come first.
     Several usual bundles are under way at once. One with large records is read alone, in its turn.
     """
     tree = await site.tree()
@@ -99,7 +106,8 @@ async def scan(
         return checked
 
     numbers = bundles_between(start, tree.size if end is None else min(end, tree.size))
-    reads = (read(number, USUAL_RECORDS_BYTES) for number in numbers)
+    earlier = (number for number in also if number not in numbers)
+    reads = (read(number, USUAL_RECORDS_BYTES) for number in chain(earlier, numbers))
     unread_in_a_row = 0
     async for checked in ahead(reads, _AHEAD):
         while isinstance(checked, int):
@@ -143,12 +151,12 @@ async def _examine(
 
 
 async def scan_view(
-    view: View, site: Site, task: str, progress: Progress, start: int = 0
+    view: View, site: Site, task: str, progress: Progress, start: int = 0, also: Sequence[int] = ()
 ) -> AsyncGenerator[CheckedEntries, None]:
     """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
     report, size, whole = view.report, view.checkpoint.size, True
     progress(task, start, size)
-    async for checked in scan(site, view.key, view.verify, start):
+    async for checked in scan(site, view.key, view.verify, start, also=also):
         for fault in checked.faults():
             report.problem(*fault)
         for position in checked.not_understood:
@@ -156,6 +164,6 @@ async def scan_view(
             report.problem("statement", strange, f"entry {position:,}")
         whole &= not checked.unread
         yield checked
-        progress(task, checked.end, size)
+        progress(task, max(start, checked.end), size)
     for name in SCAN_CHECKS if whole else ():
         report.ran(name)

@@ -135,7 +135,7 @@ def _check_extent(
     groups = {*map(lineage.signers, found), *(frozenset(copy.signers) for copy in held.values())}
     keys, logged, lacking = frozenset[bytes]().union(*groups), 0, list[tuple[int, str]]()
     missing = 0
-    for line, _ in lineage.roster.capsules():
+    for line in lineage.roster.capsules():
         logged, signers = logged + 1, lineage.signers(line.entry)
         if line.capsule_id not in held and (signers & keys if signers else signers in groups):
             missing += 1

@@ -1,0 +1,129 @@
+"""One run of a query: its store, its rows and what it leaves behind."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from typing import BinaryIO, Literal, get_args
+
+from capsuleverify.capsule.trail import Trail
+from capsuleverify.capsule.trail_filter import Filter
+from capsuleverify.log.site import Site
+from capsuleverify.ports import Progress, Verify
+from capsuleverify.present.report_file import Asked, query_report
+from capsuleverify.present.rows import Row, csv_lines, row_of, table_lines
+from capsuleverify.problems import Problem
+from capsuleverify.verify.evidence import fork_evidence
+from capsuleverify.verify.query import Trails
+from capsuleverify.verify.report import Report
+from capsuleverify.verify.trust import Trust
+
+from ..errors import CapsulelogError
+from ..files import StrPath
+from ..loop import each
+from ..result import Result
+from ..settings import load_settings
+from ..storage.locate import open_storage
+from ..trail_store import SqliteStore
+from ..witness.outcome import KeptFork
+from .cache import Cache
+from .remote import is_url
+from .report_file import write_report
+
+Format = Literal["table", "csv", "jsonl", "ledger"]
+
+
+class Answer(Result):
+    """The result of a query."""
+
+    @property
+    def trails(self) -> list[Row]:
+        """The trails that match, unless they were written to an `output`."""
+        return [Row(**row) for row in self.details.get("trails", ())]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """How many trails match, and they themselves if they were written nowhere else."""
+
+    matches: int
+    trails: list[Row]
+
+
+class QueryRun(ExitStack):
+    """Call `read`, then `deliver`. A run that stops short leaves its cache alone."""
+
+    def __init__(self, wanted: Filter, cache: StrPath | None, form: Format, *, new: bool) -> None:
+        super().__init__()
+        if new and cache is None:
+            raise CapsulelogError("--new needs --cache, which remembers the last run")
+        if form not in get_args(Format):
+            raise CapsulelogError(f"the format is one of {', '.join(get_args(Format))}")
+        self._wanted, self._folder, self._form, self._new = wanted, cache, form, new
+        self._cache: Cache | None = None
+        self._trails, self._home, self._matches = Trails(), "", 0
+
+    async def read(
+        self, log: StrPath, site: Site, trust: Trust, verify: Verify, progress: Progress
+    ) -> Report:
+        """Bring the trails up to date with the log."""
+        with suppress(Problem):  # The report will tell of a checkpoint that cannot be read.
+            origin = (await site.checkpoint()).origin
+            self._home = _home_of(log, origin)
+            if self._folder is None:
+                self._trails = Trails(self.enter_context(closing(SqliteStore())))
+            else:
+                self._cache = self.enter_context(Cache(self._folder, origin))
+                self._trails = self._cache.trails
+        report = await self._trails.update(site, trust, verify, progress)
+        report.warnings[:0] = self._cache.warnings if self._cache else []
+        return report
+
+    def deliver(self, report: Report, output: BinaryIO | None, asked: Asked | None) -> Answer:
+        """The cache comes last, so that it forgets what is new only once that has been told."""
+        rows = [] if output else list(self._rows())
+        if output and self._trails.usable:  # With no answer, not even a heading is written.
+            for line in self._lines():
+                output.write(line.encode(errors="backslashreplace"))
+            output.flush()
+        if asked:
+            text = query_report(
+                asked, report, self._wanted, self._found(), self._link, new=self._new
+            )
+            write_report(asked, text)
+        if self._trails.usable:
+            report.learn(Matches(self._matches, rows))
+        if self._cache and self._trails.usable:
+            self._cache.keep()
+        if self._cache and report.fork:
+            report.learn(KeptFork(str(self._cache.keep_fork(fork_evidence(report.fork)))))
+        return Answer.of(report)
+
+    def _found(self) -> Iterator[Trail]:
+        self._matches = 0
+        for trail in self._trails.matching(self._wanted, changed=self._new):
+            self._matches += 1
+            yield trail
+
+    def _link(self, capsule_id: str) -> str:
+        return self._trails.link(self._home, capsule_id)
+
+    def _rows(self) -> Iterator[Row]:
+        return (row_of(trail, self._link) for trail in self._found())
+
+    def _lines(self) -> Iterator[str]:
+        if self._form == "ledger":
+            return each(self._trails.ledger(self._found()))
+        if self._form == "jsonl":
+            return (json.dumps(row._asdict()) + "\n" for row in self._rows())
+        return (csv_lines if self._form == "csv" else table_lines)(self._rows())
+
+
+def _home_of(log: StrPath, origin: str) -> str:
+    """Where permalinks lead. A folder's own word will do, since a link carries the reader's key."""
+    if is_url(log):
+        return str(log).partition("#")[0].removesuffix("index.html")
+    with suppress(CapsulelogError):
+        if is_url(home := load_settings(open_storage(log)).home):
+            return home
+    return f"https://{origin}"

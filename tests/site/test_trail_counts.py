@@ -1,0 +1,106 @@
+"""The host's numbers are those of a query, however the log was split into appends."""
+
+import json
+import random
+import re
+from collections import Counter
+
+import pytest
+
+import capsulelog
+from capsulelog.storage.directory import Directory
+from capsuleverify.capsule.times import day_of
+from support import snapshot
+from support.logs import STRANGER, capsule, signed
+from support.trails import STEPS, step, story
+
+
+def summary(log):
+    return json.loads((log.site / "summary.json").read_text())
+
+
+def assert_a_rebuild_changes_nothing(log):
+    appended = snapshot(log.site)
+    capsulelog.rebuild(log.site)
+    assert snapshot(log.site) == appended
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_appends_in_any_order_count_as_a_query_and_a_rebuild_do(log, monkeypatch, seed):
+    monkeypatch.setattr("capsulelog.derived.summary.CHART_DAYS", 5)
+    chance, made = random.Random(seed), []
+    for number in range(60):
+        parent = chance.choice(made) if made and chance.random() < 0.6 else None
+        relation = chance.choice(["supersedes", "supersedes", "confirms", "follows"])
+        time = f"2026-03-{chance.randint(1, 9):02}T23:00:00-02:00"
+        made.append(step(chance.choice([*STEPS]), parent, relation, name=number, timestamp=time))
+    made.sort(key=lambda one, order=[*made]: order.index(one) + chance.randint(0, 25))
+    made.append(signed(made[0], STRANGER))
+
+    for start in range(0, len(made), 8):
+        log.add(*made[start : start + 8], allow_missing_parent=True)
+        rows, counted = capsulelog.query(log.site, log_key=log.vkey).trails, summary(log)
+        assert counted["totals"] == Counter(row.state for row in rows)
+        assert counted["after_refusal"] == sum("effect_after_refusal" in r.findings for r in rows)
+        for day, counts in counted["days"].items():
+            assert counts == Counter(row.state for row in rows if day_of(row.first) == day)
+        assert sum(counted["open"].values()) == counted["totals"].get("open", 0)
+    listed = [row[1] for row in json.loads((log.site / "open/000.json").read_text())]
+    assert listed == [item["capsule_id"] for item in log.audit().details["open_items"]]
+    assert_a_rebuild_changes_nothing(log)
+
+
+def test_an_append_reads_back_only_so_much_of_a_long_trail(log, monkeypatch):
+    monkeypatch.setattr("capsulelog.derived.trails.LONGEST_TRAIL", 3)
+    long = story(*["asked"] * 9)
+    log.add(capsule(), *long[:3])
+    assert summary(log)["totals"] == {"recorded": 1, "open": 1}
+    for part in (long[3:4], long[4:8], [long[8], step("sent", long[0])]):
+        log.add(*part)
+        assert (summary(log)["totals"], summary(log)["open"]) == ({"recorded": 1}, {})
+    assert_a_rebuild_changes_nothing(log)
+
+
+def test_an_append_reads_no_records_but_those_of_its_trails(log, monkeypatch):
+    log.add(
+        *(capsule() for _ in range(256)), asked := step("asked"), *(capsule() for _ in range(256))
+    )
+    read, original = [], Directory.read
+    monkeypatch.setattr(Directory, "read", lambda *call: read.append(call[1]) or original(*call))
+    log.add(step("refused", asked))
+    assert "records/001.json" in read
+    assert "records/000.json" not in read
+
+
+def test_a_withheld_member_is_counted_as_unknown(log):
+    asked, approved, done = story("asked", "approved", "confirmed")
+    log.add(asked, approved)
+    capsulelog.withhold(log.site, asked["capsule_id"])
+    log.add(done)
+    assert summary(log)["totals"] == {"unknown": 1}
+    assert_a_rebuild_changes_nothing(log)
+
+
+def test_a_listing_names_the_action_and_keeps_what_its_filter_needs(log):
+    long = "Very " * 20 + "Long Ltd"
+    log.add(step("sent", name="PO-9", operator=long, timestamp="2026-03-05T00:30:00+01:00"))
+    page = (log.site / "list/000.html").read_text()
+    for part in (
+        "action-PO-9",
+        f'data-operator="{long}"',
+        "<td>2026-03-04 23:30 UTC",
+        "host's word",
+    ):
+        assert part in page
+    facets = json.loads((log.site / "list/000.json").read_text())["0"]
+    assert (facets["from"], facets["operator"]) == ("2026-03-04", [long])
+
+
+def test_each_figure_of_the_home_page_leads_to_its_query(log):
+    log.add(*story("asked", "refused", "confirmed"), *story("asked", "refused"), step("blocked"))
+    home = (log.site / "index.html").read_text()
+    figures = re.findall(r'<strong>(\d+)</strong> <a href="explore/index.html#?(.*?)"', home)
+    assert len(figures) == 4
+    for count, terms in figures:
+        wanted = dict([terms.split("=")] if terms else [])
+        assert len(capsulelog.query(log.site, log_key=log.vkey, **wanted).trails) == int(count) > 0
