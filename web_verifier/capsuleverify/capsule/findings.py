@@ -32,11 +32,6 @@ def problems_of(findings: list[Finding]) -> list[Problem]:
     return later or [Contradiction(str(finding)) for finding in errors(findings)[:_MAX_PROBLEMS]]
 
 
-def problem_of(finding: Finding) -> Problem:
-    """The same for a single error."""
-    return problems_of([finding])[0]
-
-
 def errors(findings: list[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
 

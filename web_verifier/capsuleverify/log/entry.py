@@ -11,7 +11,7 @@ from typing import Any
 from ..capsule.canonical import LOCAL_ONLY
 from ..capsule.class1 import check_loggable
 from ..capsule.envelope import BAD_SIGNATURE, parse_envelope
-from ..capsule.findings import errors, problem_of
+from ..capsule.findings import problems_of
 from ..capsule.outline import Outline, outline_of
 from ..ports import Signature, Verify, holds
 from ..problems import Contradiction, Problem, Unproven
@@ -24,7 +24,6 @@ from .records import parse_record
 from .statement import Statement
 
 CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
-_MAX_FINDINGS = 20
 
 
 class Withheld(Unproven):
@@ -98,8 +97,10 @@ def _capsule(entry: Entry, capsule: Any, size: int) -> None:
         )
         return
     result = check_loggable(capsule, size)
-    for finding in errors(result.findings)[:_MAX_FINDINGS]:
-        entry.problems.append(("class1", problem_of(finding)))
+    problems = problems_of(result.findings)
+    entry.problems += [("class1", problem) for problem in problems]
+    if problems and isinstance(problems[0], Unproven):
+        return  # A later format computes its id by other rules.
 
     logged_id = entry.statement.capsule_id
     if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
