@@ -19,6 +19,7 @@ nav:
   - index.md
   - Guides:
       - operator.md
+      - watching.md
       - reader.md
       - auditor.md
       - witness.md

@@ -9,9 +9,11 @@ from tempfile import TemporaryDirectory
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import in_browser
+import large
 import native
 import queries
 import tile_layer
+import watching
 
 GROUPS = {
     "throughput": native.throughput,
@@ -24,6 +26,8 @@ GROUPS = {
     "bytes": native.site_bytes,
     "verdict": native.one_verdict,
     "append": native.append,
+    "large": large.large_capsules,
+    "watch": watching.watch,
 }
 
 if unknown := set(sys.argv[1:]) - GROUPS.keys():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .derived.assets import verifier
     from .errors import CapsulelogError, Refused
+    from .health.status import status
     from .intake.check import check
     from .keys import witness_key
     from .plimsoll import import_plimsoll
@@ -19,22 +20,25 @@ if TYPE_CHECKING:
     from .result import Result
     from .witness.cosign import cosign
     from .witness.mirror import mirror
+    from .writing.appended import Appended, Logged
     from .writing.create import init
+    from .writing.links import link
+    from .writing.log import Log
     from .writing.maintenance import rebuild, withhold
     from .writing.publish import publish
 
 __version__ = "0.1.0"
 __all__ = [
-    "CapsulelogError", "Refused", "Result", "Verifier", "audit", "check", "cosign", "export",
-    "import_plimsoll",
-    "init", "mirror", "publish", "query", "rebuild", "seal", "verifier", "verify", "verify_receipt",
-    "withhold", "witness_key",
+    "Appended", "CapsulelogError", "Log", "Logged", "Refused", "Result", "Verifier", "audit",
+    "check", "cosign", "export", "import_plimsoll", "init", "link", "mirror", "publish", "query",
+    "rebuild", "seal", "status", "verifier", "verify", "verify_receipt", "withhold", "witness_key",
 ]  # fmt: skip
 
 # Each is imported on first use, so a command pays only for the libraries that it needs.
 _MODULES = {
     "derived.assets": ["verifier"],
     "errors": ["CapsulelogError", "Refused"],
+    "health.status": ["status"],
     "intake.check": ["check"],
     "keys": ["witness_key"],
     "plimsoll": ["import_plimsoll"],
@@ -45,7 +49,10 @@ _MODULES = {
     "result": ["Result"],
     "witness.cosign": ["cosign"],
     "witness.mirror": ["mirror"],
+    "writing.appended": ["Appended", "Logged"],
     "writing.create": ["init"],
+    "writing.links": ["link"],
+    "writing.log": ["Log"],
     "writing.publish": ["publish"],
     "writing.maintenance": ["rebuild", "withhold"],
 }

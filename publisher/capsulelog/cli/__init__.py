@@ -10,7 +10,7 @@ import typer
 from .. import __version__
 from ..errors import CapsulelogError
 from ..system import WINDOWS
-from . import operator, producer, query, reader, witness
+from . import health, operator, producer, query, reader, witness
 from .terminal import complain
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (operator, reader, query, witness, producer):
+for group in (operator, health, reader, query, witness, producer):
     app.add_typer(group.app)
 
 

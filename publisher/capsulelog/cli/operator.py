@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import capsulelog
 
+from ..errors import CapsulelogError
 from . import show
 from .options import (
     Against,
@@ -113,9 +114,40 @@ def publish(
     push: Push = False,
     against: Against = None,
     first_deployment: FirstDeployment = False,
+    links: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep a JSON line here for each logged capsule.")
+    ] = None,
+    watch: Annotated[bool, Option("--watch", help="Go on, and log capsules as they come.")] = False,
+    interval: Annotated[
+        float | None,
+        Option(min=0, metavar="SECONDS", help="With --watch: the least time between appends."),
+    ] = None,
+    policy: Annotated[
+        Path | None, Option(metavar="FILE", help="With --watch: ask these witnesses to cosign.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Append capsules to the log."""
+    if watch and dry_run:
+        raise CapsulelogError("--dry-run does not go with --watch")
+    if not watch and (interval is not None or policy):
+        raise CapsulelogError("--interval and --policy go with --watch; see also `cosign`")
+    if watch:
+        from ..writing.publisher import Publisher
+        from .watch import run_watcher
+
+        publisher = Publisher(
+            site,
+            key=key,
+            producer_keys=producer_keys or (),
+            allow_missing_parent=allow_missing_parent,
+            push=push,
+            against=against or (),
+            first_deployment=first_deployment,
+            links=links,
+        )
+        run_watcher(publisher, [*inputs, *(envelopes or ())], interval, policy, as_json=as_json)
+        return
     with progress_display() as progress:
         result = capsulelog.publish(
             site,
@@ -129,6 +161,7 @@ def publish(
             push=push,
             against=against or (),
             first_deployment=first_deployment,
+            links=links,
             progress=progress,
         )
     if not (result or keep_going):
@@ -136,6 +169,13 @@ def publish(
             "nothing is published when a capsule is refused, unless with --keep-going"
         )
     conclude(result, as_json, show.published)
+
+
+@app.command()
+def link(site: Site, capsule_ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
+    """Print each capsule's permalink, even before it is logged. Needs no key."""
+    for permalink in [capsulelog.link(site, capsule_id) for capsule_id in capsule_ids]:
+        say(permalink)
 
 
 @app.command()

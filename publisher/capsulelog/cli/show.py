@@ -25,7 +25,8 @@ _MARKS = {"passed": "passed     ", "failed": "FAILED     ", "not_checked": "not 
 _LISTED = 20
 
 
-def _time(seconds: int) -> str:
+def utc(seconds: int) -> str:
+    """A POSIX time, to the second."""
     return f"{datetime.fromtimestamp(min(seconds, LAST_TIME), UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
@@ -51,7 +52,7 @@ def checks(result: Result) -> None:
         say(f"{_MARKS[check.status]}  {check.title}" + (check.detail and f": {check.detail}"))
     for witness in (report.learnt(Witnesses) or Witnesses([])).witnesses:
         if witness.size is not None and witness.time is not None:
-            covered = f"{_entries(witness.size)} at {_time(witness.time)}"
+            covered = f"{_entries(witness.size)} at {utc(witness.time)}"
             say(f"witness {witness.name} cosigned {covered}")
     if kept := report.learnt(KeptFork):
         say(f"The evidence of the fork is in {kept.fork_evidence}")
@@ -124,7 +125,7 @@ def verified(result: Result) -> None:
     if (facts := report.learnt(CapsuleFacts)) and (capsule := facts.capsule) and report.log:
         for line in cautions(capsule):
             say(line)
-        say(f"Capsule {capsule['capsule_id']}, logged at {_time(facts.logged_at)}")
+        say(f"Capsule {capsule['capsule_id']}, logged at {utc(facts.logged_at)}")
         for key, accepted in facts.signers:
             say(f"Signed by the key {key.hex()}" + (", which you accept" if accepted else ""))
         if not facts.signers:

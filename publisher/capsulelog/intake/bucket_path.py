@@ -16,7 +16,6 @@ class Stamp(NamedTuple):
     """A file's state. `version` differs whenever its content may."""
 
     size: int
-    modified: float
     version: str
 
 
@@ -74,8 +73,8 @@ class BucketInput:
         """List what is there now: one object, or all under a prefix."""
         top: _Folder = {}
         single = None
-        for path, size, modified, version in self._bucket.describe(self._key):
-            stamp = Stamp(size, modified, version)
+        for path, size, version in self._bucket.describe(self._key):
+            stamp = Stamp(size, version)
             if path == self._key:
                 single = stamp
                 continue

@@ -21,7 +21,7 @@ from ..scratch import in_parts
 from ..signatures import verify_here
 from ..workers import Workers
 from .bucket_path import BucketInput
-from .folders import InputFile, Place, files_in, may_hold_capsules
+from .folders import FolderReader, InputFile, Place, may_hold_capsules
 
 Input = StrPath | Mapping[str, Any] | bytes
 """A place to read, a capsule as `seal` returns it, or a file's content such as an envelope."""
@@ -91,7 +91,8 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
     place = locate(given)
     private: list[Place] = []
     with about(place):
-        for file in files_in(place, private.append) if place.is_dir() else [InputFile(place)]:
+        found = FolderReader(private).files_in(place) if place.is_dir() else [InputFile(place)]
+        for file in found:
             with about(file.place), file.place.open("rb") as stream:
                 if may_hold_capsules(file, stream):
                     yield from split(str(file.place), stream, live=file.live)

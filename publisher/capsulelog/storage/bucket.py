@@ -112,8 +112,8 @@ class Bucket(Storage):
         with self._reporting():
             return [item["path"] for page in self._store.list(folder) for item in page]
 
-    def describe(self, place: str) -> Iterator[tuple[str, int, float, str]]:
-        """The path, size, time and version of each object under a folder, or else of one object."""
+    def describe(self, place: str) -> Iterator[tuple[str, int, str]]:
+        """The path, size and version of each object under a folder, or else of one object."""
         with self._reporting():
             found = (item for page in self._store.list(place, chunk_size=1000) for item in page)
             try:
@@ -121,8 +121,7 @@ class Bucket(Storage):
             except (FileNotFoundError, exceptions.NotFoundError):
                 return
             for item in chain([first] if first else [], found):
-                modified = item["last_modified"].timestamp()
-                yield item["path"], item["size"], modified, f"{item['e_tag']} {item['size']}"
+                yield item["path"], item["size"], f"{item['e_tag']} {item['size']}"
 
     def read_range(self, path: str, start: int, end: int) -> bytes:
         """Part of an object that is known to exist."""

@@ -70,25 +70,27 @@ class Guard:
                 f"the unfinished append in {state.storage} does not fit its checkpoint, so the "
                 "site is a mix of two copies. Restore the latest copy of the whole site"
             )
-        for sighting in [*self.sightings.values(), *self._remembered()]:
+        for sighting in [*self.sightings.values(), *remembered(self.mark)]:
             if not (pending and sighting.head == pending.after):
-                _require_within(state, sighting)
+                require_within(state, sighting)
 
     def permit(self, state: State, job: Append) -> None:
         """Check a committed job and remember its root. Only then may that root be signed."""
         self.check(state, job)
         self.mark.advance(job.after)
 
-    def _remembered(self) -> list[Sighting]:
-        remedy = (
-            "Publish to the latest copy, or restore that from the live site, git or a mirror. If "
-            "it is lost for good, start a new log with a new key. (What was signed is noted in "
-            f"{self.mark}.)"
-        )
-        return [Sighting(head, "on this machine", remedy)] if (head := self.mark.read()) else []
+
+def remembered(mark: HighWaterMark) -> list[Sighting]:
+    """What this machine knows the key to have signed."""
+    remedy = (
+        "Publish to the latest copy, or restore that from the live site, git or a mirror. If it is "
+        f"lost for good, start a new log with a new key. (What was signed is noted in {mark}.)"
+    )
+    return [Sighting(head, "on this machine", remedy)] if (head := mark.read()) else []
 
 
-def _require_within(state: State, sighting: Sighting) -> None:
+def require_within(state: State, sighting: Sighting) -> None:
+    """Refuse a site that does not extend the sighted root."""
     (size, root), tree = sighting.head, state.tree
     with undamaged(state.storage):
         if wait(extends(tree, size, root)):

@@ -21,6 +21,9 @@ from ..scratch import Shelves, SpillingShelf
 from .staging import Addition
 from .state import State, undamaged
 
+NO_PARENT = frozenset({"chain_parent_missing", "chain_parent_refused"})
+"""The refusals that a parent's arrival would lift."""
+
 
 class Known(NamedTuple):
     """What the log already holds for a capsule."""

@@ -23,30 +23,42 @@ def publish(
     *,
     key: KeySource | None = None,
     envelopes: Inputs = (),
-    producer_keys: Iterable[StrPath] = (),
+    producer_keys: Iterable[StrPath | bytes] = (),
     dry_run: bool = False,
     keep_going: bool = False,
     allow_missing_parent: bool = False,
     push: bool = False,
     against: StrPath | Iterable[StrPath] = (),
     first_deployment: bool = False,
+    links: StrPath | None = None,
     progress: Progress = quiet,
 ) -> Result:
     """Append capsules to a site's log. The verdict is `failed` if any capsule was refused."""
     publisher = Publisher(
-        site, key, producer_keys, allow_missing_parent, push, against, first_deployment, progress
+        site,
+        key=key,
+        producer_keys=producer_keys,
+        allow_missing_parent=allow_missing_parent,
+        push=push,
+        against=against,
+        first_deployment=first_deployment,
+        links=None if dry_run else links,
+        progress=progress,
     )
     with closing(publisher):
         if not dry_run:
-            return _result(publisher.append(inputs, envelopes, keep_going=keep_going))
-        with publisher.admission(keep_going=keep_going) as admission:
+            return result_of(publisher.append(inputs, envelopes, keep_going=keep_going))
+        with publisher.admission(
+            keep_going=keep_going, allow_orphans=allow_missing_parent
+        ) as admission:
             warnings = publisher.load(admission, inputs, envelopes)
             state = load_state(open_storage(site))
             fields = public_fields(admission.preview(state), warnings)
-            return _result(replace(admission.outcome(state, warnings), permalink=None), fields)
+            return result_of(replace(admission.outcome(state, warnings), permalink=None), fields)
 
 
-def _result(appended: Appended, fields: list[PublicField] | None = None) -> Result:
+def result_of(appended: Appended, fields: list[PublicField] | None = None) -> Result:
+    """With the members that `publish --json` has."""
     counts = ("size", "added", "further_entries", "already_logged", "unsigned", "skipped")
     details = {name: getattr(appended, name) for name in counts}
     details["refused"] = [

@@ -1,0 +1,1 @@
+"""Publishing capsules as their producers write them."""

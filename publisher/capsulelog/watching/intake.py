@@ -1,0 +1,104 @@
+"""Making one batch of what has just been read and what was waiting for it."""
+
+from collections.abc import Iterable
+from contextlib import closing
+
+from capsuleverify.capsule.candidate import Candidate
+from capsuleverify.capsule.findings import errors
+from capsuleverify.inputs.checking import Loose
+from capsuleverify.inputs.layouts import Notice, Piece
+
+from ..intake.inputs import check_in_parts
+from ..loop import wait
+from ..scratch import Shelves
+from ..storage.locate import open_storage
+from ..writing.admission import Admission
+from ..writing.plan import NO_PARENT, Known, StaleIndex, look_up
+from ..writing.publisher import Publisher
+from ..writing.state import State, load_state, undamaged
+from .sources import Warn
+from .waiting import WaitingRoom
+
+_NO_SIGNER = {"producer_not_accepted"}
+
+
+def known_to(state: State, ids: Iterable[str]) -> dict[str, Known]:
+    """Those of the capsules that the log has. A stale index hides them, until it is repaired."""
+    with closing(Shelves()) as shelves, undamaged(state.storage):
+        try:
+            known = wait(look_up(state, iter(wanted := sorted(set(ids))), shelves))
+        except StaleIndex:
+            return {}
+        return {capsule_id: found for capsule_id in wanted if (found := known.get(capsule_id))}
+
+
+class Intake:
+    """One batch of a watcher. Its changes to the waiting room stand or fall with its append."""
+
+    def __init__(
+        self, admission: Admission, publisher: Publisher, room: WaitingRoom, warn: Warn
+    ) -> None:
+        self._admission, self._batch, self._publisher = admission, admission.batch, publisher
+        self._room, self._warn = room, warn
+        self._ids: dict[str, None] = {}
+        self._envelopes: list[Loose] = []
+        self.newly_waiting = 0
+        """Once settled: how many capsules began to wait for a parent."""
+
+    def gather(self, pieces: Iterable[Piece], recalled: Iterable[str]) -> None:
+        """Fill the batch. `recalled` names what should leave the waiting room in any case."""
+        self._add(pieces, waited=False)
+        if self._room:
+            self._add(self._room.helped_by([*self._ids, *recalled]), waited=True)
+        self._add(self._already_logged(), waited=False)
+
+    def _add(self, pieces: Iterable[Piece], *, waited: bool) -> None:
+        for checked in check_in_parts(pieces, self._publisher.workers):
+            for item in checked:
+                if isinstance(item, Notice):
+                    self._warn(item.text)
+                elif isinstance(item, Loose):
+                    self._envelopes.append(item)
+                    if not item.fault:
+                        self._ids[item.capsule_id] = None
+                elif isinstance(item, Candidate) and item.ok and item.capsule_id:
+                    self._ids[item.capsule_id] = None
+                    if waited:
+                        item.where = self._room.place_of(item.capsule_id)
+            self._batch.add(checked)
+
+    def _already_logged(self) -> Iterable[Piece]:
+        """An envelope that comes after its capsule finds it in the log, and adds a signature."""
+        if strays := [capsule_id for capsule_id in self._ids if not self._batch.sound(capsule_id)]:
+            state = load_state(open_storage(self._publisher.site))
+            for entry in sorted(known.entries[0] for known in known_to(state, strays).values()):
+                with undamaged(state.storage):
+                    yield Piece("the log's entry", entry, wait(state.site.record(entry)))
+
+    def settle(self) -> None:
+        """After the append: keep what may yet be logged, and leave in the tally what to report."""
+        tally, kept = self._admission.tally, set()
+        refused, tally.refused = tally.refused, []
+        for one in refused:
+            codes = {finding.code for finding in errors(one.findings)}
+            sound = codes <= NO_PARENT | _NO_SIGNER and self._batch.sound(one.capsule_id or "")
+            if sound:
+                kept.add(one.capsule_id)
+                whole = self._batch.complete(sound)
+                if not self._room.keep_capsule(whole, for_parent=codes <= NO_PARENT):
+                    continue
+            if codes == {"chain_parent_missing"}:
+                self.newly_waiting += 1
+            else:
+                tally.refused.append(one)
+
+        for capsule_id in self._ids if self._room else ():
+            if capsule_id not in kept and self._batch.sound(capsule_id):
+                self._room.discharge(capsule_id)
+        for loose in self._envelopes:
+            if self._batch.sound(loose.capsule_id):
+                continue
+            if loose.fault:
+                tally.refuse(Candidate(loose.where, [loose.fault]))
+            else:
+                self._room.keep_envelope(loose.capsule_id, loose.where, loose.data)

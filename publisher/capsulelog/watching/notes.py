@@ -1,0 +1,103 @@
+"""What a watcher remembers between runs: how far it has read, and which capsules wait.
+
+The notes only save work. They are committed after the append that they describe, and whatever is
+read a second time is found to be logged already. So losing them, or a crash, costs only time.
+"""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from ..errors import CapsulelogError
+from ..loop import wait
+from ..writing.state import State, undamaged
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS head (size, root);
+CREATE TABLE IF NOT EXISTS finished (name PRIMARY KEY, version);
+CREATE TABLE IF NOT EXISTS bookmarks (start, name, offset, lines, end, PRIMARY KEY (start, name));
+CREATE TABLE IF NOT EXISTS waiting (id, digest, parent, place, data, since, UNIQUE (id, digest));
+CREATE INDEX IF NOT EXISTS children ON waiting (parent);
+"""
+
+
+class Bookmark(NamedTuple):
+    """How much of a file has been read. It fits any file with the same `start` and `end`."""
+
+    start: bytes
+    """A digest of the first line, by which a file is known again after it is renamed."""
+    offset: int = 0
+    lines: int = 0
+    end: bytes = b""
+    """A digest of the bytes just before `offset`."""
+
+
+class Notes:
+    """One watcher's notes. Changes count only once they are committed."""
+
+    def __init__(self, task: Sequence[str]) -> None:
+        """`task` is all that decides what becomes of an input. Another task has other notes."""
+        name = sha256(ascii(list(task)).encode()).hexdigest()[:32]
+        path = platformdirs.user_state_path("capsulelog") / "watching" / f"{name}.sqlite"
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # What waits is not public yet.
+        self._lock = FileLock(path.with_suffix(".lock"))
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise CapsulelogError("another process is already watching these inputs") from None
+        self.database = sqlite3.connect(path)
+        try:
+            self.database.executescript(_SCHEMA)
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise CapsulelogError(f"{path}: {error}. It is only a cache, so delete it") from None
+
+    def close(self) -> None:
+        """Drop what was not committed, and let another watcher in."""
+        self.database.close()
+        self._lock.release()
+
+    def keep_if_true_of(self, state: State) -> None:
+        """Forget everything, unless the log still holds all that it did at the last commit."""
+        for size, root in self.database.execute("SELECT * FROM head").fetchall():
+            with undamaged(state.storage):
+                if not size or (size <= state.tree.size and wait(state.tree.root_at(size)) == root):
+                    return
+        for table in ("finished", "bookmarks", "waiting"):
+            self.database.execute(f"DELETE FROM {table}")
+
+    def commit(self, state: State | None = None) -> None:
+        """All that was read is in the log at `state`, waits, or has been reported."""
+        if state:
+            self.database.execute(
+                "REPLACE INTO head (rowid, size, root) VALUES (1,?,?)", state.head
+            )
+        self.database.commit()
+
+    def is_finished(self, name: str, version: str) -> bool:
+        """Whether this version of a file has nothing more to give."""
+        query = "SELECT 1 FROM finished WHERE name = ? AND version = ?"
+        return bool(self.database.execute(query, (os.fsencode(name), version)).fetchone())
+
+    def finish(self, name: str, version: str) -> None:
+        """Note that it has not."""
+        self.database.execute("REPLACE INTO finished VALUES (?, ?)", (os.fsencode(name), version))
+
+    def bookmarks(self, name: str, start: bytes) -> list[Bookmark]:
+        """A few of those in files that start so: this file's own first, then the furthest."""
+        query = (
+            "SELECT start, offset, lines, end FROM bookmarks WHERE start = ? "
+            "ORDER BY name = ? DESC, offset DESC LIMIT 4"
+        )
+        return [Bookmark(*row) for row in self.database.execute(query, (start, os.fsencode(name)))]
+
+    def place(self, name: str, bookmark: Bookmark) -> None:
+        """Move a file's bookmark."""
+        row = bookmark.start, os.fsencode(name), *bookmark[1:]
+        self.database.execute("REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?)", row)

@@ -1,0 +1,172 @@
+"""The loop of `publish --watch`: read what is new, append it, note that, and wait."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+from functools import lru_cache, partial
+from itertools import chain
+
+from capsuleverify.inputs.layouts import Piece
+from capsuleverify.text import counted
+
+from ..errors import CapsulelogError, Outage, Refused
+from ..files import StrPath
+from ..reading.remote import read_policy
+from ..storage.locate import open_storage
+from ..witness.cosign import cosign
+from ..writing.appended import Appended
+from ..writing.publisher import Publisher
+from ..writing.state import load_state
+from .cosigning import Cosigning
+from .follower import Follower
+from .intake import Intake, known_to
+from .notes import Notes
+from .sources import Warn
+from .waiting import WaitingRoom
+
+# Seconds. An append is a few writes to a disk, dozens of requests to a bucket, or a deployment.
+DIRECTORY_INTERVAL, BUCKET_INTERVAL, PUSH_INTERVAL = 0.1, 5.0, 120.0
+PATIENCE = 10.0
+"""How often what waits is looked for in the log, and how long an orphan that is allowed waits."""
+FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
+_TICK = 0.1
+
+
+class Watcher:
+    """Publishes from growing inputs. Each capsule is logged once, whenever it is killed."""
+
+    def __init__(
+        self,
+        publisher: Publisher,
+        inputs: Sequence[str],
+        report: Callable[[Appended], None],
+        warn: Warn,
+        interval: float | None = None,
+        policy: StrPath | None = None,
+    ) -> None:
+        """`interval` is the least time from the start of one append to the start of the next."""
+        if "-" in inputs:
+            raise CapsulelogError("--watch follows files, folders and buckets, not standard input")
+        list(publisher.apart(inputs, site_too=True))
+        self._publisher, self._inputs, self._report, self._policy = (
+            publisher,
+            inputs,
+            report,
+            policy,
+        )
+        self._warn, self._warn_once = warn, lru_cache(1024)(warn)
+        usual = BUCKET_INTERVAL if "://" in str(publisher.site) else DIRECTORY_INTERVAL
+        self._interval = (
+            (PUSH_INTERVAL if publisher.push else usual) if interval is None else interval
+        )
+        self._listing = BUCKET_INTERVAL if interval is None else interval
+        self._next_recall, self._said_unsigned = 0.0, False
+
+    def run(self, stopped: Callable[[], bool]) -> None:
+        """Until `stopped` says so, between two batches. Raises `Refused` at risk of a fork."""
+        publisher = self._publisher
+        places = [
+            p if "://" in p else os.path.abspath(p) for p in (str(publisher.site), *self._inputs)
+        ]
+        with ExitStack() as stack:
+            task = [*places, *sorted(key.hex() for key in publisher.producers)]
+            self._notes = stack.enter_context(closing(Notes(task)))
+            self._room = WaitingRoom(self._notes.database)
+            follower = Follower(self._inputs, self._notes, self._listing, self._warn_once)
+            self._follower = stack.enter_context(closing(follower))
+            self._cosigning = None
+            if self._policy is not None:
+                read_policy(self._policy)  # So that a mistake in it is told now.
+                ask = partial(cosign, publisher.site, self._policy, push=publisher.push)
+                cosigning = Cosigning(ask, self._interval, self._warn_once)
+                self._cosigning = stack.enter_context(closing(cosigning))
+            self._loop(stopped)
+
+    def _loop(self, stopped: Callable[[], bool]) -> None:
+        has_run, in_step, retry = False, False, FIRST_RETRY
+        while not stopped():
+            started = time.monotonic()
+            try:
+                if not in_step:
+                    self._catch_up()
+                    has_run = in_step = True
+                appended, retry = self._step(), FIRST_RETRY
+                pause = 0 if self._follower.behind else self._interval if appended else _TICK
+                resume = started + pause
+            except (CapsulelogError, OSError, sqlite3.OperationalError) as error:
+                # What fails before anything has worked is more likely a mistake in the command.
+                if not isinstance(error, Outage) and (isinstance(error, Refused) or not has_run):
+                    raise
+                self._warn(f"{error}; trying again in {retry:g} s")
+                self._notes.database.rollback()
+                self._follower.start_over()
+                in_step, resume, retry = (
+                    False,
+                    time.monotonic() + retry,
+                    min(2 * retry, _LAST_RETRY),
+                )
+            while (left := resume - time.monotonic()) > 0 and not stopped():
+                time.sleep(min(left, _TICK))
+
+    def _catch_up(self) -> None:
+        state = self._publisher.catch_up()
+        self._notes.keep_if_true_of(state)
+        self._notes.commit(state)
+        if self._cosigning:
+            self._cosigning.nudge()
+
+    def _step(self) -> bool:
+        """Deal with what there is. False if there was nothing."""
+        if self._cosigning and self._cosigning.alarm:
+            raise Refused(f"nothing more is signed, since {self._cosigning.alarm}")
+        pieces = self._follower.read()
+        if first := next(pieces, None):
+            self._append(chain([first], pieces))
+        else:
+            self._notes.commit()
+        return self._recall() or first is not None
+
+    def _recall(self) -> bool:
+        """Another publisher may have logged what waits, and an orphan's time may be up."""
+        if self._follower.behind or time.monotonic() < self._next_recall:
+            return False
+        self._next_recall = time.monotonic() + PATIENCE
+        orphans, strays = self._room.orphans(), self._room.strays()
+        if not (orphans or strays):
+            return False
+        state = load_state(open_storage(self._publisher.site))
+        known = known_to(state, [*strays, *(parent for _, parent, _ in orphans)])
+        ready = [stray for stray in strays if stray in known]
+        lenient = self._publisher.allow_orphans
+        for orphan, parent, since in orphans:
+            if parent in known or (lenient and time.time() - since >= PATIENCE):
+                ready.append(orphan)
+        return bool(ready) and self._append((), ready, allow_orphans=lenient)
+
+    def _append(
+        self, pieces: Iterable[Piece], recalled: Sequence[str] = (), *, allow_orphans: bool = False
+    ) -> bool:
+        signing = self._publisher.begin()
+        with self._publisher.admission(keep_going=True, allow_orphans=allow_orphans) as admission:
+            intake = Intake(admission, self._publisher, self._room, self._warn_once)
+            intake.gather(pieces, recalled)
+            state = self._publisher.commit(signing, admission)
+            intake.settle()
+            appended = admission.outcome(state, signing.warnings)
+        if intake.newly_waiting:
+            waiting = counted(intake.newly_waiting, "capsule waits", "capsules wait")
+            self._warn(f"{waiting} for a parent that has not arrived")
+        if skipped := appended.skipped.get("other"):
+            rows = counted(skipped, "row that is not a capsule", "rows that are not capsules")
+            self._warn(f"skipped {rows}")
+        for warning in appended.warnings:
+            self._warn_once(warning)
+        grown = bool(appended.added or appended.further_entries)
+        if grown or appended.refused:
+            self._report(appended)
+        self._notes.commit(state)
+        if grown and self._cosigning:
+            self._cosigning.nudge()
+        return grown

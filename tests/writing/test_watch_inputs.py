@@ -1,0 +1,240 @@
+"""Following files, folders and ledgers as their producers write, rotate and tear them."""
+
+import json
+import shutil
+
+import pytest
+
+from capsulelog.watching import follower, intake, watcher
+from support import snapshot
+from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope
+from writing.history import ids, logged, records
+from writing.watchers import add_to, lines, manifest, watching
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch):
+    monkeypatch.setattr(watcher, "_TICK", 0.01)
+    monkeypatch.setattr(watcher, "PATIENCE", 0.2)
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """Every piece that is checked."""
+    seen, check = [], intake.check_in_parts
+
+    def spy(pieces, workers):
+        seen.extend(pieces := list(pieces))
+        return check(pieces, workers)
+
+    monkeypatch.setattr(intake, "check_in_parts", spy)
+    return seen
+
+
+def order(log):
+    return logged(snapshot(log.site))
+
+
+def test_only_what_is_new_is_read_even_after_a_restart(log, read):
+    path, (a, b, c) = log.home / "ledger.jsonl", chain(3)
+    with watching(log, path) as running:
+        running.warns("there is nothing at")
+        add_to(path, b"\xef\xbb\xbf" + lines(a).replace(b"\n", b"\r\n"))
+        running.reaches(1)
+        add_to(path, lines(b))
+        running.reaches(2)
+    add_to(path, lines(c))
+    with watching(log, path) as running:
+        running.reaches(3)
+    assert [(piece.line, json.loads(piece.data)) for piece in read] == [(1, a), (2, b), (3, c)]
+
+
+def test_a_backlog_is_taken_in_batches_and_in_order(log, monkeypatch):
+    monkeypatch.setattr(follower, "BATCH_BYTES", 1500)
+    capsules = [capsule() for _ in range(8)]
+    add_to(log.home / "drop/a.jsonl", lines(*capsules[:5]))
+    add_to(log.home / "drop/b.jsonl", lines(*capsules[5:]))
+    with watching(log, log.home / "drop") as running:
+        running.reaches(8)
+    assert order(log) == ids(*capsules)
+    assert len(running.batches) == 4
+
+
+def test_a_line_is_taken_once_it_is_whole(log, monkeypatch):
+    monkeypatch.setattr(follower, "SETTLING", 0.1)
+    path, (a, b, c) = log.home / "ledger.jsonl", chain(3)
+    add_to(path, lines(a) + lines(b)[:100])
+    with watching(log, path) as running:
+        running.warns("ledger.jsonl:2: the last line is only half written")
+        add_to(path, lines(b)[100:-1])
+        running.reaches(2)
+        add_to(path, b"\n" + b"junk\n" + lines(c))
+        running.reaches(3)
+    assert [one.where for one in running.refused] == [f"{path}:3"]
+
+
+def test_a_bad_capsule_is_reported_once_and_the_rest_go_on(log):
+    path, (a, b, c) = log.home / "ledger.jsonl", (capsule() for _ in range(3))
+    add_to(path, b'{"torn":1,\n' + lines(a, capsule() | {"operator": "changed"}))
+    with watching(log, path) as first:
+        first.reaches(1)
+        add_to(path, lines(b))
+        first.reaches(2)
+    add_to(path, lines(c))
+    with watching(log, path) as second:
+        second.reaches(3)
+    assert [one.findings[0].code for one in first.refused] == ["not_json", "capsule_id_mismatch"]
+    assert not second.refused
+
+
+@pytest.mark.parametrize("named", ["ledger.jsonl", ""], ids=["file", "folder"])
+@pytest.mark.parametrize("rotate", [shutil.move, shutil.copy])
+def test_rotation_loses_nothing_and_rereads_nothing(log, read, named, rotate):
+    folder, capsules = log.home / "drop", [capsule() for _ in range(5)]
+    path, old = folder / "ledger.jsonl", folder / "ledger.jsonl.1"
+    add_to(path, lines(capsules[0]))
+    with watching(log, folder / named) as running:
+        running.reaches(1)
+    add_to(path, lines(capsules[1]))
+    rotate(path, old)
+    path.write_bytes(lines(*capsules[2:4]))
+    with watching(log, folder / named) as running:
+        running.reaches(4)
+        add_to(old, lines(capsules[4]))  # Its producer has not opened the new file yet.
+        running.reaches(5)
+    assert len(read) == 5
+
+
+def test_a_neighbour_of_a_named_file_stays_private(log):
+    path, (a, b, secret) = log.home / "ledger.jsonl", (capsule() for _ in range(3))
+    add_to(path, lines(a))
+    with watching(log, path) as running:
+        running.reaches(1)
+    add_to(log.home / "ledger.jsonl.private", lines(secret))
+    add_to(log.home / "ledger.jsonl.copy", lines(a, secret))
+    add_to(path, lines(b))
+    with watching(log, path) as running:
+        running.reaches(2)
+    assert order(log) == ids(a, b)
+
+
+def test_a_file_that_is_truncated_and_refilled(log):
+    path, capsules = log.home / "ledger.jsonl", [capsule(name) for name in "abcde"]
+    add_to(path, lines(*capsules[:2]))
+    with watching(log, path) as running:
+        running.reaches(2)
+        path.write_bytes(lines(capsules[0], *capsules[2:4]))
+        running.reaches(4)
+        path.write_bytes(lines(capsules[4]))
+        running.reaches(5)
+    assert order(log) == ids(*capsules)
+
+
+def test_a_capsule_emit_store_gains_segments(log):
+    store, (a, b, c), secret = log.home / "agents/one", chain(3), capsule()
+    (log.home / "agents").mkdir()
+    with watching(log, log.home / "agents") as running:
+        add_to(store / "manifest.json", manifest("1.jsonl"))
+        add_to(store / "segments/1.jsonl", lines(a))
+        running.reaches(1)
+        add_to(store / "segments/unlisted.jsonl", lines(secret))
+        add_to(store / "private.jsonl", lines(secret))
+        add_to(log.home / "agents/.hidden/ledger.jsonl", lines(secret))
+        (store / "manifest.json").write_bytes(manifest("1.jsonl", "2.jsonl"))
+        add_to(store / "segments/1.jsonl", lines(b))
+        running.reaches(2)
+        add_to(store / "segments/2.jsonl", lines(c))
+        running.reaches(3)
+    assert order(log) == ids(a, b, c)
+
+
+def test_a_folder_that_is_replaced(log):
+    folder = log.home / "drop"
+    add_to(folder / "a.jsonl", lines(capsule()))
+    with watching(log, folder) as running:
+        running.reaches(1)
+        shutil.rmtree(folder)
+        add_to(folder / "b.jsonl", lines(capsule()))
+        running.reaches(2)
+        add_to(folder / "b.jsonl", lines(capsule()))
+        running.reaches(3)
+
+
+def test_a_document_is_read_when_it_is_whole_or_abandoned(log, monkeypatch):
+    folder, text = log.home / "drop", json.dumps([capsule(), capsule()], indent=2).encode()
+    add_to(folder / "a.json", text[:200])
+    add_to(folder / "b.jsonl", lines(capsule()))
+    with watching(log, folder) as running:
+        running.reaches(1)
+        add_to(folder / "a.json", text[200:])
+        running.reaches(3)
+        assert not running.refused
+        monkeypatch.setattr(follower, "SETTLING", 0.1)
+        add_to(folder / "c.json", text[:200])
+        running.until(lambda: running.refused)
+    assert [one.findings[0].code for one in running.refused] == ["not_json"]
+
+
+def test_children_wait_for_their_parent_across_a_restart(log):
+    folder, (a, b, c) = log.home / "drop", chain(3)
+    add_to(folder / "late.jsonl", lines(c))
+    with watching(log, folder) as first:
+        first.warns("1 capsule waits for a parent")
+        add_to(folder / "late.jsonl", lines(b, other := capsule()))
+        first.reaches(1)
+    with watching(log, folder) as second:
+        add_to(folder / "early.jsonl", lines(a))
+        second.reaches(4)
+    assert order(log) == ids(other, a, b, c)
+    assert not first.refused + second.refused
+    assert log.verify(c).details["signers"]
+
+
+def test_a_parent_that_another_publisher_logs(log):
+    path, (a, b) = log.home / "ledger.jsonl", chain(2)
+    add_to(path, lines(b))
+    with watching(log, path) as running:
+        running.warns("waits for a parent")
+        log.add(a)
+        running.reaches(2)
+
+
+def test_an_orphan_that_is_allowed_still_waits_a_while(log, monkeypatch):
+    monkeypatch.setattr(watcher, "PATIENCE", 1000)
+    path, (a, b), (_, orphan, its_child) = log.home / "ledger.jsonl", chain(2), chain(3)
+    add_to(path, lines(its_child, orphan, b))
+    with watching(log, path, allow_missing_parent=True) as running:
+        running.warns("for a parent")
+        add_to(path, lines(a))
+        running.reaches(2)
+    monkeypatch.setattr(watcher, "PATIENCE", 0)
+    with watching(log, path, allow_missing_parent=True) as running:
+        running.reaches(4)
+    assert order(log) == ids(a, b, orphan, its_child)
+
+
+def test_an_envelope_before_or_after_its_capsule(log):
+    folder, early, late = log.home / "drop", capsule(), capsule()
+    add_to(folder / "early.cose", envelope(early))
+    add_to(folder / "late.json", json.dumps(bare(late)).encode())
+    with watching(log, folder) as running:
+        running.reaches(1)
+        add_to(folder / "early.json", json.dumps(bare(early)).encode())
+        running.reaches(2)
+        add_to(folder / "envelopes.txt", envelope(late).hex().encode() + b"\n")
+        running.reaches(3)
+    assert [len(record["envelopes"]) for record in records(snapshot(log.site))] == [0, 1, 1]
+    assert order(log) == ids(late, early, late)
+
+
+def test_a_capsule_waits_for_the_signature_that_is_required(log):
+    path, (a, b) = log.home / "ledger.jsonl", chain(2)
+    add_to(path, lines(bare(a), b))
+    with watching(log, path, producer_keys=[PRODUCER.public.hex()]) as running:
+        running.until(lambda: running.refused)
+        add_to(path, lines(envelope(a, STRANGER).hex(), other := capsule()))
+        running.reaches(1)
+        add_to(path, lines(envelope(a).hex()))
+        running.reaches(3)
+    assert order(log) == ids(other, a, b)
+    assert [one.capsule_id for one in running.refused] == ids(a, b)
