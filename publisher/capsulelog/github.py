@@ -23,6 +23,7 @@ from .storage.directory import Directory
 
 LEDGER = "capsules"
 _WHEEL = f"./vendor/capsulelog-{__version__}-py3-none-any.whl"
+_MAX_POLICY_BYTES = 100_000  # It goes in an environment variable, which Linux ends at 128 KiB.
 _PAGES_STEP = "In the repository's Settings > Pages, set Source to GitHub Actions."
 _AGENT_STEP = (
     "GitHub's runners cannot reach your SSH agent. Point the workflow's runs-on at a runner of "
@@ -176,7 +177,13 @@ class MirrorWorkflow(_Workflow):
         key: StrPath | None,
         source: str | None,
         producer_keys: Iterable[StrPath],
+        policy: StrPath | None = None,
     ) -> None:
+        self._policy = "" if policy is None else read_text(policy)
+        if "${{" in self._policy or not re.sub("[\t\n]", "", self._policy).isprintable():
+            raise CapsulelogError(f"{policy} has characters that cannot be used in a workflow")
+        if len(self._policy.encode()) > _MAX_POLICY_BYTES:
+            raise CapsulelogError(f"a workflow's policy may have {_MAX_POLICY_BYTES:,} bytes")
         self._log, self._key = check_url(log), key
         self._producers = " ".join(sorted(k.hex() for k in keys.producer_keys(producer_keys)))
         super().__init__(repository, folder, key, source)
@@ -188,6 +195,7 @@ class MirrorWorkflow(_Workflow):
             "mirror.yml",
             log=self._log,
             vkey=vkey,
+            policy=self._policy,
             checkpoint=f"{origin_hash(vkey.partition('+')[0])}/checkpoint",
             producers=self._producers,
             cosigns=self._key is not None,

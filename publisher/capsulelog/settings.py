@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from capsuleverify import strictjson
 from capsuleverify.problems import Malformed
+from capsuleverify.text import is_digest
 from capsuleverify.tlog.checkpoint import origin_of
 from capsuleverify.tlog.note import VerifierKey, parse_vkey
 
@@ -31,6 +32,8 @@ class Settings:
     mirror: bool = False
     address: str | None = None
     """Where the site is served, once it has moved. `url` stays the entries' issuer for ever."""
+    held_back: list[str] | None = None
+    """On a mirror, the ids of the capsules that its own keeper has withheld."""
 
     @property
     def home(self) -> str:
@@ -76,7 +79,11 @@ def parse_settings(data: bytes) -> Settings:
     title = str(value.get("title") or origin_of(url))
     pages, mirror = value.get("pages") is not False, value.get("mirror") is True
     address = check_url(str(value["address"])) if value.get("address") else None
-    return Settings(check_url(url), vkey, title, pages, theme, witnesses, mirror, address)
+    held_back = value.get("held_back")
+    if not (held_back is None or (isinstance(held_back, list) and all(map(is_digest, held_back)))):
+        raise Malformed("held_back is not a list of capsule ids")
+    url = check_url(url)
+    return Settings(url, vkey, title, pages, theme, witnesses, mirror, address, held_back)
 
 
 def load_settings(storage: Storage) -> Settings:

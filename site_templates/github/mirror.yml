@@ -11,7 +11,11 @@ on:
 {% block env %}
   CHECKPOINT: << checkpoint >>
   LOG: << log >>
+{% if policy %}
+  POLICY: << policy >>
+{% else %}
   LOG_KEY: << vkey >>
+{% endif %}
   PRODUCER_KEYS: << producers >>
 {% endblock %}
 {% block outputs %}
@@ -26,7 +30,12 @@ on:
           WITNESS_KEY: ${{ secrets.WITNESS_KEY }}
 {% endif %}
         run: |
+{% if policy %}
+          printenv POLICY > "$RUNNER_TEMP/policy"
+          options=(--policy "$RUNNER_TEMP/policy")
+{% else %}
           options=(--log-key "$LOG_KEY")
+{% endif %}
           for key in $PRODUCER_KEYS; do options+=(--producer-key "$key"); done
 {% if cosigns %}
           (umask 077 && printenv WITNESS_KEY > "$RUNNER_TEMP/witness.key")
@@ -41,8 +50,11 @@ on:
           git add -- "$FOLDER"
           # Pages ignores a second deployment for one commit, so a run that deploys adds a commit.
           if [ "$GITHUB_EVENT_NAME" != schedule ] || ! git diff --cached --quiet; then
-            git -c user.name=capsulelog -c user.email=capsulelog@localhost commit --quiet --allow-empty -m "Update the mirror"
-            git push --quiet
+            git config user.name capsulelog
+            git config user.email capsulelog@localhost
+            git commit --quiet --allow-empty -m "Update the mirror"
+            # The next runner knows of a fork only from this push, so it is worth a second try.
+            git push --quiet || { [ "$status" = 1 ] && git pull --quiet --rebase && git push --quiet; }
             echo "changed=true" >> "$GITHUB_OUTPUT"
           fi
 {% endblock %}

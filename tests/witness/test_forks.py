@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import capsulelog
-from support import cli, cli_json, statuses
+from support import ROOT, cli, cli_json, statuses
 from support.browser import after, fragment, shown_checks
 from support.logs import another_machine, capsule
 from witness.parties import (
@@ -26,6 +26,23 @@ def confirms(result, log):
     return (result.verdict, statuses(judged)["fork"]) == ("failed", "failed")
 
 
+def clear(witness):
+    """As the manual says."""
+    (witness.top / "cleared").mkdir(exist_ok=True)
+    for evidence in witness.top.glob("fork-*.json"):
+        evidence.rename(witness.top / "cleared" / evidence.name)
+
+
+@pytest.fixture
+def fork(plain, witness, tmp_path):
+    """A second history that the witness has seen, after which the host shows the first again."""
+    assert witness.mirror(plain.show(5))
+    second = PlainLog(tmp_path / "fork").show(7, forked_at=3)
+    assert confirms(witness.mirror(second), plain)
+    plain.show(9)
+    return second
+
+
 @pytest.mark.parametrize("held", [300, 512])
 @pytest.mark.parametrize("growth", [0, 1, 700, -1, -256])
 def test_a_fork_is_refused_and_proved(plain, witness, tmp_path, held, growth):
@@ -38,7 +55,9 @@ def test_a_fork_is_refused_and_proved(plain, witness, tmp_path, held, growth):
     assert confirms(witness.mirror(fork), plain)
     [evidence] = witness.top.glob("fork-*.json")
     assert shown(witness.top) == before | {evidence.name: evidence.read_bytes()}
-    assert witness.mirror(plain.show(held + 1))
+    assert confirms(witness.mirror(plain.show(held + 1)), plain)
+    clear(witness)
+    assert witness.mirror(plain)
 
 
 def test_a_fork_whose_tiles_are_kept_back_is_not_cosigned(plain, witness):
@@ -59,6 +78,7 @@ def test_the_key_remembers_what_the_directory_has_lost(plain, witness, tmp_path,
     result = witness.mirror(PlainLog(tmp_path / "fork").show(7, forked_at=3))
     assert confirms(result, plain)
     assert not result.details["cosigned"]
+    clear(witness)
     assert not witness.mirror(PlainLog(tmp_path / "short").show(4, forked_at=3)).details["cosigned"]
     assert not witness.mirror(plain.show(4)).details["cosigned"]
     assert witness.mirror(plain.show(6)).details["cosigned"]
@@ -70,6 +90,81 @@ def test_with_a_policy_a_witness_compares_its_view_with_the_others(plain, witnes
     result = witness.mirror(plain.show(5), policy=write_policy(tmp_path, plain, [witness, bob]))
     assert confirms(result, plain)
     assert not witness.folder(plain).exists()
+    bob.server.down = True
+    assert confirms(witness.mirror(plain), plain)
+
+
+def test_a_witness_stays_stopped_until_a_person_clears_it(plain, witness, fork):
+    [evidence], before = witness.top.glob("fork-*.json"), shown(witness.top)
+    options = "--log-key", plain.vkey, "--witness-key", witness.key
+    done = cli("mirror", plain.site, witness.top, *options, status=1)
+    assert f"The evidence of the fork is in {evidence}" in done.stdout
+    assert f"moves {evidence} into the folder {witness.top / 'cleared'}" in done.stderr
+    assert confirms(capsulelog.mirror(plain.site, witness.top, log_key=plain.vkey), plain)
+    assert shown(witness.top) == before
+
+    clear(witness)
+    assert witness.mirror(plain).details["cosigned"]
+    shutil.rmtree(witness.top / "cleared")
+    assert witness.mirror(plain)
+
+
+def test_a_cleared_fork_that_is_shown_again_stops_it_again(plain, witness, fork):
+    clear(witness)
+    assert confirms(witness.mirror(fork), plain)
+    [evidence] = witness.top.rglob("fork-*.json")
+    evidence.unlink()
+    assert confirms(witness.mirror(plain), plain)
+
+
+def test_it_stays_stopped_on_a_fresh_machine_and_in_an_emptied_mirror(plain, witness, fork):
+    with another_machine():  # It has only the file, as after a run of the first release.
+        assert confirms(witness.mirror(plain), plain)
+        shutil.rmtree(witness.top)
+        assert confirms(witness.mirror(plain), plain)
+    shutil.rmtree(witness.top)
+    assert confirms(witness.mirror(plain), plain)
+    assert not witness.folder(plain).exists()
+
+
+def test_the_alarm_outlasts_the_host(plain, witness, fork):
+    (plain.site / "checkpoint").unlink()
+    assert confirms(witness.mirror(plain), plain)
+
+
+def test_the_first_releases_evidence_stops_a_mirror(witness):
+    released = ROOT / "tests" / "format-1"
+    witness.top.mkdir()
+    shutil.copy(released / "fork.json", witness.top / "fork-0123456789ab.json")
+    vkey = json.loads((released / "fork.json").read_text())["vkey"]
+    result = capsulelog.mirror(released / "site", witness.top, log_key=vkey)
+    assert (result.verdict, result.details["size"]) == ("failed", 0)
+
+
+def test_evidence_against_one_log_does_not_stop_another(plain, witness, fork, tmp_path):
+    other = PlainLog(tmp_path / "other", "other.example", b"o" * 32).show(3)
+    both = tmp_path / "policy"
+    both.write_text(f"log {plain.vkey}\nlog {other.vkey}\nquorum none\n")
+    assert witness.mirror(other, policy=both).details["cosigned"]
+    assert confirms(witness.mirror(plain, policy=both), plain)
+
+    # Nor does a fork by another key that has the same name.
+    namesake, carl = PlainLog(tmp_path / "namesake", seed=b"n" * 32), Witness(tmp_path, "carl")
+    shutil.copytree(witness.top, carl.top, ignore=lambda _, names: [witness.folder(plain).name])
+    assert carl.mirror(namesake.show(3)).details["cosigned"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[:99], lambda text: text.replace('"root": "', '"root": "AAAA')]
+)
+def test_damaged_evidence_is_not_taken_for_none(plain, witness, fork, damage):
+    [evidence] = witness.top.glob("fork-*.json")
+    evidence.write_text(damage(evidence.read_text()))
+    with another_machine():
+        result = witness.mirror(plain)
+    assert (result.verdict, result.details["cosigned"]) == ("incomplete", False)
+    assert f"{evidence} is damaged" in result.reason
+    assert confirms(witness.mirror(plain), plain)
 
 
 def test_a_third_party_confirms_the_evidence(log, witness, serve, page, tmp_path):

@@ -14,6 +14,7 @@ from capsulelog.github import MirrorWorkflow, PublishWorkflow
 from capsulelog.server import PagesServer
 from support import cli, snapshot, tool
 from support.logs import Log, capsule, ledger
+from witness.parties import PlainLog, Witness, checkpoint_at, folder_of, write_policy
 from writing.repositories import commit_all, git
 from writing.runner import Runner
 
@@ -166,6 +167,50 @@ def test_the_mirror_workflow(remote, pages, tmp_path, serve):
     (log.site / "tile/0/000.p/3").write_bytes(bytes(96))
     assert runner.run("schedule") == "Raise the alarm"
     assert "\n2\n" in checkpoint.read_text()
+
+
+def test_the_mirror_workflow_keeps_its_policy_and_stays_stopped(remote, pages, tmp_path, serve):
+    log = PlainLog(tmp_path / "plain").show(5)
+    origin, bob = serve(PagesServer(log.site, 0)), Witness(tmp_path, "bob").host(serve)
+    ada, repository = Witness(tmp_path, "ada"), remote.clone("work")
+    policy = write_policy(tmp_path, log, [ada, bob], "any")
+    policy.write_text(policy.read_text() + '# It\'s "$HOME" and `id`\tstill.\n')
+    options = ["--policy", policy, "--witness-key", ada.key, "--github", repository]
+    cli("mirror", origin.url, repository / "logs", *options)
+    lint(path := repository / ".github/workflows/capsulelog-mirror.yml")
+    assert yaml.safe_load(path.read_text())["env"]["POLICY"] == policy.read_text()
+    push(repository)
+    runner = Runner(remote, pages, secrets__WITNESS_KEY=ada.key.read_text())
+
+    # Only the policy's other witness knows of this fork. A person pushes during the run.
+    assert bob.mirror(PlainLog(tmp_path / "fork").show(7, forked_at=3))
+
+    def meanwhile(path):
+        bob.server.interfere = lambda path: None
+        (repository / "README").write_text("Our mirror.")
+        push(repository)
+
+    bob.server.interfere = meanwhile
+    assert runner.run("schedule") == "Raise the alarm"
+    bob.server.down = True
+    log.show(6)
+    assert runner.run("schedule") == "Raise the alarm"
+    [evidence] = pages.root.glob("fork-*.json")
+    assert checkpoint_at(folder_of(pages.root, log.vkey)).size == 5
+
+    git(repository, "pull", "origin", "main")
+    (repository / "logs/cleared").mkdir()
+    git(repository, "mv", f"logs/{evidence.name}", "logs/cleared")
+    push(repository)
+    assert runner.run() is None
+    assert checkpoint_at(folder_of(pages.root, log.vkey)).size == 6
+
+
+@pytest.mark.parametrize("comment", ["${{ secrets.WITNESS_KEY }}", "\x85", "x" * 100_000], ids=len)
+def test_a_policy_that_a_workflow_cannot_hold(tmp_path, comment):
+    (policy := tmp_path / "policy").write_text(f"# {comment}\nquorum none\n")
+    with pytest.raises(CapsulelogError, match="workflow"):
+        MirrorWorkflow(tmp_path, tmp_path, "https://log.example", None, None, (), policy)
 
 
 def test_a_mirror_without_a_witness_key(tmp_path, log):

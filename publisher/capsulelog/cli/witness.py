@@ -42,7 +42,7 @@ def mirror(
     from ..github import MirrorWorkflow
 
     workflow = github and MirrorWorkflow(
-        github, directory, log, witness_key, source, producer_keys or ()
+        github, directory, log, witness_key, source, producer_keys or (), policy
     )
     with progress_display() as progress:
         result = capsulelog.mirror(

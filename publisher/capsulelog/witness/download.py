@@ -19,8 +19,9 @@ from capsuleverify.verify.scan import CheckedEntries, scan
 from capsuleverify.verify.view import View
 from capsuleverify.verify.witnessing import Monitor
 
-from ..writing.state import record_lines, undamaged
+from ..writing.state import undamaged
 from .folders import MirrorFolders
+from .texts import Texts
 
 _LEVELS = 8
 
@@ -51,8 +52,8 @@ class Supply:
 
 
 class Download:
-    def __init__(self, view: View, site: Site, copy: MirrorFolders) -> None:
-        self._view, self._site, self._copy = view, site, copy
+    def __init__(self, view: View, site: Site, copy: MirrorFolders, texts: Texts) -> None:
+        self._view, self._site, self._copy, self.texts = view, site, copy, texts
         self._base, self._size = copy.size, view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
         self.monitor = Monitor(view.trust.producers)
@@ -63,6 +64,8 @@ class Download:
         """True if everything up to the host's checkpoint is verified and ready to install."""
         view, staging, new = self._view, self._copy.staging, self._size - self._base
         with view.report.checking("tiles"):
+            if not await self.texts.look_again(view, self._site):
+                return False
             async for checked in scan(self._site, view.key, view.verify, self._base):
                 for defect in (defects := checked.defects()):
                     view.report.problem(*defect)
@@ -87,7 +90,7 @@ class Download:
         if checked.entries:
             # What the mirror already holds stays, even if the log has since withheld it.
             held = self._held_lines(number)
-            records = serialize_records(held + record_lines(checked)[len(held) :])
+            records = serialize_records(held + self.texts.lines_of(checked)[len(held) :])
             if width == WIDTH:
                 staging.replace({records_path(number): records})
             else:  # It would be too short for a later run, so it is not staged.

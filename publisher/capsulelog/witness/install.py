@@ -16,10 +16,10 @@ from ..derived import assets
 from ..derived.deriver import Deriver
 from ..derived.stored import derive_stored
 from ..errors import CapsulelogError
-from ..files import sync
 from ..loop import wait
 from ..settings import Settings, check_url, load_settings
 from ..storage.base import unfenced
+from ..system import sync
 from ..workers import Workers
 from ..writing.edge import remove_superseded
 from ..writing.state import undamaged
@@ -40,14 +40,14 @@ class Installation:
 
     def run(self, workers: Workers, progress: Progress) -> None:
         copy, shown = self.copy, self.copy.shown
-        with shown.lock(), undamaged(shown):
+        with undamaged(shown):
             for path in self.download.tile_paths():
                 shown.create({path: wait(copy.staging.fetch(path, MAX_BUNDLE_BYTES))})
             for path, data in self.download.records():
                 shown.replace({path: data})
             tree = copy.checked_tree(self.view.checkpoint)
 
-            deriver = self._deriver()
+            deriver = self._deriver(afresh=self.download.texts.amend(self.view))
             if deriver:
                 derive_stored(deriver, tree, workers, progress)
             shown.flush()
@@ -58,12 +58,13 @@ class Installation:
                 checkpoint = self.cosigner.cosign(checkpoint)
             if deriver:
                 deriver.finish(checkpoint)
+            self.download.texts.save()
             shown.replace({"checkpoint": str(checkpoint).encode()})
             shown.flush()
             remove_superseded(shown, copy.size, tree.size)
         copy.clear_staging()
 
-    def _deriver(self) -> Deriver | None:
+    def _deriver(self, *, afresh: bool) -> Deriver | None:
         """Pages are made here, from verified records. A log without capsules has none."""
         shown = self.copy.shown
         settings = load_settings(shown) if shown.read(settings_file.PATH) else self._settings()
@@ -72,7 +73,7 @@ class Installation:
         if self.cosigner:
             settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
         shown.replace({settings_file.PATH: settings.serialize()})
-        deriver = Deriver(shown, settings, unfenced)
+        deriver = Deriver(shown, settings, unfenced, afresh=afresh)
         assets.install(shown, deriver.theme, unfenced)
         # A host looks for this page only at its top.
         self.copy.top.replace({"404.html": assets.not_found_page(deriver.theme)})

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.text import is_digest
-from capsuleverify.tlog.tiles import WIDTH, bundles_between
 
 from ..derived.theme import Theme
 from ..errors import CapsulelogError, about
@@ -17,7 +16,7 @@ from .change import change
 from .create import check_title
 from .jobs import Job
 from .keyless_job import job_for
-from .state import State, check_right_edge, sound_bundle
+from .state import State, check_right_edge, sound_entries
 from .writer import Prepare
 
 
@@ -85,7 +84,11 @@ def withhold(
         positions[:] = _check_all(state, progress, capsule_id)
         if not positions:
             raise CapsulelogError(f"{capsule_id} is not in the log")
-        return job_for(state.settings, rebuild=True, withhold=positions)
+        settings = state.settings
+        if settings.mirror:  # The log may go on showing the text, and `mirror` must not fetch it.
+            held_back = sorted({*(settings.held_back or ()), capsule_id})
+            settings = replace(settings, held_back=held_back)
+        return job_for(settings, rebuild=True, withhold=positions)
 
     run_keyless(site, prepare, push, "Withhold a capsule", progress)
     return positions
@@ -94,10 +97,9 @@ def withhold(
 def _check_all(state: State, progress: Progress, capsule_id: str = "") -> list[int]:
     """Refuse a damaged log. Returns the given capsule's entries, found without the index."""
     size, found = state.checkpoint.size, []
-    for number in bundles_between(0, size):
-        progress("Checking the log", number * WIDTH, size)
-        entries = sound_bundle(state, number).entries
-        found += [entry.position for entry in entries if entry.statement.capsule_id == capsule_id]
+    for checked in sound_entries(state):
+        progress("Checking the log", checked.end, size)
+        found += [e.position for e in checked.entries if e.statement.capsule_id == capsule_id]
     return found
 
 

@@ -1,0 +1,115 @@
+"""The capsules' texts that a mirror lacks: those it still waits for, and those it holds back."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from capsuleverify.log.records import parse_record, records_path, serialize_records, split_records
+from capsuleverify.log.site import Site, record_at
+from capsuleverify.problems import Contradiction, Malformed, Unproven
+from capsuleverify.text import counted
+from capsuleverify.tlog.tiles import WIDTH
+from capsuleverify.verify.scan import CheckedEntries, scan
+from capsuleverify.verify.view import View
+
+from .. import settings as settings_file
+from ..derived import summary
+from ..writing.state import record_lines, undamaged
+from .folders import MirrorFolders
+
+AWAITED = "awaited.txt"
+"""The entries whose text the host did not have when they were copied, one number a line.
+
+Only these are ever filled in, so a text that was taken off the copy by any means stays off.
+"""
+
+
+class Texts:
+    """What one run changes about the texts in a mirror."""
+
+    def __init__(self, copy: MirrorFolders) -> None:
+        self._copy, shown = copy, copy.shown
+        has_settings = shown.read(settings_file.PATH, 1) is not None
+        held_back = settings_file.load_settings(shown).held_back if has_settings else None
+        self._held_back = frozenset(held_back or ())
+        with undamaged(shown):
+            self._awaited = {n for n in _numbers(shown.read(AWAITED)) if n < copy.size}
+        self._found: list[int] = []
+        """Entries whose record, now with its text, waits in the staging folder."""
+
+    def lines_of(self, checked: CheckedEntries) -> list[bytes]:
+        """The records that the mirror may show for newly checked entries."""
+        held_back = set()
+        for entry in checked.entries:
+            if entry.statement.capsule_id in self._held_back:
+                held_back.add(entry.position)
+            elif entry.withheld and entry.position >= self._copy.size:
+                self._awaited.add(entry.position)
+        return record_lines(checked, withheld=held_back)
+
+    async def look_again(self, view: View, site: Site) -> bool:
+        """Stage each awaited text that the host now has. False if the host shows a false one."""
+        for number, positions in _by_bundle(self._awaited):
+            try:
+                lines = await site.read_records(number)
+                if any(parse_record(record_at(lines, n)).capsule is not None for n in positions):
+                    await self._take(view, site, number)
+            except Unproven as trouble:  # The copy is as whole as it was, so this stops nothing.
+                view.report.warn(f"Absent texts could not be looked for: {trouble}.")
+            except Contradiction as contradiction:
+                view.report.problem("record", contradiction, records_path(number))
+                return False
+        return True
+
+    async def _take(self, view: View, site: Site, number: int) -> None:
+        async for checked in scan(
+            site, view.key, view.verify, number * WIDTH, (number + 1) * WIDTH
+        ):
+            for _, problem, where in checked.defects():
+                kind = Contradiction if isinstance(problem, Contradiction) else Unproven
+                raise kind(f"at {where}, {problem}" if where else str(problem))
+            for entry in checked.entries:
+                if entry.position in self._awaited and entry.line and not entry.withheld:
+                    self._awaited.remove(entry.position)
+                    if entry.statement.capsule_id not in self._held_back:
+                        self._copy.staging.replace({f"found/{entry.position}": entry.line})
+                        self._found.append(entry.position)
+
+    def amend(self, view: View) -> bool:
+        """Change the records that the mirror held before. If so, all must be derived afresh."""
+        shown, staging = self._copy.shown, self._copy.staging
+        if not self._found:
+            return False
+        shown.delete([summary.PATH])  # So that a crash cannot leave the old pages standing.
+        for number, positions in _by_bundle(self._found):
+            path = records_path(number)
+            lines = split_records(shown.read(path) or b"", path)
+            for position in positions:
+                record_at(lines, position)
+                lines[position % WIDTH] = staging.read(f"found/{position}") or b""
+            shown.replace({path: serialize_records(lines)})
+        absent = counted(
+            len(self._found), "text that was absent has", "texts that were absent have"
+        )
+        view.report.warn(f"{absent} appeared, and been copied.")
+        return True
+
+    def save(self) -> None:
+        """Write down what is still awaited. It must be durable before the checkpoint moves."""
+        shown = self._copy.shown
+        if self._awaited:
+            shown.replace({AWAITED: b"".join(b"%d\n" % n for n in sorted(self._awaited))})
+        elif shown.read(AWAITED, 1) is not None:
+            shown.delete([AWAITED])
+        shown.flush()
+
+
+def _numbers(data: bytes | None) -> Iterator[int]:
+    for word in (data or b"").split():
+        if not word.isdigit() or len(word) > 20:
+            raise Malformed(f"{AWAITED} is not a list of entry numbers")
+        yield int(word)
+
+
+def _by_bundle(positions: Iterable[int]) -> list[tuple[int, list[int]]]:
+    groups = groupby(sorted(positions), lambda position: position // WIDTH)
+    return [(number, list(group)) for number, group in groups]
