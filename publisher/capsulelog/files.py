@@ -5,8 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkstemp
 
 from .errors import CapsulelogError, about
-from .system import name_if_free
-from .system import sync as sync
+from .system import name_if_free, sync
 
 StrPath = str | os.PathLike[str]
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
-from typing import Protocol, cast, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import platformdirs
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
@@ -130,11 +130,11 @@ def locate_log_key(given: KeySource | None, origin: str) -> Path | SigningKey:
         return _parse(setting, ED25519)
 
 
-def load_log_key(given: KeySource | None, origin: str) -> NoteKey:
+def load_log_key(given: KeySource | None, origin: str) -> SigningKey:
     """The key that `locate_log_key` finds, which must exist."""
     place = locate_log_key(given, origin)
     if not isinstance(place, Path):
-        return cast(NoteKey, place)
+        return place
     if not os.path.exists(place):
         if given is None and os.environ.get("CAPSULELOG_KEY", "").strip():
             # It may be a mangled key, so it is not quoted.

@@ -1,5 +1,6 @@
 """What differs between POSIX systems and Windows."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -40,6 +41,11 @@ def detached() -> dict[str, Any]:
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"start_new_session": True}
+
+
+def is_broken_pipe(error: OSError) -> bool:
+    """Whether a write failed because nobody reads. Windows calls that an invalid argument."""
+    return isinstance(error, BrokenPipeError) or (WINDOWS and error.errno == errno.EINVAL)
 
 
 def utc(seconds: int) -> datetime:

@@ -41,7 +41,8 @@ for (const [part, bytes] of Object.entries(parts)) {
   writeFileSync(join(output, manifest[part].name), packed);
 }
 writeFileSync(join(output, "app.js"), bundle("app.js", { RUNTIME: JSON.stringify(manifest) }));
-for (const entry of ["browse.js", "lost.js"]) writeFileSync(join(output, entry), bundle(entry));
+for (const entry of ["browse.js", "lost.js", "moved.js"])
+  writeFileSync(join(output, entry), bundle(entry));
 
 const noble = ["post-quantum", "hashes", "curves"].map(
   (name) => `@noble/${name}\n\n${readFileSync(`node_modules/@noble/${name}/LICENSE`, "utf8")}`,

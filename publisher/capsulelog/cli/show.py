@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import UTC, datetime
 
 from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.recognise import Parts
@@ -17,6 +16,7 @@ from capsuleverify.verify.store import StoreFacts
 from capsuleverify.verify.supplied import Supplied
 from capsuleverify.verify.witnessing import Monitored, NewEntry
 
+from .. import system
 from ..result import Result, report_of
 from ..witness.outcome import KeptFork, Mirrored, Place
 from .terminal import say, tell
@@ -27,7 +27,7 @@ _LISTED = 20
 
 def utc(seconds: int) -> str:
     """A POSIX time, to the second."""
-    return f"{datetime.fromtimestamp(min(seconds, LAST_TIME), UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{system.utc(min(seconds, LAST_TIME)):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _entries(size: int) -> str:

@@ -15,7 +15,7 @@ from capsuleverify.ports import Progress
 from capsuleverify.text import visible
 
 from ..result import Result
-from ..system import WINDOWS
+from ..system import WINDOWS, is_broken_pipe
 
 _EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
 _LINE = 100_000
@@ -28,7 +28,9 @@ class _Pipe(io.FileIO):
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
+        except OSError as error:
+            if not is_broken_pipe(error):
+                raise
             return len(data)
 
 
@@ -36,7 +38,7 @@ def prepare(stream: TextIO | None) -> TextIO:
     """A standard stream that takes any text, and outlives its reader."""
     if stream is None:
         return open(os.devnull, "w", encoding="utf-8")
-    if not stream.isatty() and (stream is sys.__stdout__ or stream is sys.__stderr__):
+    if not stream.isatty() and stream in (sys.__stdout__, sys.__stderr__):
         pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
         # Redirected output would otherwise be in a legacy code page on Windows.
         stream = io.TextIOWrapper(pipe, "utf-8" if WINDOWS else stream.encoding)

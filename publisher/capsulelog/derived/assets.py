@@ -98,8 +98,7 @@ def install(storage: Storage, theme: Theme, fence: Fence) -> None:
         "404.html": not_found_page(theme),
     }
     if theme.settings.address:  # For the operator to leave behind at the old one.
-        script = (TEMPLATES / "moved.js").read_text("utf-8")
-        files["moved.html"] = _stand_in(theme, "moved.html", script)
+        files["moved.html"] = _stand_in(theme, "moved.html", _built("moved.js"))
     storage.replace(files, fence)
     add_rules(storage, HOSTING_FILES, fence)
     outdated = set(storage.walk("verify/runtime")) - set(runtime)
