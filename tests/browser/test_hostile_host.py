@@ -47,6 +47,9 @@ class CommandLine:
         since = self.held if self.since else None
         return capsulelog.audit(host.url, log_key=host.world.vkey, since=since).verdict
 
+    def query(self, host):
+        return capsulelog.Verifier(host.url, log_key=host.world.vkey).query().verdict
+
 
 class Browser:
     def __init__(self, verifier, visit, run):
@@ -68,6 +71,9 @@ class Browser:
 
     def audit(self, host):
         return self._open(host, audit=1)
+
+    def query(self, host):
+        return self._open(host, explore=1)
 
 
 @pytest.fixture(scope="module", params=["cli", "chromium", "firefox", "webkit"])
@@ -105,6 +111,15 @@ def test_verdicts(host, reader, name):
         reader.remember(host)
     misbehave(host)
     assert [reader.verify(host), reader.audit(host)] == expected
+
+
+def test_a_query_is_verified_only_once_every_record_has_been_read(host, reader):
+    reader.forget()
+    for name in ("records dropped", "unrelated capsule edited", "honest"):
+        host.reset()
+        misbehave, _, expected = CASES[name]
+        misbehave(host)
+        assert reader.query(host) == expected, name
 
 
 def test_a_host_without_cors_is_not_checked_and_the_page_says_why(host, verifier, page):

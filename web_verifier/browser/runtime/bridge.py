@@ -3,9 +3,10 @@
 import json
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from struct import pack
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 EXTENSION = "/lib/_cbor2.so"
 
@@ -25,7 +26,11 @@ sys.meta_path.append(_CompiledModule)
 from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402
 from capsuleverify.present.page import answer  # noqa: E402
 from capsuleverify.problems import Missing, TooLarge, Unproven  # noqa: E402
+from capsuleverify.strictjson import JsonObject  # noqa: E402
 from capsuleverify.text import visible  # noqa: E402
+
+if TYPE_CHECKING:
+    from capsuleverify.present.explore import Explorer
 
 _ALGORITHMS = get_args(Algorithm)
 
@@ -57,4 +62,19 @@ async def ask(request: str, host: Any) -> str:
 
         return fetch
 
-    return json.dumps(await answer(json.loads(request), fetch_from, verifier(host), host.progress))
+    asked, ports = json.loads(request), (fetch_from, verifier(host), host.progress)
+    if "explore" not in asked and "follow_up" not in asked:
+        return json.dumps(await answer(asked, *ports))
+
+    def send(partial: JsonObject) -> None:
+        host.partial(json.dumps(partial))
+
+    return json.dumps(await _explorer().answer(asked, ports, send, host.interrupted))
+
+
+@cache
+def _explorer() -> "Explorer":
+    """One for the worker's life, made when Explore is first used."""
+    from capsuleverify.present.explore import Explorer
+
+    return Explorer()

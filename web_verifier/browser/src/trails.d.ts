@@ -69,6 +69,8 @@ export interface Row {
   group: string;
   findings: string[];
   capsules: number;
+  /** The first of them. */
+  steps: Step[];
 }
 
 export interface Count {

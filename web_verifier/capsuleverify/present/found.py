@@ -10,8 +10,9 @@ from ..capsule.trail_filter import Filter
 from ..text import visible
 from .rows import Chart, Tally
 from .search import Choice, choices
-from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_GROUPS, STATE_LABELS, summary_of
+from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS, Step, trail_view
 
+_STEPS = 100
 _SUGGESTED = 100
 _LONGEST_SUGGESTION = 200
 
@@ -26,6 +27,7 @@ class Line(NamedTuple):
     group: str
     findings: list[str]
     capsules: int
+    steps: list[Step]
 
 
 class Count(NamedTuple):
@@ -61,21 +63,19 @@ def read_query(terms: Mapping[str, str], trails: Sequence[Trail]) -> tuple[Filte
     return Filter.of({**terms, **searched}), readings
 
 
-def lines_of(trails: Iterable[Trail]) -> list[Line]:
-    """Each trail in words, with the capsule whose page tells the rest."""
-    return [
-        Line(
-            trail.root.capsule_id,
-            visible(trail.opening.action_id if trail.opening else "", 120)
-            or f"Entry {trail.root.entry:,}",
-            summary_of(trail),
-            STATE_LABELS[trail.state],
-            STATE_GROUPS[trail.state],
-            [FINDING_LABELS[finding] for finding in trail.findings],
-            len(trail.members),
-        )
-        for trail in trails
-    ]
+def line_of(trail: Trail) -> Line:
+    """A trail in words, with the capsule whose page tells the rest."""
+    view, action = trail_view(trail), trail.opening.action_id if trail.opening else ""
+    return Line(
+        trail.root.capsule_id,
+        visible(action, 120) or f"Entry {trail.root.entry:,}",
+        view.summary,
+        view.label,
+        view.group,
+        [FINDING_LABELS[finding] for finding in trail.findings],
+        len(trail.members),
+        view.steps[:_STEPS],
+    )
 
 
 def found_among(
@@ -103,7 +103,7 @@ def found_among(
     return Found(
         tally.trails,
         tally.capsules,
-        lines_of(matching[:rows]),
+        list(map(line_of, matching[:rows])),
         tally.states,
         tally.chart(),
         [count for count in counts if count.trails],

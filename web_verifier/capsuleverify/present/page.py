@@ -33,6 +33,7 @@ from .card import card_of
 from .meaning import meaning_of
 from .panels import panels_of
 from .results import to_json
+from .trail_words import permalink_trail
 
 NOT_COMPARED = (
     "This browser remembers another checkpoint of this log, and could not compare the two without "
@@ -96,6 +97,7 @@ class Visit:
             progress,
         )
         self.chosen: Chosen | None = None
+        self._printable: str | None = None
 
     async def run(self) -> dict[str, Any]:
         """Check the files, or else what the address names."""
@@ -107,9 +109,11 @@ class Visit:
         return self.answer(report) | {
             "meaning": meaning_of(report),
             "card": facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived),
+            "trail": to_json(permalink_trail(report)),
             "panels": to_json(panels_of(report)),
             "raw": capsule and json.dumps(capsule, indent=2),
             "evidence": facts and write_evidence(facts.evidence).decode(),
+            "file": self._printable,
         }
 
     def answer(self, report: Report) -> dict[str, Any]:
@@ -143,8 +147,11 @@ class Visit:
         site, question = self.site, await self.about_this_log()
         if self.address.audit:
             from ..verify.audit import audit_log
+            from .report_file import Asked, audit_report
 
             report = await audit_log(site, question.trust, question.verify, question.progress)
+            asked = Asked(self.address.log or "", self.now, question.trust, "audit.html")
+            self._printable = audit_report(asked, report)
         elif self.address.target is None:
             raise Malformed("give a capsule id or an entry number")
         else:

@@ -17,7 +17,13 @@ export function trailLead({ summary, label, group, findings }, { cautions }, rep
   const standing = report.verdict === "verified" ? "as the records say" : "not fully checked";
   const unsigned = report.signers?.length === 0;
   return [
-    h("p.eyebrow", "Outcome ", h("b", { class: group }, label), ` ${standing}`),
+    // Green would say that all is well, beside a finding that it is not.
+    h(
+      "p.eyebrow",
+      "Outcome ",
+      h("b", { class: findings.length && group === "confirmed" ? "other" : group }, label),
+      ` ${standing}`,
+    ),
     h("h1", summary),
     findings.map((text) => h("p.caution", text)),
     cautions.map((text) => h("p.caution", text)),
@@ -25,25 +31,27 @@ export function trailLead({ summary, label, group, findings }, { cautions }, rep
   ];
 }
 
-/** @param {Step} step @param {Report} report @param {LinkTo} linkTo */
-function item(
-  { capsule_id: id, entry, time, group, label, phrase, notes, here, verdict, reason },
-  report,
-  linkTo,
-) {
-  const name = `Entry ${number(entry)}`;
-  const child = report.children?.find((one) => one.capsule_id === id);
-  const facts = [time, relationTo(child?.relation, "this record"), reason || VERDICTS[verdict]];
-  return h(
-    "li",
-    { class: here && "here", "aria-current": here && "true" },
-    h("b", { class: group }, label),
-    " ",
-    here ? h("strong", `${name}: this record`) : linkTo(id, name),
-    h("p", sentence(phrase)),
-    notes.map((note) => h("p.note", note)),
-    h("p.small", facts.filter(Boolean).join(" · ")),
-  );
+/**
+ * @param {Step[]} steps
+ * @param {LinkTo} linkTo
+ * @param {(step: Step) => (string | null | undefined)[]} factsOf What to say after a step's time.
+ */
+export function timeline(steps, linkTo, factsOf = () => []) {
+  const items = steps.map((step) => {
+    const { capsule_id: id, entry, time, group, label, phrase, notes, here } = step;
+    const name = `Entry ${number(entry)}`;
+    return h(
+      "li",
+      { class: here && "here", "aria-current": here && "true" },
+      h("b", { class: group }, label),
+      " ",
+      here ? h("strong", `${name}: this record`) : linkTo(id, name),
+      h("p", sentence(phrase)),
+      notes.map((note) => h("p.note", note)),
+      h("p.small", [time, ...factsOf(step)].filter(Boolean).join(" · ")),
+    );
+  });
+  return h("ol.timeline", items);
 }
 
 /**
@@ -54,15 +62,19 @@ function item(
  */
 export function trailSteps({ steps, cannot_tell: limits }, report, linkTo, log) {
   const query = log && exploreAt({ log, capsule: report.capsule_id });
-  const later = h(
-    "li",
-    "This page cannot prove that nothing came later: the host could leave a capsule out. A query reads every entry, so it can. ",
-    query && h("a", { href: query }, "Look for later capsules"),
-  );
+  const items = limits.map((text) => h("li", text));
+  // The last is that there may be later capsules.
+  if (query) items.at(-1)?.append(" ", h("a", { href: query }, "Look for later capsules"));
   return [
     h("h2", "Its trail"),
-    h("ol.timeline", ...steps.map((step) => item(step, report, linkTo))),
+    timeline(steps, linkTo, ({ capsule_id: id, verdict, reason }) => [
+      relationTo(
+        report.children?.find((child) => child.capsule_id === id)?.relation,
+        "this record",
+      ),
+      reason || VERDICTS[verdict],
+    ]),
     h("h2", "What this cannot tell you"),
-    h("ul.limits", ...limits.map((text) => h("li", text)), later),
+    h("ul.limits", items),
   ];
 }

@@ -46,7 +46,7 @@ export class Explore {
     const { banner, core, frame } = page;
     if (this.#reading) await core.interrupt();
     if (run !== this.#runs || address !== location.href) return;
-    const hadFocus = document.activeElement;
+    const focused = document.activeElement === document.body ? null : document.activeElement;
     const isCurrent = page.withdraw();
     page.again = () => this.run();
     if (!this.#form.element.isConnected) show(frame.questions, this.#form.element);
@@ -58,7 +58,8 @@ export class Explore {
     const stop = () =>
       this.#reading ? core.interrupt() : page.refuse("you stopped the query", about());
     banner.checking(about(), stop);
-    if (!hadFocus?.isConnected) {
+    // The link that asked this question went with the last answer.
+    if (focused && !focused.isConnected) {
       scrollTo(0, 0);
       banner.focus();
     }

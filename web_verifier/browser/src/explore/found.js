@@ -1,12 +1,14 @@
 // The trails that a query found: its readings, their counts and chart, and their rows.
 import { go, linkToRecord, logInAddress } from "../address.js";
-import { h, svg } from "../dom.js";
+import { fold, h, svg } from "../dom.js";
+import { timeline } from "../draw/trail.js";
 import { counted, number } from "../words.js";
 import { changed } from "./terms.js";
 
+/** @import { Child } from "../dom.js" */
 /** @import { Found, Row, Series } from "../trails.js" */
 
-const [STEP, HEIGHT, FEWEST_BARS] = [10, 30, 24];
+const [STEP, HEIGHT, FEWEST_BARS] = [10, 30, 12];
 
 /** @param {Found["choices"]} list */
 function choices(list) {
@@ -97,25 +99,42 @@ function overview({ states, counts, chart: { periods, series } }) {
   );
 }
 
+/** @param {string} id @param {Child} label */
+const linkTo = (id, label) => h("a", { href: linkToRecord(logInAddress(), id) }, label);
+
 /** @param {Row} row */
-export const trailRow = ({ capsule_id: id, action, summary, label, group, findings, capsules }) =>
-  h(
+export function trailRow({
+  capsule_id: id,
+  action,
+  summary,
+  label,
+  group,
+  findings,
+  capsules,
+  steps,
+}) {
+  const cut =
+    capsules > steps.length &&
+    h("p.small", `These are the first ${steps.length}. The ledger has them all.`);
+  return h(
     "li",
     h(
       "p.eyebrow",
-      h("a", { href: linkToRecord(logInAddress(), id) }, h("bdi", action)),
+      linkTo(id, h("bdi", action)),
       h("b", { class: group }, label),
       findings.map((text) => h("b.finding", text)),
-      capsules > 1 && h("span", counted(capsules, "capsule")),
     ),
     h("p", summary),
+    capsules > 1 && fold(counted(capsules, "capsule"), () => [timeline(steps, linkTo), cut]),
   );
+}
 
 /** @param {Found} found @param {boolean} isWhole Whether every entry has been read. */
 export function drawFound(found, isWhole) {
   const { trails, capsules } = found;
   const heading = trails ? counted(trails, "trail") : "No trail matches";
   const rows = h("ol.trails", ...found.rows.map(trailRow));
+  if (trails === 1) rows.querySelector("details")?.setAttribute("open", "");
   const element = [
     choices(found.choices),
     h(

@@ -1,0 +1,146 @@
+"""Explore's questions. The worker holds one `Explorer`, so no entry is read twice."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ..capsule.trail import Trail
+from ..capsule.trail_filter import Filter
+from ..ports import Fetch, Progress, Verify
+from ..problems import Malformed
+from ..strictjson import JsonObject
+from ..text import counted
+from ..tlog.tiles import WIDTH
+from ..verify.query import Trails
+from ..verify.report import Report
+from .found import Found, found_among, line_of, read_query
+from .meaning import in_a_sentence
+from .page import Visit
+from .report_file import Asked, query_command, query_report
+from .results import to_json
+from .rows import csv_lines, row_of
+
+_GROWTH = 1.25
+"""Rows are sent again when this much more is read, so that all the sendings cost as five do."""
+
+
+@dataclass(frozen=True)
+class _Answered:
+    """The last query, of which more may be asked."""
+
+    asked: Asked
+    report: Report
+    wanted: Filter
+    matching: list[Trail]
+
+
+class Explorer:
+    """One log's verified trails, between the page's requests."""
+
+    def __init__(self) -> None:
+        self._log, self._trails = "", Trails()
+        self._last: _Answered | None = None
+
+    async def answer(
+        self,
+        request: JsonObject,
+        ports: tuple[Callable[[str], Fetch], Verify, Progress],
+        send: Callable[[JsonObject], None],
+        interrupted: Callable[[], bool],
+    ) -> JsonObject:
+        """`send` takes the rows so far. Once `interrupted`, fetches fail, and so the scan ends."""
+        try:
+            if "follow_up" in request:
+                return await self._follow_up(request)
+            return await self._query(Visit(request, *ports), request, send, interrupted)
+        except Malformed as error:
+            return {"error": str(error)}
+
+    async def _query(
+        self,
+        visit: Visit,
+        request: JsonObject,
+        send: Callable[[JsonObject], None],
+        interrupted: Callable[[], bool],
+    ) -> JsonObject:
+        terms, self._last = request["explore"], None
+        site, log = visit.site, visit.address.log or ""
+        Filter.of(terms)  # A mistake is told before the wait, not after it.
+        if "kept" in request or log != self._log:
+            self._log, self._trails = log, Trails.restore(request.get("kept"))
+        trails, question = self._trails, await visit.about_this_log()
+        asked, before = Asked(log, visit.now, question.trust), repr(trails.coverage)
+        due: float | None = None
+
+        def progress(task: str, done: int, total: int | None) -> None:
+            nonlocal due
+            if interrupted():
+                return
+            read = trails.coverage.read
+            question.progress(task, read, total)
+            if due is None:
+                due = read * _GROWTH
+                send({})
+            elif due < read < (total or 0):
+                due = read * _GROWTH
+                found = self._search(asked, terms, request["rows"])[0]
+                send({"found": to_json(found) if trails.usable else None, "kept": trails.save()})
+
+        report = await trails.update(site, question.trust, question.verify, progress)
+        visit.memory.remember(report)
+        found, wanted, matching = self._search(asked, terms, request["rows"])
+        self._last = _Answered(asked, report, wanted, matching)
+        stopped = interrupted() and report.verdict == "incomplete"
+        cut_short = stopped or (trails.usable and report.checks["tiles"].status != "passed")
+        return visit.answer(report) | {
+            "meaning": _meaning(report, trails, stopped=stopped, cut_short=cut_short),
+            "found": to_json(found) if trails.usable else None,
+            "cut_short": cut_short,
+            "kept": trails.save() if trails.usable and repr(trails.coverage) != before else None,
+        }
+
+    def _search(
+        self, asked: Asked, terms: Mapping[str, str], rows: int
+    ) -> tuple[Found, Filter, list[Trail]]:
+        every = sorted(self._trails.matching(), key=lambda trail: -trail.root.entry)
+        wanted, readings = read_query(terms, every)
+        matching = list(filter(wanted.matches, every))
+        command = query_command(asked, wanted)
+        return found_among(every, matching, rows, readings, command), wanted, matching
+
+    async def _follow_up(self, request: JsonObject) -> JsonObject:
+        """More rows of the last answer, or all of it as a file."""
+        if (last := self._last) is None:
+            raise Malformed("that answer is no longer held; ask again")
+        kind, in_log_order = request["follow_up"], last.matching[::-1]
+        if kind == "rows":
+            more = last.matching[request["start"] :][: request["rows"]]
+            return {"rows": to_json(map(line_of, more))}
+
+        def link(capsule_id: str) -> str:
+            return self._trails.link(self._log, capsule_id)
+
+        if kind == "csv":
+            return {"file": "".join(csv_lines(row_of(trail, link) for trail in in_log_order))}
+        if kind == "report":
+            return {"file": query_report(last.asked, last.report, last.wanted, in_log_order, link)}
+        lines = [line async for line in self._trails.ledger(in_log_order)]
+        if len({json.loads(line)["capsule_id"] for line in lines}) < sum(
+            len(trail.outlines) for trail in in_log_order
+        ):
+            raise Malformed("the host no longer gives every capsule as it was verified")
+        return {"file": "".join(lines)}
+
+
+def _meaning(report: Report, trails: Trails, *, stopped: bool, cut_short: bool) -> str:
+    """The verdict's reason, and how much of the log the answer covers."""
+    why = "You stopped the query." if stopped else in_a_sentence(report.reason)
+    if report.log is None or not trails.usable:
+        return why
+    size, read = counted(report.log.size, "entry", "entries"), trails.coverage.read
+    if report.verdict == "verified":
+        return f"It covers all {size} of the log. Each was checked, so no match is left out."
+    if not (cut_short or trails.coverage.gaps):
+        return f"{why} The answer covers all {size} of the log."
+    sound = read - sum(min(WIDTH, max(0, read - gap * WIDTH)) for gap in trails.coverage.gaps)
+    return f"{why} The answer is sure to cover only {sound:,} of the log's {size}."
