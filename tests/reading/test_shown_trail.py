@@ -1,0 +1,82 @@
+"""The trail that comes with one verified capsule."""
+
+import pytest
+
+import capsulelog
+from capsulelog.result import report_of
+from capsuleverify.present.card import card_of
+from capsuleverify.present.trail_words import permalink_trail
+from support import cli
+from support.logs import PRODUCER, STRANGER, capsule
+from support.trails import step, story
+
+
+def view(log, target, **options):
+    return permalink_trail(report_of(log.verify(target, **options)))
+
+
+def test_every_member_leads_to_the_whole_trail_and_to_nothing_that_only_follows(log):
+    before = capsule()
+    asked = step("asked", before, "follows")
+    refused, rival = step("refused", asked), step("approved", asked)
+    done = step("confirmed", rival, "confirms")
+    members = [asked, refused, rival, done, step("reverted", done)]
+    log.add(before, *members, capsule(parent=done))
+    [row] = capsulelog.query(log.site, log_key=log.vkey, state="reverted").trails
+    for member in members:
+        result = log.verify(member)
+        assert result.details["trail"] == {
+            name: getattr(row, name) for name in ("trail", "capsules", "state", "human", "findings")
+        }
+        steps = permalink_trail(report_of(result)).steps
+        assert [s.capsule_id for s in steps if s.here] == [member["capsule_id"]]
+        assert {s.verdict for s in steps} == {"verified"}
+
+
+def test_the_command_tells_the_outcome_apart_from_the_verdict(log):
+    log.add(*story("asked", "refused", "confirmed"))
+    lines = cli("verify", 0, "--log", log.site, "--log-key", log.vkey).stdout.splitlines()
+    assert lines[0].endswith("A human refused it, yet it went ahead and was confirmed.")
+    assert lines[1:3] == [
+        "Outcome: Confirmed. A human refused.",
+        "Finding: The action went ahead after a human had refused it.",
+    ]
+    assert [line[:9] for line in lines[3:6]] == ["> entry 0", "  entry 1", "  entry 2"]
+    assert "nothing came later" in lines[6]
+    assert lines[-1] == "verified"
+
+
+def test_a_member_that_does_not_verify_tells_nothing(log):
+    asked = step("asked")
+    log.add(asked, step("approved", asked, by=STRANGER))
+    assert view(log, asked).human == "A human approved"
+    strict = view(log, asked, producer_keys=[PRODUCER.public.hex()])
+    with log.records() as records:
+        records[1]["envelopes"] = []
+    for shown in (strict, view(log, asked)):
+        assert (shown.state, shown.human) == ("unknown", "No human decision")
+        assert [(s.label, s.verdict) for s in shown.steps][1] == ("Not shown", "failed")
+    assert view(log, 1) is None
+
+
+@pytest.mark.parametrize("trouble", ["too long", "far ancestors", "altered", "no index"])
+def test_a_trail_that_is_not_all_there_claims_no_ending(log, monkeypatch, trouble):
+    log.add(*(members := story("asked", "approved", "sent", "confirmed")))
+    target = 3 if trouble == "far ancestors" else 0
+    assert view(log, target).state == "confirmed"
+    if trouble == "too long":
+        monkeypatch.setattr("capsuleverify.verify.shown_trail.MAX_SHOWN", 3)
+    elif trouble == "far ancestors":
+        monkeypatch.setattr("capsuleverify.verify.capsule.NEAREST", 1)
+    elif trouble == "altered":
+        with log.records() as records:
+            records[3]["capsule"]["effect"]["status"] = "failed"
+    else:
+        (log.site / f"index/{members[0]['capsule_id'][0]}.txt").write_text("<html>")
+    assert (log.verify(target).verdict, view(log, target).state) == ("verified", "unknown")
+
+
+def test_one_capsule_does_not_speak_for_its_trail():
+    _, approved, done = map(card_of, story("asked", "approved", "confirmed"))
+    assert "human’s approval" in approved["sentence"]
+    assert "this step alone" in dict(dict(done["sections"])["Decision"])["Made by a human"]
