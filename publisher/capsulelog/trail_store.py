@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from capsuleverify.capsule.fold import ABSENT, Filed, member_from_json
+from capsuleverify.capsule.outline import MAX_NAME
 from capsuleverify.capsule.times import instant_of
 from capsuleverify.capsule.trail import Member, Trail, trail_of
 from capsuleverify.capsule.trail_filter import Filter
@@ -133,7 +134,8 @@ class SqliteStore:
             if name in ("state", "human", "finding"):
                 conditions.append(("instr(summary, ?)", [f"{name}={word}"]))
             elif name in ("agent", "operator", "action", "effect"):
-                conditions.append((_of_any("instr(member, ?)"), [_spell(word)[1:-1]]))
+                named = _of_any("instr(member, ?) OR length(member) > ?")  # A name may be cut.
+                conditions.append((named, [_spell(word)[1:-1], MAX_NAME]))
         if any(wanted.period):
             start, end = (bound and bound.timestamp() for bound in wanted.period)
             within = "time BETWEEN coalesce(?, time) AND coalesce(?, time)"

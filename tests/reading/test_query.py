@@ -151,6 +151,15 @@ def test_a_trail_past_the_limit_is_named(log, monkeypatch):
     assert (answer.verdict, long[0]["capsule_id"] in answer.reason) == ("incomplete", True)
 
 
+def test_a_long_name_is_cut_but_hides_nothing(log):
+    long = "x" * 5000
+    asked = step("asked", operator=f"{long}1", action_id=f"{long}PO-1")
+    log.add(asked, step("approved", asked, operator=f"{long}2"), step("sent"))
+    [row] = ask(log, action="PO-1", operator=f"{long}2").trails
+    assert (row.findings, len(row.operator) < 1100) == (["operator_changed"], True)
+    assert ask(log, operator=f"{long}3").trails == []
+
+
 def test_the_ledger_has_every_envelope_and_checks(log, tmp_path):
     asked, refused = story("asked", "refused")
     log.add(asked, capsule(), refused, unsigned := step("refused", by=None))

@@ -1,7 +1,9 @@
 """What a query keeps between runs, on disk and in a browser."""
 
 import io
+import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -13,7 +15,7 @@ from capsulelog.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsuleverify.log.site import Site
 from capsuleverify.verify.query import Trails
-from support import snapshot, statuses
+from support import COMMAND, snapshot, statuses
 from support.logs import STRANGER, Log, another_machine, capsule
 from support.trails import step, story
 
@@ -61,6 +63,16 @@ def test_new_gives_each_change_once(log, ask):
     assert states(ask(new=True)) == ("verified", ["refused", "failed"])
     assert states(ask(new=True)) == ("verified", [])
     assert len(ask().trails) == 3
+
+
+def test_rows_that_went_into_a_closed_pipe_are_still_new(log, ask, tmp_path):
+    log.add(step("sent"))
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*COMMAND, "query", log.site, "--log-key", log.vkey, "--cache", tmp_path / "c"]
+    with open(writing, "wb") as pipe:
+        assert subprocess.run([*command, "--new"], stdout=pipe).returncode == 2
+    assert states(ask(new=True)) == ("verified", ["unconfirmed"])
 
 
 def test_what_could_not_be_read_is_owed_until_it_is(log, ask):

@@ -1,7 +1,8 @@
 """The command that finds trails. Its rows go to stdout, and its verdict to stderr."""
 
+import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ import capsulelog
 from capsuleverify.capsule.trail import Finding, Human, State
 from capsuleverify.text import counted
 
+from ..errors import about
 from ..reading.query import Format, Matches
 from ..result import Result, report_of
 from ..witness.outcome import KeptFork
@@ -19,6 +21,26 @@ from .options import LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog
 from .terminal import conclude, progress_display, say
 
 app = typer.Typer()
+
+
+class _Stdout:
+    """It takes down the progress bar, which would draw over the rows."""
+
+    def __init__(self, display: ExitStack, *, must_arrive: bool) -> None:
+        self._display, self._must_arrive = display, must_arrive
+
+    def write(self, data: bytes, /) -> None:
+        self._display.close()
+        if not self._must_arrive:
+            sys.stdout.buffer.write(data)
+            return
+        # `sys.stdout` drops what nobody reads, and a monitor would never see those rows again.
+        with about("the new rows were not written, and stay new"):
+            while data:
+                data = data[os.write(sys.stdout.fileno(), data) :]
+
+    def flush(self) -> None:
+        sys.stdout.buffer.flush()
 
 
 def _text(metavar: str, words: str, *names: str) -> Any:
@@ -48,8 +70,7 @@ def query(
     report: ReportFile = None,
 ) -> None:
     """Find the trails of actions in a log, and prove that none is left out."""
-    output = sys.stdout.buffer
-    with progress_display() as progress:
+    with ExitStack() as display:
         result = capsulelog.query(
             log,
             log_key=log_key,
@@ -69,9 +90,9 @@ def query(
             cache=cache,
             new=new,
             report=report,
-            output=output,
+            output=_Stdout(display, must_arrive=new),
             format=form,
-            progress=progress,
+            progress=display.enter_context(progress_display()),
         )
     with redirect_stdout(sys.stderr):
         conclude(result, False, _answered)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from capsuleverify.capsule.outline import Outline, outline_of
+from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.capsule.trail import Member
 from capsuleverify.log.entry import Entry
@@ -19,7 +19,6 @@ from .theme import Theme
 
 RECENT = 50
 _MAX_FACET_VALUES = 16
-_LONGEST_NAME = 1000
 
 
 class Item(NamedTuple):
@@ -81,12 +80,8 @@ def render_listing(theme: Theme, number: int, rows: list[Row]) -> bytes:
 
 
 def member_of(capsule_id: str, position: int, capsule: Any) -> Member:
-    """A capsule, or None if it is withheld, with its names cut to what a listing has room for."""
-    outline = None if capsule is None else outline_of(capsule)
-    if outline and sum(len(value) for value in outline if type(value) is str) > _LONGEST_NAME:
-        cut: list[Any] = [v[:_LONGEST_NAME] if type(v) is str else v for v in outline]
-        outline = Outline(*cut)
-    return Member(capsule_id, position, outline)
+    """`capsule` is None if it is withheld. The site's counts have no use for signers."""
+    return Member(capsule_id, position, None if capsule is None else outline_of(capsule))
 
 
 def row_for(member: Member, logged_at: int = 0) -> Row:

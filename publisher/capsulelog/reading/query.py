@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from typing import BinaryIO, Literal, get_args
+from typing import Literal, Protocol, get_args
 
 from capsuleverify.capsule.trail import Trail
 from capsuleverify.capsule.trail_filter import Filter
@@ -31,6 +31,14 @@ from .remote import is_url
 from .report_file import write_report
 
 Format = Literal["table", "csv", "jsonl", "ledger"]
+
+
+class Output(Protocol):
+    """Where rows go, such as a file that is open for bytes."""
+
+    def write(self, data: bytes, /) -> object: ...
+
+    def flush(self) -> object: ...
 
 
 class Answer(Result):
@@ -79,7 +87,7 @@ class QueryRun(ExitStack):
         report.warnings[:0] = self._cache.warnings if self._cache else []
         return report
 
-    def deliver(self, report: Report, output: BinaryIO | None, asked: Asked | None) -> Answer:
+    def deliver(self, report: Report, output: Output | None, asked: Asked | None) -> Answer:
         """The cache comes last, so that it forgets what is new only once that has been told."""
         rows = [] if output else list(self._rows())
         if output and self._trails.usable:  # With no answer, not even a heading is written.

@@ -1,11 +1,15 @@
 """The few members of a capsule that a scan keeps, so that it can drop the parsed capsule."""
 
+from hashlib import sha256
 from typing import NamedTuple
 
 from ..strictjson import JsonObject
 from ..text import is_digest
 from .chain import Link, link_of
 from .findings import block
+
+MAX_NAME = 1000
+"""Characters. A longer name is cut, so that an outline is small whatever the capsule holds."""
 
 
 class Outline(NamedTuple):
@@ -28,12 +32,13 @@ class Outline(NamedTuple):
 def outline_of(capsule: JsonObject) -> Outline:
     """The outline of any JSON object, whether or not it is a sound capsule."""
     disposition, effect = block(capsule, "disposition"), block(capsule, "effect")
+    link = link_of(capsule)
     return Outline(
         _text(capsule, "action_id"),
         _text(capsule, "operator"),
         _text(capsule, "developer"),
         _text(capsule, "timestamp"),
-        link_of(capsule),
+        link and Link(*map(shortened, link)),
         _text(disposition, "decision"),
         _text(disposition, "approver"),
         disposition.get("human_disposed") is True,
@@ -52,4 +57,11 @@ def _status(effect: JsonObject) -> str:
 
 def _text(members: JsonObject, name: str) -> str:
     value = members.get(name)
-    return value if isinstance(value, str) else ""
+    return shortened(value) if isinstance(value, str) else ""
+
+
+def shortened(name: str) -> str:
+    """A name that is cut ends in its digest, so names that differ still do."""
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[:MAX_NAME]}…{sha256(name.encode(errors='surrogatepass')).hexdigest()}"

@@ -7,6 +7,7 @@ from typing import Self
 
 from ..problems import Malformed
 from ..text import quoted
+from .outline import MAX_NAME, shortened
 from .times import Instant, instant_of, parse_bound
 from .trail import FINDINGS, HUMANS, STATES, Trail
 
@@ -66,10 +67,16 @@ class Filter:
             self.state in (None, trail.state)
             and self.human in (None, trail.human)
             and (self.finding is None or self.finding in trail.findings)
-            and (self.agent is None or any(o.developer == self.agent for o in outlines))
-            and (self.operator is None or any(o.operator == self.operator for o in outlines))
-            and (self.action is None or any(self.action in o.action_id for o in outlines))
-            and (self.effect is None or any(o.effect_type == self.effect for o in outlines))
+            and (self.agent is None or any(o.developer == shortened(self.agent) for o in outlines))
+            and (
+                self.operator is None
+                or any(o.operator == shortened(self.operator) for o in outlines)
+            )
+            and (self.action is None or any(_may_hold(o.action_id, self.action) for o in outlines))
+            and (
+                self.effect is None
+                or any(o.effect_type == shortened(self.effect) for o in outlines)
+            )
             and (self.period == (None, None) or any(self._within(o.timestamp) for o in outlines))
             and (not prefix or any(m.capsule_id.startswith(prefix) for m in trail.members))
         )
@@ -77,3 +84,8 @@ class Filter:
     def _within(self, timestamp: str) -> bool:
         (start, end), instant = self.period, instant_of(timestamp)
         return instant is not None and (start or instant) <= instant <= (end or instant)
+
+
+def _may_hold(name: str, part: str) -> bool:
+    """Anything may be in what was cut from a name, and padding must not hide a trail."""
+    return part in name or len(name) > MAX_NAME

@@ -105,6 +105,7 @@ class TrailView:
     state: State
     label: str
     group: str
+    """Its tone. What ran after a refusal does not get that of a success."""
     human: str
     findings: list[str]
     cannot_tell: list[str]
@@ -174,7 +175,7 @@ def trail_view(
         summary_of(trail),
         trail.state,
         STATE_LABELS[trail.state],
-        STATE_GROUPS[trail.state],
+        "error" if "effect_after_refusal" in trail.findings else STATE_GROUPS[trail.state],
         HUMAN_LABELS[trail.human],
         [FINDING_WORDS[finding] for finding in trail.findings],
         _cannot_tell(trail),
