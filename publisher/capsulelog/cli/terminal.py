@@ -38,7 +38,8 @@ def prepare(stream: TextIO | None) -> TextIO:
     """A standard stream that takes any text, and outlives its reader."""
     if stream is None:
         return open(os.devnull, "w", encoding="utf-8")
-    if not stream.isatty() and stream in (sys.__stdout__, sys.__stderr__):
+    is_own = stream is sys.__stdout__ or stream is sys.__stderr__
+    if is_own and not stream.isatty():
         pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
         # Redirected output would otherwise be in a legacy code page on Windows.
         stream = io.TextIOWrapper(pipe, "utf-8" if WINDOWS else stream.encoding)
