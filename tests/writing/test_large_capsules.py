@@ -13,6 +13,7 @@ import capsulelog
 from capsulelog import scratch, workers
 from capsulelog.errors import CapsulelogError
 from capsulelog.writing import dry_run
+from capsuleverify.present.card import MAX_ROWS, card_of
 from support import COMMAND, snapshot
 from support.logs import STRANGER, capsule, ledger, signed
 from writing.history import ids, logged
@@ -105,3 +106,11 @@ def test_a_dry_run_says_when_it_cannot_list_every_field(log, monkeypatch):
     result = log.publish(capsule(note={f"k{n}": n for n in range(40)}), dry_run=True)
     assert len(result.details["public_fields"]) == 30
     assert "more fields would become public than the 30 that are listed" in result.warnings
+
+
+def test_a_card_counts_what_it_has_no_room_for():
+    usual = sum(len(rows) for _, rows in card_of(capsule())["sections"])
+    *shown, more = card_of({"a": list(range(1000))} | capsule())["sections"]
+    assert sum(len(rows) for _, rows in shown) == MAX_ROWS
+    assert shown[-1][1] == [(f"a[{n}]", str(n)) for n in range(MAX_ROWS - usual)]
+    assert more[1] == [("Not shown", f"{1000 + usual - MAX_ROWS} values; see the raw JSON")]

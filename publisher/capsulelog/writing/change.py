@@ -22,6 +22,7 @@ def change(
     push: bool,
     message: str,
     guard: Guard | None = None,
+    opened: Storage | None = None,
 ) -> State:
     """Finish any unfinished job, carry out the one that `prepare` makes, and return the site."""
 
@@ -29,7 +30,7 @@ def change(
         return Writer(storage, workers, progress, guard)
 
     if not push:
-        return writer(open_storage(site)).run(prepare)
+        return writer(opened or open_storage(site)).run(prepare)
     from ..storage.checkout import Checkout
     from .pushing import Pusher
 

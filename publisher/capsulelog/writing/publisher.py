@@ -1,6 +1,7 @@
 """The steps of publishing, which `publish`, `Log` and the watcher share."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -23,6 +24,9 @@ from .high_water import HighWaterMark
 from .links import LinksFile
 from .signing import Signing, own_settings
 from .state import State
+
+REVIEW = 60.0
+"""Seconds for which batches go on without asking witnesses and git remotes again."""
 
 
 class Publisher:
@@ -47,6 +51,8 @@ class Publisher:
         self._against = [against] if isinstance(against, str | os.PathLike) else list(against)
         self.links = None if links is None else LinksFile(links, self.settings)
         self.workers = Workers()
+        self._signing: Signing | None = None
+        self._review_at = 0.0
 
     def close(self) -> None:
         """End the workers."""
@@ -54,6 +60,9 @@ class Publisher:
 
     def begin(self) -> Signing:
         """Check the key and finish any unfinished job. Each batch starts so, before it is read."""
+        if self._signing and time.monotonic() < self._review_at:
+            self._signing.renew()
+            return self._signing
         signing = Signing(
             self.site,
             self._key,
@@ -63,7 +72,8 @@ class Publisher:
             first_deployment=self._first_deployment,
             progress=self._progress,
         )
-        self._key = signing.key
+        self._key, self._signing = signing.key, signing
+        self._review_at = time.monotonic() + REVIEW
         return signing
 
     @contextmanager
@@ -94,10 +104,12 @@ class Publisher:
 
     def commit(self, signing: Signing, admission: Admission) -> State:
         """Log what the batch may add, and return the site as it then is."""
+        self._signing = None  # After a failure, nothing that it has learnt is relied on.
         state = signing.change(
             lambda state: admission.prepare(state, signing.key, self.workers, self._progress),
             "Append to the log",
         )
+        self._signing = signing
         if self.links:
             with HighWaterMark(signing.key.vkey).lock():
                 self.links.catch_up(state)

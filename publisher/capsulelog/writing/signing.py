@@ -44,22 +44,35 @@ class Signing:
         progress: Progress = quiet,
     ) -> None:
         self._site, self._push, self._workers, self._progress = site, push, workers, progress
+        self._storage, self._first_deployment = open_storage(site), first_deployment
         addresses = [against] if isinstance(against, str | os.PathLike) else list(against)
         if first_deployment and not addresses:
             raise CapsulelogError("--first-deployment goes with --against")
-        settings = own_settings(site)
+        self._addresses, settings = list(map(str, addresses)), own_settings(site)
         self.key = _log_key(site, key, settings)
         self._guard = guard = Guard(self.key, HighWaterMark(self.key.vkey))
         self.warnings = guard.warnings
         """About the host, and about evidence that could not be had. They grow with each change."""
         # Read before the site is, so that a rival's newer root is never taken for a lost one.
-        for log in addresses:
-            compare(guard, str(log), first_deployment=first_deployment)
+        self._compare()
         if addresses or guard.mark.read() is None:
             consult_witnesses(guard, settings)
         if not push and "://" not in str(site):
             _consult_git(guard, Path(site))
-        if push or Journal(open_storage(site)).pending():
+        self._finish(always=push)
+
+    def renew(self) -> None:
+        """Call before each further batch. It reads `against` again, and finishes any job."""
+        self.warnings.clear()
+        self._compare()
+        self._finish(always=False)
+
+    def _compare(self) -> None:
+        for log in self._addresses:
+            compare(self._guard, log, first_deployment=self._first_deployment)
+
+    def _finish(self, *, always: bool) -> None:
+        if always or Journal(self._storage).pending():
             self.change(lambda state: None, "Finish a change")
 
     def change(self, prepare: Prepare, message: str) -> State:
@@ -80,6 +93,7 @@ class Signing:
                 push=self._push,
                 message=message,
                 guard=guard,
+                opened=self._storage,
             )
             guard.mark.advance(state.head)
         return state

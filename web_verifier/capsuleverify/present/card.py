@@ -177,6 +177,8 @@ def shown(value: Any) -> str:
 
 
 _Row = tuple[int, int, int, str, str]  # section, item of a list or -1, rank, label, text
+# Undefined members come last, so one that is met after `MAX_ROWS` others is never shown.
+_ONLY_COUNTED: _Row = (len(_LAYOUT), 1, 0, "", "")
 
 
 def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_Row]) -> None:
@@ -186,6 +188,8 @@ def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_
         if (kind is dict or kind is list) and (member or type(known) is dict):
             inner = known if type(known) is dict else {}
             _place(member, inner, (*path, name), name if listed else item, rows)
+        elif type(known) is not tuple and len(rows) >= MAX_ROWS:
+            rows.append(_ONLY_COUNTED)
         elif type(known) is not tuple:
             rows.append((len(_LAYOUT), 0, len(rows), spell_path((*path, name)), shown(member)))
         elif label := known[2]:
