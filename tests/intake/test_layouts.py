@@ -104,7 +104,7 @@ def signers(capsules):
 def test_check_publish_and_the_page_read_alike(name, log, tmp_path):
     folder = write(tmp_path / "input", LAYOUTS[name])
     result = capsulelog.check(folder)
-    assert result
+    assert result.verdict == ("incomplete" if name == "evidence bundle" else "verified")
     assert signers(result.details["capsules"]) == EXPECTED
 
     files = [{"name": n, "data": b64encode(data).decode()} for n, data in snapshot(folder).items()]

@@ -32,7 +32,10 @@ ProducerKeys = Annotated[
         help="Accept only this signer: hex, or a PEM or JWK file. Repeats.",
     ),
 ]
-LogKey = Annotated[str | None, Option(metavar="VKEY", help="The log key that you trust.")]
+LogKey = Annotated[
+    str | None,
+    Option(metavar="VKEY", help="The log key that you trust. For a bundle: hex, PEM or JWK."),
+]
 Policy = Annotated[
     Path | None, Option(metavar="FILE", help="The logs and witnesses that you trust.")
 ]

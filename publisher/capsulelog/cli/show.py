@@ -19,6 +19,7 @@ from capsuleverify.verify.witnessing import Monitored, NewEntry
 from .. import system
 from ..result import Result, report_of
 from ..witness.outcome import KeptFork, Mirrored, Place
+from .panel_text import say_panels
 from .terminal import say, tell
 
 _MARKS = {"passed": "passed     ", "failed": "FAILED     ", "not_checked": "not checked"}
@@ -70,9 +71,11 @@ def checked(result: Result) -> None:
         for finding in capsule.findings:
             say(f"{capsule.where}: {finding.severity}: {finding}")
     bad, unsigned = sum(not c.ok for c in capsules), sum(not c.signers for c in capsules)
-    say(f"{counted(len(capsules), 'capsule')}: {bad:,} with errors, {unsigned:,} unsigned")
-    if result.verdict == "incomplete":
-        say(f"not checked: {result.reason}")
+    if capsules:
+        say(f"{counted(len(capsules), 'capsule')}: {bad:,} with errors, {unsigned:,} unsigned")
+    for check in report_of(result).checks.values():
+        if check.problems and not (check.name == "input" and check.contradicted):
+            say(f"{_MARKS[check.status].strip()}: {check.detail}")
     say(f"{result.verdict} (format and signatures only; no log was consulted)")
 
 
@@ -139,6 +142,10 @@ def verified(result: Result) -> None:
         if facts.chain_continues:
             say("The chain goes on; --full-chain walks to its root.")
         say()
+    if "bundle_parts" in report.checks:
+        from capsuleverify.present import bundle_view
+
+        say_panels(bundle_view.panels(report))
     if store := report.learnt(StoreFacts):
         _some("not in the store", store.lacks)
     for part in (report.learnt(Parts) or Parts([])).parts:

@@ -5,15 +5,16 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from capsuleverify.inputs.batch import Batch
+from capsuleverify.inputs.recognise import check_given
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.verify.report import Report
-from capsuleverify.verify.supplied import check_supplied
 
 from .. import keys
 from ..errors import CapsulelogError
 from ..files import StrPath
+from ..loop import wait
 from ..result import Result
 from ..scratch import Shelves
+from ..signatures import verify_with
 from ..workers import Workers
 from .inputs import Inputs, as_list, is_alone, load
 
@@ -32,13 +33,15 @@ def check(
     producer_keys: Iterable[StrPath] = (),
     progress: Progress = quiet,
 ) -> Result:
-    """Run Class 1, the envelope checks and the chain rules."""
-    report, given = Report("input"), as_list(inputs)
+    """Run Class 1, the envelope checks and the chain rules, and check any bundle by itself."""
+    given = as_list(inputs)
     with Workers() as workers, closing(Shelves()) as shelves:
         batch = Batch(keys.producer_keys(producer_keys), shelves)
-        report.warnings += load(batch, [*given, *as_list(envelopes)], workers, progress)
-        require_capsules(batch, report.warnings)
-        check_supplied(batch.as_store(alone=is_alone(batch, given)), report)
+        warnings = load(batch, [*given, *as_list(envelopes)], workers, progress)
+        if not any(document.kind == "bundle" for document in batch.documents):
+            require_capsules(batch, warnings)
+        report = wait(check_given(batch, verify_with(workers), alone=is_alone(batch, given)))
+    report.warnings[:0] = warnings
     report.learn(SkippedRows(dict(batch.skipped)))
     return Result.of(report)
 

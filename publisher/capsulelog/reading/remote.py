@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.policy import MAX_POLICY_BYTES, Policy, key_policy, parse_policy
-from capsuleverify.verify.trust import Trust
+from capsuleverify.verify.trust import Trust, parse_bare_keys
 
 from .. import keys
 from ..errors import CapsulelogError, about
@@ -88,11 +88,14 @@ def trust_from(
     """What the reader's arguments say that they trust."""
     if log_key is not None and policy is not None:
         raise CapsulelogError("give --log-key or --policy, not both")
-    rules = None if policy is None else read_policy(policy)
+    rules, bare = None if policy is None else read_policy(policy), frozenset[bytes]()
     if log_key is not None:
         text = read_text(log_key) if os.path.isfile(log_key) else str(log_key)
         with about("--log-key"):
-            rules = key_policy(text.strip())
+            bare = parse_bare_keys(text)
+            rules = None if bare else key_policy(text.strip())
+            if required:
+                Trust(bare_keys=bare).require_named()
     if required and rules is None:
         raise CapsulelogError("say which log you trust, with --log-key VKEY or --policy FILE")
     earlier = None
@@ -100,4 +103,9 @@ def trust_from(
         text, name = _text_of(since, MAX_REPORT_BYTES)
         with about(f"{name} is not a checkpoint"):
             earlier = parse_checkpoint(f"{checkpoint_in(text).strip()}\n".encode())
-    return Trust(rules, producers=keys.producer_keys(producer_keys), earlier=lambda _: earlier)
+    return Trust(
+        rules,
+        producers=keys.producer_keys(producer_keys),
+        earlier=lambda _: earlier,
+        bare_keys=bare,
+    )

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from capsuleverify.inputs.layouts import BUNDLE_LINK
 from capsuleverify.log.permalink import Address, parse_address, parse_target
 from capsuleverify.problems import Malformed
 
@@ -19,6 +20,8 @@ def interpret(target: Target) -> Address | list[Input]:
         return Address(None, target)
     if not isinstance(target, str):
         return as_list(target)
+    if BUNDLE_LINK.match(link := target.encode(errors="replace")):
+        return [link]
     if is_url(target):
         with about("the link"):
             return parse_address(target)

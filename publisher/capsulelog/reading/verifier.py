@@ -168,7 +168,7 @@ class Verifier:
             if not batch.documents:
                 require_capsules(batch, warnings)
             alone = is_alone(batch, inputs)
-            if len(batch.candidates):
+            if batch.needs_log:
                 report = self._ask(
                     lambda site, trust: verify_given(
                         batch, replace(question, site=site, trust=trust), alone=alone
@@ -185,6 +185,8 @@ class Verifier:
     ) -> Report:
         """Put a question to the live log, and keep what the answer has verified."""
         trust, seen = self._following(link), dict(self._seen)
+        with about("--log-key"):
+            trust.require_named()
         connection = self._connection(self._where(link))
         site, connection.tree = Site(connection.fetch, known=connection.tree), None
         remembering = replace(trust, earlier=lambda key: seen.get(key) or trust.earlier(key))

@@ -96,7 +96,12 @@ class Publisher:
         """Fill the batch. Returns what the user should be told about the input."""
         batch, given = admission.batch, chain(each_input(inputs), each_input(envelopes))
         warnings = load(batch, self.apart(given), self.workers, self._progress)
-        if batch.skipped["other"]:
+        if batch.documents:
+            where = batch.documents[0].where
+            warnings.append(
+                f"{where}: a log takes only capsules; proofs and disclosures stay private"
+            )
+        if batch.skipped["other"] or batch.documents:
             require_capsules(batch, warnings)
         if not len(batch.candidates):
             warnings.append("there is no capsule in the input")

@@ -27,6 +27,8 @@ class Candidate:
     envelopes: dict[bytes, bytes] = field(default_factory=dict)
     """Each valid envelope, with the key that signed it."""
     disclosures: Sequence[Disclosure] = ()
+    bundled: bool = False
+    """It came only in bundles, which say for themselves what they leave out."""
 
     @property
     def ok(self) -> bool:

@@ -82,6 +82,14 @@ def json_digest(value: Any) -> str:
     return sha256(jcs(value)).hexdigest()
 
 
+def pruned(value: Any) -> Any:
+    """Without null and empty members, as capsule-emit has a value before some digests."""
+    if isinstance(value, dict):
+        members = ((name, pruned(item)) for name, item in value.items())
+        return {name: item for name, item in members if item not in (None, [], {})}
+    return list(map(pruned, value)) if isinstance(value, list) else value
+
+
 def without(capsule: dict[str, Any], *names: str) -> dict[str, Any]:
     rest = capsule.copy()
     for name in names:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .. import strictjson
 from ..problems import Malformed
 from ..text import is_digest, quoted
-from .canonical import jcs
+from .canonical import jcs, pruned
 from .findings import block
 
 MAX_DISCLOSURE_BYTES = 64 * 1024 * 1024
@@ -79,11 +79,9 @@ def _at(capsule: Any, path: Sequence[str]) -> Any:
     return capsule.get(path[-1])
 
 
-def _pruned(value: Any) -> Any:
-    if isinstance(value, dict):
-        members = ((name, _pruned(item)) for name, item in value.items())
-        return {name: item for name, item in members if item not in (None, [], {})}
-    return list(map(_pruned, value)) if isinstance(value, list) else value
+def committed_digest(capsule: Any, member: str) -> Any:
+    """Whatever the capsule has in the place of a digest. `member` is a key of `DIGESTS`."""
+    return _at(capsule, DIGESTS[member])
 
 
 def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
@@ -94,7 +92,7 @@ def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
             "disclosure_ineligible_field",
             f"{name} is not a member that an envelope may disclose",
         )
-    committed = _at(capsule, DIGESTS[disclosure.member])
+    committed = committed_digest(capsule, disclosure.member)
     if not is_digest(committed):
         return "disclosure_no_committed_digest", f"the capsule holds no digest of {name}"
 
@@ -106,7 +104,7 @@ def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
         try:
             if sha256(jcs(value)).hexdigest() == committed:
                 return "disclosure_match", f"{name} matches, read {reading}"
-            if suffix and sha256(jcs(_pruned(value)) + suffix).hexdigest() == committed:
+            if suffix and sha256(jcs(pruned(value)) + suffix).hexdigest() == committed:
                 aside = "under the capsule's salt, which ignores null and empty members"
                 return "disclosure_match", f"{name} matches, read {reading}, {aside}"
         except Malformed as error:

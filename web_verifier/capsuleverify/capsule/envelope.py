@@ -13,7 +13,9 @@ import cbor2
 from ..ports import Signature
 from ..problems import Malformed
 from ..scitt import cose
+from ..strictjson import JsonObject
 from ..text import is_digest
+from .canonical import LOCAL_ONLY
 from .findings import Finding
 
 MAX_ENVELOPE_BYTES = 4096
@@ -63,6 +65,20 @@ def parse_envelope(data: bytes, capsule_id: str | None = None) -> Envelope:
         raise EnvelopeError("envelope_payload_mismatch", "an envelope signs some other capsule")
     signed = cose.to_be_signed(message.protected_bytes, message.payload)
     return Envelope(signed_id, Signature(key, signed, message.signature))
+
+
+def inline_envelope(sealed: JsonObject) -> tuple[bytes, Signature] | None:
+    """capsule-emit keeps the envelope in the capsule, as hex, beside the key that signed it."""
+    if sealed.keys().isdisjoint(LOCAL_ONLY):
+        return None
+    try:
+        data, key = (bytes.fromhex(sealed[name]) for name in LOCAL_ONLY)
+    except (KeyError, ValueError, TypeError):
+        raise EnvelopeError("envelope_malformed", "signature and key_id must both be hex") from None
+    signature = parse_envelope(data, sealed["capsule_id"]).signature
+    if signature.key != key:
+        raise EnvelopeError("envelope_kid_invalid", "key_id is not the key in the signature")
+    return data, signature
 
 
 def make_envelope(capsule_id: str, key: bytes, sign: Callable[[bytes], bytes]) -> bytes:

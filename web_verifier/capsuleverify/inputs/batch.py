@@ -11,7 +11,7 @@ from ..capsule.findings import Finding
 from ..text import counted, is_digest
 from ..verify.trust import accepts
 from .checking import Checked, Loose
-from .layouts import Document, Notice, Skipped
+from .layouts import MAX_PIECE_BYTES, Document, Notice, Skipped
 
 V = TypeVar("V")
 _MAX_NOTICES = 50
@@ -39,7 +39,13 @@ class Batch:
         self.unsound: dict[str | None, Candidate] = {}
         """The rest again, by the ids that they carry."""
         self.documents: list[Document] = []
-        """Evidence that has a verdict of its own. Only a reader has a use for it."""
+        """Evidence that has a verdict of its own. Only a reader has a use for it.
+
+        Once they pass the limit of one piece between them, the rest are kept without their data.
+        """
+        self._document_bytes = 0
+        self.unbundled = False
+        """Whether any capsule, or line that should have been one, came outside a bundle."""
         self.skipped: Counter[str] = Counter()
         self.repeats = 0
         self._notices: list[str] = []
@@ -52,13 +58,19 @@ class Batch:
             elif isinstance(item, Loose):
                 self._loose[item.capsule_id] = [*(self._loose.get(item.capsule_id) or ()), item]
             elif isinstance(item, Document):
-                self.documents.append(item)
+                self._keep(item)
             elif isinstance(item, Skipped):
                 self.skipped[item.kind] += 1
             else:
                 self.notice(item)
 
+    def _keep(self, document: Document) -> None:
+        self._document_bytes += len(document.data)
+        fits = self._document_bytes <= MAX_PIECE_BYTES
+        self.documents.append(document if fits else document._replace(data=b""))
+
     def _add(self, candidate: Candidate) -> None:
+        self.unbundled |= not candidate.bundled
         if not (candidate.capsule_id and candidate.ok):
             candidate.text = b""  # It is never logged, and `unsound` stays in memory.
             self.unsound[candidate.capsule_id] = candidate
@@ -66,6 +78,7 @@ class Batch:
             return
         if first := self.candidates.get(candidate.capsule_id):
             self.repeats += 1
+            first.bundled &= candidate.bundled
             first.envelopes |= candidate.envelopes
             first.disclosures = [*first.disclosures, *candidate.disclosures]
         self.candidates[candidate.capsule_id] = first or candidate
@@ -130,10 +143,15 @@ class Batch:
                 candidate.findings = rules.apply(
                     candidate.findings,
                     link,
-                    has_parent=bool(parent),
+                    has_parent=bool(parent) or candidate.bundled,
                     backfilled=bool(parent and parent.backfilled),
                 )
             yield candidate
+
+    @property
+    def needs_log(self) -> bool:
+        """Whether there are capsules that bring no proofs of their own."""
+        return self.unbundled or not self.documents
 
     def is_single(self) -> bool:
         """Whether the input was just one capsule, not a list that happens to hold one."""

@@ -1,14 +1,14 @@
 """Checking what was read, capsule by capsule. Pieces are independent, so it can be parallel."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..capsule.candidate import Candidate
-from ..capsule.canonical import LOCAL_ONLY, logged_text
+from ..capsule.canonical import logged_text
 from ..capsule.chain import link_of
 from ..capsule.class1 import check_loggable
 from ..capsule.disclosure import from_envelope
-from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
+from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, inline_envelope, parse_envelope
 from ..capsule.findings import Finding
 from ..capsule.provenance import is_backfilled
 from ..ports import Signature, Verify, holds
@@ -97,6 +97,7 @@ def _capsule(row: CapsuleRow, given_bytes: int) -> tuple[Candidate, list[tuple[b
         is_backfilled(capsule),
         row.listed,
         disclosures=from_envelope(row.disclosures) if row.disclosures else (),
+        bundled=row.bundled,
     )
     if not result.ok:
         return candidate, []
@@ -105,21 +106,8 @@ def _capsule(row: CapsuleRow, given_bytes: int) -> tuple[Candidate, list[tuple[b
     try:
         beside = map(envelope_bytes, row.envelopes)
         signatures = [(data, parse_envelope(data, carried).signature) for data in beside]
-        return candidate, signatures + _inline(capsule)
+        inline = inline_envelope(capsule)
+        return candidate, [*signatures, inline] if inline else signatures
     except EnvelopeError as error:
         candidate.findings.append(error.finding)
         return candidate, []
-
-
-def _inline(capsule: dict[str, Any]) -> list[tuple[bytes, Signature]]:
-    """capsule-emit keeps the envelope in the capsule, as hex, beside the key that signed it."""
-    if capsule.keys().isdisjoint(LOCAL_ONLY):
-        return []
-    try:
-        data, key = (bytes.fromhex(capsule[name]) for name in LOCAL_ONLY)
-    except (KeyError, ValueError, TypeError):
-        raise EnvelopeError("envelope_malformed", "signature and key_id must both be hex") from None
-    signature = parse_envelope(data, capsule["capsule_id"]).signature
-    if signature.key != key:
-        raise EnvelopeError("envelope_kid_invalid", "key_id is not the key in the signature")
-    return [(data, signature)]

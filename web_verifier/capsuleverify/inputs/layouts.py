@@ -21,6 +21,9 @@ MAX_PIECE_VALUES = 3_000_000
 """What may be parsed at once. A value takes up to 72 bytes then, however short its text."""
 _LONG = 1024 * 1024
 
+BUNDLE_LINK = re.compile(rb"(?:https?|file)://[^#\s]*#ey[A-Za-z0-9_-]{8}")
+"""The start of a link whose fragment is a JSON object in base64url, as capsule-emit makes them."""
+
 _BOM = b"\xef\xbb\xbf"
 _COSE_START = b"\xd2\x84"
 _ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
@@ -46,6 +49,7 @@ class CapsuleRow(NamedTuple):
     """It came in a list of capsules, not as an object of its own."""
     envelopes: Sequence[Any] = ()
     disclosures: Any = None
+    bundled: bool = False
 
 
 class EnvelopeRow(NamedTuple):
@@ -162,6 +166,8 @@ def interpret(piece: Piece) -> Iterator[Row]:
             if from_log
             else EnvelopeRow(visible(piece.name), piece.data)
         )
+    elif BUNDLE_LINK.match(trimmed(piece.data)):
+        yield Document("bundle", visible(piece.name), trimmed(piece.data))
     elif _ENVELOPE_TEXT.fullmatch(piece.data):
         yield EnvelopeRow(at(1), envelope_bytes(piece.data.decode()))
     else:
@@ -214,9 +220,9 @@ def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
             yield Document("capsulelog", where, as_line(value))
         case {"record_type": "padding"}:
             yield Skipped("padding")
-        case [*items] | {"ledger": [*items]} | {"bundle_kind": _, "records": [*items]}:
-            if isinstance(value, dict) and value.get("disclosures"):
-                yield Notice(f"{where}: the bundle's disclosures are not checked, and stay private")
+        case {"bundle_kind": _} | {"record_ids": _, "bundles": _}:
+            yield from _bundle(value, where)
+        case [*items] | {"ledger": [*items]}:
             for number, item in enumerate(items, 1):
                 yield from _rows(item, f"{where}, item {number}", listed=True)
         case {"capsule": dict(capsule)} | {"envelope": {"capsule": dict(capsule)}}:
@@ -238,6 +244,15 @@ def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
                     yield Notice(f"{where}: the segment {name} is archived, so it was not read")
         case _:
             yield Skipped("other")
+
+
+def _bundle(value: dict[str, Any], where: str) -> Iterator[Row]:
+    """A reader checks a bundle as a whole. A publisher takes only an Evidence Bundle's capsules."""
+    yield Document("bundle", where, as_line(value))
+    records = value.get("records") if "bundle_kind" in value else None
+    for number, item in enumerate(records if isinstance(records, list) else (), 1):
+        for row in _rows(item, f"{where}, item {number}", listed=True):
+            yield row._replace(bundled=True) if isinstance(row, CapsuleRow) else row
 
 
 def _is_capsule(value: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import NamedTuple
 
@@ -20,7 +20,10 @@ from .batch import Batch
 from .checking import check_pieces
 from .layouts import Document, Notice, split, worth_reading
 
-JUDGES = {"capsulelog": ("evidence_file", "verify_evidence")}
+JUDGES = {
+    "capsulelog": ("evidence_file", "verify_evidence"),
+    "bundle": ("bundle_file", "verify_bundle"),
+}
 """For each kind of `Document`, a module and its `async (data, question) -> Report`.
 
 A module is loaded only when its kind is met.
@@ -61,12 +64,40 @@ async def read_files(batch: Batch, files: Sequence[File], verify: Verify) -> Non
 async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Report:
     """`alone` says that the input was one capsule in a file of its own, and not a store."""
     reports = [(one.where, await _judge(one, question)) for one in batch.documents]
-    if len(batch.candidates) or not reports:
+    if batch.needs_log:
         reports.append(("the capsules", await _verify_capsules(batch, question, alone)))
-    return reports[0][1] if len(reports) == 1 else _together(reports)
+    whole = reports[0][1] if len(reports) == 1 else _together(reports)
+    if len(batch.candidates) and not batch.needs_log:
+        # A bundle's capsules are looked up in a log of ours too, if the reader has named one.
+        if question.site and not question.trust.bare_keys:
+            whole.absorb(await _verify_capsules(batch, replace(question, disclosures=()), False))
+        else:
+            check_supplied(batch.as_store(alone=True), whole)
+    return whole
+
+
+async def check_given(batch: Batch, verify: Verify, *, alone: bool) -> Report:
+    """With no log and no key of a log: the capsules, and whether each bundle agrees with itself."""
+    report, bundles = Report(), [one for one in batch.documents if one.kind == "bundle"]
+    if len(batch.candidates) or not bundles:
+        check_supplied(batch.as_store(alone=alone), report)
+    for bundle in bundles:
+        from .bundle_file import check_bundle
+
+        checked = await check_bundle(bundle.data, verify) if bundle.data else _too_much()
+        report.absorb(checked, bundle.where)
+    return report
+
+
+def _too_much() -> Report:
+    report = Report()
+    report.problem("files", Unproven("it was not read: evidence is limited to 64 MiB at a time"))
+    return report
 
 
 async def _judge(document: Document, question: Question) -> Report:
+    if not document.data:
+        return _too_much()
     module, name = JUDGES[document.kind]
     judge = getattr(import_module(f".{module}", __package__), name)
     report: Report = await judge(document.data, question)

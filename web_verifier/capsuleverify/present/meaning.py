@@ -36,6 +36,11 @@ def _of_many(report: Report) -> str:
 
     if report.learnt(AuditFacts):
         return "Every entry of this log passed every check."
+    if "bundle_parts" in report.checks:
+        return (
+            "These records are unchanged, and are in the log whose key you gave. That does not "
+            "mean the actions went well."
+        )
     if store := report.learnt(StoreFacts):
         given = (report.learnt(Supplied) or Supplied([])).capsules
         unsigned = sum(not capsule.signers for capsule in given)

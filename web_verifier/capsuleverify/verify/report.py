@@ -46,6 +46,18 @@ TITLES = {
     "service": "A service that you trust has registered it",
     "files": "Each of the things that you gave passes its own checks",
     "complete": "The store has all that the log holds from the same signers",
+    "bundle_key": "The key of the bundle's log comes from you, not from the bundle",
+    "records": "Each record is exactly what was sealed, and follows the rules of its format",
+    "signatures": "Each record has its producer's signature",
+    "closure": "The bundle carries the capsules that its root cites",
+    "bundle_checkpoint": "The bundle's log signed its checkpoint",
+    "membership": "Each record is in that log, where it says",
+    "interval": "The records are an unbroken stretch of that log",
+    "disclosures": "Each disclosed value matches the digest in its capsule",
+    "account": "The file holds what its producer signed for",
+    "bundle_witnesses": "The witnesses' receipts hold",
+    "bundle_parts": "The bundle can be read, and all of it was checked",
+    "exported": "Each of the exported files agrees with what the log signed",
 }
 
 
@@ -157,6 +169,25 @@ class Report:
             check.problems.insert(0 if first_contradiction else len(check.problems), text)
             del check.problems[MAX_PROBLEMS:]
 
+    def absorb(self, other: "Report", where: str = "") -> None:
+        """Take over the checks and facts of another report, so that one verdict covers both."""
+        for name, theirs in other.checks.items():
+            ran = theirs.ran and (name not in self.checks or self.checks[name].ran)
+            ours = self.owe(name)
+            problems = [f"{where}: {text}" if where else text for text in theirs.problems]
+            at = 0 if theirs.contradicted and not ours.contradicted else len(ours.problems)
+            ours.problems[at:at] = problems
+            del ours.problems[MAX_PROBLEMS:]
+            ours.problem_count += theirs.problem_count
+            ours.contradicted |= theirs.contradicted
+            ours.ran, ours.note = ran, "" if ours.note else theirs.note
+            ours.heading = ours.heading or theirs.heading
+        for warning in other.warnings:
+            self.warn(warning)
+        self.log, self.fork = self.log or other.log, self.fork or other.fork
+        self.stale |= other.stale
+        self.facts |= other.facts
+
     @contextmanager
     def checking(self, name: str, where: str = "") -> Iterator[None]:
         """Record a problem raised in the block against this check, and carry on after it."""
@@ -174,5 +205,5 @@ class Report:
     def reason(self) -> str:
         """The problem that settles the verdict."""
         troubled = [check for check in self.checks.values() if check.problems]
-        troubled.sort(key=lambda check: (not check.contradicted, check.name == "key"))
+        troubled.sort(key=lambda check: (not check.contradicted, check.name.endswith("key")))
         return troubled[0].problems[0] if troubled else ""

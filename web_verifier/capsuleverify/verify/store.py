@@ -82,7 +82,7 @@ async def verify_store(
                 given = sound(capsule_id)
                 if given and given.disclosures and first == entry.position and entry.outline:
                     check_disclosures(entry.capsule or {}, given.disclosures, report)
-            elif link and link.parent in held:
+            elif link and link.parent in held and not _is_bundled(sound(link.parent)):
                 lacks = f"the store lacks {capsule_id}, a child of {link.parent[:12]}"
                 report.problem("tail", Contradiction(lacks), f"entry {entry.position:,}")
 
@@ -99,6 +99,11 @@ async def verify_store(
     await check_quorum(view, needed)
     view.check_current()
     return report
+
+
+def _is_bundled(candidate: Candidate | None) -> bool:
+    """A bundle never claims to hold what the log gained after it."""
+    return candidate is not None and candidate.bundled
 
 
 def _compare_signers(copy: Described, logged: Iterable[bytes], report: Report) -> None:

@@ -1,14 +1,17 @@
 """What a reader brings to a verification. Nothing here may come from the host."""
 
+import re
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ..capsule.keys import parse_producer_keys
 from ..log.permalink import Address
+from ..problems import Malformed
 from ..scitt.keys import ServiceKey
 from ..tlog.checkpoint import Checkpoint
-from ..tlog.note import VerifierKey
-from ..tlog.policy import Policy, key_policy, parse_policy
+from ..tlog.note import ED25519, VerifierKey
+from ..tlog.policy import Party, Policy, key_policy, parse_policy
 
 Origin = Literal["supplied", "pasted", "saved", "link", "host"]
 
@@ -36,24 +39,46 @@ class Trust:
     """The keys of other transparency services, whose receipts the reader wants checked."""
     conflict: str = ""
     """A warning, if a link offered another key than the reader's own."""
+    bare_keys: frozenset[bytes] = frozenset()
+    """Log keys that come with no name, in place of a policy. A bundle's log has no vkey."""
 
     @property
     def given_by(self) -> str:
         """Where the policy came from, in words."""
         return _GIVEN_BY[self.origin]
 
+    def naming(self, origin: str) -> "Trust":
+        """With any bare keys as a policy, under the name that a piece of evidence gives its log."""
+        logs = [Party(VerifierKey(origin, ED25519, key)) for key in sorted(self.bare_keys)]
+        return replace(self, policy=Policy(logs)) if logs else self
+
+    def require_named(self) -> None:
+        """A live log is trusted by its vkey, which says which log the reader means."""
+        if self.bare_keys:
+            raise Malformed(
+                "a key in hex, PEM or JWK form is for a bundle or for exported files; to check a "
+                "log itself, give its vkey, which has the form name+id+base64"
+            )
+
     def or_from_link(self, address: Address) -> "Trust":
         """The reader's own policy wins. A link's key counts only where there is none."""
         linked = linked_policy(address)
-        if self.policy is None:
+        if self.policy is None and not self.bare_keys:
             return replace(self, policy=linked, origin="link" if linked else "host")
-        if linked is None or linked.log_keys <= self.policy.log_keys:
+        own = self.policy.log_keys if self.policy else set()
+        if not linked or all(k in own or k.public in self.bare_keys for k in linked.log_keys):
             return self
         conflict = (
             f"The key in the link is NOT the key that you {self.origin} for this log. Yours was "
             "used, and has not been changed. Someone may be trying to pass another log off as this."
         )
         return replace(self, conflict=conflict)
+
+
+def parse_bare_keys(text: str) -> frozenset[bytes]:
+    """Ed25519 keys in hex, PEM or JWK form. Empty if the text is of none of these forms."""
+    bare = re.match(r"\s*(\{|-----BEGIN|[0-9a-fA-F]+(\s|,|$))", text)
+    return parse_producer_keys(text) if bare else frozenset()
 
 
 def parse_trust(text: str) -> Policy:

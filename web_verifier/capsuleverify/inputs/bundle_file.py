@@ -1,0 +1,72 @@
+"""Judging a bundle: an Evidence Bundle, a link that carries one, or capsule-emit's disclosure."""
+
+from typing import Any
+
+from .. import strictjson
+from ..bundle import disclose_file
+from ..bundle.dossier import Dossier
+from ..bundle.facts import BundleFacts
+from ..bundle.link import carried_by
+from ..bundle.members import Members
+from ..bundle.v2 import checklist, closure
+from ..ports import Verify
+from ..problems import Problem, Unproven
+from ..tlog.note import ED25519, VerifierKey
+from ..verify.disclosures import check_disclosures
+from ..verify.question import Question
+from ..verify.report import Report
+from ..verify.trust import Trust
+
+
+async def verify_bundle(data: bytes, question: Question) -> Report:
+    """All that the bundle claims, under the reader's keys."""
+    report, dossier = await _examine(data, question.trust, question.verify)
+    if dossier.records:
+        _answer(question, dossier)
+    if report.verdict != "failed" and dossier.records:
+        records = sorted(dossier.records.values(), key=lambda record: record.seq or 0)
+        dossier.contents.records = records
+        report.learn(BundleFacts(dossier.contents))
+    return report
+
+
+async def check_bundle(data: bytes, verify: Verify) -> Report:
+    """The same checks with no key of the reader's: whether the bundle agrees with itself."""
+    return (await _examine(data, None, verify))[0]
+
+
+async def _examine(data: bytes, trust: Trust | None, verify: Verify) -> tuple[Report, Dossier]:
+    dossier = Dossier(report := Report(), trust, verify)
+    try:
+        value: Any = strictjson.loads(data, strictjson.WRAPPED_DEPTH) if data[:1] == b"{" else None
+        file = Members(carried_by(data) if value is None else value)
+        rules = checklist.check_bundle if "bundle_kind" in file else disclose_file.check_file
+        await rules(file, dossier)
+    except Problem as problem:
+        report.problem("bundle_parts", problem)
+    return report, dossier
+
+
+def _answer(question: Question, dossier: Dossier) -> None:
+    """Whatever else the reader asked for is checked, or is said not to be."""
+    report, contents, trust = dossier.report, dossier.contents, question.trust
+    if question.disclosures:
+        only = next(iter(dossier.records)) if len(dossier.records) == 1 else None
+        if subject := contents.root or only:
+            check_disclosures(dossier.records[subject].capsule, question.disclosures, report)
+        else:
+            report.problem("disclosure", Unproven("a disclosed value needs one capsule, or a root"))
+    if contents.kind == checklist.KIND and question.site and not trust.bare_keys:
+        return  # The rest are questions for that log.
+    if question.full_chain:
+        capsules = {name: record.capsule for name, record in dossier.records.items()}
+        for source, target in closure.absent(capsules, len(capsules), capsules):
+            lacks = f"{source[:12]} cites {target[:12]}, which is not in the bundle"
+            report.problem("closure", Unproven(lacks))
+    if question.complete and contents.unbroken_from != 1:
+        report.problem("complete", Unproven("the bundle does not account for its whole log"))
+    if trust.policy and not trust.policy.is_met(()):
+        report.problem("witnesses", Unproven("a policy's witnesses do not cosign this kind of log"))
+    head = contents.checkpoint
+    if head and trust.earlier(VerifierKey("bundle", ED25519, bytes.fromhex(head.key_id))):
+        report.problem("history", Unproven("your earlier checkpoint is of another kind of log"))
