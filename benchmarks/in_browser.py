@@ -22,6 +22,7 @@ setInterval(() => {
   longest = Math.max(longest, performance.now() - last);
   last = performance.now();
 }, 10);"""
+HEAP = "async () => (await self.runtime).pyodide._module.HEAP8.length"
 
 
 class Recording(PagesHandler):
@@ -120,3 +121,24 @@ def browser():
             "responsive",
             max(pauses) < 250,
         )
+
+
+def explore(size=50_000):
+    """At the size of log that the page says it suits."""
+    log = shared_log(size, False)
+    with serving(log.site) as site, cold_page() as page:
+        page.set_default_timeout(900_000)
+        url = f"{site.url}explore/{fragment(key=log.vkey)}"
+        first = until_verified(page, url)
+        heap = page.workers[0].evaluate(HEAP) / 1e6
+        page.evaluate("banner.removeAttribute('data-verify')")
+        filtered = until_verified(page, f"{url}&state=confirmed")
+        page.goto("about:blank")
+        site.sent.clear()
+        returning = until_verified(page, url)
+        again = sum("/records/" in path for path, _ in site.sent)
+    ratio(f"Explore {size:,} in Chromium, from cold / `audit`", first, log.audit().seconds, 5)
+    ratio("Explore, another filter / the first query", filtered, first, 0.1)
+    ratio("Explore, a return visit / the first query", returning, first, 0.2)
+    report("Record files fetched on that return visit", "", "", again, 0, not again)
+    report("Python's heap in that query", "", "", f"{heap:.0f} MB", "≤ 500 MB", heap <= 500)

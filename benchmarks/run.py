@@ -19,6 +19,7 @@ GROUPS = {
     "throughput": native.throughput,
     "check": native.check,
     "browser": in_browser.browser,
+    "explore": in_browser.explore,
     "tiles": tile_layer.beside_tessera,
     "memory": native.memory,
     "query": queries.speed,

@@ -10,7 +10,7 @@ import pytest
 
 import capsulelog
 from capsuleverify.log.permalink import page_path
-from support.browser import after, drop, fragment, pages, visit
+from support.browser import after, drop, fragment, pages, verdict, visit
 from support.logs import Log, capsule, chain, ledger
 
 ADDED = "Approved by the board"
@@ -146,3 +146,17 @@ def test_two_evidence_files_are_both_judged(page, world):
     assert drop(page, "body", **sound) == "verified"
     assert about(page) == "2 files: “0.json”, “3.json”"
     assert drop(page, "body", **sound, **world.altered) == "failed"
+
+
+def test_a_capsule_that_is_not_in_the_log_yet_is_tried_again(page, log, serve):
+    log.add(capsule())
+    late = capsule()
+    url = serve(pages(log.site)).url + "verify/" + fragment(id=late["capsule_id"], key=log.vkey)
+    page.clock.install()
+    assert visit(page, url) == "incomplete"
+    assert "will try again" in page.inner_text("#banner")
+    assert page.inner_text("article h1") == "This record is not in the log yet"
+    log.add(late)
+    page.evaluate("banner.removeAttribute('data-verify')")
+    page.clock.fast_forward(10_000)
+    assert verdict(page) == "verified"

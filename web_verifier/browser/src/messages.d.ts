@@ -88,6 +88,8 @@ export interface Answer {
   report?: Report;
   /** What the verdict means, in a sentence or two. */
   meaning?: string;
+  /** The capsule is not in the log yet, so a later try may settle it. */
+  not_yet?: boolean;
   card?: Card | null;
   trail?: Trail | null;
   panels?: Panel[];

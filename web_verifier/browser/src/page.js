@@ -111,7 +111,7 @@ export class Page {
       const answer = isCurrent() && (await this.ask(question));
       if (!answer) return;
       this.#conclude(answer);
-      if (answer.report?.not_yet) await this.#waitForLog(question, isCurrent);
+      if (answer.not_yet) await this.#waitForLog(question, isCurrent);
     } catch (error) {
       if (!isCurrent()) return;
       if (error instanceof UnusableFile) this.#conclude({ error: error.message });
@@ -137,13 +137,13 @@ export class Page {
    * @param {() => boolean} isCurrent
    */
   async #waitForLog(question, isCurrent) {
-    const note = h("p", "This page will try again by itself for a quarter of an hour. ");
+    const note = h("p", "This page will try again by itself for a quarter of an hour.");
     this.frame.banner.lastElementChild?.before(note, button("Try now", this.again));
     for (const seconds of RETRY_SECONDS) {
       await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
       const answer = isCurrent() && (await this.ask(question));
       if (!isCurrent()) return;
-      if (answer && !answer.report?.not_yet) return this.#conclude(answer);
+      if (answer && !answer.not_yet) return this.#conclude(answer);
     }
     note.textContent = "It has not appeared in a quarter of an hour.";
   }

@@ -10,8 +10,6 @@ export interface Report extends Partial<Placed>, Partial<Audited> {
   log?: SignedLog;
   witnesses?: Witness[];
   fork?: object;
-  /** A later try may settle it. */
-  not_yet?: boolean;
   capsule_id?: string;
   capsules?: Supplied[];
   disclosures?: { detail: string }[];

@@ -1,5 +1,6 @@
 """What a verdict means, in the sentence or two that the page's banner has room for."""
 
+from ..log.site import Site
 from ..text import counted
 from ..verify.capsule import CapsuleFacts
 from ..verify.disclosures import Disclosures
@@ -10,6 +11,13 @@ def in_a_sentence(reason: str) -> str:
     """A reason, with a capital and a full stop."""
     reason = reason or "some checks did not run"
     return reason[0].upper() + reason[1:] + ("" if reason.endswith((".", "?")) else ".")
+
+
+def is_awaited(report: Report) -> bool:
+    """Whether a live log, which is sound so far, does not list the capsule. It may do soon."""
+    inclusion = report.checks.get("inclusion")
+    unlisted = inclusion and any(problem.endswith(Site.absent) for problem in inclusion.problems)
+    return bool(unlisted) and report.verdict == "incomplete"
 
 
 def meaning_of(report: Report) -> str:

@@ -30,7 +30,7 @@ from ..verify.report import Report
 from ..verify.trust import Trust, parse_trust
 from .browser_memory import Chosen, Memory
 from .card import card_of
-from .meaning import meaning_of
+from .meaning import is_awaited, meaning_of
 from .panels import panels_of
 from .results import to_json
 from .trail_words import permalink_trail
@@ -108,6 +108,7 @@ class Visit:
         capsule = facts and facts.capsule
         return self.answer(report) | {
             "meaning": meaning_of(report),
+            "not_yet": is_awaited(report),
             "card": facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived),
             "trail": to_json(permalink_trail(report)),
             "panels": to_json(panels_of(report)),

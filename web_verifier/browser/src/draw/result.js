@@ -43,8 +43,12 @@ export const warnings = (list) =>
   list.length > 0 &&
   h("ul.warnings", { "aria-label": "Warnings" }, ...list.map((text) => h("li", text)));
 
-/** @param {Report} report */
-function noText({ capsule_id: id, verdict }) {
+/** @param {Report} report @param {boolean} [isAwaited] */
+function noText({ capsule_id: id, verdict }, isAwaited) {
+  if (isAwaited) {
+    const why = "A link can be given out before its record is published.";
+    return [h("h1", "This record is not in the log yet"), h("p", why), h("p.id", id)];
+  }
   const why =
     verdict === "failed" ? "it failed a check" : "no text that matches its id could be read";
   return [h("h1", "This record is not shown"), h("p", `That is because ${why}.`), h("p.id", id)];
@@ -65,7 +69,7 @@ export function drawResult(answer, page) {
         warned,
         capsule(card, report, raw ?? ""),
       ]
-    : report.capsule_id && [noText(report), warned];
+    : report.capsule_id && [noText(report, answer.not_yet), warned];
   show(
     frame.story,
     record ? h("article", record) : warned,
