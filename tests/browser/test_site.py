@@ -37,7 +37,8 @@ def world(tmp_path_factory):
         },
     )
     rare = capsule(verdict="denied", operator="Rare Ltd", developer="lone agent")
-    log.add(rare, asked, *(capsule() for _ in range(520)), sent, hostile)
+    waiting = capsule(verdict="deferred")  # `asked` was sent, so its trail is not open.
+    log.add(rare, asked, waiting, *(capsule() for _ in range(519)), sent, hostile)
     with pages(log.site) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
@@ -75,7 +76,7 @@ def test_pages_read_without_javascript(chromium, world):
         assert "not yet checked" in page.inner_text("article")
         assert page.get_attribute("#banner", "data-verify") == "checking"
         page.get_by_role("link", name="Open items").click()
-        assert page.locator("tbody a").all_inner_texts() == ["1"]
+        assert page.locator("tbody a").all_inner_texts() == ["2"]
 
 
 def test_hostile_text_stays_inert_and_visible(page, world):

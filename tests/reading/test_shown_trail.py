@@ -4,6 +4,7 @@ import pytest
 
 import capsulelog
 from capsulelog.result import report_of
+from capsulelog.server import PagesServer
 from capsuleverify.present.card import card_of
 from capsuleverify.present.trail_words import permalink_trail
 from support import cli
@@ -80,3 +81,22 @@ def test_one_capsule_does_not_speak_for_its_trail():
     _, approved, done = map(card_of, story("asked", "approved", "confirmed"))
     assert "human’s approval" in approved["sentence"]
     assert "this step alone" in dict(dict(done["sections"])["Decision"])["Made by a human"]
+
+
+def test_what_no_witness_has_seen_is_neither_told_nor_called_complete(log, serve, tmp_path):
+    asked, approved = story("asked", "approved")
+    log.add(asked)
+    witness, copy = capsulelog.witness_key("w.example", tmp_path / "w.key"), tmp_path / "copy"
+    assert capsulelog.mirror(log.site, copy, log_key=log.vkey, witness_key=tmp_path / "w.key")
+    policy = f"log {log.vkey}\nwitness w {witness} {serve(PagesServer(copy, 0)).url}\nquorum w\n"
+    assert capsulelog.query(log.site, policy=policy, cache=tmp_path / "cache")
+    log.add(approved)
+    assert log.verify(asked, policy=policy)
+    shown = view(log, asked, policy=policy)
+    assert (shown.state, shown.steps[1].reason) == ("unknown", "not yet witnessed")
+    for _ in range(2):
+        answer = capsulelog.query(
+            log.site, policy=policy, cache=tmp_path / "cache", report=tmp_path / "report.html"
+        )
+        assert (answer.verdict, answer.trails[0].human) == ("incomplete", "approved")
+    assert policy.strip() in (tmp_path / "report.html").read_text()

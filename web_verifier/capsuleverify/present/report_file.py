@@ -121,7 +121,7 @@ def _document(
     yield from ("</section>", _tag("p", _CAVEAT))
     yield from (_tag("p", f"Warning: {warning}") for warning in report.warnings)
     about = [("Log", asked.log), ("Asked at", f"{asked.time}, by the reader’s clock")]
-    about += [("Covers", counted(head.size, "entry", "entries"))] if head else []
+    about += [("Size of the log", counted(head.size, "entry", "entries"))] if head else []
     yield _table((), [_cells(*line) for line in (*about, *_trust_lines(asked.trust, report))])
     yield from body
 
