@@ -1,0 +1,233 @@
+"""A seeded run of mishaps around one log. Whatever was signed, anywhere, must be one history.
+
+MODEL_SEEDS=100 runs more of them.
+"""
+
+import os
+import random
+import shutil
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from itertools import count
+from unittest import mock
+
+import pytest
+
+import capsulelog
+from capsulelog.errors import CapsulelogError
+from capsulelog.loop import wait
+from capsulelog.storage.directory import Directory
+from capsulelog.storage.git import Git
+from capsuleverify.tlog.checkpoint import parse_checkpoint
+from capsuleverify.tlog.tree import Tree
+from support import snapshot
+from support.logs import another_machine, capsule
+from writing.history import records
+from writing.repositories import HUNG_UP, at_push, git, push_to, signed_in
+from writing.stores import forget_marks
+
+
+class Killed(BaseException):
+    pass
+
+
+class World:
+    """A laptop that pushes to two URLs, runners that know only the first, and a live site."""
+
+    def __init__(self, remote, laptop, seed):
+        self.random, self.remote, self.replica = random.Random(seed), remote, remote.replica()
+        self.laptop, self.live, self.names = laptop, remote.home / "live", count()
+        self.repositories = [remote.path, self.replica.path, laptop.site.parent]
+        self.backups, self.in_flight, self.promised, self.outcomes = [], [], [], Counter()
+        push_to(laptop, remote, self.replica)
+        self.back_up()
+        self.deploy()
+
+    def clone(self, *options):
+        log = self.remote.log(f"clone-{next(self.names)}", *options)
+        self.repositories.append(log.site.parent)
+        return log
+
+    def sign(self, log, **options):
+        """Run a command that signs. What it reports as logged must stay so."""
+        try:
+            log.add(one := capsule(), push=True, **options)
+        except (CapsulelogError, Killed) as error:
+            print("   ", outcome := type(error).__name__, str(error)[:200])
+        else:
+            outcome = "logged"
+            self.promised.append(one["capsule_id"])
+        self.outcomes[outcome] += 1
+        return outcome == "logged"
+
+    def on_a_runner(self, **options):
+        with another_machine():
+            return self.sign(self.clone("--depth=1"), **options)
+
+    def publish(self, **options):
+        if self.random.random() < 0.5:
+            self.on_a_runner(**options)
+        else:
+            self.sign(self.laptop, **options)
+
+    # What can go wrong with a push.
+
+    def refused(self, push):
+        for remote in (self.remote, self.replica):
+            remote.hook("pre-receive", "exit 1")
+        result = push()
+        for remote in (self.remote, self.replica):
+            remote.hook("pre-receive", "true")
+        return result
+
+    def unanswered(self, push):
+        return push() and HUNG_UP
+
+    def delayed(self, push):
+        self.in_flight.append(push)
+        return HUNG_UP
+
+    def killed_after(self, push):
+        push()
+        raise Killed
+
+    def overtaken(self, push):
+        self.on_a_runner()
+        return push()
+
+    def not_followed(self, push):
+        (self.laptop.site.parent / ".git/index.lock").touch()
+        return push()
+
+    @contextmanager
+    def killed_at(self, number):
+        run, calls = Git.run, count()
+
+        def intercepted(*arguments, **options):
+            if next(calls) == number:
+                raise Killed
+            return run(*arguments, **options)
+
+        with mock.patch.object(Git, "run", intercepted):
+            yield
+
+    # The steps.
+
+    def publish_with_a_mishap(self):
+        mishaps = [self.refused, self.unanswered, self.delayed, self.killed_after, self.overtaken]
+        mishap, number = self.random.choice([*mishaps, self.not_followed]), self.random.random()
+        print("   ", mishap.__name__)
+        with at_push(1 + int(number**1.5 * 4), mishap):
+            self.publish()
+        (self.laptop.site.parent / ".git/index.lock").unlink(missing_ok=True)
+
+    def publish_and_die(self):
+        with self.killed_at(self.random.randrange(30, 90)):
+            self.publish()
+
+    def land_late(self):
+        while self.in_flight:
+            self.in_flight.pop()()
+
+    def rebuild(self):
+        with suppress(CapsulelogError), mock.patch("capsulelog.writing.journal.PATIENCE", 0):
+            capsulelog.rebuild(self.clone().site, title=str(next(self.names)), push=True)
+
+    def forget(self):
+        forget_marks()
+
+    def back_up(self):
+        backup = copy(self.laptop)
+        backup.site = self.remote.home / f"backup-{next(self.names)}" / "site"
+        self.repositories.append(shutil.copytree(self.laptop.site.parent, backup.site.parent))
+        self.backups.append(backup)
+
+    def restore(self):
+        """The laptop's disk is lost, and an old backup of it takes its place."""
+        self.back_up()
+        self.laptop = self.backups.pop(0)
+        forget_marks()
+        self.sign(self.laptop)
+
+    def deploy(self):
+        shutil.rmtree(self.live, ignore_errors=True)
+        shutil.copytree(self.clone("--depth=1").site, self.live)
+
+    def revert(self):
+        """The last few commits of the log are undone, and later put back."""
+        clone = self.clone().site
+        changes = git(clone, "rev-list", "--first-parent", "HEAD", "--", ".").split()
+        self.set_site(clone, changes[min(self.random.randint(1, 4), len(changes) - 1)])
+        self.publish()
+        if self.size(self.remote.tip()) <= self.size(changes[0]):
+            self.set_site(self.clone().site, changes[0])
+
+    def force_back(self):
+        """Only what is live, or on some disk, can show this. So here the log is live first."""
+        self.land_late()
+        assert self.on_a_runner()
+        self.deploy()
+        tip = self.remote.tip()
+        back = git(self.remote.path, "rev-list", "--first-parent", "main").split()
+        git(self.remote.path, "update-ref", "refs/heads/main", self.random.choice(back[1:5]))
+        with ExitStack() as outage:
+            if self.random.random() < 0.3:
+                outage.callback(self.live.rename(self.live.with_name("down")).rename, self.live)
+            self.publish(against=self.live)
+        if self.size(self.remote.tip()) <= self.size(tip):
+            git(self.remote.path, "update-ref", "refs/heads/main", tip)
+        git(self.remote.path, "push", "--force", self.replica.path, "main")
+        git(self.laptop.site, "fetch")
+        git(self.laptop.site, "reset", "--hard", "origin/main")
+
+    def set_site(self, site, commit):
+        git(site, "restore", "--source", commit, "--staged", "--worktree", ".")
+        git(site, "commit", "--allow-empty", "--message", "Put the site back")
+        git(site, "push")
+
+    def size(self, commit):
+        return int(git(self.remote.path, "show", f"{commit}:site/checkpoint").split("\n")[1])
+
+    def run(self, rounds):
+        steps = [self.publish_with_a_mishap] * 6 + [self.publish_and_die, self.revert] * 2
+        steps += [self.land_late, self.rebuild, self.forget, self.back_up, self.restore]
+        steps += [self.force_back]
+        for _ in range(rounds):
+            for step in self.random.sample(steps, len(steps)):
+                print(step.__name__)
+                step()
+
+    def confirm(self):
+        """The log can go on, and holds everything that was ever signed or reported as logged."""
+        assert self.on_a_runner(against=self.live)
+        final = self.clone()
+        assert final.audit()
+        files = snapshot(final.site)
+        last, held = parse_checkpoint(files["checkpoint"]), records(files)
+        tree = Tree(Directory(final.site).fetch, last.size, last.root)
+        heads, receipts = signed_in(*self.repositories)
+        assert len(heads) > len(self.promised)
+        for size, root in heads:
+            assert size <= last.size
+            assert not size or wait(tree.root_at(size)) == root, f"size {size} has two roots"
+        assert receipts == set(enumerate(record["receipt"] for record in held))
+        assert set(self.promised) <= {record["capsule"]["capsule_id"] for record in held}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "2"))))
+def test_one_history(remote, first, seed):
+    world = World(remote, first, seed)
+    world.run(rounds=1)
+    world.confirm()
+    assert world.outcomes["logged"] < world.outcomes.total()
+
+
+def test_the_model_notices_a_fork(remote, first, monkeypatch):
+    monkeypatch.setattr("capsulelog.writing.guard.Guard.sight", lambda *_: None)
+    world = World(remote, first, 0)
+    world.on_a_runner()
+    remote.revert("HEAD", "HEAD~")
+    world.on_a_runner()
+    with pytest.raises(AssertionError, match="two roots"):
+        world.confirm()
