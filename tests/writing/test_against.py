@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import capsulelog
 from capsulelog.errors import CapsulelogError, Outage, Refused
 from capsulelog.server import PagesServer
 from capsulelog.writing import against
@@ -109,6 +110,19 @@ def test_a_first_deployment_must_be_declared(log, answering, tmp_path):
         refused(log, "(no|another key's) checkpoint.*--first-deployment", against=address)
         assert not log.add(capsule(), against=address, first_deployment=True).warnings
     refused(log, "goes with --against", CapsulelogError, first_deployment=True)
+
+
+@pytest.mark.parametrize("review", [0, 1000])
+def test_a_first_deployment_ends_when_the_log_is_live(log, tmp_path, monkeypatch, review):
+    monkeypatch.setattr("capsulelog.writing.publisher.REVIEW", review)
+    live = tmp_path / "live"
+    with capsulelog.Log(log.site, key=log.key, against=live, first_deployment=True) as opened:
+        opened.append([capsule()])
+        shutil.copytree(log.site, live)
+        opened.append([capsule()])
+        shutil.rmtree(live)
+        with pytest.raises(Outage, match="no checkpoint"):
+            opened.append([capsule()])
 
 
 def test_a_checkpoint_that_was_edited(log, backup):

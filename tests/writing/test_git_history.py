@@ -13,11 +13,10 @@ from writing.repositories import commit_all, git, sizes_signed
 
 
 def refused(log, reason, **options):
-    before = sizes_signed(log.site)
     with another_machine(), pytest.raises(Refused, match=reason):
         log.add(capsule(), capsule(), **options)
-    assert sizes_signed(log.site)[-1] <= max(before[-1], 2)
     assert b"\n3\n" not in snapshot(log.site)["checkpoint"]
+    assert 3 not in sizes_signed(log.site)
 
 
 @pytest.fixture
@@ -114,7 +113,8 @@ def test_another_remote(remote, first, second, push):
 @pytest.mark.parametrize("push", [True, False])
 def test_another_remote_that_is_down_costs_a_warning(first, push):
     git(first.site, "remote", "add", "gone", first.home / "absent")
-    [warning] = first.add(capsule(), push=push).warnings
+    warning, *more = first.add(capsule(), push=push).warnings
+    assert ["without --push" in other for other in more] == [True] * (not push)
     assert "not compared with the remote gone" in warning
 
 

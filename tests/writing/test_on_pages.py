@@ -47,7 +47,9 @@ class Operator:
     def push_ledger(self):
         git(self.work, "pull", "--no-rebase", "--no-edit")
         segments = sorted(self.emit().glob("segments/*.jsonl"))
-        (self.work / "capsules/ledger.jsonl").write_bytes(b"".join(s.read_bytes() for s in segments))
+        (self.work / "capsules/ledger.jsonl").write_bytes(
+            b"".join(s.read_bytes() for s in segments)
+        )
         commit_all(self.work)
         git(self.work, "push")
 

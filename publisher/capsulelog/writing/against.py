@@ -25,8 +25,8 @@ _IF_NEW = (
 )
 
 
-def compare(guard: Guard, log: str, *, first_deployment: bool) -> None:
-    """Hold the site to the root that `log` shows. Only on a first deployment may it show none."""
+def compare(guard: Guard, log: str, *, first_deployment: bool) -> bool:
+    """Hold the site to the root that `log` shows. False for none, on a first deployment only."""
     try:
         checkpoint = wait(_read_checkpoint(log))
     except Unproven as problem:
@@ -36,13 +36,13 @@ def compare(guard: Guard, log: str, *, first_deployment: bool) -> None:
         ) from None
     if checkpoint and (head := guard.head_of(checkpoint)):
         guard.sight(Sighting(head, f"at {log}", _RESTORE))
-        if first_deployment:
-            guard.warn(f"the log is live at {log}; from now on, leave out --first-deployment")
-    elif checkpoint and checkpoint.note.signatures_by(guard.key.vkey):
+        return True
+    if checkpoint and checkpoint.note.signatures_by(guard.key.vkey):
         raise Refused(f"nothing was signed, since the checkpoint at {log} has a bad signature")
-    elif not first_deployment:
+    if not first_deployment:
         kind, found = (Refused, "another key's") if checkpoint else (Outage, "no")
         raise kind(f"nothing was signed, since {log} has {found} checkpoint. {_IF_NEW}")
+    return False
 
 
 def consult_witnesses(guard: Guard, settings: Settings) -> None:

@@ -60,6 +60,8 @@ class Publisher:
 
     def begin(self) -> Signing:
         """Check the key and finish any unfinished job. Each batch starts so, before it is read."""
+        if self._signing:
+            self._first_deployment = self._signing.first_deployment
         if self._signing and time.monotonic() < self._review_at:
             self._signing.renew()
             return self._signing

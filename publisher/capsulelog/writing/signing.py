@@ -23,6 +23,10 @@ from .state import State
 from .writer import Prepare
 
 _SETTLE = "Run `capsulelog publish --push` in the checkout, which settles how that push ended"
+_UNPUSHED = (
+    "without --push, an append is signed at once, and forks the log if anyone else appends before "
+    "you push it"
+)
 
 
 class Signing:
@@ -44,7 +48,8 @@ class Signing:
         progress: Progress = quiet,
     ) -> None:
         self._site, self._push, self._workers, self._progress = site, push, workers, progress
-        self._storage, self._first_deployment = open_storage(site), first_deployment
+        self._storage, self.first_deployment = open_storage(site), first_deployment
+        """It ends once the log has been seen live, so that a later 404 is an outage again."""
         addresses = [against] if isinstance(against, str | os.PathLike) else list(against)
         if first_deployment and not addresses:
             raise CapsulelogError("--first-deployment goes with --against")
@@ -68,8 +73,11 @@ class Signing:
         self._finish(always=False)
 
     def _compare(self) -> None:
-        for log in self._addresses:
-            compare(self._guard, log, first_deployment=self._first_deployment)
+        new = self.first_deployment
+        live = [compare(self._guard, log, first_deployment=new) for log in self._addresses]
+        if new and all(live):
+            self.first_deployment = False
+            self._guard.warn("the log is live; from now on, leave out --first-deployment")
 
     def _finish(self, *, always: bool) -> None:
         if always or Journal(self._storage).pending():
@@ -105,6 +113,8 @@ def _consult_git(guard: Guard, site: Path) -> None:
         history, remotes = GitHistory(repository, guard), repository.remotes
         if history.search_here():
             history.consult(remotes.all)
+            if repository.ref in remotes.arbiter.branches:
+                guard.warn(_UNPUSHED)
 
 
 def own_settings(site: StrPath) -> Settings:
