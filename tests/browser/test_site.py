@@ -166,3 +166,19 @@ def test_a_filter_says_when_the_host_refuses_a_listing(page, world):
     page.get_by_label("Operator").fill("Rare Ltd")
     page.get_by_role("button", name="Filter").click()
     page.get_by_text("not whole: the host did not give 1 page").wait_for()
+
+
+def test_the_filter_takes_whole_names_any_offset_and_names_that_were_cut(page, log, serve):
+    long = 'The "Very" ' * 9 + "Long Ltd"
+    wanted = {
+        "developer": "po-agent@v1",
+        "operator": long,
+        "timestamp": "2026-03-06T00:00:00+00:00",
+    }
+    log.add(*(capsule(**wanted | other) for other in ({}, {"developer": "po-agent@v10"})))
+    page.goto(serve(pages(log.site)).url + "list/")
+    for label, value in {"Agent": "po-agent@v1", "Operator": long, "From": "2026-03-06"}.items():
+        page.get_by_label(label, exact=True).fill(value)
+    page.get_by_role("button", name="Filter").click()
+    page.get_by_text("1 entry matches").wait_for()
+    assert page.locator("tbody a").all_inner_texts() == ["0"]

@@ -56,8 +56,8 @@ function facetsOf({ cells, dataset }) {
     from: day,
     to: day,
     label: [label],
-    agent: [dataset.agent ? JSON.parse(dataset.agent) : agent],
-    operator: [dataset.operator ? JSON.parse(dataset.operator) : operator],
+    agent: [dataset.agent ?? agent],
+    operator: [dataset.operator ?? operator],
   };
 }
 
