@@ -17,11 +17,16 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from scitt_cose import build_receipt
 
 from capsulelog.keys import Signer
+from capsulelog.loop import wait
+from capsulelog.signatures import verify_here
 from capsuleverify.capsule.canonical import json_digest
+from capsuleverify.inputs.bundle_file import verify_bundle as verify_bundle_file
 from capsuleverify.scitt import cose
-from capsuleverify.scitt.keys import ed25519_pem
+from capsuleverify.scitt.keys import ed25519_pem, from_spki
 from capsuleverify.text import b64
 from capsuleverify.tlog import merkle
+from capsuleverify.verify.question import Question
+from capsuleverify.verify.trust import Trust
 from support.logs import bare, capsule
 
 LOG = Signer(b"l" * 32)
@@ -118,6 +123,14 @@ class LocalLog:
     def bundle(self, first=1, root=-1, **options):
         root = self.entries[root]["capsule_id"]
         return build_evidence_bundle(self, root=root, interval_from=first, **options)
+
+
+def judged(value, key=LOG_KEY, services=(WITNESS, REKOR), **asked):
+    """The core's report on a bundle, with no recogniser or publisher around it."""
+    data = value if isinstance(value, bytes) else json.dumps(value).encode()
+    keys = tuple(from_spki(spki(one, serialization.Encoding.DER)) for one in services)
+    trust = Trust(bare_keys=frozenset([bytes.fromhex(key)] if key else []), services=keys)
+    return wait(verify_bundle_file(data, Question(trust, verify_here, **asked)))
 
 
 def whole(count=5, earlier=0, first=1, **options):
@@ -246,6 +259,7 @@ def changes(value, random):
     elif isinstance(value, str) and value:
         at = random.randrange(len(value))
         yield ("letter",), value[:at] + "10"[value[at] == "1"] + value[at + 1 :]
+        yield ("space",), f"{value} "
         if value.upper() != value:
             yield ("upper",), value.upper()
     other = random.choice([None, [], {}, "", "x", 0])

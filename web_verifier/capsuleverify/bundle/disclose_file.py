@@ -10,12 +10,11 @@ producer's signed account of what the file holds.
 """
 
 from ..capsule.canonical import capsule_id, pruned
-from ..capsule.envelope import EnvelopeError, inline_envelope
 from ..ports import holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..text import counted, is_digest
 from .checkpoint import Head, check_extends, check_included, open_cose, open_json
-from .dossier import Dossier
+from .dossier import Dossier, signature_in
 from .members import Members, same
 
 KIND = "capsule-emit disclosure"
@@ -77,16 +76,15 @@ class _Log:
 
     def __init__(self, dossier: Dossier) -> None:
         self._dossier = dossier
-        self._last: tuple[Members, Head] | None = None
+        self._last: tuple[list[object], Head] | None = None
         self._heads: dict[int, Head] = {}
         self.covering: set[Head] = set()
         self.claims: list[Members] = []
 
     async def checkpoint_of(self, proof: Members) -> Head:
         """The checkpoint that covers a record, once it is joined to the one before it."""
-        if self._last and all(same(proof.raw.get(n), self._last[0].raw[n]) for n in _OF_THE_LOG):
-            for name in filter(proof.__contains__, _OF_THE_LOG):
-                proof.take(name)
+        given = [proof.take(name) for name in _OF_THE_LOG]
+        if self._last and same(given, self._last[0]):
             return self._last[1]
         stated, signed = proof.object("checkpoint"), None
         head = await open_json(stated, self._dossier.verify)
@@ -107,7 +105,7 @@ class _Log:
             check_extends(head, proof.object("consistency_proof"))
         else:
             proof.agree("a first checkpoint", prior_checkpoint=None, consistency_proof=None)
-        self._last = proof, head
+        self._last = given, head
         self.covering.add(head)
         return head
 
@@ -143,11 +141,8 @@ async def _account(file: Members, dossier: Dossier) -> None:
     Members(record, "disclosure_record").supported(kind="disclosure_record", v=1)
     if capsule_id(pruned(record)) != record["capsule_id"]:
         raise Contradiction("the disclosure record changed after it was sealed")
-    try:
-        envelope = inline_envelope(record)
-    except EnvelopeError as error:
-        raise Contradiction(f"the disclosure record: {error}") from None
-    if envelope and not all(await holds(dossier.verify, [envelope[1]])):
+    signature = signature_in(record)
+    if signature and not all(await holds(dossier.verify, [signature])):
         raise Contradiction("the disclosure record's signature is not valid")
 
     said = {name: record.get(name) for name in ("audience", "completeness", "suppressed_fields")}
@@ -156,9 +151,9 @@ async def _account(file: Members, dossier: Dossier) -> None:
     carried = {one: sorted(envelopes.object(one).object("disclosures")) for one in dossier.records}
     if not same(record.get("disclosed_fields"), carried):
         raise Contradiction("the values disclosed are not those that the disclosure record lists")
-    if envelope is None:
+    if signature is None:
         raise Unproven("nobody signed the disclosure record")
-    key, trust, head = envelope[1].key, dossier.trust, dossier.contents.checkpoint
+    key, trust, head = signature.key, dossier.trust, dossier.contents.checkpoint
     by_the_log = head is not None and key.hex() == head.key_id
     if trust and not (by_the_log or key in trust.producers):
         raise Unproven(f"the disclosure record's signer, {key.hex()}, is not a key that you gave")

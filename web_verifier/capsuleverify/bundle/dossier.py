@@ -7,10 +7,11 @@ from typing import Any
 from ..capsule.canonical import LOCAL_ONLY, json_digest, without
 from ..capsule.class1 import check_loggable
 from ..capsule.disclosure import committed_digest, from_envelope, judge
-from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, inline_envelope
+from ..capsule.envelope import BAD_SIGNATURE, inline_envelope
 from ..capsule.findings import problems_of
 from ..ports import Signature, Verify, holds
-from ..problems import Contradiction, Unproven
+from ..problems import Contradiction, Malformed, Unproven
+from ..strictjson import JsonObject
 from ..text import counted, quoted
 from ..verify.logged import NOT_ACCEPTED
 from ..verify.report import MAX_PROBLEMS, Report
@@ -21,6 +22,14 @@ from .members import Members
 from .stamps import MAX_STAMPS, check_stamp
 
 MAX_RECORDS = 20_000
+
+
+def signature_in(sealed: JsonObject) -> Signature | None:
+    """A record's own signature, still to be verified. Unlike a ledger's, its hex has no spaces."""
+    envelope = inline_envelope(sealed)
+    if envelope and not all(sealed[name].isalnum() for name in LOCAL_ONLY):
+        raise Malformed("signature and key_id must both be hex")
+    return envelope[1] if envelope else None
 
 
 class Dossier:
@@ -55,13 +64,10 @@ class Dossier:
                 continue
             record = Record(result.capsule_id, without(capsule, *LOCAL_ONLY))
             self.records[record.capsule_id] = record
-            try:
-                if envelope := inline_envelope(capsule):
-                    asked.append((where, record, envelope[1]))
-                else:
-                    report.problem("signatures", Unproven("nobody signed it"), where)
-            except EnvelopeError as error:
-                report.problem("signatures", Contradiction(str(error.finding)), where)
+            with report.checking("signatures", where):
+                if (signature := signature_in(capsule)) is None:
+                    raise Unproven("nobody signed it")
+                asked.append((where, record, signature))
         await self._check_signatures(asked)
         report.ran("records", counted(len(capsules), "capsule"))
         return len(self.records) == len(capsules)
