@@ -104,3 +104,14 @@ def test_each_figure_of_the_home_page_leads_to_its_query(log):
     for count, terms in figures:
         wanted = dict([terms.split("=")] if terms else [])
         assert len(capsulelog.query(log.site, log_key=log.vkey, **wanted).trails) == int(count) > 0
+
+
+def test_an_append_that_is_finished_after_a_crash_counts_once(log, monkeypatch):
+    log.add(asked := step("asked"), step("blocked"))
+    with monkeypatch.context() as patch:
+        patch.setattr("capsulelog.derived.summary.Summary.serialize", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            log.add(escalated := step("escalated", asked), step("sent"))
+    log.add(step("refused", escalated))
+    assert summary(log)["totals"] == {"open": 1, "refused": 1, "unconfirmed": 1}
+    assert_a_rebuild_changes_nothing(log)
