@@ -1,17 +1,18 @@
 """The command line. Results go to stdout; progress and warnings go to stderr."""
 
 import gc
+import os
 import sqlite3
 import sys
-from typing import Annotated
+import traceback
+from typing import Annotated, NoReturn
 
 import typer
 
 from .. import __version__
 from ..errors import CapsulelogError
-from ..system import WINDOWS
 from . import health, operator, producer, query, reader, witness
-from .terminal import complain
+from .terminal import complain, prepare
 
 app = typer.Typer(
     help="Publish Agent Action Capsules as a static transparency log, and verify them.",
@@ -41,17 +42,26 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. Only a verdict or a refusal exits 1: a crash exits 2."""
     gc.set_threshold(100_000)  # A batch holds many small objects, and almost no cycles.
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(  # type: ignore[union-attr]
-            # Redirected output would otherwise be in a legacy code page on Windows.
-            encoding="utf-8" if WINDOWS else None,
-            errors="backslashreplace",
-            newline="\n",
-            line_buffering=True,
-        )
+    sys.stdout, sys.stderr = prepare(sys.stdout), prepare(sys.stderr)
     try:
         app(prog_name="capsulelog")
     except (CapsulelogError, OSError, sqlite3.OperationalError) as error:
         complain("error", str(error))
         sys.exit(error.exit_code if isinstance(error, CapsulelogError) else 2)
+    except SystemExit as leaving:
+        if not isinstance(leaving.__context__, typer.Abort | OSError):
+            raise
+        _break_off(leaving.__context__)  # Typer turns an early end of a file or pipe into 1.
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BaseException as error:  # A panic in a compiled library is not an `Exception`.
+        _break_off(error)
+
+
+def _break_off(error: BaseException) -> NoReturn:
+    [*_, place] = traceback.extract_tb(error.__traceback__)
+    where = f"{os.path.basename(place.filename)}:{place.lineno}"
+    complain("error", f"capsulelog broke off, with no verdict: {error!r} at {where}")
+    sys.exit(2)
