@@ -87,6 +87,13 @@ LAYOUTS = {
         "inputs.json": json.dumps({"capsule_id": BARE[0]["capsule_id"], "agent_input": "SECRET"}),
     },
 }
+# Their capsules are read like any others, but something beside them cannot be checked.
+WITH_MORE = {
+    "half-written last line",
+    "disclosure envelopes",
+    "envelopes beside each capsule",
+    "cose files under the wrong names",
+}
 
 
 def write(folder, files):
@@ -155,7 +162,6 @@ ONE = CAPSULES[0]
         (lines([ONE, '{"spec_version": "dra']), 2, "not_json"),
         (json.dumps(ONE)[:-9], 1, "not_json"),
         ('{\n "a": 1,\n "b": oops\n}', 3, "not_json"),
-        (json.dumps(ONE).encode("utf-16"), 1, "not_json"),
         (lines([ONE, '{"operator": "a", ' + json.dumps(BARE[1])[1:]])[:-1], 2, "duplicate_member"),
         (lines(["", ONE | {"operator": "edited"}]), 2, "capsule_id_mismatch"),
         (lines([resealed(ONE | {"x": "y" * 262_144})]), 1, "capsule_too_large"),
@@ -189,7 +195,16 @@ def test_a_line_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "vast").open("wb") as file:
         file.write(b'{"a": "')
         file.truncate(2**32)
-    assert "input_too_large" in capsulelog.check(tmp_path / "vast").reason
+    with pytest.raises(capsulelog.CapsulelogError, match="input_too_large"):
+        capsulelog.check(tmp_path / "vast")
+
+
+def test_another_encoding_is_named_and_stops_a_publish(log, tmp_path):
+    write(tmp_path, {"a.json": json.dumps(ONE).encode("utf-16"), "b.json": json.dumps(ONE)})
+    assert "save the file as UTF-8" in cli("check", tmp_path / "a.json", status=2).stderr
+    both = [tmp_path / "a.json", tmp_path / "b.json"]
+    assert capsulelog.check(both).verdict == "incomplete"
+    assert capsulelog.publish(log.site, both, key=log.key).details["size"] == 0
 
 
 def test_input_with_no_capsule_is_not_a_success(log, tmp_path):

@@ -144,3 +144,23 @@ def test_a_checkpoint_that_claims_a_vast_log_ends_quickly(tmp_path):
     vast = make_checkpoint(2**64 - 1, bytes(32), KEY.vkey, KEY.sign)
     (tmp_path / "checkpoint").write_text(str(vast))
     assert [result.verdict for result in both(tmp_path)] == ["incomplete"] * 2
+
+
+def test_a_logged_capsule_of_a_later_format_is_unproven(tmp_path):
+    write_log(tmp_path, [row(ONE | {"format_version": "5", "operator": {"id": 1}})])
+    for result in both(tmp_path):
+        assert (result.verdict, "newer capsulelog" in result.reason) == ("incomplete", True)
+
+
+def test_a_logged_capsule_is_held_to_the_size_limit(tmp_path):
+    write_log(tmp_path, [row(resealed(ONE | {"note": "x" * 256 * 1024}))])
+    assert [failed(result) for result in both(tmp_path)] == [["class1"]] * 2
+
+
+def test_large_records_are_read_alone_and_in_order(log, monkeypatch):
+    log.add(*(capsule(note="x" * 20_000 * (n == 300), by=None) for n in range(520)))
+    usual = (log.site / "records/000.json").stat().st_size + 10_000
+    assert (log.site / "records/001.json").stat().st_size > usual
+    monkeypatch.setattr("capsuleverify.verify.scan.USUAL_RECORDS_BYTES", usual)
+    result = log.audit()
+    assert (result.verdict, result.details["counts"]["capsules"]) == ("verified", 520)

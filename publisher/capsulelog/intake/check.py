@@ -46,6 +46,7 @@ def check(
     return Result.of(report)
 
 
-def require_capsules(batch: Batch, notices: list[str]) -> None:
-    if not len(batch.candidates):
-        raise CapsulelogError("; ".join(["there is no capsule in the input", *notices]))
+def require_capsules(batch: Batch, warnings: list[str]) -> None:
+    """An input with nothing to judge gets no verdict."""
+    if why := batch.why_unusable(warnings):
+        raise CapsulelogError(why)

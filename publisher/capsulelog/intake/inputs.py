@@ -10,7 +10,7 @@ from typing import Any
 
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import Checked, check_pieces
-from capsuleverify.inputs.layouts import Notice, Piece, is_ledger_name, split
+from capsuleverify.inputs.layouts import Piece, Remark, is_ledger_name, split
 from capsuleverify.ports import Progress
 from capsuleverify.text import counted, visible
 
@@ -103,4 +103,4 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
         more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
         files = counted(len(private), "file is", "files are")
         text = f"in {visible(str(place))}, {files} not read and never published: {names}{more}"
-        batch.notice(Notice(text))
+        batch.remark(Remark(text))

@@ -6,7 +6,7 @@ from contextlib import closing
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.findings import errors
 from capsuleverify.inputs.checking import Loose
-from capsuleverify.inputs.layouts import Notice, Piece
+from capsuleverify.inputs.layouts import Piece, Remark
 
 from ..intake.inputs import check_in_parts
 from ..loop import wait
@@ -55,7 +55,7 @@ class Intake:
     def _add(self, pieces: Iterable[Piece], *, waited: bool) -> None:
         for checked in check_in_parts(pieces, self._publisher.workers):
             for item in checked:
-                if isinstance(item, Notice):
+                if isinstance(item, Remark):
                     self._warn(item.text)
                 elif isinstance(item, Loose):
                     self._envelopes.append(item)

@@ -103,7 +103,7 @@ class Publisher:
             warnings.append(
                 f"{where}: a log takes only capsules; proofs and disclosures stay private"
             )
-        if batch.skipped["other"] or batch.documents:
+        if batch.skipped["other"] or batch.documents or batch.unsound:
             require_capsules(batch, warnings)
         if not len(batch.candidates):
             warnings.append("there is no capsule in the input")

@@ -20,16 +20,16 @@ class Finding(NamedTuple):
         return f"{self.detail} ({number}{self.code})"
 
 
-class LaterFormat(Finding):
-    """The capsule is newer than we are, so the other findings about it mean nothing."""
+class Unsupported(Finding):
+    """The input is not of a kind that we can judge, so other findings about it mean nothing."""
 
     __slots__ = ()
 
 
 def problems_of(findings: list[Finding]) -> list[Problem]:
     """What one capsule's findings mean for a reader's verdict."""
-    later: list[Problem] = [Unproven(str(f)) for f in findings if isinstance(f, LaterFormat)]
-    return later or [Contradiction(str(finding)) for finding in errors(findings)[:_MAX_PROBLEMS]]
+    beyond: list[Problem] = [Unproven(str(f)) for f in findings if isinstance(f, Unsupported)]
+    return beyond or [Contradiction(str(finding)) for finding in errors(findings)[:_MAX_PROBLEMS]]
 
 
 def errors(findings: list[Finding]) -> list[Finding]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..text import is_digest, quoted
 from .canonical import REASONS, undigestible
-from .findings import Finding, LaterFormat
+from .findings import Finding, Unsupported
 from .vocabulary import APPROVERS, FORMAT_VERSION
 
 _REQUIRED = (
@@ -80,7 +80,7 @@ def _format(capsule: dict[str, Any]) -> Iterator[Finding]:
             yield Finding("canonicalization_profile_mismatch", 1, "canonicalization_id must be jcs")
     elif isinstance(version, str) and re.fullmatch("[5-9]|[1-9][0-9]{1,8}", version):
         detail = f"this capsule has format {version}, which needs a newer capsulelog"
-        yield LaterFormat("unsupported_format_version", 1, detail)
+        yield Unsupported("unsupported_format_version", 1, detail)
     elif isinstance(version, str):
         yield Finding(
             "unsupported_format_version",

@@ -1,5 +1,6 @@
 """A set of capsules taken together: each counted once, with all its envelopes."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, Protocol, TypeVar
@@ -7,14 +8,15 @@ from typing import Any, Generic, Protocol, TypeVar
 from ..capsule.candidate import Candidate
 from ..capsule.chain import StoreRules
 from ..capsule.envelope import MAX_ENVELOPES
-from ..capsule.findings import Finding
+from ..capsule.findings import Finding, Unsupported
 from ..text import counted, is_digest
 from ..verify.trust import accepts
 from .checking import Checked, Loose
-from .layouts import MAX_PIECE_BYTES, Document, Notice, Skipped
+from .layouts import MAX_PIECE_BYTES, Document, Remark, Skipped
 
 V = TypeVar("V")
-_MAX_NOTICES = 50
+_MAX_REMARKS = 50
+_FILE_NAME = re.compile(r"(segments[/\\])?([^/\\]+):[0-9]+\Z")
 
 
 class Shelf(Protocol, Generic[V]):
@@ -48,8 +50,11 @@ class Batch:
         """Whether any capsule, or line that should have been one, came outside a bundle."""
         self.skipped: Counter[str] = Counter()
         self.repeats = 0
-        self._notices: list[str] = []
-        self._more_notices = 0
+        self.unread: list[str] = []
+        """The first few parts of the input that were not read, in words."""
+        self._archived: dict[str, Remark] = {}
+        self._remarks: list[str] = []
+        self._more_remarks = 0
 
     def add(self, checked: Iterable[Checked]) -> None:
         for item in checked:
@@ -61,8 +66,10 @@ class Batch:
                 self._keep(item)
             elif isinstance(item, Skipped):
                 self.skipped[item.kind] += 1
+                if item.where:
+                    self._leave_unread(f"{item.where}: this is not understood, and was not checked")
             else:
-                self.notice(item)
+                self.remark(item)
 
     def _keep(self, document: Document) -> None:
         self._document_bytes += len(document.data)
@@ -86,31 +93,52 @@ class Batch:
     def sound(self, capsule_id: str) -> Candidate | None:
         return self.candidates.get(capsule_id) if is_digest(capsule_id) else None
 
-    def notice(self, notice: Notice) -> None:
-        if len(self._notices) < _MAX_NOTICES:
-            self._notices.append(notice.text)
+    def remark(self, remark: Remark) -> None:
+        """Note something that the user should know."""
+        if remark.segment:
+            self._archived[remark.segment] = remark._replace(segment="")
+            return
+        if remark.unread:
+            self._leave_unread(remark.text)
+        if len(self._remarks) < _MAX_REMARKS:
+            self._remarks.append(remark.text)
         else:
-            self._more_notices += 1
+            self._more_remarks += 1
+
+    def _leave_unread(self, text: str) -> None:
+        if len(self.unread) < _MAX_REMARKS:
+            self.unread.append(text)
+
+    def _name_absent_segments(self) -> None:
+        for candidate in self.candidates.values() if self._archived else ():
+            # Every ledger has segments of the same names, and a mounted one is no archive.
+            if found := _FILE_NAME.search(candidate.where):
+                self._archived.pop("" if found[1] else found[2], None)
+        for remark in self._archived.values():
+            self.remark(remark)
 
     def close(self) -> list[str]:
         """Call once all input is in. Returns what the user should know about it."""
+        self._name_absent_segments()
         for group in self._loose.values():
             capsule_id = group[0].capsule_id
             if capsule_id not in self.unsound and not self.sound(capsule_id):
                 for loose in group:
-                    self.notice(Notice(f"{loose.where}: this envelope matches no capsule given"))
-        notices = self._notices.copy()
-        if self._more_notices:
-            notices.append(f"and {counted(self._more_notices, 'more notice')}")
+                    text = f"{loose.where}: this envelope matches no capsule given"
+                    fault = f", and {loose.fault.detail}" if loose.fault else ""
+                    self.remark(Remark(text + fault, unread=bool(fault)))
+        warnings = self._remarks.copy()
+        if self._more_remarks:
+            warnings.append(f"and {counted(self._more_remarks, 'more remark')}")
         if self.skipped:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.skipped.items()))
             rows = counted(
                 self.skipped.total(), "row that is not a capsule", "rows that are not capsules"
             )
-            notices.append(f"skipped {rows} ({kinds})")
+            warnings.append(f"skipped {rows} ({kinds})")
         if self.repeats:
-            notices.append(f"{counted(self.repeats, 'repeat')} of a capsule counted once")
-        return notices
+            warnings.append(f"{counted(self.repeats, 'repeat')} of a capsule counted once")
+        return warnings
 
     def complete(self, candidate: Candidate) -> Candidate:
         """A copy of the candidate with its loose envelopes, held to the producer keys."""
@@ -147,6 +175,16 @@ class Batch:
                     backfilled=bool(parent and parent.backfilled),
                 )
             yield candidate
+
+    def why_unusable(self, warnings: list[str]) -> str | None:
+        """Why there is no capsule to judge, if there is none."""
+        if not len(self.candidates):
+            return "; ".join(["there is no capsule in the input", *warnings])
+        first = next(iter(self.candidates.values()))
+        foreign = first.findings and isinstance(first.findings[0], Unsupported)
+        if foreign and not any(candidate.capsule_id for candidate in self.candidates.values()):
+            return f"{first.where}: {first.findings[0]}"
+        return None
 
     @property
     def needs_log(self) -> bool:

@@ -17,8 +17,8 @@ from .layouts import (
     CapsuleRow,
     Document,
     EnvelopeRow,
-    Notice,
     Piece,
+    Remark,
     Skipped,
     envelope_bytes,
     interpret,
@@ -35,7 +35,7 @@ class Loose(NamedTuple):
     fault: Finding | None
 
 
-Checked = Candidate | Loose | Document | Skipped | Notice
+Checked = Candidate | Loose | Document | Skipped | Remark
 
 
 async def check_pieces(pieces: Iterable[Piece], verify: Verify) -> list[Checked]:
@@ -79,7 +79,7 @@ def _loose(
             results.append(Candidate(row.where, [error.finding]))
         return
     if row.label not in (None, envelope.capsule_id):
-        results.append(Notice(f"{row.where}: this envelope signs another capsule than it names"))
+        results.append(Remark(f"{row.where}: this envelope signs another capsule than it names"))
     questions.append((len(results), row.data, envelope.signature))
     results.append(Loose(row.where, envelope.capsule_id, row.data, b"", BAD_SIGNATURE))
 

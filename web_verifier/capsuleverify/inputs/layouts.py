@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from .. import strictjson
-from ..capsule.findings import Finding
+from ..capsule.findings import Finding, Unsupported
 from ..log.records import as_line
 from ..problems import Malformed
 from ..scitt import cose
@@ -28,6 +28,8 @@ _BOM = b"\xef\xbb\xbf"
 _COSE_START = b"\xd2\x84"
 _ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
 _EVIDENCE_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
+_LIKE_CAPSULES = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*[{\[]|"capsule_id"')
+_WRAPPING = ("capsule", "capsule_id", "disclosures", "envelopes", "cose_sign1", "signature")
 _CAPSULE_MARKS = ("spec_version", "format_version", "action_id", "action_type")
 _BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
 
@@ -60,14 +62,25 @@ class EnvelopeRow(NamedTuple):
 
 
 class Skipped(NamedTuple):
+    """A row that is not a capsule. It has a `where` unless it is a producer's known bookkeeping."""
+
     kind: str
+    where: str = ""
 
 
-class Notice(NamedTuple):
+class Remark(NamedTuple):
+    """Something that the user should know about the input."""
+
     text: str
+    unread: bool = False
+    """It is about a part that was not read, so that a reader cannot be told `verified`."""
+    segment: str = ""
+    """The name of an archived segment. The remark lapses if that file is given too."""
 
 
 class Broken(NamedTuple):
+    """What should have been a capsule."""
+
     where: str
     finding: Finding
 
@@ -80,7 +93,7 @@ class Document(NamedTuple):
     data: bytes
 
 
-Row = CapsuleRow | EnvelopeRow | Document | Skipped | Notice | Broken
+Row = CapsuleRow | EnvelopeRow | Document | Skipped | Remark | Broken
 
 
 def is_ledger_name(name: str) -> bool:
@@ -155,14 +168,14 @@ def interpret(piece: Piece) -> Iterator[Row]:
 
     if len(piece.data) > MAX_PIECE_BYTES:
         detail = "a line or a JSON document is over the limit of 64 MiB; use one capsule a line"
-        yield Broken(at(1), Finding("input_too_large", None, detail))
+        yield Broken(at(1), Unsupported("input_too_large", None, detail))
     elif len(piece.data) > MAX_PIECE_VALUES and _values(piece.data) > MAX_PIECE_VALUES:
         detail = f"a JSON document has over {MAX_PIECE_VALUES:,} values; use one capsule a line"
-        yield Broken(at(1), Finding("input_too_large", None, detail))
+        yield Broken(at(1), Unsupported("input_too_large", None, detail))
     elif piece.data.startswith(_COSE_START[:1]):
         from_log = _is_from_a_log(piece.data)
         yield (
-            Skipped("receipt or statement")
+            Skipped("receipt or statement", visible(piece.name))
             if from_log
             else EnvelopeRow(visible(piece.name), piece.data)
         )
@@ -177,9 +190,11 @@ def interpret(piece: Piece) -> Iterator[Row]:
             if _EVIDENCE_START.match(piece.data):
                 yield Document("capsulelog", visible(piece.name), piece.data)
             elif piece.unfinished and error.code == "not_json":
-                yield Notice(
-                    f"{at(1)}: the last line is only half written; it is left for next time"
-                )
+                half = "the last line is only half written; it is left for next time"
+                yield Remark(f"{at(1)}: {half}", unread=True)
+            elif piece.line == 1 and not _LIKE_CAPSULES.search(piece.data):
+                detail = f"this is not a kind of file that capsulelog reads ({error})"
+                yield Broken(at(1), Unsupported("not_json", None, detail))
             else:
                 yield Broken(at(error.line), Finding(error.code, None, str(error)))
             return
@@ -223,27 +238,45 @@ def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
         case {"bundle_kind": _} | {"record_ids": _, "bundles": _}:
             yield from _bundle(value, where)
         case [*items] | {"ledger": [*items]}:
+            yield from _beyond(value, where, "ledger")
             for number, item in enumerate(items, 1):
                 yield from _rows(item, f"{where}, item {number}", listed=True)
         case {"capsule": dict(capsule)} | {"envelope": {"capsule": dict(capsule)}}:
             wrapper = value if "capsule" in value else value["envelope"]
+            yield from _beyond(wrapper, where, *_WRAPPING)
+            if wrapper is not value:
+                yield from _beyond(value, where, "envelope")
             if disclosures := wrapper.get("disclosures"):
-                yield Notice(f"{where}: the values disclosed beside this capsule stay private")
+                yield Remark(f"{where}: the values disclosed beside this capsule stay private")
             many = wrapper.get("envelopes") or []
             single = [wrapper[name] for name in ("cose_sign1", "signature") if name in wrapper]
             envelopes = [*(many if isinstance(many, list) else [many]), *single]
             yield CapsuleRow(where, capsule, listed, envelopes, disclosures)
         case {"cose_sign1": text}:
+            yield from _beyond(value, where, "cose_sign1", "capsule_id")
             yield EnvelopeRow(where, envelope_bytes(text), value.get("capsule_id"))
         case str() if _ENVELOPE_TEXT.fullmatch(value.encode(errors="replace")):
             yield EnvelopeRow(where, envelope_bytes(value))
         case {"active_segment": _, "segments": [*segments]}:
             for segment in segments:
                 if isinstance(segment, dict) and segment.get("mounted") is False:
-                    name = quoted(segment.get("name"))
-                    yield Notice(f"{where}: the segment {name} is archived, so it was not read")
+                    name = str(segment.get("name"))
+                    archived = (
+                        f"{where}: the segment {quoted(name)} is archived, so it was not read. "
+                        "Give it as a further input; capsule-emit moves it to segments/.archived"
+                    )
+                    yield Remark(archived, unread=True, segment=name)
+        case {"keys": [{"kty": _}, *_]} | {"kty": _}:
+            yield Skipped("keys")
         case _:
-            yield Skipped("other")
+            yield Skipped("other", where)
+
+
+def _beyond(wrapper: Any, where: str, *known: str) -> Iterator[Remark]:
+    """Nothing vouches for what stands beside a capsule, so it must not pass for checked."""
+    for name in wrapper if isinstance(wrapper, dict) else ():
+        if name not in known:
+            yield Remark(f"{where}: the member {quoted(name)} was not read", unread=True)
 
 
 def _bundle(value: dict[str, Any], where: str) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from ..ports import Verify
-from ..problems import Contradiction, Unproven
+from ..problems import Contradiction, Malformed, Unproven
 from ..text import visible
 from ..verify.question import Question
 from ..verify.report import Report, Verdict
@@ -18,7 +18,7 @@ from ..verify.store import verify_alone, verify_store
 from ..verify.supplied import check_supplied
 from .batch import Batch
 from .checking import check_pieces
-from .layouts import Document, Notice, split, worth_reading
+from .layouts import Document, Remark, split, worth_reading
 
 JUDGES = {
     "capsulelog": ("evidence_file", "verify_evidence"),
@@ -58,11 +58,14 @@ async def read_files(batch: Batch, files: Sequence[File], verify: Verify) -> Non
         if len(files) == 1 or worth_reading(name, data[:65536]):
             batch.add(await check_pieces(split(name, io.BytesIO(data)), verify))
         else:
-            batch.notice(Notice(f"{visible(name)} holds no capsule, and was not read"))
+            unread = f"{visible(name)} holds no capsule, and was not read"
+            batch.remark(Remark(unread, unread=b"-----BEGIN" not in data[:64]))
 
 
 async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Report:
     """`alone` says that the input was one capsule in a file of its own, and not a store."""
+    if not batch.documents and (why := batch.why_unusable(batch.unread)):
+        raise Malformed(why)
     reports = [(one.where, await _judge(one, question)) for one in batch.documents]
     if batch.needs_log:
         reports.append(("the capsules", await _verify_capsules(batch, question, alone)))
@@ -73,7 +76,7 @@ async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Repo
             whole.absorb(await _verify_capsules(batch, replace(question, disclosures=()), False))
         else:
             check_supplied(batch.as_store(alone=True), whole)
-    return whole
+    return _owning_up(whole, batch.unread)
 
 
 async def check_given(batch: Batch, verify: Verify, *, alone: bool) -> Report:
@@ -86,6 +89,15 @@ async def check_given(batch: Batch, verify: Verify, *, alone: bool) -> Report:
 
         checked = await check_bundle(bundle.data, verify) if bundle.data else _too_much()
         report.absorb(checked, bundle.where)
+    others = (one.where for one in batch.documents if one.kind != "bundle")
+    return _owning_up(
+        report, [*batch.unread, *(f"{at}: only `verify` checks this" for at in others)]
+    )
+
+
+def _owning_up(report: Report, unread: list[str]) -> Report:
+    for part in unread:
+        report.problem("files", Unproven(part))
     return report
 
 
@@ -112,7 +124,7 @@ async def _verify_capsules(batch: Batch, question: Question, alone: bool) -> Rep
         return report
     if alone and not batch.unsound:
         return await verify_alone(next(batch.as_store(alone=True)), question.site, question)
-    return await verify_store(batch.as_store(alone=True), batch.sound, question.site, question)
+    return await verify_store(batch.as_store(alone=True), question.site, question)
 
 
 def _together(reports: list[tuple[str, Report]]) -> Report:

@@ -3,9 +3,9 @@
 The whole log is read once. Its index would be only the host's word.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from heapq import nsmallest
 
 from ..capsule.candidate import Candidate
@@ -14,7 +14,6 @@ from ..problems import Contradiction, Problem, Unproven
 from ..text import counted
 from .audit import MAX_LISTED, Listed
 from .capsule import CapsuleFacts, verify_capsule
-from .disclosures import check_disclosures
 from .lineage import NOT_BEFORE, Lineage
 from .logged import NOT_ACCEPTED, conclude, find
 from .question import Question
@@ -43,9 +42,8 @@ class StoreFacts:
 
 async def verify_alone(only: Candidate, site: Site, question: Question) -> Report:
     """One capsule in a file of its own is verified like a permalink, and its copy is judged."""
-    disclosures = [*question.disclosures, *only.disclosures]
     assert only.capsule_id
-    report = await verify_capsule(site, only.capsule_id, replace(question, disclosures=disclosures))
+    report = await verify_capsule(site, only.capsule_id, question)
     [copy] = check_supplied([only], report)
     if facts := report.learnt(CapsuleFacts):
         _compare_signers(copy, {signer.key for signer in facts.signers}, report)
@@ -54,15 +52,16 @@ async def verify_alone(only: Candidate, site: Site, question: Question) -> Repor
 
 async def verify_store(
     candidates: Iterable[Candidate],
-    sound: Callable[[str], Candidate | None],
     site: Site,
     question: Question,
 ) -> Report:
-    """`sound` finds a candidate again by its id. A parent that they lack is sought in the log."""
+    """Find each in the log, and what the log has of their chains and signers that they lack."""
     checks = (*SCAN_CHECKS, "inclusion", "chain", "tail", *["complete"] * question.complete)
     report = Report("input", *owed_checks(question.trust, *checks))
-    copies = {one.capsule_id: one for one in check_supplied(candidates, report) if one.capsule_id}
-    held = {capsule_id: copy for capsule_id, copy in copies.items() if sound(capsule_id)}
+    selected: set[str | None] = set()
+    copies = check_supplied(_noting_bundled(candidates, selected), report)
+    held = {copy.capsule_id: copy for copy in copies if copy.capsule_id and copy.ok}
+    faulty = {copy.capsule_id for copy in copies if not copy.ok}
     if question.disclosures:
         report.problem("disclosure", Unproven("a disclosed value needs one capsule, not a store"))
     view = await open_view(site, question.trust, question.verify, report)
@@ -79,10 +78,12 @@ async def verify_store(
             whole &= entry.line is not None
             if capsule_id in held:
                 positions[capsule_id], needed = first, entry.position + 1
-                given = sound(capsule_id)
-                if given and given.disclosures and first == entry.position and entry.outline:
-                    check_disclosures(entry.capsule or {}, given.disclosures, report)
-            elif link and link.parent in held and not _is_bundled(sound(link.parent)):
+            elif (
+                link
+                and link.parent in held
+                and link.parent not in selected
+                and capsule_id not in faulty
+            ):
                 lacks = f"the store lacks {capsule_id}, a child of {link.parent[:12]}"
                 report.problem("tail", Contradiction(lacks), f"entry {entry.position:,}")
 
@@ -101,9 +102,12 @@ async def verify_store(
     return report
 
 
-def _is_bundled(candidate: Candidate | None) -> bool:
-    """A bundle never claims to hold what the log gained after it."""
-    return candidate is not None and candidate.bundled
+def _noting_bundled(candidates: Iterable[Candidate], ids: set[str | None]) -> Iterator[Candidate]:
+    """A bundle is a selection, and never claims to hold its capsules' children."""
+    for candidate in candidates:
+        if candidate.bundled:
+            ids.add(candidate.capsule_id)
+        yield candidate
 
 
 def _compare_signers(copy: Described, logged: Iterable[bytes], report: Report) -> None:

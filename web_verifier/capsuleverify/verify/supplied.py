@@ -1,5 +1,6 @@
 """The verdict on capsules that the reader supplied, each by itself."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from ..capsule.candidate import Candidate
 from ..capsule.findings import Finding, problems_of
 from ..problems import Unproven
 from ..text import counted
+from .disclosures import check_disclosures
 from .report import Report
 
 
@@ -37,13 +39,18 @@ def describe(candidate: Candidate) -> Described:
 
 
 def check_supplied(candidates: Iterable[Candidate], report: Report) -> list[Described]:
-    """Record each one's errors under the check `input`."""
-    listed = report.learn(Supplied(list(map(describe, candidates)))).capsules
-    for one in listed:
+    """Record each one's errors under the check `input`, and compare what it discloses."""
+    listed = report.learn(Supplied([])).capsules
+    for one in candidates:
+        listed.append(describe(one))
         for problem in problems_of(one.findings):
             report.problem("input", problem, one.where)
+        if one.disclosures and one.text:
+            check_disclosures(json.loads(one.text), one.disclosures, report)
     if listed:
-        report.ran("input", counted(len(listed), "capsule"))
+        unsigned = sum(not one.signers for one in listed)
+        nobody = f", of which nobody signed {unsigned:,}" if unsigned else ""
+        report.ran("input", counted(len(listed), "capsule") + nobody)
     else:
         report.problem("input", Unproven("there is no capsule in the input"))
     return listed
