@@ -89,6 +89,7 @@ LAYOUTS = {
 }
 # Their capsules are read like any others, but something beside them cannot be checked.
 WITH_MORE = {
+    "evidence bundle",
     "half-written last line",
     "disclosure envelopes",
     "envelopes beside each capsule",
@@ -111,7 +112,7 @@ def signers(capsules):
 def test_check_publish_and_the_page_read_alike(name, log, tmp_path):
     folder = write(tmp_path / "input", LAYOUTS[name])
     result = capsulelog.check(folder)
-    assert result.verdict == ("incomplete" if name == "evidence bundle" else "verified")
+    assert result.verdict == ("incomplete" if name in WITH_MORE else "verified")
     assert signers(result.details["capsules"]) == EXPECTED
 
     files = [{"name": n, "data": b64encode(data).decode()} for n, data in snapshot(folder).items()]

@@ -60,5 +60,5 @@ def test_an_item_is_still_parsed_strictly(monkeypatch):
 
 
 def test_too_many_values_at_once_are_refused_unparsed():
-    result = capsulelog.check(b'{"action_id": [' + b"{}," * 1_600_000 + b"{}]}")
-    assert result.details["capsules"][0]["findings"][0]["code"] == "input_too_large"
+    with pytest.raises(capsulelog.CapsulelogError, match="input_too_large"):
+        capsulelog.check(b'{"action_id": [' + b"{}," * 1_600_000 + b"{}]}")
