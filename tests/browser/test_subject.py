@@ -160,3 +160,22 @@ def test_a_capsule_that_is_not_in_the_log_yet_is_tried_again(page, log, serve):
     page.evaluate("banner.removeAttribute('data-verify')")
     page.clock.fast_forward(10_000)
     assert verdict(page) == "verified"
+
+
+def test_a_dropped_folder_is_read_and_an_emptied_address_is_respected(page, world, tmp_path):
+    (tmp_path / "store" / "segments").mkdir(parents=True)
+    for at in (0, 2):
+        ledger(tmp_path / "store" / "segments" / f"{at}.jsonl", world.capsules[at : at + 2])
+    page.goto(world.verifier())
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(tmp_path / "store")], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 9, "y": 99, "data": data})
+    assert verdict(page) == "verified"
+    assert about(page) == "2 files: “store/segments/0.jsonl”, “store/segments/2.jsonl”"
+    assert "4 of the log's 4" in page.inner_text("#banner")
+
+    page.get_by_label("The log's address").fill("")
+    assert press(page, "Verify") == "incomplete"
+    assert "No log was given" in page.inner_text("#banner")
+    assert page.get_by_label("The log's address").input_value() == ""

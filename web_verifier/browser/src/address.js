@@ -104,7 +104,8 @@ export const linkToRecord = (log, id) => (isPermalink() ? permalink(id) : verifi
  * The link's key was for the link's log, and does not follow to another.
  * @param {string} log
  */
-export const trustFor = (log) => (!logInAddress() || log === logInAddress() ? trustIn() : []);
+export const trustFor = (log) =>
+  !log || !logInAddress() || log === logInAddress() ? trustIn() : [];
 
 /**
  * Go to an address of this page. A repeat makes no new step for Back.

@@ -3,7 +3,9 @@ import { carryTrust, go, isExplore, isOwnPage, isPermalink, valueIn } from "./ad
 import { show } from "./dom.js";
 import { Questions } from "./draw/questions.js";
 import { Explore } from "./explore/explore.js";
+import { dropped } from "./files.js";
 import { Page } from "./page.js";
+import { messageOf } from "./words.js";
 
 carryTrust();
 const page = new Page();
@@ -28,13 +30,18 @@ function followAddress() {
 }
 
 addEventListener("dragover", (event) => event.preventDefault());
-addEventListener("drop", (event) => {
-  const files = [...(event.dataTransfer?.files ?? [])];
+addEventListener("drop", async (event) => {
   // A private value's form takes its own drops, and a receipt's files each have their place.
   const placed = event.target instanceof Element && event.target.matches("details [type=file]");
-  if (event.defaultPrevented || placed || !files.length) return;
+  if (event.defaultPrevented || placed || !event.dataTransfer?.files.length) return;
   event.preventDefault();
-  questions.checkFiles(files);
+  const isCurrent = page.withdraw();
+  try {
+    const files = await dropped(event.dataTransfer);
+    if (isCurrent()) questions.checkFiles(files);
+  } catch (error) {
+    if (isCurrent()) page.refuse(messageOf(error));
+  }
 });
 // Staying in one document spares loading the verifier again, and keeps what Explore has verified.
 addEventListener("click", (event) => {

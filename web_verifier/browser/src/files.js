@@ -1,8 +1,9 @@
 // Reading the reader's files, and giving them new ones. Nothing leaves the machine.
 import { h } from "./dom.js";
-import { tamed } from "./words.js";
+import { number, tamed } from "./words.js";
 
 const MAX_BYTES = 64 * 1024 * 1024;
+const MAX_FILES = 10_000;
 
 /** What the reader gave cannot be used. The verifier itself is sound. */
 export class UnusableFile extends Error {}
@@ -13,7 +14,7 @@ const base64Of = (file) =>
     const reader = new FileReader();
     reader.onload = () => resolve((file.size && String(reader.result).split(",").pop()) || "");
     reader.onerror = () => {
-      const why = "it is a folder, or has changed since you chose it";
+      const why = "it may have changed since you chose it";
       reject(new UnusableFile(`“${tamed(file.name)}” could not be read: ${why}`));
     };
     reader.readAsDataURL(file);
@@ -32,4 +33,41 @@ export function save(name, text, type = "application/json") {
   const href = URL.createObjectURL(new Blob([text], { type }));
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** @param {FileSystemEntry} entry @returns {AsyncGenerator<File>} */
+async function* filesUnder(entry) {
+  if (entry.isFile) {
+    /** @type {File} */
+    const file = await new Promise((...settle) =>
+      /** @type {FileSystemFileEntry} */ (entry).file(...settle),
+    );
+    yield new File([file], entry.fullPath.slice(1));
+    return;
+  }
+  const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader();
+  /** @returns {Promise<FileSystemEntry[]>} */
+  const next = () => new Promise((...settle) => reader.readEntries(...settle));
+  for (let entries = await next(); entries.length; entries = await next()) {
+    for (const inner of entries) yield* filesUnder(inner);
+  }
+}
+
+/**
+ * The files of a drop, with those in its folders. Call it before the event has ended.
+ * @param {DataTransfer} transfer
+ */
+export async function dropped({ items, files }) {
+  const entries = [...items].flatMap((item) => item.webkitGetAsEntry() ?? []);
+  if (!entries.some((entry) => entry.isDirectory)) return [...files];
+  const found = [];
+  for (const entry of entries) {
+    for await (const file of filesUnder(entry)) {
+      if (found.push(file) > MAX_FILES)
+        throw new UnusableFile(`the page reads at most ${number(MAX_FILES)} files at once`);
+    }
+  }
+  if (!found.length) throw new UnusableFile("there is no file in that folder");
+  // A ledger's segments are named in their order.
+  return found.sort((a, b) => (a.name < b.name ? -1 : 1));
 }

@@ -21,6 +21,7 @@ import { messageOf } from "./words.js";
  * @property {string} [link] A pasted link that is not to one of our pages.
  * @property {{ files: Record<string, File>, leaf: string }} [receipt]
  * @property {File} [disclosed] A private value, named after the digest that it should match.
+ * @property {boolean} [withoutLog] The reader has emptied the log's address.
  * @property {boolean} [full_chain]
  * @property {boolean} [complete]
  */
@@ -40,8 +41,10 @@ async function readReceipt({ files, leaf }) {
 }
 
 /** @param {Subject} subject @returns {Promise<Partial<CheckRequest>>} */
-const readSubject = async ({ files, receipt, disclosed, ...rest }) => ({
+const readSubject = async ({ files, receipt, disclosed, withoutLog, ...rest }) => ({
   ...rest,
+  // A site's own address stands for its log.
+  url: withoutLog ? `about:blank${location.hash}` : location.href,
   files: files && (await read(files)),
   receipt: receipt && (await readReceipt(receipt)),
   disclosed: disclosed && (await read([disclosed])),

@@ -7,9 +7,12 @@ export const number = (value) => value.toLocaleString("en");
 /** @param {number} n @param {string} one */
 export const counted = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 
-/** @param {string} text */
+/**
+ * A file's name at its start stays as it is.
+ * @param {string} text
+ */
 export const sentence = (text) =>
-  `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
+  `${text.replace(/^[a-z](?=[a-z]*[ ,;])/, (letter) => letter.toUpperCase())}${/[.?]$/.test(text) ? "" : "."}`;
 
 /**
  * Anyone can name a log, so its name is cut short and shown in ASCII.

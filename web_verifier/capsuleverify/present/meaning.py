@@ -8,9 +8,10 @@ from ..verify.report import Report
 
 
 def in_a_sentence(reason: str) -> str:
-    """A reason, with a capital and a full stop."""
+    """A reason, with a full stop, and a capital unless it starts with a file's name."""
     reason = reason or "some checks did not run"
-    return reason[0].upper() + reason[1:] + ("" if reason.endswith((".", "?")) else ".")
+    start = reason[0].upper() if reason.partition(" ")[0].isalpha() else reason[0]
+    return start + reason[1:] + ("" if reason.endswith((".", "?")) else ".")
 
 
 def is_awaited(report: Report) -> bool:

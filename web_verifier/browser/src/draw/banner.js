@@ -16,10 +16,10 @@ const HEADLINES = {
   unable: "The verifier could not run",
 };
 const KEY_SOURCES = {
-  link: "Its key came from the link that you opened.",
-  saved: "Its key is the one that you saved in this browser.",
-  pasted: "Its key is the one that you pasted.",
-  host: "Its key came from the host.",
+  link: "came from the link that you opened.",
+  saved: "is the one that you saved in this browser.",
+  pasted: "is the one that you pasted.",
+  host: "came from the host.",
 };
 
 function codeNotice() {
@@ -104,7 +104,7 @@ export class Banner {
       h(
         "p.small",
         report.log && ["The log is ", h("bdi", logName(report.log)), ". "],
-        trust?.source && KEY_SOURCES[trust.source],
+        trust?.source && `${report.log ? "Its" : "The"} key ${KEY_SOURCES[trust.source]}`,
         !isOffline && codeNotice(),
       ),
     );

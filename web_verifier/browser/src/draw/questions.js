@@ -44,7 +44,7 @@ export class Questions {
         field("The log's key or a witness policy, if your link has none", this.#key),
         h(
           "div",
-          field("Or drop or choose an evidence file, or capsule files", this.#picker),
+          field("Or drop or choose an evidence file, a bundle or capsules", this.#picker),
           this.#chosen,
           h("label.tick", this.#complete, h("span", complete)),
         ),
@@ -61,7 +61,7 @@ export class Questions {
   /** Show the page's subject, and nothing that was asked before it. */
   showSubject() {
     const { subject, pasted } = this.#page;
-    this.#log.value = logInAddress();
+    this.#log.value = subject.withoutLog ? "" : logInAddress();
     this.#id.value = subject.link ?? valueIn("id");
     this.#key.value = pasted;
     this.#complete.checked = Boolean(subject.complete);
@@ -103,7 +103,7 @@ export class Questions {
    */
   #ask(subject) {
     history.replaceState(null, "", this.#addressOf({}));
-    this.#page.check(subject);
+    this.#page.check({ ...subject, withoutLog: !this.#log.value });
   }
 
   /** @param {SubmitEvent} event */

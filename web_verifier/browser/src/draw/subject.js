@@ -8,7 +8,7 @@ import { counted, number, tamed } from "../words.js";
 /** @import { Report } from "../report.js" */
 
 /** @param {string} name */
-const quote = (name) => ["“", h("bdi", tamed(name)), "”"];
+export const quote = (name) => ["“", h("bdi", tamed(name)), "”"];
 
 /** @param {File[]} files @returns {Child} */
 function fileNames(files) {

@@ -2,13 +2,14 @@
 import { logInAddress } from "../address.js";
 import { button, h, show } from "../dom.js";
 import { checks, warnings } from "../draw/result.js";
+import { quote } from "../draw/subject.js";
 import { trustPanel } from "../draw/trust.js";
 import { messageOf, number } from "../words.js";
 import { QueryForm } from "./form.js";
 import { drawFound, trailRow } from "./found.js";
 import { keep, recallKept } from "./kept.js";
 import { downloads, scale } from "./takeaway.js";
-import { termsInAddress } from "./terms.js";
+import { LABELS, NAMES, termsInAddress } from "./terms.js";
 
 /** @import { Answer, FollowUp } from "../messages.js" */
 /** @import { Page } from "../page.js" */
@@ -18,8 +19,15 @@ const ROWS = 50;
 const NOT_KEPT =
   "This browser's storage is full or turned off, so your next visit will read the whole log again.";
 
-const about = () =>
-  Object.keys(termsInAddress()).length ? "The answer to this query" : "Every trail in the log";
+function about() {
+  const terms = termsInAddress();
+  const named = NAMES.filter((name) => terms[name]).map((name, at) => [
+    at ? ", " : "",
+    `${LABELS[name].toLowerCase()} `,
+    quote(terms[name] ?? ""),
+  ]);
+  return named.length ? ["The trails for ", named] : "Every trail in the log";
+}
 
 export class Explore {
   #page;
