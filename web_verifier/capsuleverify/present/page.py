@@ -47,7 +47,8 @@ async def answer(
     """`error` means that the request itself was unusable, and there is no verdict."""
     try:
         if "receipt" in request:
-            return {"report": to_json(await _foreign_receipt(request["receipt"], verify))}
+            report = await _foreign_receipt(request["receipt"], verify)
+            return {"report": to_json(report), "meaning": meaning_of(report)}
         if "validate" in request:
             parse = parse_producer_keys if request["validate"] == "producers" else parse_trust
             parse(request["text"])
