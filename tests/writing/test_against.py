@@ -116,7 +116,7 @@ def test_a_first_deployment_must_be_declared(log, answering, tmp_path):
 def test_a_first_deployment_ends_when_the_log_is_live(log, tmp_path, monkeypatch, review):
     monkeypatch.setattr("capsulelog.writing.publisher.REVIEW", review)
     live = tmp_path / "live"
-    with capsulelog.Log(log.site, key=log.key, against=live, first_deployment=True) as opened:
+    with capsulelog.Log.open(log.site, key=log.key, against=live, first_deployment=True) as opened:
         opened.append([capsule()])
         shutil.copytree(log.site, live)
         opened.append([capsule()])
