@@ -22,6 +22,7 @@ nav:
       - watching.md
       - reader.md
       - auditor.md
+      - bundles.md
       - witness.md
       - github-pages.md
       - buckets.md

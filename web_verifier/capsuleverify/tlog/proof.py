@@ -8,6 +8,8 @@ index 73894
 <checkpoint>
 """
 
+import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..problems import Malformed
@@ -25,6 +27,18 @@ class TlogProof(NamedTuple):
     def __str__(self) -> str:
         lines = [_HEADER, f"index {self.position}", *map(b64, self.path), "", str(self.checkpoint)]
         return "\n".join(lines)
+
+    def carrying(self, extra: bytes) -> str:
+        """With an `extra` line. A proof that carries its own entry there can be checked alone."""
+        return str(self).replace("\n", f"\nextra {b64(extra)}\n", 1)
+
+
+def extra_of(data: bytes) -> bytes | None:
+    """What a proof's `extra` line holds, if it has one that can be read."""
+    with suppress(Malformed):
+        if found := re.match(rb"[^\n]*\nextra ([^\n]*)", data):
+            return unb64(found[1].decode("ascii", "replace"))
+    return None
 
 
 def parse_tlog_proof(data: bytes) -> TlogProof:
