@@ -8,6 +8,7 @@ from ..files import StrPath
 from ..storage.base import Storage
 from ..storage.locate import open_storage
 from ..workers import Workers
+from .git_history import GitHistory
 from .guard import Guard
 from .state import State
 from .writer import Prepare, Writer
@@ -22,6 +23,7 @@ def change(
     push: bool,
     message: str,
     guard: Guard | None = None,
+    history: GitHistory | None = None,
     opened: Storage | None = None,
 ) -> State:
     """Finish any unfinished job, carry out the one that `prepare` makes, and return the site."""
@@ -35,7 +37,7 @@ def change(
     from .pushing import Pusher
 
     checkout = Checkout(Path(site))
-    state = Pusher(checkout, writer, guard).run(prepare, message)
+    state = Pusher(checkout, writer, guard, history).run(prepare, message)
     if guard and (warning := checkout.size_warning()):
         guard.warn(warning)
     return state

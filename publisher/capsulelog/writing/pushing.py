@@ -30,18 +30,19 @@ class Pusher:
     """Runs a `Writer` on top of the remote's tip, again if need be, until its pushes are taken."""
 
     def __init__(
-        self, checkout: Checkout, writer: Callable[[Storage], Writer], guard: Guard | None
+        self,
+        checkout: Checkout,
+        writer: Callable[[Storage], Writer],
+        guard: Guard | None,
+        history: GitHistory | None,
     ) -> None:
         self._checkout, self._writer, self._guard = checkout, writer, guard
-        self._history = guard and GitHistory(checkout.repository, guard)
+        self._history = history
 
     def run(self, prepare: Prepare, message: str) -> State:
         """As `Writer.run`. It returns once every push URL and the checkout hold the result."""
         checkout, claimed, lost = self._checkout, False, 0
         with checkout.held():
-            if self._history:
-                self._history.search_here()
-                self._history.consult(checkout.repository.remotes.others)
             while lost < _ATTEMPTS:
                 time.sleep(random.uniform(0, min(lost, 10) / 5))
                 if pending := self._catch_up():

@@ -62,8 +62,7 @@ class Signing:
         self._compare()
         if addresses or guard.mark.read() is None:
             consult_witnesses(guard, settings)
-        if not push and "://" not in str(site):
-            _consult_git(guard, Path(site))
+        self._history = _consult_git(guard, Path(site), push) if "://" not in str(site) else None
         self._finish(always=push)
 
     def renew(self) -> None:
@@ -101,20 +100,23 @@ class Signing:
                 push=self._push,
                 message=message,
                 guard=guard,
+                history=self._history,
                 opened=self._storage,
             )
             guard.mark.advance(state.head)
         return state
 
 
-def _consult_git(guard: Guard, site: Path) -> None:
+def _consult_git(guard: Guard, site: Path, push: bool) -> GitHistory | None:
     """A site that is kept in git is held to its history and its remotes, even with no push."""
-    if repository := find_repository(site):
-        history, remotes = GitHistory(repository, guard), repository.remotes
-        if history.search_here():
-            history.consult(remotes.all)
-            if repository.ref in remotes.arbiter.branches:
-                guard.warn(_UNPUSHED)
+    if not (repository := find_repository(site)):
+        return None
+    history, remotes = GitHistory(repository, guard), repository.remotes
+    if history.search_here() or push:
+        history.consult(remotes.others if push else remotes.all)  # A push reads the rest itself.
+    if not push and repository.ref in remotes.arbiter.branches:
+        guard.warn(_UNPUSHED)
+    return history
 
 
 def own_settings(site: StrPath) -> Settings:
