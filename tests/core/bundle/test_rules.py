@@ -11,7 +11,7 @@ import pytest
 from capsuleverify.bundle import dossier
 from capsuleverify.bundle.facts import BundleFacts
 from capsuleverify.capsule.canonical import json_digest
-from capsuleverify.text import b64
+from capsuleverify.text import b64, unb64
 from support.bundles import (
     LOG,
     LOG_KEY,
@@ -255,6 +255,12 @@ def test_a_witnesss_receipt(binding):
     expect(judged(bundle), "failed", "bundle_witnesses", "witness.example")
     stamp.update(other)
     expect(judged(bundle, services=()), "failed", "bundle_witnesses", "entry_hash")
+
+
+def test_an_untagged_receipt():
+    [stamp] = (bundle := witnessed(WHOLE(), ""))["checkpoint"]["witnesses"]
+    stamp["receipt_b64"] = b64(unb64(stamp["receipt_b64"])[1:])
+    expect(judged(bundle), "incomplete", "bundle_witnesses", "not in a form")
 
 
 def test_anyone_can_put_a_checkpoint_into_rekor():
