@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -16,7 +15,6 @@ from .base import Clash, Fence, Files, Storage, unfenced
 LOCK = ".lock"
 # One name will do under the lock, and a crash's leftover is overwritten by the next write.
 DRAFT = ".draft"
-_SYNC_IN_TURN = 32
 _SYNC_ONE_BY_ONE = 200
 _SYNC_AHEAD = 7000
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
@@ -84,16 +82,11 @@ class Directory(Storage):
     def flush(self) -> None:
         if sync_everything and len(self._unsynced) > _SYNC_ONE_BY_ONE:
             sync_everything()
-        elif len(self._unsynced) > _SYNC_IN_TURN:  # The disk serves syncs that overlap as one.
-            with ThreadPoolExecutor(8) as threads:
-                list(threads.map(self._sync, self._unsynced))
         else:
-            list(map(self._sync, self._unsynced))
+            for path in self._unsynced:
+                with suppress(FileNotFoundError):
+                    sync(self._prefix + path)
         self._unsynced.clear()
-
-    def _sync(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            sync(self._prefix + path)
 
     def _prepare(self, path: str) -> None:
         folder = path.rpartition("/")[0]
