@@ -118,6 +118,11 @@ def test_another_remote_that_is_down_costs_a_warning(first, push):
     assert "not compared with the remote gone" in warning
 
 
+def test_a_repository_that_git_cannot_open_costs_a_warning(first):
+    (first.site.parent / ".git/HEAD").unlink()
+    assert "history was not compared" in first.add(capsule()).warnings[0]
+
+
 def test_what_the_key_did_not_sign_stops_nothing(remote, first):
     stranger = Log(first.home / "stranger")
     stranger.add(capsule(), capsule(), capsule())

@@ -20,12 +20,15 @@ class Repository:
         self.remotes = Remotes(self.git, self.remote)
 
 
-def find_repository(site: Path) -> Repository | None:
-    """None unless the site is a folder of a git checkout."""
+def seems_in_git(site: Path) -> bool:
+    """Most sites are not, and this tells so without starting a process."""
     site = site.resolve()
-    # Most sites are in none, and this tells so without starting a process.
-    marked = any((folder / ".git").exists() for folder in (site, *site.parents))
-    if not (marked and site.is_dir() and shutil.which("git")):
+    return site.is_dir() and any((folder / ".git").exists() for folder in (site, *site.parents))
+
+
+def find_repository(site: Path) -> Repository | None:
+    """None unless the site is a folder of a checkout that git can open."""
+    if not (seems_in_git(site) and shutil.which("git")):
         return None
     top = Git(site).ask("rev-parse", "--show-toplevel")
-    return Repository(site, Path(top)) if top else None
+    return Repository(site.resolve(), Path(top)) if top else None

@@ -11,7 +11,7 @@ from ..errors import CapsulelogError, Refused
 from ..files import StrPath
 from ..settings import Settings, load_settings
 from ..storage.locate import open_storage
-from ..storage.repository import find_repository
+from ..storage.repository import find_repository, seems_in_git
 from ..workers import Workers
 from .against import compare, consult_witnesses
 from .change import change
@@ -110,6 +110,8 @@ class Signing:
 def _consult_git(guard: Guard, site: Path, push: bool) -> GitHistory | None:
     """A site that is kept in git is held to its history and its remotes, even with no push."""
     if not (repository := find_repository(site)):
+        if seems_in_git(site):
+            guard.warn("git cannot open the repository, so its history was not compared")
         return None
     history, remotes = GitHistory(repository, guard), repository.remotes
     if history.search_here() or push:
