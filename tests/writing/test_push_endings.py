@@ -193,6 +193,15 @@ def test_the_other_url_refuses(remote, first, number, signed):
     assert replica.tip() == remote.tip()
 
 
+def test_a_later_run_signs_nothing_while_the_other_url_still_refuses(remote, first):
+    replica = remote.replica()
+    push_to(first, remote, replica)
+    replica.hook("pre-receive", "exit 1")
+    for _ in range(2):
+        fails(first, "will finish it.*replica.git refused")
+    assert sizes_signed(first.site, remote.path, replica.path) == [1]
+
+
 def test_nothing_is_signed_until_every_url_holds_the_job(remote, first):
     replica = remote.replica()
     push_to(first, remote, replica)
