@@ -17,6 +17,18 @@ sync_everything: Callable[[], None] | None = getattr(os, "sync", None)
 """Makes every write on this machine durable, on a system that has such a call."""
 
 
+def share_one_heap() -> None:
+    """glibc reserves 64 MB of addresses for each thread, which would use up a `ulimit -v`."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            import ctypes
+
+            if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+                mallopt(-8, 1)  # M_ARENA_MAX
+
+
 def sync(path: str | os.PathLike[str]) -> None:
     """Make a file, or a directory's list of names, survive a power cut."""
     if WINDOWS and os.path.isdir(path):

@@ -19,6 +19,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, Self, TypeVar
 
+from capsuleverify.problems import Problem
+
 from .errors import CapsulelogError
 
 T = TypeVar("T")
@@ -49,7 +51,10 @@ class Workers:
 
     def close(self) -> None:
         """End the processes, and drop any work that is still queued."""
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in list(self._processes.values()):
+            process.kill()  # So that no thread is left waiting for an answer.
+        self._threads.shutdown()
         for process in self._processes.values():
             _end(process)
 
@@ -86,10 +91,11 @@ class Workers:
             pickle.dump(job, process.stdin)
             process.stdin.flush()
             result = pickle.loads(pickle.load(process.stdout))
-        except (EOFError, OSError, pickle.UnpicklingError):  # A broken pipe is EINVAL on Windows.
+        # After a MemoryError, half a message is in the pipe. A broken pipe is EINVAL on Windows.
+        except (EOFError, OSError, MemoryError, pickle.UnpicklingError):
             _end(self._processes.pop(thread))  # The next job gets a new one.
             raise CapsulelogError("a worker process died; is the machine out of memory?") from None
-        if isinstance(result, CapsulelogError):
+        if isinstance(result, CapsulelogError | Problem):
             raise result
         return result
 
@@ -105,12 +111,12 @@ def serve() -> None:
     gc.set_threshold(100_000)  # Jobs make many small objects, and almost no cycles.
     for stop in (signal.SIGINT, signal.SIGTERM):  # The parent may want to finish its batch first.
         signal.signal(stop, signal.SIG_IGN)
-    with suppress(EOFError, pickle.UnpicklingError):
+    with suppress(EOFError, MemoryError, pickle.UnpicklingError):
         while True:
             function, arguments = pickle.loads(pickle.load(sys.stdin.buffer))
             try:
                 result = function(*arguments)
-            except CapsulelogError as error:
+            except (CapsulelogError, Problem) as error:
                 result = error
             _answer(result)
 

@@ -1,6 +1,5 @@
 """The job that needs no key: settings, withheld text, cosignatures, receipts and derived files."""
 
-from capsuleverify.log.records import records_path, serialize_records
 from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
 from capsuleverify.ports import Progress
 from capsuleverify.text import unb64
@@ -16,6 +15,7 @@ from ..storage.base import Fence
 from ..workers import Workers
 from .jobs import Refresh
 from .journal import damaged_journal
+from .records_file import RecordsFile
 from .state import State, record_lines, sound_bundle, undamaged
 
 
@@ -54,8 +54,9 @@ def carry_out(
     storage.replace({settings_file.PATH: settings.serialize()}, fence)
 
     for number in sorted({position // WIDTH for position in job.withhold}):
-        lines = record_lines(sound_bundle(state, number), withheld=job.withhold)
-        storage.replace({records_path(number): serialize_records(lines)}, fence)
+        records = RecordsFile(number)
+        records.add(record_lines(sound_bundle(state, number), withheld=job.withhold))
+        records.save(storage, fence)
 
     deriver = Deriver(storage, settings, fence, afresh=job.rebuild)
     if job.rebuild:
