@@ -57,8 +57,8 @@ def status(
         # Read before the site is, so that an append in between does not look like a lost one.
         shown = None if offline else checkup.read_live(address, theirs)
         state = checkup.site(storage, settings.key)
-        source, head = Site(ours, theirs, state.tree), state.checkpoint
-        view = View(source, Trust(rules), verify_here, report, settings.key, head, head.size)
+        source = Site(ours, theirs, state.tree)
+        view = View(source, Trust(rules), verify_here, report, state.notices)
         if shown:
             checkup.live(state, view, shown)
         if rules.witnesses and not offline:

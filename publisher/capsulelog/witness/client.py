@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from capsuleverify.problems import Problem, Unproven
 from capsuleverify.text import b64, counted, decimal
-from capsuleverify.tlog.checkpoint import Checkpoint, check_signed
+from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.cosignature import cosigned_at
 from capsuleverify.tlog.note import (
     MAX_NOTE_BYTES,
@@ -82,7 +82,7 @@ async def _shown(view: View, witness: Party) -> Checkpoint | None:
     """The checkpoint that the witness publishes, if it is one that this log signed."""
     try:
         [shown] = await view.source.witnessed(witness)
-        await check_signed(shown, view.key, view.verify)
+        await view.recognise(shown)
     except Problem:
         return None
     with suppress(Unproven):

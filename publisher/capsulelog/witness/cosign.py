@@ -7,9 +7,10 @@ from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Contradiction, Unproven
 from capsuleverify.text import quoted
-from capsuleverify.tlog.checkpoint import Checkpoint, check_signed, parse_checkpoint
+from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
 from capsuleverify.tlog.note import SignatureLine, VerifierKey
 from capsuleverify.tlog.policy import Party, Policy
+from capsuleverify.verify.notices import open_notices
 from capsuleverify.verify.quorum import record_tally
 from capsuleverify.verify.report import Report
 from capsuleverify.verify.trust import Trust
@@ -93,9 +94,9 @@ async def _collect(
 
     site = Site(fetch)
     with undamaged(storage):
-        head = await site.checkpoint()
-        await check_signed(head, key, verify_here)
-    view = View(site, Trust(policy), verify_here, report, key, head, head.size)
+        notices = await open_notices(site, key, verify_here)
+    head = notices.checkpoint
+    view = View(site, Trust(policy), verify_here, report, notices)
     web = Web(retries=1)
     try:
         lines = await asyncio.gather(*(one(*named) for named in policy.witnesses.items()))

@@ -1,18 +1,23 @@
 """A site as a writer finds it, checked against its own signed checkpoint."""
 
+import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from capsuleverify.log.records import parse_record, records_path
+from capsuleverify.log.signed_entry import Author
 from capsuleverify.log.site import Site
 from capsuleverify.problems import Contradiction, Problem
-from capsuleverify.tlog.checkpoint import Checkpoint, check_signed
+from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.tlog.tiles import WIDTH, tile_path
 from capsuleverify.tlog.tree import Tree
+from capsuleverify.verify.notices import Notices, open_notices
 from capsuleverify.verify.scan import CheckedEntries, scan
 
 from ..errors import Refused
+from ..keys import SigningKey
 from ..loop import each, wait
 from ..settings import Settings, load_settings
 from ..signatures import verify_here
@@ -27,6 +32,16 @@ class State:
     site: Site
     checkpoint: Checkpoint
     tree: Tree
+    notices: Notices
+
+    @property
+    def key(self) -> VerifierKey:
+        """The log key now. `log.json` names the one before until a handover is complete."""
+        return self.notices.succession.key
+
+    def author(self, key: SigningKey) -> Author:
+        """The log as it signs its next entries with this key."""
+        return Author(self.settings.url, int(time.time()), self.notices.heads, key.public, key.sign)
 
     @property
     def head(self) -> Head:
@@ -47,9 +62,8 @@ def undamaged(storage: Storage) -> Iterator[None]:
 def load_state(storage: Storage) -> State:
     settings, site = load_settings(storage), Site(storage.fetch)
     with undamaged(storage):
-        checkpoint = wait(site.checkpoint())
-        wait(check_signed(checkpoint, settings.key, verify_here))
-        return State(storage, settings, site, checkpoint, wait(site.tree()))
+        notices = wait(open_notices(site, settings.key, verify_here))
+        return State(storage, settings, site, notices.checkpoint, wait(site.tree()), notices)
 
 
 def sound_entries(state: State, start: int = 0, end: int | None = None) -> Iterator[CheckedEntries]:

@@ -140,14 +140,20 @@ def test_which_checkpoints_go_against_a_handover():
     assert missed_handover(30, life, stolen) == ROTATED
 
 
-def test_the_longest_chain_fits_in_a_checkpoint():
-    holder, notices = K0, []
+def test_a_thief_cannot_use_up_the_chain_and_the_longest_fits_in_a_checkpoint():
+    holder, notices = K0, [NAMED]
     heads = dict.fromkeys(["producers", "withheld", "recovery", "handover"], 2**33)
-    for number in range(chain.MAX_KEY_NOTICES + 1):
-        following, last = key(f"n{number}"), notices[-1] if notices else None
-        notices.append(handover(following, holder, last, size=2**34 + number, heads=heads))
-        holder = following
+
+    def hand_over(consenting):
+        following, size = key(f"n{len(notices)}"), 2**34 + len(notices)
+        return following, handover(following, consenting, notices[-1], size=size, heads=heads)
+
+    for limit, by in [(chain.MAX_WITHOUT_RECOVERY, None), (chain.MAX_KEY_NOTICES, R0)]:
+        while len(notices) < limit:
+            holder, latest = hand_over(by or holder)
+            notices.append(latest)
+        with pytest.raises(Contradiction, match="limit"):
+            followed(*notices, hand_over(by or holder)[1])
+    assert Succession(K0.vkey, tuple(notices)).key == holder.vkey
     longest_url = 200 * chain.MAX_KEY_NOTICES * 4 // 3
     assert len(str(checkpoint(holder, *notices))) + longest_url < MAX_NOTE_BYTES - 64 * 1024
-    with pytest.raises(Contradiction, match="limit"):
-        followed(*notices)

@@ -1,15 +1,17 @@
 """Judging an evidence file: of a capsule, or of a fork."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
 from .. import strictjson
 from ..ports import Verify
-from ..problems import Malformed, Problem, Unproven
+from ..problems import Contradiction, Malformed, Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import quoted
-from ..tlog.checkpoint import Checkpoint, check_signed
+from ..tlog.checkpoint import Checkpoint
 from ..tlog.history import Fork, check_one_history
+from ..tlog.note import VerifierKey
 from ..tlog.policy import key_policy
 from ..verify.capsule import verify_capsule
 from ..verify.evidence import (
@@ -19,10 +21,11 @@ from ..verify.evidence import (
     read_bridge,
     read_checkpoint,
 )
+from ..verify.histories import Signed, check_handovers, signed_under
 from ..verify.question import Question
 from ..verify.report import ProvenFork, Report
 from ..verify.trust import Trust
-from ..verify.view import NO_KEY, signer_of
+from ..verify.view import NO_KEY
 
 
 def claimed_checkpoint(data: bytes) -> Checkpoint | None:
@@ -70,8 +73,10 @@ async def _verify_fork(value: dict[str, Any], trust: Trust, verify: Verify) -> R
         if not isinstance(notes, list) or len(notes) != 2:
             raise Malformed("it does not hold two checkpoints")
         one, other = map(read_checkpoint, notes)
-        key = await signer_of(one, trust.policy or key_policy(str(value.get("vkey"))), verify)
-        await check_signed(other, key, verify)
+        policy = trust.policy or key_policy(str(value.get("vkey")))
+        pair = await _of_one_log(one, other, policy.log_keys, verify)
+        key = pair[0].succession.key
+        check_handovers(*pair)
         check_one_history(one, other, read_bridge(value.get("bridge")))
         raise Unproven("its checkpoints are consistent")
     except Fork as fork:
@@ -82,3 +87,15 @@ async def _verify_fork(value: dict[str, Any], trust: Trust, verify: Verify) -> R
     except Problem as problem:
         report.problem("fork", Unproven(f"this file does not show a fork: {problem}"))
     return report
+
+
+async def _of_one_log(
+    one: Checkpoint, other: Checkpoint, trusted: Collection[VerifierKey], verify: Verify
+) -> tuple[Signed, Signed]:
+    """A newer key than one checkpoint's reaches it through the other's chain."""
+    try:
+        first = await signed_under(one, trusted, verify)
+        return first, await signed_under(other, first.succession.keys, verify)
+    except Contradiction:
+        first = await signed_under(other, trusted, verify)
+        return first, await signed_under(one, first.succession.keys, verify)

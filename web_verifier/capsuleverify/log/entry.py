@@ -19,9 +19,11 @@ from ..scitt.receipt import Receipt, parse_receipt
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import origin_of
 from ..tlog.merkle import leaf_hash
-from ..tlog.note import VerifierKey
+from .notice import Notice
+from .producers import Producer
 from .records import parse_record
 from .statement import Statement
+from .succession import Succession
 
 CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
 
@@ -43,6 +45,9 @@ class Entry:
     outline: Outline | None = None
     """Set only when the capsule hashes to the id in the statement."""
     signers: list[bytes] = field(default_factory=list)
+    producers: Sequence[Producer] = ()
+    """Those of its signers that were registered when it was logged."""
+    takedown: Notice | None = None
     receipt: Receipt | None = None
     """Its root is still to be placed in the log's history."""
     problems: list[tuple[str, Problem]] = field(default_factory=list)
@@ -62,10 +67,10 @@ class Entry:
 
 
 def examine(
-    position: int, data: bytes, statement: Statement, line: bytes | Problem, key: VerifierKey
+    position: int, data: bytes, statement: Statement, line: bytes | Problem, keys: Succession
 ) -> Entry:
     """Everything but the signatures. `line` is the record's JSON, or the reason it is absent."""
-    entry = Entry(position, data, statement)
+    entry, key = Entry(position, data, statement), keys.key_at(position)
     entry.questions.append(("statement", statement.signature))
     if statement.signature.key != key.public or origin_of(statement.issuer) != key.name:
         entry.problems.append(("statement", Contradiction("the entry names another log or key")))
@@ -84,7 +89,7 @@ def examine(
     except Problem as problem:
         entry.problems.append(("envelopes", problem.with_traceback(None)))
     try:
-        _receipt(entry, record.receipt, key)
+        _receipt(entry, record.receipt, keys)
     except Problem as problem:
         entry.problems.append(("receipt", Contradiction(f"the receipt is wrong: {problem}")))
     return entry
@@ -119,9 +124,9 @@ def _envelopes(entry: Entry, envelopes: list[bytes]) -> None:
         entry.questions.append(("envelopes", signature))
 
 
-def _receipt(entry: Entry, data: bytes, key: VerifierKey) -> None:
+def _receipt(entry: Entry, data: bytes, keys: Succession) -> None:
     receipt = parse_receipt(data, leaf_hash(entry.data))
-    if receipt.signature.key != key.public:
+    if all(receipt.signature.key != key.public for key in keys.keys_from(entry.position)):
         raise Contradiction("it names another key")
     if (receipt.inclusion.position, receipt.subject) != (
         entry.position,

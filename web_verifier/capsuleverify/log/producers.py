@@ -46,6 +46,9 @@ class Producers:
     listed: Mapping[bytes, Producer] = field(default_factory=dict)
     forbidden: tuple[str, ...] = ()
 
+    def __bool__(self) -> bool:
+        return bool(self.listed or self.forbidden)
+
     def among(self, signers: Collection[bytes]) -> list[Producer]:
         """The listed producers that are among these keys."""
         return [self.listed[key] for key in signers if key in self.listed]

@@ -80,7 +80,7 @@ def parse_signed_entry(entry: bytes, content_type: str) -> SignedEntry | None:
         and isinstance(subject, str)
         and is_time(time)
     ):
-        raise Malformed("the entry's headers are not those of a log entry")
+        raise Malformed("the entry's headers are not well-formed")
     heads = _parse_heads(claims[_HEADS]) if _HEADS in claims else {}
     signature = Signature(
         key, cose.to_be_signed(message.protected_bytes, payload), message.signature

@@ -2,21 +2,25 @@
 
 import re
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import strictjson
 from ..concurrency import Memo, start
 from ..ports import Fetch
 from ..problems import Malformed, Problem, Unproven
+from ..text import decimal
 from ..tlog.checkpoint import Checkpoint, parse_checkpoint
 from ..tlog.cosignature import origin_hash
 from ..tlog.history import Bridge, build_bridge
-from ..tlog.note import MAX_NOTE_BYTES
+from ..tlog.note import MAX_NOTE_BYTES, VerifierKey
 from ..tlog.policy import Party
 from ..tlog.tiles import WIDTH
 from ..tlog.tree import Tree
 from .index import Index, Line
+from .notice import takedown_path
 from .records import MAX_RECORDS_BYTES, records_path, split_records
+from .succession import successor_path
 
 MAX_SETTINGS_BYTES = 1024 * 1024
 # A walk along a chain meets shards in random order. These serve a log of a million.
@@ -35,12 +39,12 @@ class Registration(NamedTuple):
     """What joins the checkpoint in it to the log's present one."""
 
 
-async def fetch_checkpoint(fetch: Fetch) -> Checkpoint:
-    data = await fetch("checkpoint", MAX_NOTE_BYTES)
+async def fetch_checkpoint(fetch: Fetch, path: str = "checkpoint") -> Checkpoint:
+    data = await fetch(path, MAX_NOTE_BYTES)
     try:
         return parse_checkpoint(data)
     except Malformed as error:
-        raise Unproven(f"the file “checkpoint” is not a checkpoint: {error}") from None
+        raise Unproven(f"the file “{path}” is not a checkpoint: {error}") from None
 
 
 def record_at(lines: list[bytes], position: int) -> bytes:
@@ -58,6 +62,8 @@ class Site:
         "is not in the host's index. If it is new, a cache may be behind, so try again in a few "
         "minutes; only an audit can prove that it is absent"
     )
+
+    predates_notices = False
 
     def __init__(self, fetch: Fetch, copy: Fetch | None = None, known: Tree | None = None) -> None:
         """`copy` is the reader's own copy of the log, whose tiles the host cannot take back.
@@ -98,6 +104,9 @@ class Site:
 
     async def own_vkey(self) -> str:
         return str((await self.settings()).get("vkey"))
+
+    async def signed_by(self, key: VerifierKey) -> Checkpoint:
+        return await fetch_checkpoint(self.fetch, successor_path(key))
 
     async def copy_at(self, witness: Party) -> Fetch:
         """The witness's own view of this log."""
@@ -150,7 +159,16 @@ class Site:
 
     async def entry(self, position: int) -> bytes:
         self.records(position // WIDTH)
+        return await self.bare_entry(position)
+
+    async def bare_entry(self, position: int) -> bytes:
         return (await (await self.tree()).bundle(position // WIDTH))[position % WIDTH]
+
+    async def takedown(self, capsule_id: str) -> int | None:
+        with suppress(Problem):
+            hint = await self.fetch(takedown_path(capsule_id), 32)
+            return decimal(hint.decode(errors="replace").strip())
+        return None
 
     async def record(self, position: int) -> bytes:
         return record_at(await self.records(position // WIDTH), position)

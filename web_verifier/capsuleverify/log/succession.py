@@ -7,6 +7,7 @@ carries its chain in a signature line of its own:
     — capsulelog/succession base64(00 00 00 00 ‖ CBOR [[notice, ...], signature])
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,8 @@ from .signed_entry import date_of
 
 MAX_KEY_NOTICES = 200
 """So many fit in a checkpoint, with room left for cosignatures."""
+MAX_WITHOUT_RECOVERY = 150
+"""The rest are for the recovery key, so that a thief cannot use them up."""
 LINE_NAME, _LINE_ID = "capsulelog/succession", bytes(4)
 
 
@@ -61,7 +64,20 @@ class Succession:
 
     def key_at(self, position: int) -> VerifierKey:
         """The key whose term includes this entry."""
-        return self.keys[sum(notice.position <= position for notice in self.handovers)]
+        return self.keys_from(position)[0]
+
+    def keys_from(self, position: int) -> list[VerifierKey]:
+        """That key, and those that came after it."""
+        return self.keys[bisect_right(self._changes, position) :]
+
+    @cached_property
+    def _changes(self) -> list[int]:
+        return [notice.position for notice in self.handovers]
+
+    def room_for(self, consenting: bytes | None) -> bool:
+        """Whether the chain can take one more notice, to which this key consents."""
+        reserved = consenting is not None and consenting == self.recovery_key
+        return len(self.notices) < (MAX_KEY_NOTICES if reserved else MAX_WITHOUT_RECOVERY)
 
     def end_of(self, key: VerifierKey) -> Notice | None:
         """The handover that ended this key's term."""
@@ -75,9 +91,9 @@ class Succession:
         """With one more key notice, held to every rule but the validity of its signatures."""
         appointment, recovery = appointment_in(notice), self.recovery_key
         consenting = appointment.consent.key if appointment.consent else None
-        if len(self.notices) == MAX_KEY_NOTICES:
-            fault = f"is past the limit of {MAX_KEY_NOTICES} key notices"
-        elif origin_of(notice.issuer) != self.first.name:
+        if not self.room_for(consenting):
+            fault = "is past the limit on key notices"
+        elif origin_of(notice.issuer) != self.first.origin:
             fault = "is of another log"
         elif appointment.previous != self.link or (
             self.notices and notice.position <= self.notices[-1].position
@@ -171,25 +187,48 @@ def claimed_keys(checkpoint: Checkpoint) -> list[VerifierKey]:
     return _chain(checkpoint.origin, carried[0]).keys if carried else []
 
 
+def signers_among(checkpoint: Checkpoint, trusted: Collection[VerifierKey]) -> list[VerifierKey]:
+    """The keys of this origin that have a line on the checkpoint, in an order of their own."""
+    note = checkpoint.note
+    return sorted(
+        {k for k in trusted if k.origin == checkpoint.origin and note.signatures_by(k)}, key=str
+    )
+
+
 async def authenticate(
     checkpoint: Checkpoint, trusted: Collection[VerifierKey], verify: Verify
 ) -> Succession:
-    """A trusted key signed this checkpoint, or is in one chain with the key that did."""
+    """A trusted key signed this checkpoint, or is in one chain with the key that did.
+
+    Every line of a trusted key must hold, so the order of `trusted` makes no difference.
+    """
     if not trusted:
         raise Unproven("the policy lists no log")
+    signers = signers_among(checkpoint, trusted)
+    for key in signers:
+        await check_signed(checkpoint, key, verify)
     if carried := _carried(checkpoint):
         notices, signature = carried
         succession = await follow(checkpoint.origin, notices, verify)
         if any(key in trusted for key in succession.keys):
-            await check_signed(checkpoint, succession.key, verify)
+            if succession.key not in signers:
+                await check_signed(checkpoint, succession.key, verify)
             terms = _line_terms(checkpoint, [notice.data for notice in notices])
             [valid] = await holds(verify, [Signature(succession.key.public, terms, signature)])
             if not valid or notices[-1].position >= checkpoint.size:
                 raise Contradiction("the checkpoint's succession line is not its own")
             return succession
-    note = checkpoint.note
-    key = max(trusted, key=lambda k: (k.name == checkpoint.origin, bool(note.signatures_by(k))))
-    await check_signed(checkpoint, key, verify)
+    if signers:
+        return Succession(signers[0])
+    key = max(
+        trusted,
+        key=lambda key: (
+            bool(checkpoint.note.signatures_by(key)),
+            key.origin == checkpoint.origin,
+            str(key),
+        ),
+    )
+    await check_signed(checkpoint, key, verify)  # It fails, and says how.
     return Succession(key)
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from ..capsule.findings import block
 from ..capsule.keys import parse_producer_keys
 from ..log.permalink import Address
-from ..problems import Malformed
+from ..log.succession import claimed_keys, is_succession_line
+from ..problems import Problem
 from ..scitt.keys import ServiceKey
 from ..tlog.checkpoint import Checkpoint, origin_of
 from ..tlog.note import Note, SignatureLine, VerifierKey
@@ -81,15 +82,29 @@ class Memory:
         text = {"pasted": pasted, "link": address.trust}.get(trust.origin)
         return trust, Chosen(trust.origin, text or "", place, trust.conflict)
 
+    def _held(self, key: VerifierKey) -> dict[str, Checkpoint]:
+        """What was seen of the log that has or had this key. A name alone joins no two logs."""
+        held = {}
+        for vkey, text in self.seen.items():
+            with suppress(Problem):
+                if vkey.partition("+")[0] == key.name:
+                    checkpoint = read_checkpoint(text)
+                    if vkey == str(key) or key in claimed_keys(checkpoint):
+                        held[vkey] = checkpoint
+        return held
+
     def earlier(self, key: VerifierKey) -> Checkpoint | None:
-        with suppress(KeyError, Malformed):
-            return read_checkpoint(self.seen[str(key)])
-        return None
+        """The largest checkpoint that was seen of the log that has or had this key."""
+        return max(self._held(key).values(), key=lambda held: held.size, default=None)
 
     def remember(self, report: Report) -> None:
         """Keep a signed checkpoint if it is the first, or is proved to extend the one held."""
         if head := report.worth_keeping:
             # A host could pad the note with other lines until nothing more can be stored.
             note, key = head.checkpoint.note, head.vkey
-            own = SignatureLine(key.name, key.id, note.signatures_by(key)[0])
-            self.seen[str(key)] = str(Note(note.text, (own,)))
+            lines = [SignatureLine(key.name, key.id, note.signatures_by(key)[0])]
+            if key in (chain := claimed_keys(head.checkpoint)):
+                lines += filter(is_succession_line, note.lines)
+                for earlier in chain:
+                    self.seen.pop(str(earlier), None)
+            self.seen[str(key)] = str(Note(note.text, tuple(lines)))

@@ -22,11 +22,12 @@ class Bridge(NamedTuple):
 class Fork(Contradiction):
     """Two signed checkpoints of which neither extends the other, with the proof of that."""
 
-    def __init__(self, smaller: Checkpoint, larger: Checkpoint, bridge: Bridge) -> None:
-        super().__init__(
-            f"the log signed two histories: its checkpoints of size {smaller.size:,} and "
-            f"{larger.size:,} cannot both be true"
-        )
+    def __init__(
+        self, smaller: Checkpoint, larger: Checkpoint, bridge: Bridge | None, how: str = ""
+    ) -> None:
+        """There is no bridge if `how` says that the checkpoints alone show it."""
+        sizes = f"its checkpoints of size {smaller.size:,} and {larger.size:,} cannot both be true"
+        super().__init__(f"the log signed two histories: {how or sizes}")
         self.checkpoints, self.bridge = (smaller, larger), bridge
 
 
@@ -48,7 +49,7 @@ async def extends(tree: Tree, size: int, root: bytes) -> bool:
 
 
 def check_one_history(one: Checkpoint, other: Checkpoint, bridge: Bridge | None) -> None:
-    """Both checkpoints must already be known to be signed by the same key."""
+    """Both checkpoints must already be known to be signed by the same log."""
     smaller, larger = by_size(one, other)
     if smaller.size == larger.size:
         bridge = Bridge(larger.root, [])

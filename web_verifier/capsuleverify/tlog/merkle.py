@@ -86,6 +86,14 @@ def check_inclusion(
         raise Contradiction("the inclusion proof does not lead to the signed root")
 
 
+def root_before(index: int, size: int, proof: Sequence[bytes]) -> bytes:
+    """The root that the tree had before a leaf was added: the left siblings of its proof."""
+    left = [
+        node for (start, _), node in _paired(inclusion_spans(index, size), proof) if start < index
+    ]
+    return fold(left[::-1])
+
+
 def check_consistency(
     old: int, new: int, old_root: bytes, new_root: bytes, proof: Sequence[bytes]
 ) -> None:

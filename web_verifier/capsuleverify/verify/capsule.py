@@ -13,12 +13,14 @@ from ..tlog import merkle
 from .disclosures import check_disclosures
 from .evidence import Kept
 from .logged import Logged, conclude, find
+from .notices import Proved
 from .question import Question
 from .quorum import check_quorum
 from .relatives import NEAREST, Ancestry, Relative, check_ancestors, find_children, judge_relative
 from .report import Report
 from .shown_trail import find_trail
 from .source import Source
+from .standing import tell_standing
 from .view import View, open_view, owed_checks
 
 
@@ -111,7 +113,11 @@ async def verify_capsule(source: Source, target: str | int, question: Question) 
 
     children = await find_children(view, subject)
     if report.verdict != "failed":
-        report.learn(_facts(view, subject, capsule, ancestry, children))
+        kept = [entry for logged in (subject, *ancestry.nearest) for entry in logged.entries]
+        with report.checking("inclusion"):
+            notices = await view.notices.evidence(kept)
+            report.learn(_facts(view, subject, capsule, ancestry, children, notices))
+        tell_standing(view, subject.entries)
         report.learn(await find_trail(view, subject, ancestry.nearest))
     return report
 
@@ -130,6 +136,8 @@ def _record_checks(view: View, logged: Logged) -> None:
             report.ran(name, notes.get(name, ""))
     if view.trust.producers:
         report.ran("producer")
+    if view.notices.producers:
+        report.ran("registered")
     for name, problem in logged.problems:
         report.problem(name, problem)
 
@@ -148,6 +156,7 @@ def _facts(
     capsule: JsonObject | None,
     ancestry: Ancestry,
     children: list[Logged],
+    notices: list[Proved],
 ) -> CapsuleFacts:
     first, verdict, checked = subject.entries[0], view.report.verdict, check_capsule(capsule)
     if verdict == "verified":
@@ -175,5 +184,7 @@ def _facts(
         chain_continues=ancestry.continues,
         children=[judge_relative(view, one, verdict) for one in children],
         superseded_by=next(superseding, None),
-        evidence=Kept(view.key, view.checkpoint, [subject, *ancestry.nearest], view.bridges),
+        evidence=Kept(
+            view.key, view.checkpoint, [subject, *ancestry.nearest], view.bridges, notices=notices
+        ),
     )

@@ -4,9 +4,11 @@
      "entries": [{"index": ..., "statement": ..., "record": {...}, "inclusion": [...]}],
      "consistency": {"<size of a receipt's tree>": [...]},
      "witnesses": [{"checkpoint": ..., "bridge": {"root": ..., "proof": [...]} or null}],
-     "registrations": [{"key": ..., "statement": ..., "bridge": ... or null}]}
+     "registrations": [{"key": ..., "statement": ..., "bridge": ... or null}],
+     "notices": [{"index": ..., "statement": ..., "inclusion": [...]}]}
 
-It is no more trusted than a host. Its `vkey` is only a hint, like the one in `log.json`.
+`notices` is there for a format-2 log, and holds its last entry too.
+The file is no more trusted than a host. Its `vkey` is only a hint, like the one in `log.json`.
 `registrations` is optional, and is read only for a reader who trusts another service.
 """
 
@@ -16,9 +18,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..log.index import Line
+from ..log.notice import Takedown, parse_notice
 from ..log.records import as_line
 from ..log.site import Registration, Site
 from ..log.statement import parse_statement
+from ..log.succession import is_succession_line
 from ..problems import Malformed, Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import b64, decimal, is_digest, unb64
@@ -28,6 +32,7 @@ from ..tlog.note import VerifierKey
 from ..tlog.policy import Party
 from ..tlog.tree import Tree
 from .logged import Logged
+from .notices import Proved
 from .report import ProvenFork
 
 CAPSULE_EVIDENCE = "capsulelog/capsule/v1"
@@ -44,6 +49,7 @@ class Kept(NamedTuple):
     capsules: list[Logged]
     witnessed: list[tuple[Checkpoint, Bridge | None]]
     registrations: Sequence[Registration] = ()
+    notices: Sequence[Proved] = ()
 
 
 def write_evidence(kept: Kept) -> bytes:
@@ -63,6 +69,11 @@ def write_evidence(kept: Kept) -> bytes:
             for checkpoint, bridge in sorted(kept.witnessed, key=lambda pair: str(pair[0]))
         ],
     }
+    if kept.notices:
+        head["notices"] = [
+            {"index": position, "statement": b64(data), "inclusion": list(map(b64, path))}
+            for position, data, path in kept.notices
+        ]
     if kept.registrations:
         head["registrations"] = [
             {"key": key, "statement": b64(statement), "bridge": bridge and _bridge_json(bridge)}
@@ -88,7 +99,7 @@ def fork_evidence(proven: ProvenFork) -> JsonObject:
     return {
         "evidence": FORK_EVIDENCE,
         "checkpoints": list(map(str, proven.fork.checkpoints)),
-        "bridge": _bridge_json(proven.fork.bridge),
+        "bridge": proven.fork.bridge and _bridge_json(proven.fork.bridge),
         "vkey": str(proven.vkey),
     }
 
@@ -150,8 +161,13 @@ class Evidence:
         self._witnesses = list(map(self._read_witness, witnesses))
         self._entries: dict[int, tuple[bytes, Any, list[bytes]]] = {}
         self._lines: dict[str, list[Line]] = {}
+        notices, lines = value.get("notices", []), self._checkpoint.note.lines
+        self.predates_notices = "notices" not in value and not any(map(is_succession_line, lines))
         for entry in entries:
             self._add(entry)
+        self._takedowns: dict[str, int] = {}
+        for notice in notices if isinstance(notices, list) else [None]:
+            self._add_notice(notice)
 
     @staticmethod
     def _read_witness(value: Any) -> tuple[Checkpoint, Bridge | None]:
@@ -171,12 +187,33 @@ class Evidence:
         if statement := parse_statement(data):
             capsule_id = statement.capsule_id
             self._lines.setdefault(capsule_id, []).append(Line(capsule_id, position))
+            self.predates_notices &= not statement.heads
+
+    def _add_notice(self, value: object) -> None:
+        match value:
+            case {"index": position, "statement": text, "inclusion": proof} if (
+                type(position) is int and position >= 0
+            ):
+                data, path = unb64(text), read_hashes(proof)
+            case _:
+                raise Malformed("a notice is malformed")
+        # The last entry may be one of the capsules' own.
+        if self._entries.setdefault(position, (data, None, path))[::2] != (data, path):
+            raise Malformed("it gives two accounts of one entry")
+        with suppress(Unproven):
+            if (notice := parse_notice(data)) and isinstance(notice.body, Takedown):
+                self._takedowns[notice.body.capsule_id] = position
 
     async def checkpoint(self) -> Checkpoint:
         return self._checkpoint
 
     async def own_vkey(self) -> str:
         return self._vkey
+
+    async def signed_by(self, key: VerifierKey) -> Checkpoint:
+        if self._site is None:
+            raise Unproven("the evidence file knows nothing of later keys")
+        return await self._site.checkpoint()
 
     async def witnessed(self, witness: Party) -> list[Checkpoint]:
         return [seen for seen, _ in self._witnesses if seen.note.signatures_by(witness.key)]
@@ -204,7 +241,14 @@ class Evidence:
         """Everything is at hand already."""
 
     async def entry(self, position: int) -> bytes:
+        if position not in self._entries:
+            raise Unproven(f"the evidence file lacks entry {position:,}")
         return self._entries[position][0]
+
+    bare_entry = entry
+
+    async def takedown(self, capsule_id: str) -> int | None:
+        return self._takedowns.get(capsule_id)
 
     async def record(self, position: int) -> bytes:
         if self._entries[position][1] is None:
@@ -212,6 +256,7 @@ class Evidence:
         return as_line(self._entries[position][1])
 
     async def inclusion_proof(self, position: int) -> list[bytes]:
+        await self.entry(position)
         return self._entries[position][2]
 
     async def consistency_proof(self, size: int) -> list[bytes]:

@@ -7,6 +7,7 @@ from ..problems import Contradiction, Unproven
 from ..text import is_digest
 from .logged import NOT_ACCEPTED
 from .scan import CheckedEntries
+from .standing import doubt_of
 from .trust import accepts
 from .view import View
 
@@ -29,7 +30,8 @@ class Gatherer:
 
     def __init__(self, view: View, fold: Fold, *, named: bool = True) -> None:
         """Trails that are not `named` take less room, and tell only their states."""
-        self._named = named
+        registered = view.notices.producers  # To stand in for a key, another must have its agent.
+        self._named = named or registered.compromised(registered.listed) is not None
         self._view, self._report, self._fold = view, view.report, fold
         self._whole = self._all_read = True
         self._unaccepted = bytearray()  # Packed ids, since a wrong key puts every capsule here.
@@ -50,7 +52,9 @@ class Gatherer:
         return chained and not (unaccepted or checked.not_understood or any(checked.faults()))
 
     def _accepted(self, member: Member) -> bool:
-        return accepts(self._view.trust.producers, map(bytes.fromhex, member.signers))
+        signers = list(map(bytes.fromhex, member.signers))
+        accepted = accepts(self._view.trust.producers, signers)
+        return accepted and not doubt_of(self._view, signers, member.outline)
 
     def _check_parents(self, members: list[Member], held: dict[str, Filed]) -> bool:
         parents = {
@@ -76,8 +80,11 @@ class Gatherer:
         for at in range(0, len(self._unaccepted), _ID * _BATCH):
             ids = self._unaccepted[at : at + _ID * _BATCH].hex(" ", -_ID).split()
             for _, member in sorted(self._fold.store.find(ids).values(), key=_first_entry):
-                if not self._accepted(member):
-                    self._report.problem("producer", kind(NOT_ACCEPTED), f"entry {member.entry:,}")
+                where, signers = f"entry {member.entry:,}", list(map(bytes.fromhex, member.signers))
+                if not accepts(self._view.trust.producers, signers):
+                    self._report.problem("producer", kind(NOT_ACCEPTED), where)
+                elif doubt := doubt_of(self._view, signers, member.outline):
+                    self._report.problem("registered", doubt, where)
         if self._whole:
             self._report.ran("chain")
         if self._whole and self._view.trust.producers:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from ..capsule.chain import Link
 from ..capsule.outline import Outline
 from ..log.entry import Entry, examine, settle
+from ..log.notice import parse_notice
 from ..log.permalink import SHORTEST_ID
 from ..log.statement import parse_statement
 from ..problems import Contradiction, Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import is_digest
 from ..tlog import merkle
+from .standing import doubt_of, explain_withheld, prefer_own_keys
 from .trust import accepts
 from .view import View
 
@@ -86,7 +88,9 @@ async def find(view: View, target: str | int) -> Logged:
                 line = await view.source.record(position)
             except Problem as problem:
                 line = problem
-            await _prove(view, logged, examine(position, data, statement, line, view.key))
+            await _prove(
+                view, logged, examine(position, data, statement, line, view.notices.succession)
+            )
     if not logged.entries:
         raise Unproven(f"the capsule {view.source.absent}")
     return logged
@@ -107,7 +111,9 @@ async def _id_at(view: View, position: int) -> str:
             f"the checkpoint covers {view.checkpoint.size:,} entries, numbered from 0. If entry "
             f"{position:,} is new, a cache may be behind, so try again in a few minutes"
         )
-    statement = parse_statement(await view.source.entry(position))
+    statement = parse_statement(data := await view.source.entry(position))
+    if statement is None and (notice := parse_notice(data)):
+        raise Unproven(f"entry {position:,} is a {notice.kind} notice, and not a capsule")
     if statement is None:
         raise Unproven(f"entry {position:,} is not understood: it does not register a capsule")
     return statement.capsule_id
@@ -140,9 +146,19 @@ def receipt_size(entry: Entry, size: int) -> int:
 
 
 async def conclude(view: View, capsules: Sequence[Logged]) -> None:
-    """Verify all their signatures in one batch, then hold them to the reader's producer keys."""
-    await settle([entry for logged in capsules for entry in logged.entries], view.verify)
+    """Verify all their signatures in one batch, then hold them to the notices and the reader."""
+    entries = [entry for logged in capsules for entry in logged.entries]
+    await settle(entries, view.verify)
+    await view.notices.judge(entries)
+    for entry in entries:
+        prefer_own_keys(view, entry)
+        if entry.withheld:
+            with suppress(Problem):  # It is incomplete either way, and only its reason is lost.
+                notice = await view.notices.takedown_of(entry.statement.capsule_id)
+                explain_withheld(view, entry, notice)
     for logged in capsules:
+        if doubt := doubt_of(view, logged.signers, logged.outline):
+            logged.entries[0].problems.append(("registered", doubt))
         if not accepts(view.trust.producers, logged.signers):
             readable = all(entry.line for entry in logged.entries)
             problem = (

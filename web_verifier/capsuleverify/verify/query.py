@@ -20,7 +20,7 @@ from ..log.records import parse_record
 from ..log.site import Site
 from ..ports import Progress, Verify, quiet
 from ..problems import Problem, Unproven
-from ..tlog.checkpoint import Checkpoint, check_signed
+from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH
 from .evidence import read_checkpoint
 from .gather import Gatherer
@@ -80,6 +80,8 @@ class Trails:
     async def _continue_in(self, view: View) -> bool:
         """Hold the log to the last run's checkpoint. False if the two cannot be joined."""
         report, earlier = view.report, await self._earlier(view)
+        if not view.notices.opened:  # What is read now could not be judged, and must not be kept.
+            return False
         if earlier:
             with report.checking("history"):
                 await view.check_history(earlier, "the last run's checkpoint cannot be used")
@@ -87,7 +89,11 @@ class Trails:
                 return False
             if earlier.size > view.checkpoint.size:
                 return view.check_current()
-        terms = [_LAYOUT, str(view.key), sorted(key.hex() for key in view.trust.producers)]
+        # A key that is declared compromised casts doubt on entries that were sound when read.
+        listed, trust = view.notices.producers.listed.values(), view.trust
+        disowned = sorted(one.key.hex() for one in listed if one.standing == "compromised")
+        own = sorted(key.hex() for key in trust.producers)
+        terms = [_LAYOUT, str(view.notices.succession.first), own, trust.accept_withheld, disowned]
         binding = sha256(json.dumps(terms).encode()).hexdigest()
         if not earlier or binding != self.coverage.binding:
             self.fold.settle()
@@ -101,7 +107,7 @@ class Trails:
             return None
         try:
             earlier = read_checkpoint(self.coverage.checkpoint)
-            await check_signed(earlier, view.key, view.verify)
+            await view.recognise(earlier)
         except Problem:
             view.report.warn("What was kept is not signed by this key, so all is read afresh.")
             return None

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from ..log.entry import Entry
 from ..problems import Contradiction, Missing, Problem, Unproven
 from ..text import counted, quoted, visible
-from ..tlog.checkpoint import Checkpoint, check_signed
+from ..tlog.checkpoint import Checkpoint
 from ..tlog.cosignature import cosigned_at
 from ..tlog.policy import Party, Policy
 from .report import Report
@@ -123,7 +123,7 @@ def _listening(view: View, witness: Witness) -> Iterator[None]:
 async def _hear_own(view: View, witness: Witness, party: Party, theirs: Checkpoint) -> None:
     # Junk from a witness must not discredit the log: only what the log signed can contradict it.
     try:
-        await check_signed(theirs, view.key, view.verify)
+        await view.recognise(theirs)
     except Problem as problem:
         raise Unproven(f"its checkpoint is not one of this log ({problem})") from None
     bridge = await view.relate(theirs, party)

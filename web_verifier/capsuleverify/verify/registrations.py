@@ -17,7 +17,6 @@ from ..scitt import foreign
 from ..scitt.keys import ServiceKey
 from ..scitt.service_receipt import Proven
 from ..text import counted
-from ..tlog.checkpoint import check_signed
 from ..tlog.history import needs_bridge
 from .view import View
 
@@ -78,9 +77,9 @@ async def _check(
 async def _check_ours(view: View, wrapped: CheckpointStatement) -> None:
     """Anyone can register anything, so only what the log signed can contradict it."""
     try:
-        await check_signed(wrapped.checkpoint, view.key, view.verify)
+        key = (await view.recognise(wrapped.checkpoint)).succession.key
     except Problem as problem:
         raise Unproven(f"its checkpoint is not one of this log ({problem})") from None
     signature = wrapped.signature
-    if signature.key != view.key.public or not all(await holds(view.verify, [signature])):
+    if signature.key != key.public or not all(await holds(view.verify, [signature])):
         raise Contradiction("the log did not sign the statement around its checkpoint")

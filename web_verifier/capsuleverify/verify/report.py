@@ -25,6 +25,7 @@ TITLES = {
     "key": "The log's key comes from you, not from the host",
     "checkpoint": "The log signed its current contents",
     "history": "The log has kept everything that you saw before",
+    "notices": "What the log says of its keys, producers and takedowns holds, and none is hidden",
     "inclusion": "The capsule is in the log",
     "tiles": "Every tile and entry matches what the log signed",
     "record": "The capsule's text is available",
@@ -32,6 +33,7 @@ TITLES = {
     "class1": "The capsule follows the rules of its format",
     "envelopes": "The producers' signatures are the ones that were logged, and hold",
     "producer": "It is signed by a key that you accept",
+    "registered": "The log's own list of producers admits it, and has not disowned its signer",
     "statement": "The log signed the entry",
     "receipt": "The log's receipt holds",
     "chain": "The capsules that it follows were logged first, and pass the same checks",
@@ -143,7 +145,8 @@ class Report:
         """The checkpoint, if it is the reader's first or is proved to extend the one held."""
         history = self.checks.get("history")
         extends = history is None or (history.status == "passed" and not self.stale)
-        return self.log if extends and not self.fork else None
+        whole = "notices" not in self.checks or not self.checks["notices"].problems
+        return self.log if extends and whole and not self.fork else None
 
     @property
     def verdict(self) -> Verdict:

@@ -11,16 +11,20 @@ from typing import NamedTuple
 from ..concurrency import ahead
 from ..concurrency import start as begin
 from ..log.entry import CHECKS, Entry, Withheld, examine, settle
+from ..log.notice import Notice, parse_notice
 from ..log.records import MAX_RECORDS_BYTES, USUAL_RECORDS_BYTES
+from ..log.signed_entry import Heads
 from ..log.site import Site, record_at
 from ..log.statement import parse_statement
 from ..ports import Progress, Verify
 from ..problems import Contradiction, Malformed, Problem, TooLarge, Unproven
-from ..tlog.merkle import Frontier, leaf_hash
+from ..tlog.merkle import Frontier, fold, leaf_hash
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, bundles_between
 from ..tlog.tree import Tree
 from .logged import receipt_size
+from .notices import Notices, check_place, open_notices
+from .standing import explain_withheld, prefer_own_keys
 from .view import View
 
 SCAN_CHECKS = ("tiles", *CHECKS)
@@ -47,6 +51,10 @@ class CheckedEntries:
     """Those that register a capsule."""
     malformed: list[tuple[int, Malformed]] = field(default_factory=list)
     """Those that say they do, and do not."""
+    notices: list[Notice] = field(default_factory=list)
+    """The notices that hold."""
+    misnamed: list[tuple[int, Problem]] = field(default_factory=list)
+    """Those that do not, and the entries that misname the notices before them."""
     not_understood: list[int] = field(default_factory=list)
     """The positions of those of another kind."""
     unread: Problem | None = None
@@ -63,6 +71,8 @@ class CheckedEntries:
             yield Fault("tiles", self.unread, "")
         for position, error in self.malformed:
             yield Fault("statement", error, f"entry {position:,}")
+        for position, problem in self.misnamed:
+            yield Fault("notices", problem, f"entry {position:,}")
         for entry in self.entries:
             for check, problem in entry.problems:
                 yield Fault(check, problem, f"entry {entry.position:,}")
@@ -85,6 +95,18 @@ async def scan(
     The bundles numbered in `also`, which a reader has reason to see again, come first.
     Several usual bundles are under way at once. One with large records is read alone, in its turn.
     """
+    try:
+        notices = await open_notices(site, key, verify)
+    except Problem as problem:
+        yield CheckedEntries(start // WIDTH, unread=problem)
+        return
+    async for checked in _scan(site, notices, verify, start, end, also):
+        yield checked
+
+
+async def _scan(
+    site: Site, notices: Notices, verify: Verify, start: int, end: int | None, also: Sequence[int]
+) -> AsyncGenerator[CheckedEntries, None]:
     tree = await site.tree()
 
     async def read(number: int, limit: int) -> CheckedEntries | int:
@@ -99,10 +121,11 @@ async def scan(
                 if isinstance(problem, TooLarge) and limit < MAX_RECORDS_BYTES:
                     return number
                 lines = problem
-            await _examine(checked, tree, lines, key)
+            await _examine(checked, tree, lines, notices)
         except Problem as problem:
             return CheckedEntries(number, unread=problem)
         await settle(checked.entries, verify)
+        await notices.judge(checked.entries)
         return checked
 
     numbers = bundles_between(start, tree.size if end is None else min(end, tree.size))
@@ -119,10 +142,16 @@ async def scan(
 
 
 async def _examine(
-    checked: CheckedEntries, tree: Tree, lines: list[bytes] | Problem, key: VerifierKey
+    checked: CheckedEntries, tree: Tree, lines: list[bytes] | Problem, notices: Notices
 ) -> None:
     start = checked.number * WIDTH
     frontier = Frontier(start, await tree.peaks(0, start))
+    heads: Heads | None = {}
+    if notices.heads or not notices.opened:
+        try:
+            heads = await notices.heads_at(start)
+        except Problem:  # Whoever reads the bundle before this one hears of it.
+            heads = None
     for position, data in enumerate(checked.raw, start):
         path = frontier.append(leaf_hash(data))
         try:
@@ -131,13 +160,14 @@ async def _examine(
             checked.malformed.append((position, error))
             continue
         if statement is None:
-            checked.not_understood.append(position)
+            heads = await _take_notice(checked, position, fold(path[::-1]), heads, notices)
             continue
+        heads = _check_heads(checked, position, statement.heads, heads)
         try:
             line = lines if isinstance(lines, Problem) else record_at(lines, position)
         except Problem as problem:
             line = problem
-        entry = examine(position, data, statement, line, key)
+        entry = examine(position, data, statement, line, notices.succession)
         checked.entries.append(entry)
 
         # Our receipts are for the tree that ends with their entry, and then the true path gives
@@ -150,13 +180,45 @@ async def _examine(
                 entry.problems.append(("receipt", problem))
 
 
+async def _take_notice(
+    checked: CheckedEntries, position: int, root: bytes, heads: Heads | None, notices: Notices
+) -> Heads | None:
+    """`root` and `heads` are those before this entry. Returns the heads after it, if known."""
+    try:
+        notice = parse_notice(checked.raw[position % WIDTH])
+        if notice is None:
+            checked.not_understood.append(position)
+            return heads
+        check_place(notice, position, root)
+        await notices.check_signed(notice)
+        notices.check_reached(notice.heads_after, position + 1)
+    except Problem as problem:
+        checked.misnamed.append((position, problem))
+        return None
+    _check_heads(checked, position, notice.heads, heads)
+    checked.notices.append(notice)
+    return notice.heads_after
+
+
+def _check_heads(checked: CheckedEntries, position: int, named: Heads, true: Heads | None) -> Heads:
+    if true is not None and named != true:
+        checked.misnamed.append((position, Contradiction("it misnames the notices before it")))
+    return named if true is None else true
+
+
 async def scan_view(
     view: View, site: Site, task: str, progress: Progress, start: int = 0, also: Sequence[int] = ()
 ) -> AsyncGenerator[CheckedEntries, None]:
     """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
     report, size, whole = view.report, view.checkpoint.size, True
     progress(task, start, size)
-    async for checked in scan(site, view.key, view.verify, start, also=also):
+    async for checked in _scan(site, view.notices, view.verify, start, None, also):
+        for entry in checked.entries:
+            prefer_own_keys(view, entry)
+            if entry.withheld and view.notices.heads:
+                with report.checking("notices"):
+                    takedowns = await view.notices.takedowns()
+                    explain_withheld(view, entry, takedowns.get(entry.statement.capsule_id))
         for fault in checked.faults():
             report.problem(*fault)
         for position in checked.not_understood:
@@ -167,3 +229,5 @@ async def scan_view(
         progress(task, max(start, checked.end), size)
     for name in SCAN_CHECKS if whole else ():
         report.ran(name)
+    if whole and view.notices.producers:
+        report.ran("registered")

@@ -7,6 +7,7 @@ from ..log.index import Line
 from ..log.site import Registration
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.history import Bridge
+from ..tlog.note import VerifierKey
 from ..tlog.policy import Party
 
 
@@ -16,10 +17,16 @@ class Source(Protocol):
     absent: str
     """What it means when `lookup` finds nothing, to follow the words "the capsule"."""
 
+    predates_notices: bool
+    """It is evidence with no sign of format 2, which need not hold the log's last entry."""
+
     async def checkpoint(self) -> Checkpoint: ...
 
     async def own_vkey(self) -> str:
         """The key that the source claims for itself."""
+
+    async def signed_by(self, key: VerifierKey) -> Checkpoint:
+        """A checkpoint that a later key than that of `checkpoint()` may have signed."""
 
     async def witnessed(self, witness: Party) -> list[Checkpoint]:
         """Checkpoints of this log that the witness may have cosigned."""
@@ -38,6 +45,12 @@ class Source(Protocol):
         """The ancestors of this entry are about to be looked up, one after another."""
 
     async def entry(self, position: int) -> bytes: ...
+
+    async def bare_entry(self, position: int) -> bytes:
+        """An entry whose record is not wanted."""
+
+    async def takedown(self, capsule_id: str) -> int | None:
+        """Where the capsule's takedown notice may be."""
 
     async def record(self, position: int) -> bytes: ...
 

@@ -21,6 +21,7 @@ from .quorum import check_quorum
 from .relatives import NEAREST, warn_if_hands_changed
 from .report import Report
 from .scan import SCAN_CHECKS, scan_view
+from .standing import doubt_of
 from .supplied import Described, check_supplied
 from .trust import accepts
 from .view import View, open_view, owed_checks
@@ -126,6 +127,8 @@ async def _check_chains(view: View, lineage: Lineage, held: Iterable[int], to_ro
         where, parent = f"entry {position:,}", lineage.parent(position)
         if not accepts(view.trust.producers, lineage.signers(position)):
             report.problem("producer", Contradiction(NOT_ACCEPTED), where)
+        if view.notices.producers.compromised(signers := lineage.signers(position)):
+            await _check_disowned(view, position, signers)
         if parent == NOT_BEFORE:
             report.problem("chain", Unproven("its parent is not in the log before it"), where)
         elif parent >= 0 and compared < _MAX_COMPARED and lineage.in_other_hands(position, parent):
@@ -135,6 +138,14 @@ async def _check_chains(view: View, lineage: Lineage, held: Iterable[int], to_ro
                 warn_if_hands_changed(view, *pair)
     for name in ("chain", *(["producer"] if view.trust.producers else [])):
         report.ran(name)
+
+
+async def _check_disowned(view: View, position: int, signers: frozenset[bytes]) -> None:
+    with view.report.checking("registered", f"entry {position:,}"):
+        # Only a capsule that may be vouched for is read again, for its agent and operator.
+        doubt = doubt_of(view, signers, None)
+        if doubt := doubt or doubt_of(view, signers, (await find(view, position)).outline):
+            raise doubt
 
 
 def _check_extent(

@@ -37,6 +37,8 @@ class Trust:
     """The checkpoint that the reader already holds for a log key."""
     services: tuple[ServiceKey, ...] = ()
     """The keys of other transparency services, whose receipts the reader wants checked."""
+    accept_withheld: bool = False
+    """A capsule that was taken down with a notice does not stand in the way of `verified`."""
     conflict: str = ""
     """A warning, if a link offered another key than the reader's own."""
     bare_keys: frozenset[bytes] = frozenset()

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from ..log.signed_entry import date_of
 from ..log.site import Registration
 from ..ports import Verify
 from ..problems import Malformed, Problem, Unproven
 from ..text import b64, counted
-from ..tlog.checkpoint import Checkpoint, check_signed
+from ..tlog.checkpoint import Checkpoint
 from ..tlog.history import Bridge, Fork, check_one_history, needs_bridge
 from ..tlog.note import VerifierKey
 from ..tlog.policy import Party, Policy, key_policy
+from .histories import Signed, check_handovers, key_history, signed_as_trusted, signed_under
+from .notices import Notices
 from .report import Head, ProvenFork, Report
 from .source import Source
 from .trust import Trust
@@ -28,36 +31,64 @@ class View:
     trust: Trust
     verify: Verify
     report: Report
-    key: VerifierKey
-    checkpoint: Checkpoint
-    largest_known: int
+    notices: Notices
+    largest_known: int = field(init=False)
     bridges: list[tuple[Checkpoint, Bridge | None]] = field(default_factory=list)
     """The witnesses' own checkpoints, kept for evidence."""
     registrations: list[Registration] = field(default_factory=list)
     """Likewise, other services' receipts that hold."""
 
+    def __post_init__(self) -> None:
+        self.largest_known = self.checkpoint.size
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.notices.checkpoint
+
+    @property
+    def key(self) -> VerifierKey:
+        """The key that signed the checkpoint. The reader's may be an earlier one."""
+        return self.notices.succession.key
+
+    async def recognise(self, other: Checkpoint) -> Signed:
+        """Raises a `Problem` unless a key of this log, earlier or later, signed the checkpoint."""
+        return await signed_under(other, self.notices.succession.keys, self.verify)
+
     async def relate(
         self, other: Checkpoint, witness: Party | None = None, bridge: Bridge | None = None
     ) -> Bridge | None:
-        """Prove that another checkpoint, signed by the same key, is of the same history."""
+        """Prove that a checkpoint of this log, which a third party shows, is of its history."""
+        ours, theirs = Signed(self.checkpoint, self.notices.succession), await self.recognise(other)
+        # What a thief signs with a key that has handed over is no fault of the log.
+        if (theft := theirs.overruled_by(ours)) and not ours.overruled_by(theirs):
+            raise Unproven(f"its checkpoint is by a retired key ({theft})")
+        return await self._join(theirs, witness, bridge)
+
+    async def _join(
+        self, theirs: Signed, witness: Party | None, bridge: Bridge | None
+    ) -> Bridge | None:
+        other = theirs.checkpoint
         self.largest_known = max(self.largest_known, other.size)
-        if bridge is None and needs_bridge(self.checkpoint, other):
-            bridge = await self.source.bridge(other, witness)
         try:
+            check_handovers(Signed(self.checkpoint, self.notices.succession), theirs)
+            if bridge is None and needs_bridge(self.checkpoint, other):
+                bridge = await self.source.bridge(other, witness)
             check_one_history(self.checkpoint, other, bridge)
         except Fork as fork:
             self.report.fork = ProvenFork(fork, self.key)
             raise
         return bridge
 
-    async def check_history(self, earlier: Checkpoint, unusable: str) -> None:
-        """Hold the log to a kept checkpoint. If this key did not sign that, say `unusable`."""
+    async def check_history(
+        self, earlier: Checkpoint, unusable: str, whose: str = "your checkpoint"
+    ) -> None:
+        """Hold the log to a kept checkpoint. If this log did not sign that, say `unusable`."""
         try:
-            await check_signed(earlier, self.key, self.verify)
+            theirs = await self.recognise(earlier)
         except Problem as problem:
             raise Unproven(f"{unusable}: {problem}") from None
-        await self.relate(earlier)
-        self.report.ran("history", f"it agrees with your checkpoint of size {earlier.size:,}")
+        await self._join(theirs, None, None)
+        self.report.ran("history", f"it agrees with {whose} of size {earlier.size:,}")
 
     def check_current(self) -> bool:
         """Whether the host shows every entry that is known to exist. If not, the report says so."""
@@ -95,37 +126,51 @@ async def _choose_policy(source: Source, trust: Trust, report: Report) -> Policy
     return None
 
 
-async def signer_of(checkpoint: Checkpoint, policy: Policy, verify: Verify) -> VerifierKey:
-    """Which of the policy's logs signed this checkpoint."""
-    if not policy.logs:
-        raise Unproven("the policy lists no log")
-    key = max(
-        (log.key for log in policy.logs),
-        key=lambda key: (key.name == checkpoint.origin, bool(checkpoint.note.signatures_by(key))),
-    )
-    await check_signed(checkpoint, key, verify)
-    return key
-
-
 async def open_view(source: Source, trust: Trust, verify: Verify, report: Report) -> View | None:
     """None if there is no signed checkpoint to go on from. The report then says why."""
     policy = await _choose_policy(source, trust, report)
     if policy is None:
         return None
     try:
-        checkpoint = await source.checkpoint()
-        key = await signer_of(checkpoint, policy, verify)
+        (checkpoint, succession), later = await signed_as_trusted(source, policy, trust, verify)
     except Problem as problem:
         report.problem("checkpoint", problem)
         return None
     report.ran("checkpoint", f"it signed {counted(checkpoint.size, 'entry', 'entries')}")
+    key = succession.key
     report.log = Head(checkpoint.origin, checkpoint.size, b64(checkpoint.root), key, checkpoint)
-    view = View(source, trust, verify, report, key, checkpoint, checkpoint.size)
-    if earlier := trust.earlier(key):
-        with report.checking("history"):
-            await view.check_history(earlier, "your earlier checkpoint cannot be used")
-            _warn_if_stale(view, earlier)
+    view = View(source, trust, verify, report, Notices(source, checkpoint, succession, verify))
+    await _open_notices(view, policy)
+
+    kept = dict.fromkeys(map(trust.earlier, view.notices.succession.keys), "your checkpoint")
+    for other, whose in ({later: "your key's checkpoint"} | kept).items():
+        if other:
+            with report.checking("history"):
+                await view.check_history(other, "your earlier checkpoint cannot be used", whose)
+                _warn_if_stale(view, other)
     return view
+
+
+async def _open_notices(view: View, policy: Policy) -> None:
+    """A format-1 log's report has no line for them."""
+    report, notices = view.report, view.notices
+    try:
+        await notices.open()
+    except Problem as problem:
+        report.problem("notices", problem)
+    if view.source.predates_notices:
+        note = report.checks["checkpoint"].note
+        report.ran("checkpoint", f"{note}; this evidence cannot show any notices among them")
+    if not notices.heads:
+        return
+    history = report.learn(key_history(notices.succession))
+    changes = [f"the log's key changed on {date_of(change.time)}" for change in history.handovers]
+    report.ran("notices", changes[-1] if changes else "")
+    if changes and view.key not in policy.log_keys:
+        report.warn(
+            f"The log's key changed on {date_of(history.handovers[-1].time)}. Yours is an earlier "
+            f"one, and the log's signed handovers lead from it to the present key, {view.key}."
+        )
 
 
 def _warn_if_stale(view: View, earlier: Checkpoint) -> None:

@@ -1,0 +1,123 @@
+"""Whether two checkpoints are of one log and of one history, when its key may have changed."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..log.notice import parse_notice
+from ..log.statement import parse_statement
+from ..log.succession import (
+    Succession,
+    appointment_in,
+    authenticate,
+    missed_handover,
+    past_its_term,
+    signers_among,
+)
+from ..ports import Verify
+from ..problems import Contradiction, Problem
+from ..tlog.checkpoint import Checkpoint
+from ..tlog.history import Fork, by_size
+from ..tlog.note import VerifierKey
+from ..tlog.policy import Policy
+from .source import Source
+from .trust import Trust
+
+
+class Signed(NamedTuple):
+    """A checkpoint, and the chain of keys that authenticated it."""
+
+    checkpoint: Checkpoint
+    succession: Succession
+
+    def overruled_by(self, other: "Signed") -> Fork | None:
+        """The proof that this checkpoint goes against a handover that the other one shows."""
+        pair = by_size(self.checkpoint, other.checkpoint)
+        missed = missed_handover(pair[0].size, other.succession, self.succession)
+        if missed is None:
+            return None
+        key = other.succession.key_at(missed.position - 1)
+        return Fork(*pair, None, past_its_term(key, missed))
+
+
+async def signed_under(
+    checkpoint: Checkpoint, trusted: Collection[VerifierKey], verify: Verify
+) -> Signed:
+    """Raises a `Problem` unless one of these keys leads to the checkpoint's signer."""
+    return Signed(checkpoint, await authenticate(checkpoint, trusted, verify))
+
+
+def check_handovers(one: Signed, other: Signed) -> None:
+    """Two checkpoints whose chains share a key agree on every handover that both cover."""
+    if fork := one.overruled_by(other) or other.overruled_by(one):
+        raise fork
+
+
+async def signed_as_trusted(
+    source: Source, policy: Policy, trust: Trust, verify: Verify
+) -> tuple[Signed, Checkpoint | None]:
+    """The source's checkpoint, under the policy's keys.
+
+    If it is older than the reader's key, as a cached one may be, a later checkpoint leads back to
+    its key. That one is returned too, and it must be held to it.
+    """
+    checkpoint = await source.checkpoint()
+    try:
+        signed = await signed_under(checkpoint, policy.log_keys, verify)
+    except Contradiction:
+        for key in sorted(policy.log_keys, key=str):
+            if key.origin == checkpoint.origin and not checkpoint.note.signatures_by(key):
+                for later in (trust.earlier(key), None):
+                    with suppress(Problem):
+                        later = later or await source.signed_by(key)
+                        chain = await authenticate(later, [key], verify)
+                        return await signed_under(checkpoint, chain.keys, verify), later
+        raise
+    signers = signers_among(checkpoint, policy.log_keys)
+    if len(signers) > 1 and not signed.succession.handovers:
+        return Signed(checkpoint, Succession(await _log_key_among(signers, source))), None
+    return signed, None
+
+
+async def _log_key_among(signers: list[VerifierKey], source: Source) -> VerifierKey:
+    """All are trusted and all have signed, so any choice is safe. The last entry names one."""
+    size = (await source.checkpoint()).size
+    with suppress(Problem):
+        data = await source.bare_entry(size - 1) if size else b""
+        if entry := parse_statement(data) or parse_notice(data):
+            return max(signers, key=lambda key: key.public == entry.signature.key)
+    with suppress(Problem):
+        named = await source.own_vkey()
+        return max(signers, key=lambda key: str(key) == named)
+    return signers[0]
+
+
+class KeyChange(NamedTuple):
+    """A handover. Its time is the log's word."""
+
+    entry: int
+    time: int
+    old: VerifierKey
+    new: VerifierKey
+    recovered: bool
+    """The recovery key consented, and not the old key."""
+
+
+@dataclass(frozen=True)
+class KeyHistory:
+    """What a format-2 log's notices say of its keys."""
+
+    handovers: list[KeyChange]
+    recovery_key: bytes | None
+
+
+def key_history(succession: Succession) -> KeyHistory:
+    """The chain, as a report tells it."""
+    changes = []
+    for notice, (old, new) in zip(succession.handovers, pairwise(succession.keys), strict=True):
+        consent = appointment_in(notice).consent
+        recovered = consent is not None and consent.key != old.public
+        changes.append(KeyChange(notice.position, notice.time, old, new, recovered))
+    return KeyHistory(changes, succession.recovery_key)
