@@ -15,7 +15,7 @@ from ..capsule.fold import EVERY_TRAIL, Filed, Fold, MemoryStore, TrailStore, me
 from ..capsule.trail import Trail
 from ..capsule.trail_filter import Filter
 from ..log.entry import Entry
-from ..log.permalink import permalink
+from ..log.permalink import page_path, permalink
 from ..log.records import parse_record
 from ..log.site import Site
 from ..ports import Progress, Verify, quiet
@@ -52,6 +52,7 @@ class Trails:
     def __init__(self, store: TrailStore | None = None, coverage: Coverage | None = None) -> None:
         self.fold, self.coverage = Fold(store), coverage or Coverage()
         self._open: tuple[Site, View] | None = None
+        self._fragment = ""
 
     async def update(
         self, site: Site, trust: Trust, verify: Verify, progress: Progress = quiet
@@ -62,6 +63,8 @@ class Trails:
         if view is None or not await self._continue_in(view):
             return report
         self._open, coverage, gatherer = (site, view), self.coverage, Gatherer(view, self.fold)
+        keyed = permalink("", "", str(view.key))  # Spelt once, since every row has a link.
+        self._fragment = keyed[keyed.index("#") :] if trust.policy else ""
         gaps, start = coverage.gaps, coverage.read
         async for checked in scan_view(view, site, "Reading", progress, start, sorted(gaps)):
             settled = gatherer.take(checked)
@@ -124,9 +127,7 @@ class Trails:
 
     def link(self, home: str, capsule_id: str) -> str:
         """A permalink. It carries the log's key only if that came from the reader."""
-        view = self._open[1] if self._open else None
-        keyed = permalink(home, capsule_id, str(view.key) if view else "")
-        return keyed if view and view.trust.policy else keyed.partition("#")[0]
+        return f"{home.rstrip('/')}/{page_path(capsule_id)}{self._fragment}"
 
     async def ledger(self, trails: Iterable[Trail]) -> AsyncGenerator[str, None]:
         """The trails' capsules in log order, a JSON line for each envelope.
