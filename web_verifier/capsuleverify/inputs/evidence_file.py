@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .. import strictjson
@@ -21,6 +22,7 @@ from ..verify.evidence import (
     read_bridge,
     read_checkpoint,
 )
+from ..verify.evidence_rest import check_rest
 from ..verify.histories import Signed, check_handovers, signed_under
 from ..verify.question import Question
 from ..verify.report import ProvenFork, Report
@@ -50,7 +52,9 @@ async def verify_evidence(data: bytes, question: Question) -> Report:
         report = Report()
         report.problem("evidence", Unproven(f"the evidence file cannot be read: {error}"))
         return report
-    return await verify_capsule(source, source.capsule_id, question)
+    return await verify_capsule(
+        source, source.capsule_id, question, partial(check_rest, value, source)
+    )
 
 
 def _parse(data: bytes) -> JsonObject:

@@ -1,5 +1,6 @@
 """Verifying one capsule. A live log and an evidence file go through the same checklist."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from .notices import Proved
 from .question import Question
 from .quorum import check_quorum
 from .relatives import NEAREST, Ancestry, Relative, check_ancestors, find_children, judge_relative
-from .report import Report
+from .report import NOBODY_SIGNED, Report
 from .shown_trail import find_trail
 from .source import Source
 from .standing import tell_standing
@@ -80,8 +81,13 @@ class CapsuleFacts:
     evidence: Kept = field(repr=False)
 
 
-async def verify_capsule(source: Source, target: str | int, question: Question) -> Report:
-    """`target` is a capsule id or an entry number."""
+async def verify_capsule(
+    source: Source,
+    target: str | int,
+    question: Question,
+    check_rest: Callable[[View], Awaitable[None]] | None = None,
+) -> Report:
+    """`target` is a capsule id or an entry number. `check_rest` sees to what else was given."""
     report = Report(*owed_checks(question.trust, "inclusion", *CHECKS, "chain"))
     if question.disclosures:
         report.owe("disclosure")
@@ -110,6 +116,8 @@ async def verify_capsule(source: Source, target: str | int, question: Question) 
         report.ran("chain", _chain_note(ancestry))
         check_disclosures(capsule, question.disclosures, report)
     await check_quorum(view, max(subject.entries[-1].position, ancestry.last_position) + 1)
+    if check_rest:
+        await check_rest(view)
 
     children = await find_children(view, subject)
     if report.verdict != "failed":
@@ -126,14 +134,14 @@ def _record_checks(view: View, logged: Logged) -> None:
     report, signers = view.report, logged.signers
     notes = {
         "id": f"it hashes to {logged.capsule_id}",
-        "envelopes": f"signed by {counted(len(signers), 'key')}"
-        if signers
-        else "none is listed for it",
+        "envelopes": f"signed by {counted(len(signers), 'key')}" if signers else "",
     }
     report.ran("inclusion", f"entry {logged.position:,}, counting from 0")
     for entry in logged.entries:
         for name in entry.checks_run:
             report.ran(name, notes.get(name, ""))
+    if not any(entry.statement.envelope_digests for entry in logged.entries):
+        report.owe("envelopes").heading = NOBODY_SIGNED
     if view.trust.producers:
         report.ran("producer")
     if view.notices.producers:

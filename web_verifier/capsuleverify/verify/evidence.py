@@ -158,8 +158,10 @@ class Evidence:
         self._registrations = value.get("registrations", [])
         self._checkpoint = read_checkpoint(checkpoint)
         self._consistency = {decimal(size): read_hashes(p) for size, p in consistency.items()}
-        self._witnesses = list(map(self._read_witness, witnesses))
+        self.witnesses = list(map(self._read_witness, witnesses))
         self._entries: dict[int, tuple[bytes, Any, list[bytes]]] = {}
+        self.records_read: set[int] = set()
+        self.proofs_unread = set(self._consistency)
         self._lines: dict[str, list[Line]] = {}
         notices, lines = value.get("notices", []), self._checkpoint.note.lines
         self.predates_notices = "notices" not in value and not any(map(is_succession_line, lines))
@@ -216,10 +218,10 @@ class Evidence:
         return await self._site.checkpoint()
 
     async def witnessed(self, witness: Party) -> list[Checkpoint]:
-        return [seen for seen, _ in self._witnesses if seen.note.signatures_by(witness.key)]
+        return [seen for seen, _ in self.witnesses if seen.note.signatures_by(witness.key)]
 
     async def bridge(self, other: Checkpoint, witness: Party | None) -> Bridge:
-        for seen, bridge in self._witnesses:
+        for seen, bridge in self.witnesses:
             if bridge and seen.size == other.size and seen.root == other.root:
                 return bridge
         if self._site and witness is None:
@@ -251,6 +253,7 @@ class Evidence:
         return self._takedowns.get(capsule_id)
 
     async def record(self, position: int) -> bytes:
+        self.records_read.add(position)
         if self._entries[position][1] is None:
             raise Unproven("the evidence file lacks the capsule's record")
         return as_line(self._entries[position][1])
@@ -262,4 +265,5 @@ class Evidence:
     async def consistency_proof(self, size: int) -> list[bytes]:
         if size not in self._consistency:
             raise Unproven("the evidence file lacks the proof")
+        self.proofs_unread.discard(size)
         return self._consistency[size]

@@ -20,6 +20,7 @@ Status = Literal["passed", "failed", "not_checked"]
 F = TypeVar("F")
 
 MAX_PROBLEMS = 20
+NOBODY_SIGNED = "Nobody signed, so there is no producer's signature to check"
 
 TITLES = {
     "key": "The log's key comes from you, not from the host",

@@ -3,6 +3,7 @@
 An audit, a mirror, a rebuild, a query and the comparison of a store all read a log through here.
 """
 
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,12 +19,14 @@ from ..log.site import Site, record_at
 from ..log.statement import parse_statement
 from ..ports import Progress, Verify
 from ..problems import Contradiction, Malformed, Problem, TooLarge, Unproven
+from ..text import counted
 from ..tlog.merkle import Frontier, fold, leaf_hash
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, bundles_between
 from ..tlog.tree import Tree
 from .logged import receipt_size
 from .notices import Notices, check_place, open_notices
+from .report import NOBODY_SIGNED
 from .standing import explain_withheld, prefer_own_keys
 from .view import View
 
@@ -211,9 +214,11 @@ async def scan_view(
 ) -> AsyncGenerator[CheckedEntries, None]:
     """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
     report, size, whole = view.report, view.checkpoint.size, True
+    signed: Counter[bool] = Counter()
     progress(task, start, size)
     async for checked in _scan(site, view.notices, view.verify, start, None, also):
         for entry in checked.entries:
+            signed[bool(entry.statement.envelope_digests)] += 1
             prefer_own_keys(view, entry)
             if entry.withheld and view.notices.heads:
                 with report.checking("notices"):
@@ -229,5 +234,10 @@ async def scan_view(
         progress(task, max(start, checked.end), size)
     for name in SCAN_CHECKS if whole else ():
         report.ran(name)
+    if whole and signed[False]:
+        report.ran(
+            "envelopes", f"{counted(signed[False], 'entry has', 'entries have')} no signature"
+        )
+        report.owe("envelopes").heading = "" if signed[True] or start else NOBODY_SIGNED
     if whole and view.notices.producers:
         report.ran("registered")
