@@ -165,10 +165,12 @@ def test_rows_appear_early_and_a_stopped_query_goes_on_from_there(page, world, t
     page.goto((tmp_path / "v.html").as_uri() + terms)
     page.get_by_text("Reading: 512 of 608").wait_for(timeout=90_000)
     page.get_by_text("2 trails so far").wait_for()
+    page.get_by_role("combobox", name="Outcome").select_option("refused")
+    page.get_by_text("1 trail so far").wait_for()
     assert after(page, page.get_by_role("button", name="Stop").click) == "incomplete"
     release.set()
     assert "only 512 of the log's 608" in page.inner_text("#banner")
-    assert actions(page) == ["order/8", "order/7"]
+    assert actions(page) == ["order/8"]
 
     world.host.reset()
     read = records_read(page)

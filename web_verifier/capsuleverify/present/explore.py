@@ -11,7 +11,7 @@ from ..problems import Malformed
 from ..strictjson import JsonObject
 from ..text import counted
 from ..tlog.tiles import WIDTH
-from ..verify.query import Trails
+from ..verify.query import Coverage, Trails
 from ..verify.report import Report
 from .found import Found, found_among, line_of, read_query
 from .meaning import in_a_sentence
@@ -76,21 +76,19 @@ class Explorer:
             nonlocal due
             if interrupted():
                 return
-            read = trails.coverage.read
+            read = _covered(trails.coverage)
             question.progress(task, read, total)
-            if due is None:
-                due = read * _GROWTH
-                send({})
-            elif due < read < (total or 0):
-                due = read * _GROWTH
-                found = self._search(asked, terms, request["rows"])[0]
-                send({"found": to_json(found) if trails.usable else None, "kept": trails.save()})
+            if due is None or due < read < (total or 0):
+                kept, due = due is not None and trails.save(), read * _GROWTH
+                waits = trails.usable and 0 < read < (total or 0)
+                found = waits and self._search(asked, terms, request["rows"], midway=True)[0]
+                send({"found": to_json(found or None), "kept": kept or None})
 
         report = await trails.update(site, question.trust, question.verify, progress)
         visit.memory.remember(report)
-        found, wanted, matching = self._search(asked, terms, request["rows"])
-        self._last = _Answered(asked, report, wanted, matching)
         stopped = interrupted() and report.verdict == "incomplete"
+        found, wanted, matching = self._search(asked, terms, request["rows"], midway=stopped)
+        self._last = _Answered(asked, report, wanted, matching)
         cut_short = stopped or (trails.usable and report.checks["tiles"].status != "passed")
         return visit.answer(report) | {
             "meaning": _meaning(report, trails, stopped=stopped, cut_short=cut_short),
@@ -100,9 +98,11 @@ class Explorer:
         }
 
     def _search(
-        self, asked: Asked, terms: Mapping[str, str], rows: int
+        self, asked: Asked, terms: Mapping[str, str], rows: int, *, midway: bool
     ) -> tuple[Found, Filter, list[Trail]]:
         every = sorted(self._trails.matching(), key=lambda trail: -trail.root.entry)
+        if midway:  # An entry whose record has yet to be fetched would pass for a withheld one.
+            every = [trail for trail in every if trail.outlines]
         wanted, readings = read_query(terms, every)
         matching = list(filter(wanted.matches, every))
         command = query_command(asked, wanted)
@@ -132,15 +132,21 @@ class Explorer:
         return {"file": "".join(lines)}
 
 
+def _covered(coverage: Coverage) -> int:
+    """How many entries lie in bundles that were read with no problem."""
+    read = coverage.read
+    return read - sum(min(WIDTH, max(0, read - gap * WIDTH)) for gap in coverage.gaps)
+
+
 def _meaning(report: Report, trails: Trails, *, stopped: bool, cut_short: bool) -> str:
     """The verdict's reason, and how much of the log the answer covers."""
     why = "You stopped the query." if stopped else in_a_sentence(report.reason)
     if report.log is None or not trails.usable:
         return why
-    size, read = counted(report.log.size, "entry", "entries"), trails.coverage.read
+    size = counted(report.log.size, "entry", "entries")
     if report.verdict == "verified":
         return f"It covers all {size} of the log. Each was checked, so no match is left out."
     if not (cut_short or trails.coverage.gaps):
         return f"{why} The answer covers all {size} of the log."
-    sound = read - sum(min(WIDTH, max(0, read - gap * WIDTH)) for gap in trails.coverage.gaps)
+    sound = _covered(trails.coverage)
     return f"{why} The answer is sure to cover only {sound:,} of the log's {size}."

@@ -81,12 +81,13 @@ export class Explore {
       if (!isCurrent()) return;
       const answer = await page.ask({ explore: termsInAddress(), kept, rows }, (partial) => {
         this.#reading = true;
+        this.#held = core.generation + log;
         if (partial.kept) keep(log, partial.kept);
         if (partial.found) this.#draw(partial.found, false);
       });
       if (!answer) return;
       this.#reading = false;
-      if (answer.report) this.#held = core.generation + log;
+      if (!answer.found) this.#held = "";
       const isKept = typeof answer.kept !== "string" || (await keep(log, answer.kept));
       if (!isKept) answer.report?.warnings.push(NOT_KEPT);
       if (isCurrent() && run === this.#runs) this.#conclude(answer);
