@@ -29,6 +29,7 @@ nav:
       - moving.md
       - recovery.md
       - plimsoll.md
+      - services.md
   - Reference:
       - concepts.md
       - inputs.md

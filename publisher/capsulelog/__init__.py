@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .reading.verifier import Verifier
     from .reading.verify import audit, query, verify, verify_receipt
     from .result import Result
+    from .services.register import register
     from .witness.cosign import cosign
     from .witness.mirror import mirror
     from .writing.appended import Appended, Logged
@@ -31,7 +32,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Appended", "CapsulelogError", "Log", "Logged", "Refused", "Result", "Verifier", "audit",
     "check", "cosign", "export", "import_plimsoll", "init", "link", "mirror", "publish", "query",
-    "rebuild", "seal", "status", "verifier", "verify", "verify_receipt", "withhold", "witness_key",
+    "rebuild", "register", "seal", "status", "verifier", "verify", "verify_receipt", "withhold",
+    "witness_key",
 ]  # fmt: skip
 
 # Each is imported on first use, so a command pays only for the libraries that it needs.
@@ -47,6 +49,7 @@ _MODULES = {
     "reading.verifier": ["Verifier"],
     "reading.verify": ["audit", "query", "verify", "verify_receipt"],
     "result": ["Result"],
+    "services.register": ["register"],
     "witness.cosign": ["cosign"],
     "witness.mirror": ["mirror"],
     "writing.appended": ["Appended", "Logged"],

@@ -107,7 +107,7 @@ class Notary:
         return {"kty": kind[0], "crv": kind[1], "kid": self.kid.decode(), **coordinates}
 
     def key_file(self, folder):
-        path = folder / f"{self.algorithm}-{self.kid.hex()}.jwks"
+        path = folder / f"{digest(self.public()).hex()[:8]}.jwks"
         path.write_text(json.dumps({"keys": [self.jwk()]}))
         return path
 

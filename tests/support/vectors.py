@@ -16,7 +16,7 @@ from capsuleverify.inputs.layouts import Piece
 from capsuleverify.ports import Signature, holds
 from capsuleverify.present.results import to_json
 from capsuleverify.problems import Missing, Problem
-from capsuleverify.scitt.keys import parse_public_key
+from capsuleverify.scitt.service_keys import parse_service_keys
 from capsuleverify.tlog import merkle
 from capsuleverify.tlog.checkpoint import check_signed, parse_checkpoint
 from capsuleverify.tlog.note import parse_vkey
@@ -110,19 +110,20 @@ async def disclosures(files, verify):
 
 
 async def receipts(files, verify):
-    async def root(receipt, leaves, pem):
-        report = await scitt_receipt.verify_receipt(receipt, leaves, parse_public_key(pem), verify)
+    async def root(receipt, entry, pem):
+        keys = parse_service_keys(pem.encode())
+        report = await scitt_receipt.verify_receipt(receipt, keys, verify, **entry)
         return to_json(report)["root"] if report.verdict == "verified" else report.verdict
 
     for case in _cases(files, "receipts/", "receipt.cose"):
         expected = json.loads(files[case + "expected.json"])
         if "leaf_entry_hex" in expected:
-            leaves, wanted = scitt_receipt.given_leaf(expected["leaf_entry_hex"]), expected["root"]
+            entry, wanted = {"leaf": expected["leaf_entry_hex"]}, expected["root"]
         else:
-            leaves = scitt_receipt.leaves_of(files[case + "statement.cose"])
+            entry = {"statement": files[case + "statement.cose"]}
             wanted = expected["reconstructed_root"] if expected["receipt_valid"] else "failed"
         pem = files[case + "log-key.pub"].decode()
-        yield case, await root(files[case + "receipt.cose"], leaves, pem), wanted
+        yield case, await root(files[case + "receipt.cose"], entry, pem), wanted
 
     shared = json.loads(files["receipts/ccf-shared-vector.json"])
     flipped = shared["direction_flip"]
@@ -132,7 +133,7 @@ async def receipts(files, verify):
         ("flipped", flipped["our_receipt"], flipped["leaf_entry"]["hex"]),
     ):
         data = bytes.fromhex(given.get("bytes_hex") or given["receipt_bytes_hex"])
-        got = await root(data, scitt_receipt.given_leaf(leaf), given["ts_public_key_pem"])
+        got = await root(data, {"leaf": leaf}, given["ts_public_key_pem"])
         yield name, len(got), 64
 
 

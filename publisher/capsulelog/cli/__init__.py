@@ -11,7 +11,7 @@ import typer
 
 from .. import __version__
 from ..errors import CapsulelogError
-from . import health, operator, producer, query, reader, witness
+from . import health, operator, producer, query, reader, services, witness
 from .terminal import complain, prepare
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (operator, health, reader, query, witness, producer):
+for group in (operator, health, reader, services, query, witness, producer):
     app.add_typer(group.app)
 
 

@@ -32,6 +32,14 @@ ProducerKeys = Annotated[
         help="Accept only this signer: hex, or a PEM or JWK file. Repeats.",
     ),
 ]
+ServiceKeys = Annotated[
+    list[Path] | None,
+    Option(
+        "--service-key",
+        metavar="FILE",
+        help="Check receipts under these keys of another transparency service. Repeats.",
+    ),
+]
 LogKey = Annotated[
     str | None,
     Option(metavar="VKEY", help="The log key that you trust. For a bundle: hex, PEM or JWK."),

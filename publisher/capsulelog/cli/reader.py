@@ -9,7 +9,17 @@ from typer import Argument, Option
 import capsulelog
 
 from . import show
-from .options import Folder, Json, LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog
+from .options import (
+    Folder,
+    Json,
+    LogKey,
+    Policy,
+    ProducerKeys,
+    ReportFile,
+    ServiceKeys,
+    Since,
+    WholeLog,
+)
 from .terminal import conclude, progress_display, say
 
 app = typer.Typer()
@@ -22,13 +32,14 @@ def verify(
         str,
         Argument(
             metavar="TARGET",
-            help="A permalink, capsule id, entry number, evidence file or capsules.",
+            help="A permalink, capsule id, entry number, evidence, statement or capsules.",
         ),
     ],
     log: Annotated[str | None, _LOG] = None,
     log_key: LogKey = None,
     policy: Policy = None,
     producer_keys: ProducerKeys = None,
+    service_keys: ServiceKeys = None,
     since: Since = None,
     disclose: Annotated[
         list[str] | None,
@@ -56,6 +67,7 @@ def verify(
             log_key=log_key,
             policy=policy,
             producer_keys=producer_keys or (),
+            service_keys=service_keys or (),
             since=since,
             disclose=files,
             full_chain=full_chain,
@@ -71,6 +83,7 @@ def audit(
     log_key: LogKey = None,
     policy: Policy = None,
     producer_keys: ProducerKeys = None,
+    service_keys: ServiceKeys = None,
     since: Since = None,
     report: ReportFile = None,
     as_json: Json = False,
@@ -82,6 +95,7 @@ def audit(
             log_key=log_key,
             policy=policy,
             producer_keys=producer_keys or (),
+            service_keys=service_keys or (),
             since=since,
             report=report,
             progress=progress,
@@ -105,12 +119,12 @@ def export(
 @app.command()
 def verify_receipt(
     receipt: Annotated[Path, Argument(metavar="RECEIPT")],
-    service_key: Annotated[Path, Option(metavar="PEM", help="The service's public key.")],
+    service_key: Annotated[Path, Option(metavar="FILE", help="The service's public keys.")],
     statement: Annotated[Path | None, Option(metavar="FILE", help="What was registered.")] = None,
     leaf: Annotated[str | None, Option(metavar="HEX", help="The logged entry's bytes.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Check another transparency service's receipt."""
+    """Check another transparency service's receipt, or a statement that carries some."""
     result = capsulelog.verify_receipt(
         receipt, service_key=service_key, statement=statement, leaf=leaf
     )

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.recognise import Parts
 from capsuleverify.log.statement import LAST_TIME
+from capsuleverify.present.meaning import has_foreign_receipts
 from capsuleverify.present.trail_words import TrailView, permalink_trail
 from capsuleverify.present.wording import cautions
 from capsuleverify.text import counted, visible
@@ -55,6 +56,11 @@ def checks(result: Result) -> None:
         if witness.size is not None and witness.time is not None:
             covered = f"{_entries(witness.size)} at {utc(witness.time)}"
             say(f"witness {witness.name} cosigned {covered}")
+    if has_foreign_receipts(report):
+        from capsuleverify.present.receipt_words import receipt_rows
+
+        for label, text in receipt_rows(report):
+            say(f"{label}: {text}")
     if kept := report.learnt(KeptFork):
         say(f"The evidence of the fork is in {kept.fork_evidence}")
     elif report.fork:

@@ -32,6 +32,7 @@ from ..intake.inputs import Input, is_alone, load
 from ..loop import wait
 from ..result import Result, Verification
 from ..scratch import Shelves
+from ..services.keys import read_service_keys
 from ..signatures import verify_with
 from ..trail_store import SqliteStore
 from ..workers import Workers
@@ -62,9 +63,11 @@ class Verifier:
         log_key: StrPath | None = None,
         policy: Given | None = None,
         producer_keys: Iterable[StrPath] = (),
+        service_keys: StrPath | Iterable[StrPath] = (),
         since: Given | None = None,
     ) -> None:
-        self._trust, self._log = trust_from(log_key, policy, producer_keys, since), log
+        trust = trust_from(log_key, policy, producer_keys, since)
+        self._trust, self._log = replace(trust, services=read_service_keys(service_keys)), log
         if is_url(log) and isinstance(link := interpret(str(log)), Address):
             self._trust, self._log = self._following(link), link.log or log
         self._seen: dict[VerifierKey, Checkpoint] = {}

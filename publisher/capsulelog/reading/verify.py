@@ -4,14 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.scitt.keys import parse_public_key
-from capsuleverify.verify import scitt_receipt
-from capsuleverify.verify.evidence import MAX_EVIDENCE_BYTES
 
-from ..errors import CapsulelogError, about
-from ..files import StrPath, read_bytes, read_text
+from ..errors import about
+from ..files import StrPath, read_bytes
 from ..loop import wait
 from ..result import Result, Verification
+from ..services.keys import read_service_keys
 from ..signatures import verify_here
 from .query import Answer
 from .remote import Given
@@ -26,6 +24,7 @@ def verify(
     log_key: StrPath | None = None,
     policy: Given | None = None,
     producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
     since: Given | None = None,
     disclose: Mapping[str, StrPath | bytes] | None = None,
     full_chain: bool = False,
@@ -34,7 +33,12 @@ def verify(
 ) -> Verification:
     """Verify a permalink, a capsule id or entry number, an evidence file, or capsules."""
     with Verifier(
-        log, log_key=log_key, policy=policy, producer_keys=producer_keys, since=since
+        log,
+        log_key=log_key,
+        policy=policy,
+        producer_keys=producer_keys,
+        service_keys=service_keys,
+        since=since,
     ) as verifier:
         return verifier.verify(
             target, disclose=disclose, full_chain=full_chain, complete=complete, progress=progress
@@ -47,13 +51,19 @@ def audit(
     log_key: StrPath | None = None,
     policy: Given | None = None,
     producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
     since: Given | None = None,
     report: StrPath | None = None,
     progress: Progress = quiet,
 ) -> Result:
     """Check every entry, tile and record of a log. `log` may be any of its permalinks."""
     with Verifier(
-        log, log_key=log_key, policy=policy, producer_keys=producer_keys, since=since
+        log,
+        log_key=log_key,
+        policy=policy,
+        producer_keys=producer_keys,
+        service_keys=service_keys,
+        since=since,
     ) as verifier:
         return verifier.audit(report=report, progress=progress)
 
@@ -81,17 +91,12 @@ def verify_receipt(
     statement: StrPath | None = None,
     leaf: str | None = None,
 ) -> Result:
-    """Check another transparency service's receipt, for a statement or for a leaf in hex."""
-    if (statement is None) == (leaf is None):
-        raise CapsulelogError("give either --statement FILE or --leaf HEX")
-    pem = read_text(service_key)
-    with about(service_key):
-        key = parse_public_key(pem)
-    if statement is not None:
-        leaves = scitt_receipt.leaves_of(read_bytes(statement, MAX_EVIDENCE_BYTES))
-    else:
-        with about("--leaf"):
-            leaves = scitt_receipt.given_leaf(leaf or "")
-    return Result.of(
-        wait(scitt_receipt.verify_receipt(read_bytes(receipt), leaves, key, verify_here))
-    )
+    """Check another service's receipt for a statement or a leaf, or a statement's own receipts."""
+    from capsuleverify.scitt.foreign import MAX_STATEMENT_BYTES
+    from capsuleverify.verify import scitt_receipt
+
+    keys, data = read_service_keys(service_key), read_bytes(receipt, MAX_STATEMENT_BYTES)
+    beside = None if statement is None else read_bytes(statement, MAX_STATEMENT_BYTES)
+    with about(receipt):
+        work = scitt_receipt.verify_receipt(data, keys, verify_here, statement=beside, leaf=leaf)
+        return Result.of(wait(work))

@@ -12,7 +12,7 @@ export const isForgetful = () => Boolean(unstored);
 
 /** @returns {Memory} */
 export function recall() {
-  const empty = { saved: {}, seen: {}, producers: "" };
+  const empty = { saved: {}, seen: {}, producers: "", services: "" };
   try {
     return (
       structuredClone(unstored) ?? { ...empty, ...JSON.parse(localStorage.getItem(NAME) ?? "{}") }

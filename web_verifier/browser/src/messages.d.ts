@@ -61,7 +61,7 @@ export type FollowUp =
   { follow_up: "rows"; start: number; rows: number } | { follow_up: "csv" | "ledger" | "report" };
 
 export interface ValidateRequest {
-  validate: "trust" | "producers";
+  validate: "trust" | "producers" | "services";
   text: string;
 }
 
@@ -80,6 +80,7 @@ export interface Memory {
   /** The latest checkpoint of each log. */
   seen: Record<string, string>;
   producers: string;
+  services: string;
 }
 
 export interface Answer {

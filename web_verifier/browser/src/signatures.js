@@ -1,12 +1,14 @@
 // The core's signature port: WebCrypto, and noble for ML-DSA-44.
 import { ml_dsa44 } from "@noble/post-quantum/ml-dsa.js";
 
-// In the order of `capsuleverify.ports.Algorithm`. ML-DSA-44 comes last.
-/** @type {{ format: "raw" | "spki", name: string, namedCurve?: string, hash?: string }[]} */
+// In the order of `capsuleverify.ports.Algorithm`. WebCrypto has no ML-DSA-44.
+/** @type {({ format: "raw" | "spki", name: string, namedCurve?: string, hash?: string } | null)[]} */
 const SCHEMES = [
   { format: "raw", name: "Ed25519" },
   { format: "spki", name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" },
   { format: "spki", name: "ECDSA", namedCurve: "P-384", hash: "SHA-384" },
+  null,
+  { format: "spki", name: "ECDSA", namedCurve: "P-521", hash: "SHA-512" },
 ];
 
 /** A browser that cannot verify must say so, and not report good signatures as bad. */

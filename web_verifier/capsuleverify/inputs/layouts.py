@@ -12,8 +12,6 @@ from typing import IO, Any, NamedTuple
 from .. import strictjson
 from ..capsule.findings import Finding, Unsupported
 from ..log.records import as_line
-from ..problems import Malformed
-from ..scitt import cose
 from ..text import quoted, visible
 
 MAX_PIECE_BYTES = 64 * 1024 * 1024
@@ -172,13 +170,10 @@ def interpret(piece: Piece) -> Iterator[Row]:
     elif len(piece.data) > MAX_PIECE_VALUES and _values(piece.data) > MAX_PIECE_VALUES:
         detail = f"a JSON document has over {MAX_PIECE_VALUES:,} values; use one capsule a line"
         yield Broken(at(1), Unsupported("input_too_large", None, detail))
+    elif _is_from_a_log(piece.data):
+        yield Document("cose", visible(piece.name), piece.data)
     elif piece.data.startswith(_COSE_START[:1]):
-        from_log = _is_from_a_log(piece.data)
-        yield (
-            Skipped("receipt or statement", visible(piece.name))
-            if from_log
-            else EnvelopeRow(visible(piece.name), piece.data)
-        )
+        yield EnvelopeRow(visible(piece.name), piece.data)
     elif BUNDLE_LINK.match(trimmed(piece.data)):
         yield Document("bundle", visible(piece.name), trimmed(piece.data))
     elif _ENVELOPE_TEXT.fullmatch(piece.data):
@@ -208,11 +203,12 @@ def _values(text: bytes) -> int:
 
 
 def _is_from_a_log(data: bytes) -> bool:
-    """`export` leaves a log's COSE messages beside the producer's. Only the log's have claims."""
-    try:
-        return cose.CLAIMS in cose.parse(data).protected
-    except Malformed:
+    """Whether this is a statement or a receipt, and not a producer's envelope."""
+    if not data.startswith((_COSE_START, _COSE_START[1:])):
         return False
+    from ..scitt.foreign import is_statement_or_receipt
+
+    return is_statement_or_receipt(data)
 
 
 def envelope_bytes(text: Any) -> bytes:

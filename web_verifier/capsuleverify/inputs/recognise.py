@@ -23,6 +23,7 @@ from .layouts import Document, Remark, split, worth_reading
 JUDGES = {
     "capsulelog": ("evidence_file", "verify_evidence"),
     "bundle": ("bundle_file", "verify_bundle"),
+    "cose": ("statement_file", "verify_statement"),
 }
 """For each kind of `Document`, a module and its `async (data, question) -> Report`.
 

@@ -21,6 +21,11 @@ def is_awaited(report: Report) -> bool:
     return bool(unlisted) and report.verdict == "incomplete"
 
 
+def has_foreign_receipts(report: Report) -> bool:
+    """Whether another service's receipts were in question, and not only the log's own."""
+    return "service" in report.checks or ("receipt" in report.checks and report.log is None)
+
+
 def meaning_of(report: Report) -> str:
     """Why a report is not verified, or else what it proves, and no more than that."""
     if report.verdict != "verified":
@@ -39,7 +44,7 @@ def _of_many(report: Report) -> str:
     # Imported here because a permalink's reader would wait for them.
     from ..inputs.recognise import Parts
     from ..verify.audit import AuditFacts
-    from ..verify.scitt_receipt import Held
+    from ..verify.scitt_receipt import Receipts
     from ..verify.store import StoreFacts
     from ..verify.supplied import Supplied
 
@@ -59,6 +64,9 @@ def _of_many(report: Report) -> str:
         ) + (f" Nobody signed {unsigned:,} of them." if unsigned else "")
     if report.learnt(Parts):
         return "Each of them passed its own checks."
-    for held in (facts for facts in report.facts.values() if isinstance(facts, Held)):
-        return f"The receipt holds under the key that you gave. The leaf is {held.leaf}."
+    if receipts := report.learnt(Receipts):
+        first, *others = receipts.receipts
+        if others:
+            return "Each receipt holds under a key that you gave."
+        return f"The receipt holds under the key that you gave: {first.detail}."
     return "Every check that is listed below passed."

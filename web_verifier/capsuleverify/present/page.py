@@ -18,11 +18,9 @@ from ..log.permalink import Address, parse_address
 from ..log.site import Site
 from ..ports import Fetch, Progress, Verify
 from ..problems import Malformed, Problem
-from ..scitt.keys import parse_public_key
 from ..text import unb64
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
-from ..verify import scitt_receipt
 from ..verify.capsule import CapsuleFacts, verify_capsule
 from ..verify.evidence import write_evidence
 from ..verify.question import Question
@@ -47,24 +45,36 @@ async def answer(
     """`error` means that the request itself was unusable, and there is no verdict."""
     try:
         if "receipt" in request:
-            report = await _foreign_receipt(request["receipt"], verify)
-            return {"report": to_json(report), "meaning": meaning_of(report)}
+            return await _foreign_receipt(request["receipt"], verify)
         if "validate" in request:
-            parse = parse_producer_keys if request["validate"] == "producers" else parse_trust
-            parse(request["text"])
+            parsers: dict[str, Callable[[str], object]] = {
+                "producers": parse_producer_keys,
+                "services": _service_keys,
+            }
+            parsers.get(request["validate"], parse_trust)(request["text"])
             return {}
         return await Visit(request, fetch_from, verify, progress).run()
     except Malformed as error:
         return {"error": str(error)}
 
 
-async def _foreign_receipt(given: dict[str, str], verify: Verify) -> Report:
-    key = parse_public_key(unb64(given["key"]).decode(errors="replace"))
-    if given.get("statement"):
-        leaves = scitt_receipt.leaves_of(unb64(given["statement"]))
-    else:
-        leaves = scitt_receipt.given_leaf(given.get("leaf", ""))
-    return await scitt_receipt.verify_receipt(unb64(given["receipt"]), leaves, key, verify)
+def _service_keys(text: str) -> object:
+    return Memory({"services": text}).service_keys
+
+
+async def _foreign_receipt(given: dict[str, str], verify: Verify) -> dict[str, Any]:
+    from ..scitt.service_keys import parse_service_keys
+    from ..verify.scitt_receipt import verify_receipt
+
+    report = await verify_receipt(
+        unb64(given["receipt"]),
+        parse_service_keys(unb64(given["key"])),
+        verify,
+        statement=unb64(given["statement"]) if "statement" in given else None,
+        leaf=given.get("leaf", "").strip() or None,
+    )
+    panels = to_json(panels_of(report))
+    return {"report": to_json(report), "meaning": meaning_of(report), "panels": panels}
 
 
 class Visit:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..verify.report import Report
+from .meaning import has_foreign_receipts
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,8 @@ def panels_of(report: Report) -> Iterator[Panel]:
         from . import given_panels
 
         yield from given_panels.panels(report)
+    if has_foreign_receipts(report):
+        from .receipt_words import receipt_rows
+
+        if rows := list(receipt_rows(report)):
+            yield Panel("Other services' receipts", rows=rows)

@@ -13,7 +13,7 @@ import cbor2
 
 from ..problems import Malformed, Unproven
 from . import cose
-from .receipt import RECEIPTS
+from .receipt import PROOFS, RECEIPTS
 
 MAX_STATEMENT_BYTES = 64 * 1024 * 1024
 MAX_HEADER_BYTES = 256 * 1024
@@ -93,6 +93,16 @@ def _bytes_or_nil(data: bytes, stream: BytesIO) -> bytes | None:
         raise Malformed("it does not have the four parts of a COSE_Sign1 message")
     value: bytes | None = _next(stream)
     return value
+
+
+def is_statement_or_receipt(data: bytes) -> bool:
+    """Whether this is a message of SCITT's: one with claims, receipts or proofs."""
+    try:
+        message = parse(data)
+    except Malformed:
+        return False
+    carried = message.unprotected.keys() & {*RECEIPT_LABELS, PROOFS}
+    return cose.CLAIMS in message.protected or bool(carried)
 
 
 class Claims(NamedTuple):

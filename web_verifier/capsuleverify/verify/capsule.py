@@ -115,7 +115,9 @@ async def verify_capsule(
     if capsule := subject.capsule:
         report.ran("chain", _chain_note(ancestry))
         check_disclosures(capsule, question.disclosures, report)
-    await check_quorum(view, max(subject.entries[-1].position, ancestry.last_position) + 1)
+    await check_quorum(
+        view, max(subject.entries[-1].position, ancestry.last_position) + 1, subject.entries
+    )
     if check_rest:
         await check_rest(view)
 
@@ -193,6 +195,11 @@ def _facts(
         children=[judge_relative(view, one, verdict) for one in children],
         superseded_by=next(superseding, None),
         evidence=Kept(
-            view.key, view.checkpoint, [subject, *ancestry.nearest], view.bridges, notices=notices
+            view.key,
+            view.checkpoint,
+            [subject, *ancestry.nearest],
+            view.bridges,
+            view.registrations,
+            notices=notices,
         ),
     )

@@ -1,131 +1,148 @@
-"""Receipts from other transparency services: RFC 9162 and CCF trees, under EdDSA, ES256 or ES384.
+"""The verdict on another service's receipt, or on a Transparent Statement that carries several.
 
-RFC 9943 leaves it to each service what a leaf is, so every known derivation is tried.
+A receipt shows that a service logged a statement. Who signed the statement is another question,
+which needs the issuer's key, and a report says that it was not asked.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from hashlib import sha256
-from typing import Any
 
-from ..ports import Algorithm, Signature, Verify, holds
-from ..problems import Contradiction, Malformed, Unproven
-from ..scitt import cose
-from ..scitt.keys import KEY_FORMS
-from ..scitt.receipt import MAX_RECEIPT_BYTES, RFC9162, STRUCTURE, inclusion_of, proofs_of
-from ..tlog import merkle
-from .report import Report
+from ..ports import Verify
+from ..problems import Contradiction, Malformed, Problem, Unproven
+from ..scitt import cose, foreign
+from ..scitt.keys import ServiceKey
+from ..scitt.receipt import PROOFS
+from ..scitt.service_receipt import Proven, check_receipt
+from ..text import counted, quoted
+from .report import Report, Status
 
-_CCF = 2
-_MAX_PROOFS, _MAX_PATH = 16, 64
-
-
-@dataclass(frozen=True)
-class Held:
-    """What a receipt proves."""
-
-    leaf: str
-    root: bytes
-    algorithm: str
-    structure: str
+ISSUER_NOT_CHECKED = (
+    "The statement's own signature was not checked. A receipt shows that a statement was "
+    "registered, and not who made it."
+)
 
 
 @dataclass(frozen=True)
-class Placed(Held):
-    """With the leaf's place in an RFC 9162 tree."""
+class Outcome:
+    """How one receipt fared."""
 
-    tree_size: int
-    leaf_index: int
+    status: Status
+    detail: str
+    proven: Proven | None = None
 
 
-def given_leaf(text: str) -> dict[str, bytes]:
+@dataclass(frozen=True)
+class Receipts:
+    """Every receipt that was given, in order."""
+
+    receipts: list[Outcome]
+
+
+@dataclass(frozen=True)
+class Logged:
+    """What a statement says of itself, once its receipts show that a service logged those words."""
+
+    statement: foreign.Claims
+
+
+async def verify_receipt(
+    receipt: bytes,
+    keys: Sequence[ServiceKey],
+    verify: Verify,
+    *,
+    statement: bytes | None = None,
+    leaf: str | None = None,
+) -> Report:
+    """Judge a receipt for a statement, or for a leaf in hex. A Transparent Statement needs neither.
+
+    Raises `Malformed` if the arguments are not such things at all.
+    """
+    try:
+        message = foreign.parse(receipt)
+    except Malformed as error:
+        raise Malformed(f"the receipt cannot be read: {error}") from None
+    carrier = not message.unprotected.keys().isdisjoint(foreign.RECEIPT_LABELS)
+    if (statement is None) == (leaf is None) and not (carrier and leaf is None):
+        raise Malformed("give either the statement that the receipt is for, or its leaf in hex")
+    if statement == b"":
+        raise Malformed("the statement's file is empty, or could not be read")
+    if carrier and PROOFS not in message.unprotected:
+        report = await verify_transparent(receipt, keys, verify, leaf=leaf)
+        with report.checking("receipt"):
+            _check_same(message, statement)
+        return report
+    leaves = _given_leaf(leaf or "") if statement is None else foreign.leaves_of(statement)
+    report = Report("receipt")
+    await check_receipts(report, [receipt], leaves, keys, verify)
+    return report
+
+
+async def verify_transparent(
+    statement: bytes, keys: Sequence[ServiceKey], verify: Verify, *, leaf: str | None = None
+) -> Report:
+    """Judge every receipt in a statement's header. Raises `Malformed` if it is no statement."""
+    message, report = foreign.parse(statement), Report("receipt")
+    if PROOFS in message.unprotected:
+        raise Malformed("it is a receipt, which is checked together with its statement or leaf")
+    own = foreign.leaves_of(statement)
+    leaves = own if leaf is None else _given_leaf(leaf)
+    with report.checking("receipt"):
+        if not (receipts := foreign.receipts_in(message)):
+            raise Unproven("the statement carries no receipt")
+        await check_receipts(report, receipts, leaves, keys, verify)
+        if not set(leaves.values()) <= set(own.values()):
+            raise Unproven("nothing ties the leaf that you gave to the statement")
+        if others := [
+            label for label in message.unprotected if label not in foreign.RECEIPT_LABELS
+        ]:
+            labels = quoted(", ".join(map(str, others[:10])))
+            raise Unproven(f"no receipt covers the statement's unprotected header {labels}")
+    if report.verdict == "verified":
+        report.learn(Logged(foreign.claims_of(message)))
+    return report
+
+
+async def check_receipts(
+    report: Report,
+    receipts: Sequence[bytes],
+    leaves: foreign.Leaves,
+    keys: Sequence[ServiceKey],
+    verify: Verify,
+) -> None:
+    """Record each receipt's outcome. A lone receipt is held to the keys, whatever it names."""
+    outcomes, alone = [], len(receipts) == 1
+    report.owe("receipt").heading = "The service's receipt holds" if alone else "Each receipt holds"
+    for number, receipt in enumerate(receipts, 1):
+        try:
+            proven = await check_receipt(receipt, leaves, keys, verify, meant=alone)
+            if proven.leaf == foreign.PAYLOAD_ONLY:
+                raise Unproven("it holds for the statement's payload, but leaves out its header")
+            outcomes.append(Outcome("passed", f"the leaf is {proven.leaf}", proven))
+        except Problem as problem:
+            report.problem("receipt", problem, "" if alone else f"receipt {number}")
+            failed = isinstance(problem, Contradiction)
+            outcomes.append(Outcome("failed" if failed else "not_checked", str(problem)))
+    report.ran("receipt", outcomes[0].detail if alone else counted(len(receipts), "receipt"))
+    report.learn(Receipts(outcomes))
+    if alone and outcomes[0].proven:
+        report.learn(outcomes[0].proven)
+    if len(leaves) > 2 and any(outcome.proven for outcome in outcomes):
+        report.warn(ISSUER_NOT_CHECKED)
+
+
+def _given_leaf(text: str) -> foreign.Leaves:
     if not re.fullmatch(r"(?:[0-9a-fA-F]{2})+", text.strip()):
         raise Malformed("the leaf is not in hex")
     return {"the bytes given": bytes.fromhex(text)}
 
 
-def leaves_of(statement: bytes) -> dict[str, bytes]:
-    leaves = {
-        "the statement's bytes": statement,
-        "the SHA-256 of the statement": sha256(statement).digest(),
-    }
+def _check_same(carrier: cose.Sign1, statement: bytes | None) -> None:
+    if statement is None:
+        return
     try:
-        message = cose.parse(statement)
-    except Malformed:
-        return leaves
-    if message.payload is not None:
-        signed = cose.to_be_signed(message.protected_bytes, message.payload)
-        leaves["the SHA-256 of the statement's Sig_structure"] = sha256(signed).digest()
-    if message.unprotected:
-        bare = cose.serialize(message.protected_bytes, {}, message.payload, message.signature)
-        leaves["the statement without its unprotected header"] = bare
-        leaves["the SHA-256 of the statement without its unprotected header"] = sha256(
-            bare
-        ).digest()
-    return leaves
-
-
-async def verify_receipt(
-    receipt: bytes, leaves: dict[str, bytes], key: tuple[Algorithm, bytes], verify: Verify
-) -> Report:
-    """`leaves` holds each candidate for the logged entry, under a description."""
-    report = Report("receipt")
-    algorithm, public = key
-    with report.checking("receipt"):
-        message, structure = _open(receipt, algorithm)
-        proofs = proofs_of(message)[:_MAX_PROOFS]
-        tries = [
-            (name, *found)
-            for proof in proofs
-            for name, leaf in leaves.items()
-            if (found := (_rfc9162 if structure == RFC9162 else _ccf)(proof, leaf))
-        ]
-        signed = [cose.to_be_signed(message.protected_bytes, root) for _, root, _ in tries]
-        questions = [Signature(public, data, message.signature, algorithm) for data in signed]
-        answers = await holds(verify, questions)
-        if True not in answers:
-            raise Contradiction("the receipt does not hold for this entry under this key")
-        name, root, facts = tries[answers.index(True)]
-        report.ran("receipt", f"the leaf is {name}")
-        report.learn((Placed if "tree_size" in facts else Held)(name, root, algorithm, **facts))
-    return report
-
-
-def _open(receipt: bytes, algorithm: Algorithm) -> tuple[cose.Sign1, int]:
-    if len(receipt) > MAX_RECEIPT_BYTES:
-        raise Malformed("the receipt is over the limit of 64 KiB")
-    message = cose.parse(receipt)
-    structure = message.protected.get(STRUCTURE)
-    critical = message.protected.get(cose.CRITICAL, [])
-    if not cose.is_int(message.protected.get(cose.ALGORITHM), KEY_FORMS[algorithm].labels[0]):
-        raise Contradiction(f"the key is for {algorithm}, and the receipt is not")
-    if type(structure) is not int or structure not in (RFC9162, _CCF):
-        raise Contradiction("the receipt is for neither an RFC 9162 tree nor a CCF ledger")
-    understood = (cose.ALGORITHM, cose.KEY_ID, cose.CLAIMS, STRUCTURE)
-    if not isinstance(critical, list) or any(label not in understood for label in critical):
-        raise Unproven("the receipt has a critical header that is not understood")
-    return message, structure
-
-
-def _rfc9162(proof: bytes, leaf: bytes) -> tuple[bytes, dict[str, Any]] | None:
-    size, position, path = inclusion_of(cose.decode(proof))
-    root = merkle.root_from_inclusion(position, size, merkle.leaf_hash(leaf), path)
-    return root, {"structure": "RFC 9162", "tree_size": size, "leaf_index": position}
-
-
-def _ccf(proof: bytes, leaf: bytes) -> tuple[bytes, dict[str, Any]] | None:
-    """A CCF leaf is (write set digest, commit evidence, claim), and its nodes have no prefix."""
-    match cose.decode(proof):
-        case {1: [bytes(writes), str(commit), bytes(claim)], 2: list(path)} if (
-            len(writes) == len(claim) == 32 and len(path) <= _MAX_PATH
-        ):
-            node = sha256(writes + sha256(commit.encode()).digest() + claim).digest()
-        case _:
-            raise Malformed("the receipt's CCF proof is malformed")
-    for step in path:
-        match step:
-            case [bool(left), bytes(sibling)] if len(sibling) == 32:
-                node = sha256(sibling + node if left else node + sibling).digest()
-            case _:
-                raise Malformed("a step of the receipt's CCF proof is malformed")
-    return (node, {"structure": "CCF"}) if claim == leaf else None
+        given = foreign.parse(statement)
+    except Malformed as error:
+        raise Unproven(f"the statement given beside it was not read: {error}") from None
+    if foreign.bare(given) != foreign.bare(carrier):
+        raise Contradiction("the receipts came in another statement than the one that you gave")

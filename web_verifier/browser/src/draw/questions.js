@@ -134,6 +134,10 @@ export class Questions {
       submitted,
       field("Receipt", receipt),
       field("The service's public key (PEM)", key),
+      h(
+        "p.small",
+        "A certificate, a JWK Set or a COSE key set will do too. A statement that carries its receipts needs nothing below.",
+      ),
       field("Statement", statement),
       field("Or the leaf, in hex", leaf),
       h("p.actions", h("button", "Check the receipt")),

@@ -68,6 +68,12 @@ export function trustPanel({ trust = {}, report, log }, page) {
     value: recall().producers,
     action: "Save the list",
   };
+  const serviceKeys = {
+    label: "Service keys",
+    hint: "PEM, a certificate, a JWK or a JWK Set. While any is listed, a record needs a receipt under one of them to be verified.",
+    value: recall().services,
+    action: "Save the keys",
+  };
   return section(
     "Your keys",
     canSave && place && change(saving, (saved) => Object.assign(saved, { [place]: text })),
@@ -83,6 +89,13 @@ export function trustPanel({ trust = {}, report, log }, page) {
       h("summary", "Producer keys that you accept"),
       keyForm(page, "producers", producerKeys, (producers) =>
         remember((memory) => Object.assign(memory, { producers })),
+      ),
+    ),
+    h(
+      "details",
+      h("summary", "Other transparency services that you trust"),
+      keyForm(page, "services", serviceKeys, (services) =>
+        remember((memory) => Object.assign(memory, { services })),
       ),
     ),
   );
