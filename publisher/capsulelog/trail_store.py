@@ -9,8 +9,9 @@ from operator import itemgetter
 from capsuleverify.capsule.fold import ABSENT, Filed, member_from_json
 from capsuleverify.capsule.outline import MAX_NAME
 from capsuleverify.capsule.times import instant_of
-from capsuleverify.capsule.trail import Member, Trail, trail_of
+from capsuleverify.capsule.trail import Member, Trail
 from capsuleverify.capsule.trail_filter import Filter
+from capsuleverify.capsule.trail_rules import trail_of
 
 from .scratch import batched
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from itertools import groupby
 
-from capsuleverify.capsule.trail import Member, Trail, may_wait
+from capsuleverify.capsule.trail import Member, Trail
+from capsuleverify.capsule.trail_rules import may_wait
 from capsuleverify.tlog.tiles import spell
 
 from ..scratch import Shelves, SpillingShelf

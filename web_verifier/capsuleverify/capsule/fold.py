@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 from .chain import Link
 from .outline import Outline
-from .trail import Member, Trail, trail_of
+from .trail import Member, Trail
 from .trail_filter import Filter
+from .trail_rules import trail_of
 
 ABSENT = -1
 """The entry of a capsule that is known only because another names it as its parent."""

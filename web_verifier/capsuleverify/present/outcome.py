@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..capsule.outline import Outline
 from ..capsule.times import instant_of
-from ..capsule.trail import REVIEW, by_human, decision_of
+from ..capsule.trail_rules import REVIEW, by_human, decision_of
 from ..text import quoted
 
 _ACTS = {

@@ -5,7 +5,8 @@ Each member is verified like the capsule itself. Nothing proves that there are n
 
 from dataclasses import dataclass, field
 
-from ..capsule.trail import JOINING, Member, Trail, trail_of
+from ..capsule.trail import JOINING, Member, Trail
+from ..capsule.trail_rules import trail_of
 from .logged import Logged
 from .relatives import children_of, judge_relative
 from .report import Verdict
