@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import capsulelog
 from capsulelog.watching import follower, intake, watcher
 from support import snapshot
 from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope
@@ -225,6 +226,16 @@ def test_an_envelope_before_or_after_its_capsule(log):
         running.reaches(3)
     assert [len(record["envelopes"]) for record in records(snapshot(log.site))] == [0, 1, 1]
     assert order(log) == ids(late, early, late)
+
+
+def test_an_envelope_for_a_withheld_capsule_is_set_aside(log):
+    path, secret = log.home / "ledger.jsonl", capsule()
+    log.add(secret)
+    capsulelog.withhold(log.site, secret["capsule_id"])
+    add_to(path, lines(envelope(secret, STRANGER).hex(), capsule()))
+    with watching(log, path) as running:
+        running.reaches(2)
+    assert running.warnings == [f"an envelope is set aside, since {ids(secret)[0]} is withheld"]
 
 
 def test_a_capsule_waits_for_the_signature_that_is_required(log):

@@ -11,6 +11,7 @@ import typer
 
 from .. import __version__
 from ..errors import CapsulelogError
+from ..system import share_one_heap
 from . import health, operator, producer, query, reader, services, witness
 from .terminal import complain, prepare
 
@@ -44,6 +45,7 @@ def _options(
 def main() -> None:
     """Run the command line. Only a verdict or a refusal exits 1: a crash exits 2."""
     gc.set_threshold(100_000)  # A batch holds many small objects, and almost no cycles.
+    share_one_heap()
     sys.stdout, sys.stderr = prepare(sys.stdout), prepare(sys.stderr)
     try:
         app(prog_name="capsulelog")

@@ -6,7 +6,8 @@ from contextlib import closing
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.findings import errors
 from capsuleverify.inputs.checking import Loose
-from capsuleverify.inputs.layouts import Piece, Remark
+from capsuleverify.inputs.layouts import Document, Piece, Remark
+from capsuleverify.log.records import parse_record
 
 from ..intake.inputs import check_in_parts
 from ..loop import wait
@@ -57,6 +58,8 @@ class Intake:
             for item in checked:
                 if isinstance(item, Remark):
                     self._warn(item.text)
+                elif isinstance(item, Document):
+                    self._warn(f"{item.where}: a log takes only capsules; the rest stays private")
                 elif isinstance(item, Loose):
                     self._envelopes.append(item)
                     if not item.fault:
@@ -71,9 +74,17 @@ class Intake:
         """An envelope that comes after its capsule finds it in the log, and adds a signature."""
         if strays := [capsule_id for capsule_id in self._ids if not self._batch.sound(capsule_id)]:
             state = load_state(open_storage(self._publisher.site))
-            for entry in sorted(known.entries[0] for known in known_to(state, strays).values()):
+            logged = known_to(state, strays).items()
+            for entry, capsule_id in sorted((known.entries[0], name) for name, known in logged):
                 with undamaged(state.storage):
-                    yield Piece("the log's entry", entry, wait(state.site.record(entry)))
+                    line = wait(state.site.record(entry))
+                    withheld = parse_record(line).capsule is None
+                if withheld:
+                    self._warn(f"an envelope is set aside, since {capsule_id} is withheld")
+                    self._room.discharge(capsule_id)
+                    self._envelopes = [e for e in self._envelopes if e.capsule_id != capsule_id]
+                else:
+                    yield Piece("the log's entry", entry, line)
 
     def settle(self) -> None:
         """After the append: keep what may yet be logged, and leave in the tally what to report."""

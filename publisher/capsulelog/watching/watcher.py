@@ -62,7 +62,7 @@ class Watcher:
             (PUSH_INTERVAL if publisher.push else usual) if interval is None else interval
         )
         self._listing = BUCKET_INTERVAL if interval is None else interval
-        self._next_recall, self._said_unsigned = 0.0, False
+        self._next_recall = 0.0
 
     def run(self, stopped: Callable[[], bool]) -> None:
         """Until `stopped` says so, between two batches. Raises `Refused` at risk of a fork."""
@@ -80,7 +80,7 @@ class Watcher:
             if self._policy is not None:
                 read_policy(self._policy)  # So that a mistake in it is told now.
                 ask = partial(cosign, publisher.site, self._policy, push=publisher.push)
-                cosigning = Cosigning(ask, self._interval, self._warn_once)
+                cosigning = Cosigning(ask, self._interval, self._warn)
                 self._cosigning = stack.enter_context(closing(cosigning))
             self._loop(stopped)
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from capsuleverify.log.records import parse_record, records_path
+from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records_path
 from capsuleverify.log.signed_entry import Author
 from capsuleverify.log.site import Site
 from capsuleverify.problems import Contradiction, Problem
@@ -23,6 +23,8 @@ from ..settings import Settings, load_settings
 from ..signatures import verify_here
 from ..storage.base import Storage
 from .jobs import Head
+
+_last_sound: dict[tuple[VerifierKey, Head, int, bytes], CheckedEntries] = {}
 
 
 @dataclass
@@ -76,8 +78,20 @@ def sound_entries(state: State, start: int = 0, end: int | None = None) -> Itera
 
 
 def sound_bundle(state: State, number: int) -> CheckedEntries:
-    """One entry bundle of `sound_entries`."""
+    """One entry bundle of `sound_entries`.
+
+    Appends ask for the last one again and again, so it is remembered while its bytes stay the same.
+    """
+    with undamaged(state.storage):
+        wait(state.tree.bundle.get(number))
+    records = state.storage.read(records_path(number), USUAL_RECORDS_BYTES) or b""
+    identity = state.key, state.head, number, records
+    if checked := _last_sound.get(identity):
+        return checked
     [checked] = sound_entries(state, number * WIDTH, (number + 1) * WIDTH)
+    _last_sound.clear()
+    if len(records) < USUAL_RECORDS_BYTES:
+        _last_sound[identity] = checked
     return checked
 
 

@@ -98,4 +98,5 @@ def record_line(capsule: bytes | None, envelopes: Sequence[bytes], receipt: byte
 
 def serialize_records(lines: Sequence[bytes]) -> bytes:
     """The file that holds these lines."""
-    return b"[\n%b\n]\n" % b",\n".join(lines)
+    parts = [part for line in lines for part in (b",\n", line)]
+    return b"".join([b"[\n", *parts[1:], b"\n]\n"])  # One copy, since it can have 88 MB.

@@ -22,6 +22,11 @@ from .notice import takedown_path
 from .records import MAX_RECORDS_BYTES, records_path, split_records
 from .succession import successor_path
 
+CATCHING_UP = (
+    "A deployment or a cache can take some minutes, so try again; if the host never catches up, "
+    "ask the log's operator why"
+)
+"""A host that is behind looks just like one that was cut back, and is far more common."""
 MAX_SETTINGS_BYTES = 1024 * 1024
 # A walk along a chain meets shards in random order. These serve a log of a million.
 _CACHED_SHARDS = 2048
@@ -59,8 +64,8 @@ class Site:
     """A `Source`. It reads the checkpoint once, and sees the log as of that moment."""
 
     absent = (
-        "is not in the host's index. If it is new, a cache may be behind, so try again in a few "
-        "minutes; only an audit can prove that it is absent"
+        "is not in the host's index yet. If it is new, it may still be on its way, so try again in "
+        "a few minutes; only an audit can prove that it is absent"
     )
 
     predates_notices = False
@@ -131,9 +136,8 @@ class Site:
             except Problem:
                 continue
         raise Unproven(
-            f"the host shows {tree.size:,} entries, but the log has signed {other.size:,}, and the "
-            "tiles that would join the two are not there. A cache may be behind, so try again in "
-            "a few minutes; if this lasts, entries have been removed"
+            f"the host is behind: it shows {tree.size:,} of the {other.size:,} entries that the "
+            f"log has signed, so the two cannot be compared yet. {CATCHING_UP}"
         )
 
     async def registrations(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..log.signed_entry import date_of
-from ..log.site import Registration
+from ..log.site import CATCHING_UP, Registration
 from ..ports import Verify
 from ..problems import Malformed, Problem, Unproven
 from ..text import b64, counted
@@ -95,8 +95,8 @@ class View:
         known, shown = self.largest_known, self.checkpoint.size
         if known > shown:
             behind = (
-                f"the log has signed {known:,} entries, but the host shows {shown:,}. A cache may "
-                "be behind, so try again in a few minutes; if this lasts, the tail was cut"
+                f"the host is behind: the log has signed {known:,} entries, but the host shows "
+                f"{shown:,}. {CATCHING_UP}"
             )
             self.report.problem("current", Unproven(behind))
         return known <= shown
