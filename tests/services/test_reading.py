@@ -8,7 +8,7 @@ import pytest
 import capsulelog
 from capsuleverify.text import b64, unb64
 from support import cli_json, statuses
-from support.logs import another_machine, capsule
+from support.logs import Log, another_machine, capsule
 from support.scrapi import Scrapi
 from support.services import CCF, Notary, digest
 
@@ -76,10 +76,11 @@ def test_a_receipt_for_something_else_does_not_count(log, register, key, tmp_pat
     path.rename(path.with_name("000.cose"))
     assert log.verify(0, service_keys=[key]).verdict == "incomplete"
 
-    stranger = type(log)(tmp_path / "stranger")
+    shutil.rmtree(log.site / "receipts")
+    stranger = Log(tmp_path / "stranger")
     stranger.add(capsule(), capsule())
     register(stranger)
-    shutil.copytree(stranger.site / "receipts", log.site / "receipts", dirs_exist_ok=True)
+    shutil.copytree(stranger.site / "receipts", log.site / "receipts")
     assert "not one of this log" in log.verify(0, service_keys=[key]).reason
 
 

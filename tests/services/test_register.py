@@ -12,10 +12,11 @@ from capsuleverify.scitt import cose
 from capsuleverify.scitt.receipt import parse_receipt
 from capsuleverify.tlog.note import parse_note
 from support import cli_json, snapshot
-from support.logs import another_machine, capsule
+from support.logs import Log, another_machine, capsule
 from support.scrapi import problem
 from support.services import Notary
 from writing.repositories import Remote, git
+from writing.stores import MemoryS3
 
 
 def kept(log):
@@ -131,3 +132,11 @@ def test_receipts_are_pushed(tmp_path, register):
     log.add(capsule(), push=True)
     path = register(log, push=True).details["registered"][0]["path"]
     assert f"site/{path}" in git(remote.path, "ls-tree", "-r", "--name-only", "main")
+
+
+def test_receipts_are_kept_in_a_bucket(tmp_path, service, register, monkeypatch):
+    monkeypatch.setattr("capsulelog.storage.bucket.S3Store", MemoryS3())
+    log = Log(tmp_path, site="s3://logs/site")
+    log.add(capsule())
+    assert register(log)
+    assert log.verify(0, service_keys=service.notary.key_file(tmp_path))

@@ -7,10 +7,11 @@ which needs the issuer's key, and a report says that it was not asked.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 
 from ..ports import Verify
 from ..problems import Contradiction, Malformed, Problem, Unproven
-from ..scitt import cose, foreign
+from ..scitt import foreign
 from ..scitt.keys import ServiceKey
 from ..scitt.receipt import PROOFS
 from ..scitt.service_receipt import Proven, check_receipt
@@ -59,18 +60,18 @@ async def verify_receipt(
     Raises `Malformed` if the arguments are not such things at all.
     """
     try:
-        message = foreign.parse(receipt)
+        unprotected = foreign.parse(receipt).unprotected
     except Malformed as error:
         raise Malformed(f"the receipt cannot be read: {error}") from None
-    carrier = not message.unprotected.keys().isdisjoint(foreign.RECEIPT_LABELS)
+    carrier = not unprotected.keys().isdisjoint(foreign.RECEIPT_LABELS)
     if (statement is None) == (leaf is None) and not (carrier and leaf is None):
         raise Malformed("give either the statement that the receipt is for, or its leaf in hex")
     if statement == b"":
         raise Malformed("the statement's file is empty, or could not be read")
-    if carrier and PROOFS not in message.unprotected:
+    if carrier and PROOFS not in unprotected:
         report = await verify_transparent(receipt, keys, verify, leaf=leaf)
         with report.checking("receipt"):
-            _check_same(message, statement)
+            _check_same(receipt, statement)
         return report
     leaves = _given_leaf(leaf or "") if statement is None else foreign.leaves_of(statement)
     report = Report("receipt")
@@ -82,7 +83,8 @@ async def verify_transparent(
     statement: bytes, keys: Sequence[ServiceKey], verify: Verify, *, leaf: str | None = None
 ) -> Report:
     """Judge every receipt in a statement's header. Raises `Malformed` if it is no statement."""
-    message, report = foreign.parse(statement), Report("receipt")
+    # The payload may be large, and each form of the leaf is another copy of it.
+    message, report = foreign.parse(statement)._replace(payload=None), Report("receipt")
     if PROOFS in message.unprotected:
         raise Malformed("it is a receipt, which is checked together with its statement or leaf")
     own = foreign.leaves_of(statement)
@@ -137,12 +139,16 @@ def _given_leaf(text: str) -> foreign.Leaves:
     return {"the bytes given": bytes.fromhex(text)}
 
 
-def _check_same(carrier: cose.Sign1, statement: bytes | None) -> None:
+def _digest(statement: bytes) -> bytes:
+    return sha256(foreign.bare(foreign.parse(statement))).digest()
+
+
+def _check_same(carrier: bytes, statement: bytes | None) -> None:
     if statement is None:
         return
     try:
-        given = foreign.parse(statement)
+        given = _digest(statement)
     except Malformed as error:
         raise Unproven(f"the statement given beside it was not read: {error}") from None
-    if foreign.bare(given) != foreign.bare(carrier):
+    if given != _digest(carrier):
         raise Contradiction("the receipts came in another statement than the one that you gave")
