@@ -12,6 +12,7 @@ from capsuleverify.present.wording import cautions
 from capsuleverify.text import counted, visible
 from capsuleverify.verify.audit import AuditFacts, Listed
 from capsuleverify.verify.capsule import CapsuleFacts
+from capsuleverify.verify.exported import Registered
 from capsuleverify.verify.quorum import Witnesses
 from capsuleverify.verify.store import StoreFacts
 from capsuleverify.verify.supplied import Supplied
@@ -147,6 +148,10 @@ def verified(result: Result) -> None:
             say(f"The capsule is anchored in the log {report.log.origin}")
         if facts.chain_continues:
             say("The chain goes on; --full-chain walks to its root.")
+        say()
+    if logged := report.learnt(Registered):
+        say(f"Capsule {logged.capsule_id}, logged at {utc(logged.logged_at)}")
+        say(f"The log {visible(logged.issuer)} took that id. The capsule itself is not shown.")
         say()
     if "bundle_parts" in report.checks:
         from capsuleverify.present import bundle_view

@@ -103,4 +103,4 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
         more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
         files = counted(len(private), "file is", "files are")
         text = f"in {visible(str(place))}, {files} not read and never published: {names}{more}"
-        batch.remark(Remark(text))
+        batch.remark(Remark(text, beside=True))

@@ -12,7 +12,7 @@ from ..capsule.findings import Finding, Unsupported
 from ..text import counted, is_digest
 from ..verify.trust import accepts
 from .checking import Checked, Loose
-from .layouts import MAX_PIECE_BYTES, Document, Remark, Skipped
+from .layouts import EXPORTED, MAX_PIECE_BYTES, Document, Remark, Skipped
 
 V = TypeVar("V")
 _MAX_REMARKS = 50
@@ -50,10 +50,13 @@ class Batch:
         """Whether any capsule, or line that should have been one, came outside a bundle."""
         self.skipped: Counter[str] = Counter()
         self.repeats = 0
+        self.taken: set[str] = set()
+        """The capsules that are judged with their own evidence, and so are no part of a store."""
         self.unread: list[str] = []
         """The first few parts of the input that were not read, in words."""
         self._archived: dict[str, Remark] = {}
         self._remarks: list[str] = []
+        self._beside: list[str] = []
         self._more_remarks = 0
 
     def add(self, checked: Iterable[Checked]) -> None:
@@ -100,6 +103,8 @@ class Batch:
             return
         if remark.unread:
             self._leave_unread(remark.text)
+        elif remark.beside and len(self._beside) < _MAX_REMARKS:
+            self._beside.append(remark.text)
         if len(self._remarks) < _MAX_REMARKS:
             self._remarks.append(remark.text)
         else:
@@ -120,13 +125,12 @@ class Batch:
     def close(self) -> list[str]:
         """Call once all input is in. Returns what the user should know about it."""
         self._name_absent_segments()
-        for group in self._loose.values():
-            capsule_id = group[0].capsule_id
-            if capsule_id not in self.unsound and not self.sound(capsule_id):
-                for loose in group:
-                    text = f"{loose.where}: this envelope matches no capsule given"
-                    fault = f", and {loose.fault.detail}" if loose.fault else ""
-                    self.remark(Remark(text + fault, unread=bool(fault)))
+        for text in self._beside if self.documents else ():
+            self._leave_unread(text)
+        for loose in self._strays():
+            text = f"{loose.where}: this envelope matches no capsule given"
+            fault = f", and {loose.fault.detail}" if loose.fault else ""
+            self.remark(Remark(text + fault, unread=bool(fault or self.documents)))
         warnings = self._remarks.copy()
         if self._more_remarks:
             warnings.append(f"and {counted(self._more_remarks, 'more remark')}")
@@ -161,10 +165,27 @@ class Batch:
             candidate.findings.append(Finding("producer_not_accepted", None, detail))
         return candidate
 
+    def take(self, capsule_id: str) -> Candidate | None:
+        """A sound capsule with all its envelopes, which `as_store` then leaves out."""
+        if (candidate := self.sound(capsule_id)) is None:
+            return None
+        self.taken.add(capsule_id)
+        return self.complete(candidate)
+
+    def _strays(self) -> Iterator[Loose]:
+        """The envelopes that match no capsule."""
+        for group in self._loose.values():
+            if (capsule_id := group[0].capsule_id) not in self.unsound and not self.sound(
+                capsule_id
+            ):
+                yield from group
+
     def as_store(self, *, alone: bool = False) -> Iterator[Candidate]:
         """Every candidate, judged against the others. One that is `alone` needs no parent."""
         rules = StoreRules()
         for candidate in map(self.complete, self.candidates.values()):
+            if candidate.capsule_id in self.taken and candidate.ok:
+                continue
             link = candidate.link
             if not alone:
                 parent = link and (self.sound(link.parent) or self.unsound.get(link.parent))
@@ -189,7 +210,8 @@ class Batch:
     @property
     def needs_log(self) -> bool:
         """Whether there are capsules that bring no proofs of their own."""
-        return self.unbundled or not self.documents
+        exported = any(document.kind in EXPORTED for document in self.documents)
+        return (self.unbundled and not exported) or not self.documents
 
     def is_single(self) -> bool:
         """Whether the input was just one capsule, not a list that happens to hold one."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,6 +44,8 @@ async def verify_evidence(data: bytes, question: Question) -> Report:
     """A file that cannot be read proves nothing, and accuses nobody."""
     try:
         value = _parse(data)
+        if question.trust.bare_keys and (checkpoint := claimed_checkpoint(data)):
+            question = replace(question, trust=question.trust.naming(checkpoint.origin))
         if (kind := value.get("evidence")) == FORK_EVIDENCE:
             return await _verify_fork(value, question.trust, question.verify)
         if kind != CAPSULE_EVIDENCE:

@@ -23,6 +23,9 @@ BUNDLE_LINK = re.compile(rb"(?:https?|file)://[^#\s]*#ey[A-Za-z0-9_-]{8}")
 """The start of a link whose fragment is a JSON object in base64url, as capsule-emit makes them."""
 
 _BOM = b"\xef\xbb\xbf"
+_KEY_FILE = "log-key.pem"
+_DOCUMENT_NAMES = (".json", ".cose", ".tlog-proof", _KEY_FILE)
+_PROOF_START = b"c2sp.org/tlog-proof@"
 _COSE_START = b"\xd2\x84"
 _ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
 _EVIDENCE_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
@@ -74,6 +77,8 @@ class Remark(NamedTuple):
     """It is about a part that was not read, so that a reader cannot be told `verified`."""
     segment: str = ""
     """The name of an archived segment. The remark lapses if that file is given too."""
+    beside: bool = False
+    """It is about other files of a folder. A store may have some; evidence must be read whole."""
 
 
 class Broken(NamedTuple):
@@ -91,6 +96,9 @@ class Document(NamedTuple):
     data: bytes
 
 
+EXPORTED = ("cose", "tlog-proof", "key")
+"""The kinds of `Document` that `export` writes beside its evidence file."""
+
 Row = CapsuleRow | EnvelopeRow | Document | Skipped | Remark | Broken
 
 
@@ -103,7 +111,8 @@ def worth_reading(name: str, start: bytes) -> bool:
     start = start.removeprefix(_BOM).lstrip()
     return (
         is_ledger_name(name)
-        or name.lower().endswith((".json", ".cose"))
+        or name.lower().endswith(_DOCUMENT_NAMES)
+        or start.startswith(_PROOF_START)
         or start.startswith(_COSE_START)
         or (start.startswith((b"{", b"[")) and b'"capsule_id"' in start)
         or _ENVELOPE_TEXT.fullmatch(start.split(b"\n")[0].strip()) is not None
@@ -156,6 +165,8 @@ def _lines_or_whole(name: str, stream: IO[bytes], live: bool) -> Iterator[Piece]
             return
         yield Piece(name, number, line, unfinished)
         first = False
+    if first and name.lower().endswith(_DOCUMENT_NAMES):
+        yield Piece(name, 1, b"")
 
 
 def interpret(piece: Piece) -> Iterator[Row]:
@@ -164,7 +175,9 @@ def interpret(piece: Piece) -> Iterator[Row]:
             return f"{visible(piece.name)}:{piece.line}, item {piece.item}"
         return f"{visible(piece.name)}:{piece.line + line - 1}"
 
-    if len(piece.data) > MAX_PIECE_BYTES:
+    if not piece.data:
+        yield Remark(f"{visible(piece.name)} is empty", unread=True)
+    elif len(piece.data) > MAX_PIECE_BYTES:
         detail = "a line or a JSON document is over the limit of 64 MiB; use one capsule a line"
         yield Broken(at(1), Unsupported("input_too_large", None, detail))
     elif len(piece.data) > MAX_PIECE_VALUES and _values(piece.data) > MAX_PIECE_VALUES:
@@ -174,6 +187,12 @@ def interpret(piece: Piece) -> Iterator[Row]:
         yield Document("cose", visible(piece.name), piece.data)
     elif piece.data.startswith(_COSE_START[:1]):
         yield EnvelopeRow(visible(piece.name), piece.data)
+    elif trimmed(piece.data[:64]).startswith(_PROOF_START):
+        # No signed note holds a carriage return, so only an editor can have put one there.
+        text = trimmed(piece.data).replace(b"\r\n", b"\n") + b"\n"
+        yield Document("tlog-proof", visible(piece.name), text)
+    elif piece.name.endswith(_KEY_FILE):
+        yield Document("key", visible(piece.name), piece.data)
     elif BUNDLE_LINK.match(trimmed(piece.data)):
         yield Document("bundle", visible(piece.name), trimmed(piece.data))
     elif _ENVELOPE_TEXT.fullmatch(piece.data):

@@ -12,13 +12,14 @@ from typing import NamedTuple
 from ..ports import Verify
 from ..problems import Contradiction, Malformed, Unproven
 from ..text import visible
+from ..tlog.checkpoint import Checkpoint
 from ..verify.question import Question
 from ..verify.report import Report, Verdict
 from ..verify.store import verify_alone, verify_store
 from ..verify.supplied import check_supplied
 from .batch import Batch
 from .checking import check_pieces
-from .layouts import Document, Remark, split, worth_reading
+from .layouts import EXPORTED, Document, Remark, split, worth_reading
 
 JUDGES = {
     "capsulelog": ("evidence_file", "verify_evidence"),
@@ -60,18 +61,40 @@ async def read_files(batch: Batch, files: Sequence[File], verify: Verify) -> Non
             batch.add(await check_pieces(split(name, io.BytesIO(data)), verify))
         else:
             unread = f"{visible(name)} holds no capsule, and was not read"
-            batch.remark(Remark(unread, unread=b"-----BEGIN" not in data[:64]))
+            batch.remark(Remark(unread, unread=b"-----BEGIN" not in data[:64], beside=True))
+
+
+def claimed_log(documents: Sequence[Document]) -> tuple[str, Checkpoint | None]:
+    """The origin and the checkpoint that some evidence gives, if it is from a log of ours."""
+    for one in documents:
+        if one.kind == "capsulelog":
+            from .evidence_file import claimed_checkpoint
+
+            checkpoint = claimed_checkpoint(one.data)
+            return checkpoint.origin if checkpoint else "", checkpoint
+    if pieces := [one for one in documents if one.kind in EXPORTED]:
+        from .export_files import Export
+
+        export = Export(pieces=pieces)
+        return export.origin, proof.checkpoint if (proof := export.proof) else None
+    return "", None
 
 
 async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Report:
     """`alone` says that the input was one capsule in a file of its own, and not a store."""
     if not batch.documents and (why := batch.why_unusable(batch.unread)):
         raise Malformed(why)
-    reports = [(one.where, await _judge(one, question)) for one in batch.documents]
-    if batch.needs_log:
+    reports, documents = list[tuple[str, Report]](), batch.documents
+    if any(one.kind in EXPORTED for one in documents):
+        from .export_files import verify_exports
+
+        reports, documents = await verify_exports(documents, batch.take, question)
+    reports += [(one.where, await _judge(one, question)) for one in documents]
+    left = len(batch.candidates) - len(batch.taken)
+    if (left and batch.unbundled) or not reports:
         reports.append(("the capsules", await _verify_capsules(batch, question, alone)))
     whole = reports[0][1] if len(reports) == 1 else _together(reports)
-    if len(batch.candidates) and not batch.needs_log:
+    if left and not batch.unbundled:
         # A bundle's capsules are looked up in a log of ours too, if the reader has named one.
         if question.site and not question.trust.bare_keys:
             whole.absorb(await _verify_capsules(batch, replace(question, disclosures=()), False))
@@ -111,6 +134,9 @@ def _too_much() -> Report:
 async def _judge(document: Document, question: Question) -> Report:
     if not document.data:
         return _too_much()
+    if document.kind not in JUDGES:
+        alone = "it cannot be read as a part of an export, and shows nothing by itself"
+        return _owning_up(Report(), [f"{document.where}: {alone}"])
     module, name = JUDGES[document.kind]
     judge = getattr(import_module(f".{module}", __package__), name)
     report: Report = await judge(document.data, question)
@@ -120,10 +146,10 @@ async def _judge(document: Document, question: Question) -> Report:
 async def _verify_capsules(batch: Batch, question: Question, alone: bool) -> Report:
     if question.site is None:
         report = Report("input")
-        check_supplied(batch.as_store(alone=alone), report)
+        check_supplied(batch.as_store(alone=alone or bool(batch.documents)), report)
         report.problem("inclusion", Unproven("no log was given in which to look them up"))
         return report
-    if alone and not batch.unsound:
+    if alone and not batch.unsound and not batch.taken:
         return await verify_alone(next(batch.as_store(alone=True)), question.site, question)
     return await verify_store(batch.as_store(alone=True), question.site, question)
 

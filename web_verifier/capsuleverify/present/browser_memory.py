@@ -19,7 +19,7 @@ from ..tlog.note import Note, SignatureLine, VerifierKey
 from ..tlog.policy import Policy
 from ..verify.evidence import read_checkpoint
 from ..verify.report import Report
-from ..verify.trust import Origin, Trust, linked_policy, parse_trust
+from ..verify.trust import Origin, Trust, linked_policy, parse_bare_keys, parse_trust
 
 
 class Chosen(NamedTuple):
@@ -29,6 +29,12 @@ class Chosen(NamedTuple):
     text: str
     place: str | None
     conflict: str
+
+
+def pasted_trust(text: str) -> Trust:
+    """A vkey, a policy, or the bare key of a bundle's log."""
+    bare = parse_bare_keys(text)
+    return Trust(None if bare else parse_trust(text), "pasted", bare_keys=bare)
 
 
 class Memory:
@@ -72,14 +78,15 @@ class Memory:
         linked = linked_policy(address)
         origins = {key.name for key in linked.log_keys} if linked else {origin}
         place, saved = self.saved_for(address.log, origins)
-        own = Trust(parse_trust(pasted), "pasted") if pasted.strip() else Trust(saved, "saved")
+        own = pasted_trust(pasted) if pasted.strip() else Trust(saved, "saved")
         trust = replace(
             own.or_from_link(address),
             producers=self.producer_keys,
             services=self.service_keys,
             earlier=self.earlier,
         )
-        text = {"pasted": pasted, "link": address.trust}.get(trust.origin)
+        # Only a key with a name can be saved for a log.
+        text = trust.policy and {"pasted": pasted, "link": address.trust}.get(trust.origin)
         return trust, Chosen(trust.origin, text or "", place, trust.conflict)
 
     def _held(self, key: VerifierKey) -> dict[str, Checkpoint]:

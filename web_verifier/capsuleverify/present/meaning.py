@@ -55,6 +55,8 @@ def _of_many(report: Report) -> str:
             "These records are unchanged, and are in the log whose key you gave. That does not "
             "mean the actions went well."
         )
+    if "exported" in report.checks:
+        return "The log took a capsule with this id. What that capsule says is not shown here."
     if store := report.learnt(StoreFacts):
         given = (report.learnt(Supplied) or Supplied([])).capsules
         unsigned = sum(not capsule.signers for capsule in given)

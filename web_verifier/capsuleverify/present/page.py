@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..capsule import disclosure
 from ..capsule.canonical import without
@@ -25,13 +25,16 @@ from ..verify.capsule import CapsuleFacts, verify_capsule
 from ..verify.evidence import write_evidence
 from ..verify.question import Question
 from ..verify.report import Report
-from ..verify.trust import Trust, parse_trust
-from .browser_memory import Chosen, Memory
+from ..verify.trust import Trust
+from .browser_memory import Chosen, Memory, pasted_trust
 from .card import card_of
 from .meaning import is_awaited, meaning_of
 from .panels import panels_of
 from .results import to_json
 from .trail_words import permalink_trail
+
+if TYPE_CHECKING:
+    from ..inputs.batch import Batch
 
 NOT_COMPARED = (
     "This browser remembers another checkpoint of this log, and could not compare the two without "
@@ -51,7 +54,7 @@ async def answer(
                 "producers": parse_producer_keys,
                 "services": _service_keys,
             }
-            parsers.get(request["validate"], parse_trust)(request["text"])
+            parsers.get(request["validate"], pasted_trust)(request["text"])
             return {}
         return await Visit(request, fetch_from, verify, progress).run()
     except Malformed as error:
@@ -112,9 +115,7 @@ class Visit:
 
     async def run(self) -> dict[str, Any]:
         """Check the files, or else what the address names."""
-        if self.link:
-            raise Malformed("that link does not name a record of a log")
-        report = await (self._files() if self.files else self._link())
+        report = await (self._files() if self.files or self.link else self._link())
         facts = report.learnt(CapsuleFacts) if report.verdict != "failed" else None
         capsule = facts and facts.capsule
         return self.answer(report) | {
@@ -153,6 +154,7 @@ class Visit:
     async def about_this_log(self) -> Question:
         """The question, under the trust that the reader has for the address's log."""
         trust, self.chosen = self.memory.choose(self.address, await self._origin(), self.pasted)
+        trust.require_named()
         return replace(self.question, trust=trust)
 
     async def _link(self) -> Report:
@@ -173,34 +175,45 @@ class Visit:
 
     async def _files(self) -> Report:
         from ..inputs.batch import Batch
-        from ..inputs.layouts import is_ledger_name
+        from ..inputs.layouts import BUNDLE_LINK, is_ledger_name
         from ..inputs.recognise import File, read_files, verify_given
 
+        if self.link:
+            if not BUNDLE_LINK.match(link := self.link.encode(errors="replace")):
+                raise Malformed("that link does not name a record of a log")
+            self.files = [("the link", link)]
         batch = Batch(self.memory.producer_keys)
         await read_files(batch, [File(*file) for file in self.files], self.question.verify)
         warnings = batch.close()
         alone = batch.is_single() and not any(is_ledger_name(name) for name, _ in self.files)
-        if batch.documents and not len(batch.candidates):
-            question = await self._about_evidence(batch.documents[0].data, warnings)
-            report = await verify_given(batch, question, alone=alone)
-        else:
+        question = None if batch.needs_log else await self._about_evidence(batch, warnings)
+        if question is None:
             report = await verify_given(batch, await self.about_this_log(), alone=alone)
             self.memory.remember(report)
+        else:
+            report = await verify_given(batch, question, alone=alone)
         report.warnings += warnings
         return report
 
-    async def _about_evidence(self, data: bytes, warnings: list[str]) -> Question:
-        """Evidence may be of any log, so this page's own address says nothing about its key."""
-        from ..inputs.evidence_file import claimed_checkpoint
+    async def _about_evidence(self, batch: "Batch", warnings: list[str]) -> Question | None:
+        """Evidence may be of any log, so this page's own address says nothing about its key.
 
-        own, address = claimed_checkpoint(data), self.address._replace(log=None)
-        trust, self.chosen = self.memory.choose(address, own.origin if own else "", self.pasted)
-        at_hand = self.memory.seen and own and await self._origin() == own.origin
+        None for a bundle whose capsules are to be sought in this log, which the reader trusts.
+        """
+        from ..inputs.recognise import claimed_log
+
+        bundled = len(batch.candidates) and not batch.unbundled and self.question.site
+        if bundled and self.memory.choose(self.address, "", self.pasted)[0].policy:
+            return None
+        (origin, own), address = claimed_log(batch.documents), self.address._replace(log=None)
+        trust, self.chosen = self.memory.choose(address, origin, self.pasted)
+        wanted = self.memory.seen or all(one.kind != "capsulelog" for one in batch.documents)
+        at_hand = wanted and origin and await self._origin() == origin
 
         def comparable(key: VerifierKey) -> Checkpoint | None:
             # Without the log's tiles, a remembered checkpoint can be compared only at its own size.
             held = self.memory.earlier(key)
-            if held and own and held.size != own.size and not at_hand:
+            if held and not at_hand and not (own and own.size == held.size):
                 warnings.append(NOT_COMPARED)
                 return None
             return held

@@ -64,11 +64,12 @@ class Trust:
 
     def or_from_link(self, address: Address) -> "Trust":
         """The reader's own policy wins. A link's key counts only where there is none."""
+        if self.bare_keys:  # They are for some other log than the link's.
+            return self
         linked = linked_policy(address)
-        if self.policy is None and not self.bare_keys:
+        if self.policy is None:
             return replace(self, policy=linked, origin="link" if linked else "host")
-        own = self.policy.log_keys if self.policy else set()
-        if not linked or all(k in own or k.public in self.bare_keys for k in linked.log_keys):
+        if linked is None or linked.log_keys <= self.policy.log_keys:
             return self
         conflict = (
             f"The key in the link is NOT the key that you {self.origin} for this log. Yours was "
