@@ -2,8 +2,9 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from capsuleverify import strictjson
@@ -33,12 +34,16 @@ class Settings:
     address: str | None = None
     """Where the site is served, once it has moved. `url` stays the entries' issuer for ever."""
     held_back: list[str] | None = None
-    """On a mirror, the ids of the capsules that its own keeper has withheld."""
+    """On a mirror, the ids of the capsules that its keeper has had taken off it."""
 
     @property
     def home(self) -> str:
         """The URL that links to the site start with."""
         return self.address or self.url
+
+    def holding_back(self, capsule_ids: Iterable[str]) -> Self:
+        """For a mirror: the log may go on showing these texts, and it must not fetch them."""
+        return replace(self, held_back=sorted({*(self.held_back or ()), *capsule_ids}))
 
     @property
     def key(self) -> VerifierKey:

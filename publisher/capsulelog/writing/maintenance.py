@@ -85,9 +85,8 @@ def withhold(
         if not positions:
             raise CapsulelogError(f"{capsule_id} is not in the log")
         settings = state.settings
-        if settings.mirror:  # The log may go on showing the text, and `mirror` must not fetch it.
-            held_back = sorted({*(settings.held_back or ()), capsule_id})
-            settings = replace(settings, held_back=held_back)
+        if settings.mirror:
+            settings = settings.holding_back([capsule_id])
         return job_for(settings, rebuild=True, withhold=positions)
 
     run_keyless(site, prepare, push, "Withhold a capsule", progress)
