@@ -21,7 +21,8 @@ from ..log.signed_entry import Heads
 from ..log.statement import parse_statement
 from ..log.succession import MAX_KEY_NOTICES, Succession, authenticate, follow, past_its_term
 from ..ports import Verify, holds
-from ..problems import Contradiction, Problem, Unproven
+from ..problems import Contradiction, Malformed, Problem, Unproven
+from ..scitt import cose
 from ..tlog import merkle
 from ..tlog.checkpoint import Checkpoint, origin_of
 from ..tlog.note import VerifierKey
@@ -81,13 +82,16 @@ class Notices:
         return (await self._last_understood(position))[1]
 
     async def _last_understood(self, end: int) -> tuple[int, Heads]:
+        ours = bool(self.succession.notices)
         for position in reversed(range(max(0, end - MAX_STEPS_BACK), end)):
             data = (await self._proved(position)).data
             if statement := parse_statement(data):
                 return position, statement.heads
             if parse_notice(data):
                 return position, (await self._placed(position)).heads_after
-        if end > MAX_STEPS_BACK:
+            ours = ours or _names_key(data, self.succession.key)
+        # A later format's entries name the log key. Without one, this is another kind of log.
+        if end > MAX_STEPS_BACK and ours:
             raise Unproven(f"the {MAX_STEPS_BACK} entries before entry {end:,} are not understood")
         return 0, {}
 
@@ -233,6 +237,13 @@ async def open_notices(site: Source, key: VerifierKey, verify: Verify) -> Notice
     notices = Notices(site, checkpoint, await authenticate(checkpoint, [key], verify), verify)
     await notices.open()
     return notices
+
+
+def _names_key(entry: bytes, key: VerifierKey) -> bool:
+    try:
+        return cose.parse(entry).protected.get(cose.KEY_ID) == key.public
+    except Malformed:
+        return False
 
 
 def check_place(notice: Notice, position: int, root: bytes) -> None:
