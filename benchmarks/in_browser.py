@@ -44,7 +44,7 @@ def serving(folder):
 @contextmanager
 def cold_page():
     """A browser of its own, so that no compiled code is left from another round."""
-    with open_chromium() as browser:
+    with open_chromium(as_shipped=True) as browser:
         page = browser.new_page()
         time.sleep(1)
         yield page

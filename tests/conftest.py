@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from capsulelog.derived import assets
+from capsulelog.storage import directory
 from support import ROOT, need
 from support.browser import open_chromium
 from support.logs import Log
@@ -25,16 +27,38 @@ def _session_home(tmp_path_factory):
     """Keys, marks and git settings of the machine that runs the tests are never touched."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("CAPSULELOG_", "AWS_", "GIT_")):
+        if name.startswith(("CAPSULELOG_", "AWS_", "GIT_", "SSL_CERT_")):
             del os.environ[name]
     os.environ.update(
         XDG_CONFIG_HOME=str(home / "config"),
         XDG_STATE_HOME=str(home / "state"),
         GIT_CONFIG_GLOBAL=os.devnull,
         CAPSULE_WITNESS="off",
+        SSL_CERT_DIR=str(home),  # No test needs an authority, and each client would load them all.
         NO_PROXY="127.0.0.1,localhost",
         PATH=os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools" / "bin")]),
     )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_disk():
+    """No power is cut here. The tests of durability watch these calls, and not the disk."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # It too fails on a file that is closed.
+        patch.setattr(directory, "sync_everything", lambda: None)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_verifier(request):
+    """The real one has 12 MB, so only a module that opens a browser gets it."""
+    tests = (item for item in request.session.items if item.path == request.path)
+    with pytest.MonkeyPatch.context() as patch:
+        opened = request.path.parent.name == "browser"
+        if not opened and not any("chromium" in test.fixturenames for test in tests):
+            patch.setattr(assets, "_runtime", lambda: {"stub.bin": b"runtime"})
+            patch.setattr(assets, "_built", lambda name: f"/* {name} */")
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +70,7 @@ def _own_home(_session_home, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def tmp_path(tmp_path):
-    """Each site holds 12 MB of verifier, so a test's files go as soon as it ends."""
+    """A site can hold 12 MB of verifier, so a test's files go as soon as it ends."""
     yield tmp_path
     shutil.rmtree(tmp_path, ignore_errors=True)
 

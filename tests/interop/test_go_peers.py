@@ -13,7 +13,7 @@ import pytest
 import capsulelog
 from capsuleverify.text import b64
 from capsuleverify.tlog.tiles import parse_bundle
-from support import cli, tool
+from support import OUTSIDE, cli, tool
 from support.logs import Log, capsule, chain
 from witness.parties import Host, Witness, checkpoint_at, flip, fork_of, signers_at, write_policy
 
@@ -23,7 +23,9 @@ SIZE = 300
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     folder, module = tmp_path_factory.mktemp("go"), Path(__file__).parent / "peers"
-    subprocess.run([tool("go"), "build", "-o", f"{folder}/", ".", "tool"], cwd=module, check=True)
+    unoptimised = "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w"
+    command = [tool("go"), "build", *unoptimised, "-o", f"{folder}/", ".", "tool"]
+    subprocess.run(command, cwd=module, env=OUTSIDE, check=True)
     return folder
 
 

@@ -1,15 +1,12 @@
 import pytest
 
 import capsulelog
-from capsulelog.derived import assets
 from capsulelog.services import scrapi
 from support.scrapi import Scrapi
 
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    monkeypatch.setattr(assets, "_runtime", lambda: {"stub.bin": b"runtime"})
-    monkeypatch.setattr(assets, "_built", lambda name: f"/* {name} */")
     monkeypatch.setattr(scrapi, "FIRST_PAUSE", 0.001)
 
 

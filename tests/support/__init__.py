@@ -9,8 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from support import warm
+
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "capsulelog"]
+OUTSIDE = dict(os.environ)
+"""The environment that the tests were started in, for a program that fetches packages."""
 
 
 def need(present, what):
@@ -25,10 +29,15 @@ def tool(*names):
     return found
 
 
-def cli(*arguments, status=0, **options):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
-    )
+def cli(*arguments, status=0, cwd=None, **options):
+    """Run a command. Any of `subprocess.run`'s options gives it a new interpreter, and pipes."""
+    arguments = [*map(str, arguments)]
+    if options:
+        done = subprocess.run(
+            [*COMMAND, *arguments], capture_output=True, text=True, timeout=120, cwd=cwd, **options
+        )
+    else:
+        done = warm.run(arguments, timeout=120, cwd=cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert status is None or done.returncode == status, done.stdout + done.stderr
     return done

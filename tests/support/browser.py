@@ -14,7 +14,8 @@ AXE = ROOT / "web_verifier" / "browser" / "node_modules" / "axe-core" / "axe.min
 
 
 @contextmanager
-def open_chromium():
+def open_chromium(*, as_shipped=False):
+    """Unless `as_shipped`, it spends nothing on a window, or on optimising a Python that ends."""
     from playwright.sync_api import sync_playwright
 
     flags = [
@@ -26,10 +27,12 @@ def open_chromium():
         "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     ]
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    if not as_shipped:
+        names.insert(0, "chromium-headless-shell")
+        flags.append("--js-flags=--liftoff-only")
     with sync_playwright() as playwright:
-        path = tool(
-            "chromium", "chromium-browser", "google-chrome", playwright.chromium.executable_path
-        )
+        path = tool(*names, playwright.chromium.executable_path)
         browser = playwright.chromium.launch(executable_path=path, args=flags)
         yield browser
         browser.close()

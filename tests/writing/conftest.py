@@ -11,19 +11,11 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from capsulelog.derived import assets
 from capsulelog.writing import journal, pushing
 from support import tool
 from support.logs import Log, capsule
 from writing import stores
 from writing.repositories import Remote
-
-
-@pytest.fixture(autouse=True)
-def _small_verifier(monkeypatch):
-    """The real one has 12 MB, and these tests copy sites by the hundred."""
-    monkeypatch.setattr(assets, "_runtime", lambda: {"stub.bin": b"runtime"})
-    monkeypatch.setattr(assets, "_built", lambda name: f"/* {name} */")
 
 
 @pytest.fixture

@@ -1,0 +1,52 @@
+"""Running the command line in a fork of a process that has already imported it.
+
+Imports take ten times as long as most commands do. Each run is still a process of its own, with
+its own arguments, environment, folder, streams and exit status.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from tempfile import NamedTemporaryFile
+
+import capsulelog
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        *(f"capsulelog.{module}" for module in ("cli", *capsulelog._MODULES)),
+        "anyio._backends._asyncio",  # httpx imports these two at its first request.
+        "httpcore",
+        "pytest",  # Each fork loads the script that started the tests.
+    ]
+)
+
+
+def run(arguments, timeout, cwd=None):
+    """What `subprocess.run` gives for `capsulelog` with these arguments, and no input."""
+    with ExitStack() as stack:
+        outputs = [stack.enter_context(NamedTemporaryFile("r")) for _ in range(2)]
+        given = arguments, dict(os.environ), cwd or os.getcwd(), [file.name for file in outputs]
+        process = _FORKS.Process(target=_become_the_command, args=given)
+        process.start()
+        stack.callback(process.kill)
+        process.join(timeout)
+        if process.exitcode is None:
+            raise subprocess.TimeoutExpired(arguments, timeout)
+        texts = (file.read() for file in outputs)
+        return subprocess.CompletedProcess(arguments, process.exitcode, *texts)
+
+
+def _become_the_command(arguments, environment, cwd, outputs):
+    from capsulelog.cli import main
+
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(cwd)
+    for descriptor, path in enumerate(outputs, 1):
+        with open(path, "wb") as file:
+            os.dup2(file.fileno(), descriptor)
+    sys.argv[1:] = arguments
+    main()
