@@ -178,7 +178,9 @@ class MirrorWorkflow(_Workflow):
         source: str | None,
         producer_keys: Iterable[StrPath],
         policy: StrPath | None = None,
+        flags: Iterable[str] = (),
     ) -> None:
+        self._flags = " ".join(flags)
         self._policy = "" if policy is None else read_text(policy)
         if "${{" in self._policy or not re.sub("[\t\n]", "", self._policy).isprintable():
             raise CapsulelogError(f"{policy} has characters that cannot be used in a workflow")
@@ -196,6 +198,7 @@ class MirrorWorkflow(_Workflow):
             log=self._log,
             vkey=vkey,
             policy=self._policy,
+            flags=self._flags,
             checkpoint=f"{origin_hash(vkey.partition('+')[0])}/checkpoint",
             producers=self._producers,
             cosigns=self._key is not None,

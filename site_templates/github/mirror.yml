@@ -17,6 +17,7 @@ on:
   LOG_KEY: << vkey >>
 {% endif %}
   PRODUCER_KEYS: << producers >>
+  FLAGS: << flags >>
 {% endblock %}
 {% block outputs %}
       changed: ${{ steps.mirror.outputs.changed }}
@@ -37,6 +38,7 @@ on:
           options=(--log-key "$LOG_KEY")
 {% endif %}
           for key in $PRODUCER_KEYS; do options+=(--producer-key "$key"); done
+          for flag in $FLAGS; do options+=("$flag"); done
 {% if cosigns %}
           (umask 077 && printenv WITNESS_KEY > "$RUNNER_TEMP/witness.key")
           options+=(--witness-key "$RUNNER_TEMP/witness.key")

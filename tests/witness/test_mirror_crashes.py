@@ -52,9 +52,9 @@ def test_a_killed_run_resumes(log, serve, witness):
 
 
 def test_a_fork_from_what_a_killed_run_saw_is_caught(plain, serve, witness):
-    host = serve(Host(plain.show(600).site))
-    kill_once_staged(plain, host, witness, "tile/0/001", "tile/entries/002.p/88")
-    result = witness.mirror(plain.show(700, forked_at=5))
+    host = serve(Host(plain.show(1100).site))  # The last bundles are read first, for notices.
+    kill_once_staged(plain, host, witness, "tile/0/001", "tile/entries/002")
+    result = witness.mirror(plain.show(1200, forked_at=5))
     assert (
         capsulelog.verify(result.details["fork_evidence"], log_key=plain.vkey).verdict == "failed"
     )

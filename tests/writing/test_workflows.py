@@ -176,9 +176,11 @@ def test_the_mirror_workflow_keeps_its_policy_and_stays_stopped(remote, pages, t
     policy = write_policy(tmp_path, log, [ada, bob], "any")
     policy.write_text(policy.read_text() + '# It\'s "$HOME" and `id`\tstill.\n')
     options = ["--policy", policy, "--witness-key", ada.key, "--github", repository]
+    options += ["--accept-withheld", "--honour-takedowns"]
     cli("mirror", origin.url, repository / "logs", *options)
     lint(path := repository / ".github/workflows/capsulelog-mirror.yml")
-    assert yaml.safe_load(path.read_text())["env"]["POLICY"] == policy.read_text()
+    kept = yaml.safe_load(path.read_text())["env"]
+    assert (kept["POLICY"], kept["FLAGS"].split()) == (policy.read_text(), options[-2:])
     push(repository)
     runner = Runner(remote, pages, secrets__WITNESS_KEY=ada.key.read_text())
 

@@ -190,7 +190,11 @@ def mirrored(result: Result) -> None:
         _some("new", new.new_capsules)
         _some("withheld", new.withheld)
         _some("not signed by your producer keys alone", new.flagged)
+        for notice in new.new_notices:
+            say(f"notice: entry {notice.entry:,}, {utc(notice.time)}: {notice.says}")
     if (place := report.learnt(Place)) and (run := report.learnt(Mirrored)):
+        for capsule_id in run.honoured:
+            say(f"taken off the copy: {capsule_id}")
         state = f"{_entries(place.size)}, {run.new_entries:,} new"
         say(f"{place.path}: {state}{', cosigned' if run.cosigned else ''}")
     checks(result)

@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 def witness_key(
     name: Annotated[str, Option("--name", metavar="NAME", help="Such as example.org/witness.")],
-    key: Annotated[Path, Option(metavar="FILE", help="The private key's file.")],
+    key: Annotated[str, Option(metavar="FILE", help="The private key's file.")],
 ) -> None:
     """Create a witness's key, and print its vkey."""
     say(capsulelog.witness_key(name, key))
@@ -30,10 +30,16 @@ def mirror(
     directory: Annotated[Path, Argument(metavar="DIR", help="The folder that holds the mirrors.")],
     log_key: LogKey = None,
     policy: Policy = None,
-    witness_key: Annotated[
-        Path | None, Option(metavar="FILE", help="Cosign with this key.")
-    ] = None,
+    witness_key: Annotated[str | None, Option(metavar="FILE", help="Cosign with this key.")] = None,
     producer_keys: ProducerKeys = None,
+    accept_withheld: Annotated[
+        bool,
+        Option("--accept-withheld", help="Accept takedowns with a notice, and no other absence."),
+    ] = False,
+    honour_takedowns: Annotated[
+        bool,
+        Option("--honour-takedowns", help="Take off the copy each text that a notice takes down."),
+    ] = False,
     github: Github = None,
     source: Source = None,
     as_json: Json = False,
@@ -41,8 +47,9 @@ def mirror(
     """Keep a verified copy of a log, and cosign it."""
     from ..github import MirrorWorkflow
 
+    flags = ["--accept-withheld"] * accept_withheld + ["--honour-takedowns"] * honour_takedowns
     workflow = github and MirrorWorkflow(
-        github, directory, log, witness_key, source, producer_keys or (), policy
+        github, directory, log, witness_key, source, producer_keys or (), policy, flags
     )
     with progress_display() as progress:
         result = capsulelog.mirror(
@@ -52,6 +59,8 @@ def mirror(
             policy=policy,
             witness_key=witness_key,
             producer_keys=producer_keys or (),
+            accept_withheld=accept_withheld,
+            honour_takedowns=honour_takedowns,
             progress=progress,
         )
     if workflow and "log" in result.details:

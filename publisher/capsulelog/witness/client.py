@@ -70,7 +70,7 @@ async def ask(view: View, witness: Party, web: Web) -> SignatureLine:
         if reply.status == 200:
             return await _accept(witness, head, text)
         if reply.status != 409:
-            raise Unproven(_explain(reply.status, shown, head))
+            raise Unproven(_explain(reply.status, shown, view))
         try:
             old = decimal(text.strip())
         except Problem:
@@ -108,12 +108,18 @@ async def _accept(witness: Party, head: Checkpoint, answer: str) -> SignatureLin
     raise Unproven("its answer held no valid cosignature")
 
 
-def _explain(status: int, shown: Checkpoint | None, head: Checkpoint) -> str:
+def _explain(status: int, shown: Checkpoint | None, view: View) -> str:
+    head, handovers = view.checkpoint, view.notices.succession.handovers
+    untold = (
+        f". Unless it is a capsulelog mirror, it must be told that the log's key is now {view.key}"
+        if status == 403 and handovers and not (shown and shown.size > handovers[-1].position)
+        else ""
+    )
     # Static hosts refuse a POST with any of these.
     if shown and shown.size < head.size and status in (403, 404, 405, 501):
         behind = counted(shown.size, "entry", "entries")
         return (
             f"it is still at {behind}, and has not caught up with the log's {head.size:,}. A "
-            "mirror cosigns by itself when it next runs"
+            f"mirror cosigns by itself when it next runs{untold}"
         )
-    return _REFUSALS.get(status, f"it answered {status}")
+    return _REFUSALS.get(status, f"it answered {status}") + untold

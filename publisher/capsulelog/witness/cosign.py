@@ -8,7 +8,7 @@ from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Contradiction, Unproven
 from capsuleverify.text import quoted
 from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
-from capsuleverify.tlog.note import SignatureLine, VerifierKey
+from capsuleverify.tlog.note import SignatureLine
 from capsuleverify.tlog.policy import Party, Policy
 from capsuleverify.verify.notices import open_notices
 from capsuleverify.verify.quorum import record_tally
@@ -47,13 +47,10 @@ def cosign(
 ) -> Result:
     """Add the policy's witnesses to the checkpoint. `incomplete` means too few for the quorum."""
     rules, storage, report = read_policy(policy), open_storage(site), Report("witnesses")
-    key = load_settings(storage).key
-    if rules.logs and key not in rules.log_keys:
-        raise CapsulelogError("the policy does not list this site's key as a log")
     if push:  # What is committed is what the remote has, so the checkout catches up first.
         run_keyless(site, lambda state: None, push, "Finish a change", progress)
     # No lock is held while witnesses are asked, so a slow one holds up no publisher.
-    asked, lines = wait(_collect(storage, key, rules, report))
+    asked, lines = wait(_collect(storage, rules, report))
 
     def prepare(state: State) -> Job | None:
         named = [{"vkey": str(party.key), "url": party.url} for party in rules.witnesses.values()]
@@ -76,7 +73,7 @@ def cosign(
 
 
 async def _collect(
-    storage: Storage, key: VerifierKey, policy: Policy, report: Report
+    storage: Storage, policy: Policy, report: Report
 ) -> tuple[Checkpoint, list[SignatureLine]]:
     """The site's checkpoint, and the cosignatures that could be had for it."""
 
@@ -94,7 +91,9 @@ async def _collect(
 
     site = Site(fetch)
     with undamaged(storage):
-        notices = await open_notices(site, key, verify_here)
+        notices = await open_notices(site, load_settings(storage).key, verify_here)
+    if policy.logs and policy.log_keys.isdisjoint(notices.succession.keys):
+        raise CapsulelogError("the policy does not list this site's key as a log")
     head = notices.checkpoint
     view = View(site, Trust(policy), verify_here, report, notices)
     web = Web(retries=1)

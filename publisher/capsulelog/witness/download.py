@@ -15,7 +15,7 @@ from capsuleverify.text import counted
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
-from capsuleverify.verify.scan import CheckedEntries, scan
+from capsuleverify.verify.scan import CheckedEntries, scan_under
 from capsuleverify.verify.view import View
 from capsuleverify.verify.witnessing import Monitor
 
@@ -56,9 +56,9 @@ class Download:
         self._view, self._site, self._copy, self.texts = view, site, copy, texts
         self._base, self._size = copy.size, view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
-        self.monitor = Monitor(view.trust.producers)
+        self.monitor = Monitor(view)
         self.issuer = ""
-        """The log's URL, if any entry that was read is a capsule's."""
+        """The log's URL, if any entry that was read is a capsule's or a notice."""
 
     async def run(self, progress: Progress) -> bool:
         """True if everything up to the host's checkpoint is verified and ready to install."""
@@ -66,12 +66,13 @@ class Download:
         with view.report.checking("tiles"):
             if not await self.texts.look_again(view, self._site):
                 return False
-            async for checked in scan(self._site, view.key, view.verify, self._base):
+            async for checked in scan_under(self._site, view.notices, view.verify, self._base):
                 for defect in (defects := checked.defects()):
                     view.report.problem(*defect)
                 if defects:
                     return False
                 staging.replace({"checkpoint": str(view.checkpoint).encode()})
+                await self._tell_monitor(checked)
                 self._stage(checked)
                 progress("Mirroring", checked.end - self._base, new)
             tree = await self._site.tree()
@@ -81,13 +82,19 @@ class Download:
             return True
         return False
 
-    def _stage(self, checked: CheckedEntries) -> None:
-        number, width, staging = checked.number, len(checked.raw), self._copy.staging
+    async def _tell_monitor(self, checked: CheckedEntries) -> None:
         for entry in checked.entries:
             self.issuer = entry.statement.issuer
             if entry.position >= self._base:
                 self.monitor.take(entry)
-        if checked.entries:
+        for notice in checked.notices:
+            self.issuer = notice.issuer
+            if notice.position >= self._base:
+                await self.monitor.take_notice(notice)
+
+    def _stage(self, checked: CheckedEntries) -> None:
+        number, width, staging = checked.number, len(checked.raw), self._copy.staging
+        if checked.entries or checked.notices:
             # What the mirror already holds stays, even if the log has since withheld it.
             held = self._held_lines(number)
             records = serialize_records(held + self.texts.lines_of(checked)[len(held) :])

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from capsuleverify.log.site import Site
+from capsuleverify.log.succession import is_succession_line
 from capsuleverify.ports import Progress
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
@@ -61,18 +62,22 @@ class Installation:
             self.download.texts.save()
             shown.replace({"checkpoint": str(checkpoint).encode()})
             shown.flush()
+            if deriver:  # Last, since its old key leads to the new checkpoint, and not the reverse.
+                shown.replace({settings_file.PATH: deriver.theme.settings.serialize()})
+                shown.flush()
             remove_superseded(shown, copy.size, tree.size)
         copy.clear_staging()
 
     def _deriver(self, *, afresh: bool) -> Deriver | None:
         """Pages are made here, from verified records. A log without capsules has none."""
         shown = self.copy.shown
-        settings = load_settings(shown) if shown.read(settings_file.PATH) else self._settings()
-        if settings is None:
-            return None
+        if shown.read(settings_file.PATH, 1) is None:
+            if (first := self._settings()) is None:
+                return None
+            shown.replace({settings_file.PATH: first.serialize()})
+        settings = replace(load_settings(shown), vkey=str(self.view.key))
         if self.cosigner:
             settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
-        shown.replace({settings_file.PATH: settings.serialize()})
         deriver = Deriver(shown, settings, unfenced, afresh=afresh)
         assets.install(shown, deriver.theme, unfenced)
         # A host looks for this page only at its top.
@@ -98,6 +103,8 @@ class Installation:
         keys = [self.view.key, *(party.key for party in policy.witnesses.values())]
         names = {(key.name, key.id) for key in keys}
         lines = [line for line in head.note.lines if (line.name, line.key_id) in names]
+        if self.view.notices.succession.handovers:  # This line is the proof of them.
+            lines += filter(is_succession_line, head.note.lines)
         if held and held.note.text == head.note.text:
             lines += held.note.lines
         return head._replace(note=Note(head.note.text, ())).signed_also(*lines)

@@ -1,16 +1,15 @@
 """Mirroring a tiled log into `DIR/<hex SHA-256 of its origin>/`: the read side of tlog-mirror."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 
-from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.verify.report import Report
 from capsuleverify.verify.trust import Trust
 from capsuleverify.verify.view import View, open_view
-from capsuleverify.verify.witnessing import Monitored, may_follow
+from capsuleverify.verify.witnessing import Monitored
 
 from .. import keys
 from ..derived import assets
@@ -24,12 +23,11 @@ from ..storage.base import unfenced
 from ..storage.directory import Directory
 from ..workers import Workers
 from .cosigner import Cosigner
-from .download import Download, Supply
-from .folders import MirrorFolders, checkpoint_in
+from .download import Supply
+from .folders import MirrorFolders
 from .forks import Forks
-from .install import Installation
 from .outcome import Mirrored, Place
-from .texts import Texts
+from .update import Update
 
 
 def mirror(
@@ -40,10 +38,17 @@ def mirror(
     policy: Given | None = None,
     witness_key: StrPath | None = None,
     producer_keys: Iterable[StrPath] = (),
+    accept_withheld: bool = False,
+    honour_takedowns: bool = False,
     progress: Progress = quiet,
 ) -> Result:
-    """Bring a verified copy of a log up to date, and cosign it if there is a witness key."""
+    """Bring a verified copy of a log up to date, and cosign it if there is a witness key.
+
+    With `accept_withheld`, a text may be absent only if the log has a takedown notice for it. With
+    `honour_takedowns`, such a notice takes the text off the copy too.
+    """
     trust = trust_from(log_key, policy, producer_keys, required=True)
+    trust = replace(trust, accept_withheld=accept_withheld)
     if "://" in str(directory):
         raise CapsulelogError(f"{directory}: a mirror is kept in a directory")
     key = None
@@ -51,61 +56,33 @@ def mirror(
         keys.keep_outside(witness_key, directory)
         key = keys.load_witness_key(witness_key)
     top, report = Directory(directory), Report("key", "checkpoint", "tiles")
-    outcome = report.learn(Mirrored())
+    report.learn(Mirrored())
     report.learn(Monitored())
 
-    with fetching(log, retries=5) as fetch, Workers() as workers, top.lock(), ExitStack() as locks:
+    with fetching(log, retries=5) as fetch, Workers() as workers, top.lock():
         supply, verify = Supply(fetch), verify_with(workers)
-        view = wait(open_view(supply.site, trust, verify, report))
-        # A host that shows no checkpoint must not silence the alarm over a fork.
-        log_keys = [view.key] if view else _keys_of_one_log(trust)
+        view = wait(open_view(supply.site, trust, verify, report, notices_later=True))
+        log_keys = _keys_of_the_log(view, trust)
         if not log_keys:
             return Result.of(report)
-        cosigner = Cosigner(key, log_keys[0].name) if key else None
-        if cosigner:
-            locks.enter_context(cosigner.memory.lock())
-        forks = Forks(top, cosigner.memory if cosigner else None, report)
-        stopped = forks.stop(log_keys, verify)
-        if view is None:
-            return Result.of(report)
-
-        assets.add_rules(top, assets.HOSTING_FILES, unfenced)
-        copy = supply.copy = MirrorFolders(top, view.key.name)
-        place = report.learn(Place(str(copy.shown), copy.size))
-        if stopped:
-            return Result.of(report)
-        if copy.held:  # Its keeper's `withhold` waits, or its texts could be put back.
-            locks.enter_context(copy.shown.lock())
-        if _follow(view, supply, copy, cosigner, workers, progress):
-            place.size, outcome.cosigned = view.checkpoint.size, cosigner is not None
-            outcome.new_entries = place.size - copy.size
-        forks.keep_new()
+        cosigner = Cosigner(key, log_keys[0].origin) if key else None
+        with cosigner.memory.lock() if cosigner else nullcontext():
+            forks = Forks(top, cosigner.memory if cosigner else None, report)
+            # Asked even of a host that shows no checkpoint, so that it cannot silence the alarm.
+            stopped = forks.stop(log_keys, verify)
+            if view:
+                assets.add_rules(top, assets.HOSTING_FILES, unfenced)
+                copy = supply.copy = MirrorFolders(top, view.key.origin)
+                report.learn(Place(str(copy.shown), copy.size))
+                if not stopped:
+                    Update(view, supply, copy, cosigner, workers, progress).run(honour_takedowns)
+                    forks.keep_new()
     return Result.of(report)
 
 
-def _keys_of_one_log(trust: Trust) -> list[VerifierKey]:
-    """The trusted keys, unless they are of several logs and so do not say which one is meant."""
+def _keys_of_the_log(view: View | None, trust: Trust) -> list[VerifierKey]:
+    """Empty if the host showed no checkpoint, and the trust does not say which log is meant."""
+    if view:
+        return view.notices.succession.keys
     trusted = [log.key for log in trust.policy.logs] if trust.policy else []
-    return trusted if len({key.name for key in trusted}) == 1 else []
-
-
-def _follow(
-    view: View,
-    supply: Supply,
-    copy: MirrorFolders,
-    cosigner: Cosigner | None,
-    workers: Workers,
-    progress: Progress,
-) -> bool:
-    """True if the mirror now shows the view's checkpoint."""
-    folders = (copy.shown, copy.staging, *([cosigner.memory] if cosigner else []))
-    held = [(f"{f}/checkpoint", kept) for f in folders if (kept := checkpoint_in(f))]
-    supply.agreed = wait(may_follow(view, held, cosigns=cosigner is not None))
-    if not supply.agreed:
-        return False
-    download = Download(view, supply.site, copy, Texts(copy))
-    if not wait(download.run(progress)):
-        return False
-    Installation(view, supply.site, copy, download, cosigner).run(workers, progress)
-    wait(download.monitor.tell(replace(view, source=Site(copy.shown.fetch))))
-    return True
+    return trusted if len({key.origin for key in trusted}) == 1 else []

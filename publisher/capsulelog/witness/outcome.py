@@ -1,6 +1,6 @@
 """What a run of `mirror` reports, besides its checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -9,6 +9,8 @@ class Mirrored:
 
     new_entries: int = 0
     cosigned: bool = False
+    honoured: list[str] = field(default_factory=list)
+    """The capsules whose takedown notices it carried out."""
 
 
 @dataclass

@@ -1,14 +1,15 @@
 """The capsules' texts that a mirror lacks: those it still waits for, and those it holds back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import groupby
 
 from capsuleverify.log.records import parse_record, records_path, serialize_records, split_records
 from capsuleverify.log.site import Site, record_at
+from capsuleverify.log.statement import parse_statement
 from capsuleverify.problems import Contradiction, Malformed, Unproven
 from capsuleverify.text import counted
 from capsuleverify.tlog.tiles import WIDTH
-from capsuleverify.verify.scan import CheckedEntries, scan
+from capsuleverify.verify.scan import CheckedEntries, scan_under
 from capsuleverify.verify.view import View
 
 from .. import settings as settings_file
@@ -26,15 +27,21 @@ Only these are ever filled in, so a text that was taken off the copy by any mean
 class Texts:
     """What one run changes about the texts in a mirror."""
 
-    def __init__(self, copy: MirrorFolders) -> None:
+    def __init__(self, copy: MirrorFolders, taken_down: Set[str]) -> None:
+        """`taken_down` are the capsules whose takedown notices the mirror honours."""
         self._copy, shown = copy, copy.shown
         has_settings = shown.read(settings_file.PATH, 1) is not None
         held_back = settings_file.load_settings(shown).held_back if has_settings else None
-        self._held_back = frozenset(held_back or ())
+        self._held_back = {*(held_back or ()), *taken_down}
         with undamaged(shown):
             self._awaited = {n for n in _numbers(shown.read(AWAITED)) if n < copy.size}
         self._found: list[int] = []
         """Entries whose record, now with its text, waits in the staging folder."""
+
+    @property
+    def awaited(self) -> list[int]:
+        """The entries whose text the log has never shown to this mirror."""
+        return sorted(self._awaited)
 
     def lines_of(self, checked: CheckedEntries) -> list[bytes]:
         """The records that the mirror may show for newly checked entries."""
@@ -48,6 +55,10 @@ class Texts:
 
     async def look_again(self, view: View, site: Site) -> bool:
         """Stage each awaited text that the host now has. False if the host shows a false one."""
+        for position in self.awaited if self._held_back else ():
+            statement = parse_statement(await site.bare_entry(position))
+            if statement and statement.capsule_id in self._held_back:
+                self._awaited.remove(position)
         for number, positions in _by_bundle(self._awaited):
             try:
                 lines = await site.read_records(number)
@@ -61,8 +72,8 @@ class Texts:
         return True
 
     async def _take(self, view: View, site: Site, number: int) -> None:
-        async for checked in scan(
-            site, view.key, view.verify, number * WIDTH, (number + 1) * WIDTH
+        async for checked in scan_under(
+            site, view.notices, view.verify, number * WIDTH, (number + 1) * WIDTH
         ):
             for _, problem, where in checked.defects():
                 kind = Contradiction if isinstance(problem, Contradiction) else Unproven
@@ -70,9 +81,8 @@ class Texts:
             for entry in checked.entries:
                 if entry.position in self._awaited and entry.line and not entry.withheld:
                     self._awaited.remove(entry.position)
-                    if entry.statement.capsule_id not in self._held_back:
-                        self._copy.staging.replace({f"found/{entry.position}": entry.line})
-                        self._found.append(entry.position)
+                    self._copy.staging.replace({f"found/{entry.position}": entry.line})
+                    self._found.append(entry.position)
 
     def amend(self, view: View) -> bool:
         """Change the records that the mirror held before. If so, all must be derived afresh."""
@@ -97,7 +107,7 @@ class Texts:
         """Write down what is still awaited. It must be durable before the checkpoint moves."""
         shown = self._copy.shown
         if self._awaited:
-            shown.replace({AWAITED: b"".join(b"%d\n" % n for n in sorted(self._awaited))})
+            shown.replace({AWAITED: b"".join(b"%d\n" % n for n in self.awaited)})
         elif shown.read(AWAITED, 1) is not None:
             shown.delete([AWAITED])
         shown.flush()

@@ -55,6 +55,8 @@ class Notices:
         self.producers = Producers()
         """The latest list."""
         self.opened = False
+        self.foreign = False
+        """No entry near the end is a capsule's or a notice, as in another kind of tiled log."""
         self._carried = {notice.position: notice.data for notice in signed.notices}
         self._tail = checkpoint.size
         self._proved = Memo(self._prove, _KEPT_BYTES, lambda proved: len(proved.data) + 2048)
@@ -68,7 +70,8 @@ class Notices:
             return
         for position in self._carried:
             self._proved(position)
-        self._tail, heads = await self._last_understood(self.checkpoint.size)
+        tail, heads = await self._last_understood(self.checkpoint.size)
+        self._tail, self.foreign = tail or 0, tail is None
         if unknown := heads.keys() - set(KINDS):
             raise unknown_kind(min(unknown))
         if PRODUCERS in heads:
@@ -81,7 +84,7 @@ class Notices:
         """What the entry at this position must name, going by the entry before it."""
         return (await self._last_understood(position))[1]
 
-    async def _last_understood(self, end: int) -> tuple[int, Heads]:
+    async def _last_understood(self, end: int) -> tuple[int | None, Heads]:
         ours = bool(self.succession.notices)
         for position in reversed(range(max(0, end - MAX_STEPS_BACK), end)):
             data = (await self._proved(position)).data
@@ -93,7 +96,7 @@ class Notices:
         # A later format's entries name the log key. Without one, this is another kind of log.
         if end > MAX_STEPS_BACK and ours:
             raise Unproven(f"the {MAX_STEPS_BACK} entries before entry {end:,} are not understood")
-        return 0, {}
+        return None, {}
 
     async def _read_keys(self, heads: Heads) -> None:
         chain: list[Notice] = []

@@ -19,6 +19,7 @@ from ..log.site import Site, record_at
 from ..log.statement import parse_statement
 from ..ports import Progress, Verify
 from ..problems import Contradiction, Malformed, Problem, TooLarge, Unproven
+from ..scitt import cose
 from ..text import counted
 from ..tlog.merkle import Frontier, fold, leaf_hash
 from ..tlog.note import VerifierKey
@@ -103,23 +104,31 @@ async def scan(
     except Problem as problem:
         yield CheckedEntries(start // WIDTH, unread=problem)
         return
-    async for checked in _scan(site, notices, verify, start, end, also):
+    async for checked in scan_under(site, notices, verify, start, end, also):
         yield checked
 
 
-async def _scan(
-    site: Site, notices: Notices, verify: Verify, start: int, end: int | None, also: Sequence[int]
+async def scan_under(
+    site: Site,
+    notices: Notices,
+    verify: Verify,
+    start: int,
+    end: int | None = None,
+    also: Sequence[int] = (),
 ) -> AsyncGenerator[CheckedEntries, None]:
+    """`scan`, for a caller who has opened the log's notices already."""
     tree = await site.tree()
 
     async def read(number: int, limit: int) -> CheckedEntries | int:
         """Just the number, if the records are over a limit that can still be raised."""
-        records = begin(site.read_records(number, limit))
+        # Another kind of log has no records, so it is not asked for them on the off chance.
+        records = None if notices.foreign else begin(site.read_records(number, limit))
         try:
             checked = CheckedEntries(number, await tree.bundle(number))
-            lines: list[bytes] | Problem
+            lines: list[bytes] | Problem = []
             try:
-                lines = await records
+                if records or any(data.startswith(cose.TAG) for data in checked.raw):
+                    lines = await (records or site.read_records(number, limit))
             except Problem as problem:
                 if isinstance(problem, TooLarge) and limit < MAX_RECORDS_BYTES:
                     return number
@@ -216,7 +225,7 @@ async def scan_view(
     report, size, whole = view.report, view.checkpoint.size, True
     signed: Counter[bool] = Counter()
     progress(task, start, size)
-    async for checked in _scan(site, view.notices, view.verify, start, None, also):
+    async for checked in scan_under(site, view.notices, view.verify, start, None, also):
         for entry in checked.entries:
             signed[bool(entry.statement.envelope_digests)] += 1
             prefer_own_keys(view, entry)

@@ -126,8 +126,13 @@ async def _choose_policy(source: Source, trust: Trust, report: Report) -> Policy
     return None
 
 
-async def open_view(source: Source, trust: Trust, verify: Verify, report: Report) -> View | None:
-    """None if there is no signed checkpoint to go on from. The report then says why."""
+async def open_view(
+    source: Source, trust: Trust, verify: Verify, report: Report, *, notices_later: bool = False
+) -> View | None:
+    """None if there is no signed checkpoint to go on from. The report then says why.
+
+    With `notices_later`, the caller must call `read_notices` before it reads any entry.
+    """
     policy = await _choose_policy(source, trust, report)
     if policy is None:
         return None
@@ -140,7 +145,8 @@ async def open_view(source: Source, trust: Trust, verify: Verify, report: Report
     key = succession.key
     report.log = Head(checkpoint.origin, checkpoint.size, b64(checkpoint.root), key, checkpoint)
     view = View(source, trust, verify, report, Notices(source, checkpoint, succession, verify))
-    await _open_notices(view, policy)
+    if not notices_later:
+        await read_notices(view)
 
     kept = dict.fromkeys(map(trust.earlier, view.notices.succession.keys), "your checkpoint")
     for other, whose in ({later: "your key's checkpoint"} | kept).items():
@@ -151,9 +157,9 @@ async def open_view(source: Source, trust: Trust, verify: Verify, report: Report
     return view
 
 
-async def _open_notices(view: View, policy: Policy) -> None:
-    """A format-1 log's report has no line for them."""
-    report, notices = view.report, view.notices
+async def read_notices(view: View) -> None:
+    """Open the view's notices. A format-1 log's report has no line for them."""
+    report, notices, policy = view.report, view.notices, view.trust.policy
     try:
         await notices.open()
     except Problem as problem:
@@ -166,7 +172,7 @@ async def _open_notices(view: View, policy: Policy) -> None:
     history = report.learn(key_history(notices.succession))
     changes = [f"the log's key changed on {date_of(change.time)}" for change in history.handovers]
     report.ran("notices", changes[-1] if changes else "")
-    if changes and view.key not in policy.log_keys:
+    if changes and policy and view.key not in policy.log_keys:
         report.warn(
             f"The log's key changed on {date_of(history.handovers[-1].time)}. Yours is an earlier "
             f"one, and the log's signed handovers lead from it to the present key, {view.key}."

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..log.entry import Entry
-from ..problems import Contradiction
+from ..log.notice import Notice
+from ..log.statement import parse_statement
+from ..problems import Contradiction, Unproven
 from ..text import counted
 from ..tlog.checkpoint import Checkpoint
 from .audit import MAX_LISTED
 from .logged import conclude, find
+from .new_notices import NewNotice, describe
 from .quorum import check_quorum, hear_witnesses
 from .trust import accepts
 from .view import View
@@ -36,6 +39,18 @@ async def may_follow(view: View, held: Iterable[tuple[str, Checkpoint]], *, cosi
     return view.check_current() and report.verdict != "failed"
 
 
+async def check_absences(view: View, absent: Iterable[int]) -> None:
+    """For a mirror that accepts takedowns: each of these entries without a text has a notice."""
+    report = view.report
+    with report.checking("record"):
+        for position in absent:
+            statement = parse_statement(await view.source.bare_entry(position))
+            if statement and statement.capsule_id not in await view.notices.takedowns():
+                unexplained = Unproven("its text is withheld, and the log has no notice of that")
+                report.problem("record", unexplained, f"entry {position:,}")
+        report.ran("record", "or a notice says why the log does not show it")
+
+
 class NewEntry(NamedTuple):
     """An entry that a mirror has just copied."""
 
@@ -49,6 +64,7 @@ class Monitored:
     """The first `MAX_LISTED` new entries of each kind."""
 
     new_capsules: list[NewEntry] = field(default_factory=list)
+    new_notices: list[NewNotice] = field(default_factory=list)
     withheld: list[NewEntry] = field(default_factory=list)
     flagged: list[NewEntry] = field(default_factory=list)
 
@@ -56,8 +72,8 @@ class Monitored:
 class Monitor:
     """What a monitor wants to hear of new entries. None of it stops mirroring or cosigning."""
 
-    def __init__(self, accepted: frozenset[bytes]) -> None:
-        self._accepted, self._lists = accepted, Monitored()
+    def __init__(self, view: View) -> None:
+        self._view, self._accepted, self._lists = view, view.trust.producers, Monitored()
         self._counts: Counter[str] = Counter()
         self._doubtful = array("Q")
 
@@ -68,9 +84,10 @@ class Monitor:
             self._lists,
         )
         foreign = self._accepted and not (new.signers and self._accepted.issuperset(new.signers))
+        withheld = "" if self._view.trust.accept_withheld else "withheld by the log"
         for what, listed, applies in (
             ("", lists.new_capsules, True),
-            ("withheld by the log", lists.withheld, entry.withheld),
+            (withheld, lists.withheld, entry.withheld),
             ("not signed by your producer keys alone", lists.flagged, foreign),
         ):
             if applies:
@@ -78,6 +95,13 @@ class Monitor:
                 listed += [new] * (len(listed) < MAX_LISTED)
         if not accepts(self._accepted, entry.signers):
             self._doubtful.append(entry.position)
+
+    async def take_notice(self, notice: Notice) -> None:
+        """Note a new notice, which has been verified."""
+        if len(self._lists.new_notices) < MAX_LISTED:
+            self._lists.new_notices.append(await describe(notice, self._view.notices))
+        else:
+            self._counts["a notice that is not listed"] += 1
 
     async def tell(self, own: View) -> None:
         """`own` reads the mirror itself, whose index leads truly to each capsule's entries."""
