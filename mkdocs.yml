@@ -27,6 +27,7 @@ nav:
       - github-pages.md
       - buckets.md
       - moving.md
+      - notices.md
       - recovery.md
       - plimsoll.md
       - services.md

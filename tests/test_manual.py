@@ -51,6 +51,7 @@ def test_every_command_and_option_is_listed():
     manual = (ROOT / "docs" / "commands.md").read_text().replace("TRUST", "--log-key --policy")
     commands = dict(typer.main.get_command(app).commands)
     commands["import plimsoll"] = commands.pop("import").commands["plimsoll"]
+    commands |= {f"producers {n}": one for n, one in commands.pop("producers").commands.items()}
     for name, command in commands.items():
         [row] = re.findall(rf"^\| `{name} .*", manual, re.MULTILINE)
         for option in command.params:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .plimsoll import import_plimsoll
     from .producer import seal
     from .reading.export import export
+    from .reading.producers import list_producers
     from .reading.verifier import Verifier
     from .reading.verify import audit, query, verify, verify_receipt
     from .result import Result
@@ -27,13 +28,16 @@ if TYPE_CHECKING:
     from .writing.log import Log
     from .writing.maintenance import rebuild, withhold
     from .writing.publish import publish
+    from .writing.registry import add_producer, forbid_fields, retire_producer
+    from .writing.rotation import recovery_key, rotate
 
 __version__ = "0.1.0"
 __all__ = [
-    "Appended", "CapsulelogError", "Log", "Logged", "Refused", "Result", "Verifier", "audit",
-    "check", "cosign", "export", "import_plimsoll", "init", "link", "mirror", "publish", "query",
-    "rebuild", "register", "seal", "status", "verifier", "verify", "verify_receipt", "withhold",
-    "witness_key",
+    "Appended", "CapsulelogError", "Log", "Logged", "Refused", "Result", "Verifier", "add_producer",
+    "audit", "check", "cosign", "export", "forbid_fields", "import_plimsoll", "init", "link",
+    "list_producers", "mirror", "publish", "query", "rebuild", "recovery_key", "register",
+    "retire_producer", "rotate", "seal", "status", "verifier", "verify", "verify_receipt",
+    "withhold", "witness_key",
 ]  # fmt: skip
 
 # Each is imported on first use, so a command pays only for the libraries that it needs.
@@ -46,6 +50,7 @@ _MODULES = {
     "plimsoll": ["import_plimsoll"],
     "producer": ["seal"],
     "reading.export": ["export"],
+    "reading.producers": ["list_producers"],
     "reading.verifier": ["Verifier"],
     "reading.verify": ["audit", "query", "verify", "verify_receipt"],
     "result": ["Result"],
@@ -57,6 +62,8 @@ _MODULES = {
     "writing.links": ["link"],
     "writing.log": ["Log"],
     "writing.publish": ["publish"],
+    "writing.registry": ["add_producer", "forbid_fields", "retire_producer"],
+    "writing.rotation": ["recovery_key", "rotate"],
     "writing.maintenance": ["rebuild", "withhold"],
 }
 

@@ -16,7 +16,7 @@ from capsuleverify.tlog.note import VerifierKey, parse_vkey
 from .errors import CapsulelogError, about
 from .storage.base import Storage
 
-FORMAT = 1
+FORMAT = 2
 PATH = "log.json"
 THEME_FILE = re.compile(r"[A-Za-z0-9_-]+\.(?:html|xml|css)")
 
@@ -35,6 +35,8 @@ class Settings:
     """Where the site is served, once it has moved. `url` stays the entries' issuer for ever."""
     held_back: list[str] | None = None
     """On a mirror, the ids of the capsules that its keeper has had taken off it."""
+    format: int = 1
+    """2 from the first notice on, which stops a release that would append without naming it."""
 
     @property
     def home(self) -> str:
@@ -51,7 +53,7 @@ class Settings:
 
     def serialize(self) -> bytes:
         members = {name: value for name, value in asdict(self).items() if value is not None}
-        return json.dumps({"format": FORMAT, **members}, indent=2).encode() + b"\n"
+        return json.dumps({"format": self.format, **members}, indent=2).encode() + b"\n"
 
 
 def check_url(url: str) -> str:
@@ -71,7 +73,7 @@ def parse_settings(data: bytes) -> Settings:
     match value := strictjson.loads(data):
         case {"format": int(number)} if number > FORMAT:
             raise Malformed(f"the site has format {number}; upgrade capsulelog to work on it")
-        case {"format": 1, "url": str(url), "vkey": str(vkey)}:
+        case {"format": 1 | 2, "url": str(url), "vkey": str(vkey)}:
             theme, witnesses = value.get("theme", []), value.get("witnesses", [])
         case _:
             raise Malformed("it lacks format, url or vkey")
@@ -87,8 +89,8 @@ def parse_settings(data: bytes) -> Settings:
     held_back = value.get("held_back")
     if not (held_back is None or (isinstance(held_back, list) and all(map(is_digest, held_back)))):
         raise Malformed("held_back is not a list of capsule ids")
-    url = check_url(url)
-    return Settings(url, vkey, title, pages, theme, witnesses, mirror, address, held_back)
+    url, number = check_url(url), int(value["format"])
+    return Settings(url, vkey, title, pages, theme, witnesses, mirror, address, held_back, number)
 
 
 def load_settings(storage: Storage) -> Settings:

@@ -102,6 +102,12 @@ class Log:
         trust = {} if "policy" in options else {"log_key": self.vkey}
         return capsulelog.audit(self.site, **trust | options)
 
+    def rotate(self, name, **options):
+        """Hand over to a new key file, and go on with that key."""
+        new = self.home / name
+        result = capsulelog.rotate(self.site, new, **options or {"key": self.key})
+        self.key, self.vkey = new, result.details["vkey"]
+
     def copy(self, name):
         twin = object.__new__(Log)
         twin.__dict__ = self.__dict__ | {"site": self.home / name}

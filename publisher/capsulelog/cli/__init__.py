@@ -12,7 +12,7 @@ import typer
 from .. import __version__
 from ..errors import CapsulelogError
 from ..system import share_one_heap
-from . import health, operator, producer, query, reader, services, witness
+from . import health, notices, operator, producer, query, reader, services, witness
 from .terminal import complain, prepare
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (operator, health, reader, services, query, witness, producer):
+for group in (operator, notices, health, reader, services, query, witness, producer):
     app.add_typer(group.app)
 
 

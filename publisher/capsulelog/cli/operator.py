@@ -228,10 +228,29 @@ def rebuild(
 
 @app.command()
 def withhold(
-    site: Site, capsule_id: Annotated[str, Argument(metavar="ID")], push: Push = False
+    site: Site,
+    capsule_id: Annotated[str, Argument(metavar="ID")],
+    reason: Annotated[
+        str | None, Option(metavar="TEXT", help="Log why, in public and for ever. Needs the key.")
+    ] = None,
+    key: Key = None,
+    push: Push = False,
+    against: Against = None,
+    first_deployment: FirstDeployment = False,
 ) -> None:
     """Take a capsule's text off the site. Its entry stays in the log."""
     with progress_display() as progress:
-        entries = capsulelog.withhold(site, capsule_id, push=push, progress=progress)
+        entries = capsulelog.withhold(
+            site,
+            capsule_id,
+            reason=reason,
+            key=key,
+            push=push,
+            against=against or (),
+            first_deployment=first_deployment,
+            progress=progress,
+        )
     say(f"withheld the text of entry {', '.join(map(str, entries))}")
+    if reason is None:
+        tell("Without --reason there is no notice, so readers cannot tell this from a lost file.")
     tell("Git history, mirrors, caches and evidence files keep the copies that they have.")

@@ -60,6 +60,9 @@ WholeLog = Annotated[
     str | None,
     Argument(metavar="[LOG]", help="A URL, permalink or directory. Default: the policy's."),
 ]
+AcceptWithheld = Annotated[
+    bool, Option("--accept-withheld", help="Accept takedowns that have a notice, and no others.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Push = Annotated[
     bool, Option("--push", help="SITE is in a git checkout: commit and push the change.")

@@ -17,7 +17,7 @@ from ..errors import about
 from ..reading.query import Format, Matches
 from ..result import Result, report_of
 from ..witness.outcome import KeptFork
-from .options import LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog
+from .options import AcceptWithheld, LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog
 from .terminal import conclude, progress_display, say
 
 app = typer.Typer()
@@ -68,6 +68,7 @@ def query(
     cache: Annotated[Path | None, _text("DIR", "Keep what was verified, for next time.")] = None,
     new: Annotated[bool, Option("--new", help="Only trails changed since the last run.")] = False,
     report: ReportFile = None,
+    accept_withheld: AcceptWithheld = False,
 ) -> None:
     """Find the trails of actions in a log, and prove that none is left out."""
     with ExitStack() as display:
@@ -90,6 +91,7 @@ def query(
             cache=cache,
             new=new,
             report=report,
+            accept_withheld=accept_withheld,
             output=_Stdout(display, must_arrive=new),
             format=form,
             progress=display.enter_context(progress_display()),

@@ -10,6 +10,7 @@ import capsulelog
 
 from . import show
 from .options import (
+    AcceptWithheld,
     Folder,
     Json,
     LogKey,
@@ -86,6 +87,7 @@ def audit(
     service_keys: ServiceKeys = None,
     since: Since = None,
     report: ReportFile = None,
+    accept_withheld: AcceptWithheld = False,
     as_json: Json = False,
 ) -> None:
     """Check every entry, tile and record of a log."""
@@ -98,6 +100,7 @@ def audit(
             service_keys=service_keys or (),
             since=since,
             report=report,
+            accept_withheld=accept_withheld,
             progress=progress,
         )
     conclude(result, as_json, show.audited)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.recognise import Parts
 from capsuleverify.log.statement import LAST_TIME
+from capsuleverify.present import notice_panels
 from capsuleverify.present.meaning import has_foreign_receipts
 from capsuleverify.present.trail_words import TrailView, permalink_trail
 from capsuleverify.present.wording import cautions
@@ -149,6 +150,7 @@ def verified(result: Result) -> None:
         if facts.chain_continues:
             say("The chain goes on; --full-chain walks to its root.")
         say()
+    say_panels(notice_panels.panels(report))
     if logged := report.learnt(Registered):
         say(f"Capsule {logged.capsule_id}, logged at {utc(logged.logged_at)}")
         say(f"The log {visible(logged.issuer)} took that id. The capsule itself is not shown.")
@@ -174,6 +176,7 @@ def audited(result: Result) -> None:
         _some("withheld", facts.withheld)
         _some("open", facts.open_items)
         say()
+    say_panels(notice_panels.panels(report_of(result)))
     checks(result)
 
 

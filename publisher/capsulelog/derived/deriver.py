@@ -10,7 +10,9 @@ from typing import Any
 
 from capsuleverify.capsule.findings import block
 from capsuleverify.log.index import Index, Line
+from capsuleverify.log.notice import Notice, Takedown, takedown_path
 from capsuleverify.log.statement import LAST_TIME, parse_statement
+from capsuleverify.log.succession import claimed_keys, successor_path
 from capsuleverify.present.outcome import LABELS
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
@@ -86,16 +88,23 @@ class Deriver:
         self._trails.take(derived.members)
         self._summary.take(derived)
         if self._listing is None or self._listing.number != derived.number:
-            self._write_listing()
+            self._write_listing(derived.number * WIDTH)
             self._listing = Derived(derived.number)
         self._listing.rows += derived.rows
         self._listing.repeats += derived.repeats
 
-    def _write_listing(self) -> None:
+    def take_notice(self, notice: Notice) -> None:
+        """Note the next notice that is new."""
+        self._summary.history.take(notice)
+        if isinstance(notice.body, Takedown):
+            hint = {takedown_path(notice.body.capsule_id): b"%d\n" % notice.position}
+            self.storage.replace(hint, self._fence, pages=True)
+
+    def _write_listing(self, size: int) -> None:
         if self._listing is None:
             return
         number, rows = self._listing.number, self._listing.rows
-        page = render_listing(self.theme, number, rows)
+        page = render_listing(self.theme, number, rows, full=size >= (number + 1) * WIDTH)
         self.storage.replace({listing_path(number): page}, self._fence, pages=True)
         if self._facets_file != _facets_path(number):
             self._write_facets()
@@ -110,7 +119,7 @@ class Deriver:
     def finish(self, checkpoint: Checkpoint) -> None:
         storage, size, state = self.storage, checkpoint.size, self._summary
         with closing(self._shelves), closing(self._trails):
-            self._write_listing()
+            self._write_listing(size)
             self._write_facets()
             for trail, change in self._trails.changes():
                 state.count(trail, change)
@@ -137,7 +146,11 @@ class Deriver:
         files = {path: self.theme.render(name, path, **values) for path, name in fronts.items()}
         files["open/index.html"] = self._open.render_overview(state)
         if size % WIDTH == 0:  # The last full page links to a newer one.
-            files[listing_path(size // WIDTH)] = render_listing(self.theme, size // WIDTH, [])
+            files[listing_path(size // WIDTH)] = render_listing(
+                self.theme, size // WIDTH, [], full=False
+            )
+        if keys := claimed_keys(checkpoint):
+            files[successor_path(keys[-1])] = str(checkpoint).encode()
         storage.replace(files, self._fence)
         storage.flush()
         storage.replace({summary.PATH: state.serialize()}, self._fence)

@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.capsule.trail import Member
 from capsuleverify.log.entry import Entry
 from capsuleverify.log.index import Line, child_line
 from capsuleverify.log.permalink import page_path
+from capsuleverify.log.producers import Producer, Producers
 from capsuleverify.present.outcome import outcome_in, time_in_words
 from capsuleverify.text import visible
-from capsuleverify.tlog.tiles import WIDTH, spell
+from capsuleverify.tlog.tiles import spell
 
 from .permalinks import Permalinks
 from .theme import Theme
@@ -31,12 +33,25 @@ class Item(NamedTuple):
     """None if withheld."""
     first: bool
     """False for an entry that only adds signatures to a capsule."""
+    producer: str = ""
+    """The names that its signers were registered under when it was logged."""
 
     @classmethod
     def of(cls, entry: Entry, *, first: bool) -> Self:
+        statement, names = entry.statement, _names(entry.producers)
         return cls(
-            entry.position, entry.statement.capsule_id, entry.statement.time, entry.capsule, first
+            entry.position, statement.capsule_id, statement.time, entry.capsule, first, names
         )
+
+
+def name_of(producers: Producers, envelopes: list[bytes]) -> str:
+    """An item's `producer`, from envelopes that have been checked."""
+    signers = [parse_envelope(data).signature.key for data in envelopes if producers.listed]
+    return _names(producers.among(signers))
+
+
+def _names(producers: Iterable[Producer]) -> str:
+    return ", ".join(dict.fromkeys(one.name for one in producers if one.name))
 
 
 class Row(NamedTuple):
@@ -53,6 +68,7 @@ class Row(NamedTuple):
     agent: str = ""
     operator: str = ""
     action: str = ""
+    producer: str = ""
 
 
 @dataclass
@@ -74,8 +90,7 @@ def listing_path(number: int) -> str:
     return f"list/{spell(number)}.html"
 
 
-def render_listing(theme: Theme, number: int, rows: list[Row]) -> bytes:
-    full = bool(rows) and rows[-1].position % WIDTH == WIDTH - 1
+def render_listing(theme: Theme, number: int, rows: list[Row], *, full: bool) -> bytes:
     return theme.render("listing.html", listing_path(number), number=number, rows=rows, full=full)
 
 
@@ -100,6 +115,8 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
     for item in items:
         member = member_of(item.capsule_id, item.position, item.capsule)
         row = row_for(member, item.time)
+        if item.producer:
+            row = row._replace(producer=visible(item.producer))
         if not item.first:
             row = row._replace(phrase=f"{row.phrase} (a further signature)")
             derived.repeats.append(item.position)

@@ -8,6 +8,7 @@ from capsuleverify.present.rows import Chart, chart_of, first_day
 
 from ..storage.base import Storage
 from .from_entries import RECENT, Derived, Row
+from .history import History
 
 PATH = "summary.json"
 CHART_DAYS = 30
@@ -26,6 +27,7 @@ class Summary:
     """Trails with the finding `effect_after_refusal`."""
     open: dict[str, int] = field(default_factory=dict)
     """The number of open items on each page of them that has any."""
+    history: History = field(default_factory=History)
 
     def take(self, derived: Derived) -> None:
         """Note new entries. No day ever returns to the chart, so none needs to be remembered."""
@@ -59,6 +61,7 @@ def load_summary(storage: Storage) -> Summary | None:
             {day: dict(counts) for day, counts in stored["days"].items()},
             int(stored["after_refusal"]),
             dict(stored["open"]),
+            History.from_json(stored["history"]) if "history" in stored else History(),
         )
     except (ValueError, TypeError, KeyError, AttributeError):
         return None

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from capsuleverify.log.notice import parse_notice
 from capsuleverify.log.site import fetch_checkpoint
 from capsuleverify.log.statement import parse_statement
 from capsuleverify.ports import Fetch
@@ -24,7 +25,7 @@ from ..writing.guard import remembered, require_within
 from ..writing.high_water import HighWaterMark
 from ..writing.jobs import Append, Job
 from ..writing.journal import Journal
-from ..writing.state import State, check_right_edge, load_state
+from ..writing.state import State, check_right_edge, load_state, succession_of
 from .facts import Backlog, Live, Room, Status, WitnessLag
 from .room import LOW
 
@@ -59,7 +60,10 @@ class Checkup:
     def site(self, storage: Storage, key: VerifierKey) -> State:
         """Raises `Refused` where a publisher would."""
         # In the order in which an append writes them, so that one under way is always noticed.
-        marks, job = remembered(HighWaterMark(key)), Journal(storage).pending()
+        marks, job = (
+            remembered(HighWaterMark(succession_of(storage, key).first)),
+            Journal(storage).pending(),
+        )
         state = load_state(storage)
         self._facts.size = size = state.tree.size
         for mark in marks:
@@ -162,6 +166,6 @@ def _logged_at(state: State, position: int) -> int | None:
     with suppress(Problem):
         if position >= 0:
             entry = wait(state.tree.bundle.get(position // WIDTH))[position % WIDTH]
-            if statement := parse_statement(entry):
-                return statement.time
+            if signed := parse_statement(entry) or parse_notice(entry):
+                return signed.time
     return None

@@ -87,6 +87,6 @@ def _files(capsule: JsonObject, kept: Kept) -> dict[str, bytes]:
             f"service-statement-{n}.cose": one.statement for n, one in enumerate(kept.registrations)
         },
         "entry.tlog-proof": proof.carrying(first.data).encode(),
-        "log-key.pem": ed25519_pem(kept.key.public).encode(),
+        "log-key.pem": ed25519_pem(first.statement.signature.key).encode(),
         "evidence.json": write_evidence(kept),
     }

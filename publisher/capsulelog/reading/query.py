@@ -117,13 +117,14 @@ class QueryRun(ExitStack):
         return self._trails.link(self._home, capsule_id)
 
     def _rows(self) -> Iterator[Row]:
-        return (row_of(trail, self._link) for trail in self._found())
+        names = self._trails.names
+        return (row_of(trail, self._link, names) for trail in self._found())
 
     def _lines(self) -> Iterator[str]:
         if self._form == "ledger":
             return each(self._trails.ledger(self._found()))
         if self._form == "jsonl":
-            return (json.dumps(row._asdict()) + "\n" for row in self._rows())
+            return (json.dumps(row.members()) + "\n" for row in self._rows())
         return (csv_lines if self._form == "csv" else table_lines)(self._rows())
 
 

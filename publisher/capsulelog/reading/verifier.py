@@ -13,6 +13,7 @@ from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.recognise import verify_given
 from capsuleverify.log.permalink import Address
 from capsuleverify.log.site import Site
+from capsuleverify.log.succession import claimed_keys
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.present.report_file import audit_report
 from capsuleverify.problems import Problem
@@ -21,6 +22,7 @@ from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.tlog.tree import Tree
 from capsuleverify.verify.audit import audit_log
 from capsuleverify.verify.capsule import verify_capsule
+from capsuleverify.verify.histories import joins
 from capsuleverify.verify.question import Question
 from capsuleverify.verify.report import Report
 from capsuleverify.verify.trust import Trust
@@ -108,12 +110,21 @@ class Verifier:
                 return Verification.of(self._verify_logged(asked, question))
             return Verification.of(self._verify_inputs(asked, question, workers))
 
-    def audit(self, *, report: StrPath | None = None, progress: Progress = quiet) -> Result:
+    def audit(
+        self,
+        *,
+        report: StrPath | None = None,
+        accept_withheld: bool = False,
+        progress: Progress = quiet,
+    ) -> Result:
         """Check every entry, tile and record of the log. `report` names an HTML file to write."""
-        asked = asking(self._where(), self._trust, report) if report else None
+        own = replace(self._trust, accept_withheld=accept_withheld)
+        asked = asking(self._where(), own, report) if report else None
         with Workers() as workers, closing(SqliteStore()) as store:
             verify = verify_with(workers)
-            found = self._ask(lambda site, trust: audit_log(site, trust, verify, progress, store))
+            found = self._ask(
+                lambda site, trust: audit_log(site, trust, verify, progress, store), own=own
+            )
         if asked:
             write_report(asked, audit_report(asked, found))
         return Result.of(found)
@@ -134,6 +145,7 @@ class Verifier:
         cache: StrPath | None = None,
         new: bool = False,
         report: StrPath | None = None,
+        accept_withheld: bool = False,
         output: BinaryIO | None = None,
         format: Format = "jsonl",
         progress: Progress = quiet,
@@ -146,11 +158,13 @@ class Verifier:
             wanted = Filter(
                 agent, operator, action, effect, state, human, finding, start, end, capsule
             )
-        log = self._where()
-        asked = asking(log, self._trust, report) if report else None
+        log, own = self._where(), replace(self._trust, accept_withheld=accept_withheld)
+        asked = asking(log, own, report) if report else None
         with Workers() as workers, QueryRun(wanted, cache, format, new=new) as run:
             verify = verify_with(workers)
-            found = self._ask(lambda site, trust: run.read(log, site, trust, verify, progress))
+            found = self._ask(
+                lambda site, trust: run.read(log, site, trust, verify, progress), own=own
+            )
             return run.deliver(found, output, asked)
 
     def _verify_logged(self, link: Address, question: Question) -> Report:
@@ -184,17 +198,20 @@ class Verifier:
         return report
 
     def _ask(
-        self, ask: Callable[[Site, Trust], Coroutine[Any, Any, Report]], link: Address | None = None
+        self,
+        ask: Callable[[Site, Trust], Coroutine[Any, Any, Report]],
+        link: Address | None = None,
+        own: Trust | None = None,
     ) -> Report:
         """Put a question to the live log, and keep what the answer has verified."""
-        trust, seen = self._following(link), dict(self._seen)
+        trust, seen = own or self._following(link), dict(self._seen)
         with about("--log-key"):
             trust.require_named()
         connection = self._connection(self._where(link))
         site, connection.tree = Site(connection.fetch, known=connection.tree), None
         remembering = replace(trust, earlier=lambda key: seen.get(key) or trust.earlier(key))
         report = wait(ask(site, remembering))
-        if trust.conflict:
+        if trust.conflict and not joins(report, trust.offered):
             report.warnings.insert(0, trust.conflict)
         if report.verdict == "verified":  # Otherwise the tree may remember a failed fetch.
             with suppress(Problem):
@@ -202,8 +219,11 @@ class Verifier:
         if head := report.worth_keeping:
             with self._lock:
                 # If another thread has moved on meanwhile, this one was not compared with that.
-                if self._seen.get(head.vkey) is seen.get(head.vkey):
-                    self._seen[head.vkey] = head.checkpoint
+                # It is kept under the earlier keys too, so that none of them can sign on unseen.
+                keys = claimed_keys(head.checkpoint)
+                keys = keys if head.vkey in keys else [head.vkey]
+                if all(self._seen.get(key) is seen.get(key) for key in keys):
+                    self._seen |= dict.fromkeys(keys, head.checkpoint)
         return report
 
     def _where(self, link: Address | None = None) -> StrPath:

@@ -54,6 +54,7 @@ def audit(
     service_keys: StrPath | Iterable[StrPath] = (),
     since: Given | None = None,
     report: StrPath | None = None,
+    accept_withheld: bool = False,
     progress: Progress = quiet,
 ) -> Result:
     """Check every entry, tile and record of a log. `log` may be any of its permalinks."""
@@ -65,7 +66,7 @@ def audit(
         service_keys=service_keys,
         since=since,
     ) as verifier:
-        return verifier.audit(report=report, progress=progress)
+        return verifier.audit(report=report, accept_withheld=accept_withheld, progress=progress)
 
 
 def query(

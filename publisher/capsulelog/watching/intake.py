@@ -20,7 +20,7 @@ from ..writing.state import State, load_state, undamaged
 from .sources import Warn
 from .waiting import WaitingRoom
 
-_NO_SIGNER = {"producer_not_accepted"}
+_NO_SIGNER = {"producer_not_accepted", "producer_not_registered"}
 
 
 def known_to(state: State, ids: Iterable[str]) -> dict[str, Known]:

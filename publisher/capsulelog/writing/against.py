@@ -3,6 +3,7 @@
 import asyncio
 from uuid import uuid4
 
+from capsuleverify.log.succession import signers_among
 from capsuleverify.problems import Malformed, Unproven
 from capsuleverify.text import visible
 from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
@@ -37,7 +38,7 @@ def compare(guard: Guard, log: str, *, first_deployment: bool) -> bool:
     if checkpoint and (head := guard.head_of(checkpoint)):
         guard.sight(Sighting(head, f"at {log}", _RESTORE))
         return True
-    if checkpoint and checkpoint.note.signatures_by(guard.key.vkey):
+    if checkpoint and signers_among(checkpoint, guard.keys.known):
         raise Refused(f"nothing was signed, since the checkpoint at {log} has a bad signature")
     if not first_deployment:
         kind, found = (Refused, "another key's") if checkpoint else (Outage, "no")

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import record_line
 from capsuleverify.ports import Progress
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
@@ -16,7 +17,7 @@ from capsuleverify.tlog.tiles import WIDTH
 
 from ..derived import summary
 from ..derived.deriver import Deriver
-from ..derived.from_entries import Derived, Item, derive_bundle
+from ..derived.from_entries import Derived, Item, derive_bundle, name_of
 from ..derived.theme import Theme
 from ..errors import Refused
 from ..keys import SigningKey
@@ -61,6 +62,7 @@ class Finisher:
         if (edge.size, edge.frontier().root()) != head:
             raise Refused(f"the entries staged in {storage} are not the ones that were committed")
         checkpoint = make_checkpoint(head.size, head.root, self._key.vkey, self._key.sign)
+        checkpoint = self._state.notices.succession.signed(checkpoint, self._key.sign)
         deriver.finish(checkpoint)
         if deriver.base not in (base, head.size):
             # Derived files were lost after the commit. Without a summary, they are all rebuilt.
@@ -85,7 +87,15 @@ class Finisher:
         for rows in staged_parts(self._storage, job, self._key):
             frontier = edge.frontier()
             self._storage.create(edge.extend([row.statement for row in rows]))
-            yield rows, frontier, job.time, self._key, deriver.theme, deriver.base
+            yield (
+                rows,
+                frontier,
+                job.time,
+                self._key,
+                self._state.notices.producers,
+                deriver.theme,
+                deriver.base,
+            )
 
 
 def _issue(
@@ -93,6 +103,7 @@ def _issue(
     frontier: Frontier,
     now: int,
     key: SigningKey,
+    producers: Producers,
     theme: Theme,
     derived_base: int,
 ) -> tuple[list[bytes], Derived]:
@@ -105,7 +116,14 @@ def _issue(
         )
         lines.append(record_line(row.text, row.envelopes, receipt))
     items = (
-        Item(position, row.capsule_id, now, row.text and json.loads(row.text), row.first)
+        Item(
+            position,
+            row.capsule_id,
+            now,
+            row.text and json.loads(row.text),
+            row.first,
+            name_of(producers, row.envelopes),
+        )
         for position, row in enumerate(rows, start)
     )
     return lines, derive_bundle(theme, start // WIDTH, items, derived_base)

@@ -75,7 +75,7 @@ class GitHistory:
             if name.endswith(journal.HEAD):
                 job = journal.parse_head(data)
                 if isinstance(job, Append) and job.size >= at_least:
-                    return job.after if job.is_sealed_by(self._guard.key) else None
+                    return job.after if self._guard.keys.may_have_made(job) else None
             elif (checkpoint := parse_checkpoint(data)).size >= at_least:
                 return self._guard.head_of(checkpoint)
         return None

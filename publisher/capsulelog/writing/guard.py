@@ -7,8 +7,9 @@ that it was not. Nothing is signed for a site that does not extend every root th
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from capsuleverify.log.succession import authenticate
 from capsuleverify.problems import Problem
-from capsuleverify.tlog.checkpoint import Checkpoint, check_signed
+from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.history import extends
 
 from ..errors import Refused
@@ -17,6 +18,7 @@ from ..loop import wait
 from ..signatures import verify_here
 from .high_water import HighWaterMark
 from .jobs import Append, Head
+from .keyring import Keyring
 from .state import State, undamaged
 
 
@@ -34,7 +36,7 @@ class Sighting(NamedTuple):
 class Guard:
     """Stands between a key and a site."""
 
-    key: SigningKey
+    keys: Keyring
     mark: HighWaterMark
     sightings: dict[Head, Sighting] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -42,7 +44,7 @@ class Guard:
     def head_of(self, checkpoint: Checkpoint) -> Head | None:
         """The tree that a checkpoint from anywhere commits to, if this log signed it."""
         try:
-            wait(check_signed(checkpoint, self.key.vkey, verify_here))
+            wait(authenticate(checkpoint, self.keys.known, verify_here))
         except Problem:
             return None
         return Head(checkpoint.size, checkpoint.root)
@@ -58,13 +60,7 @@ class Guard:
 
     def check(self, state: State, pending: Append | None = None) -> None:
         """Refuse a site that lacks a sighted root, unless its `pending` job leads to that root."""
-        if pending and not pending.is_sealed_by(self.key):
-            raise Refused(
-                f"the unfinished append in {state.storage} was not made with this key, so someone "
-                "else has written to the site. Restore the latest copy of the whole site"
-            )
-        if not pending and state.settings.key != self.key.vkey:
-            raise Refused(f"{state.storage} has become another log")
+        self.keys.signer(state, pending)
         if pending and state.head not in (pending.before, pending.after):
             raise Refused(
                 f"the unfinished append in {state.storage} does not fit its checkpoint, so the "
@@ -74,10 +70,11 @@ class Guard:
             if not (pending and sighting.head == pending.after):
                 require_within(state, sighting)
 
-    def permit(self, state: State, job: Append) -> None:
-        """Check a committed job and remember its root. Only then may that root be signed."""
+    def permit(self, state: State, job: Append) -> SigningKey:
+        """Check a committed job and remember its root. Only then is its key given out."""
         self.check(state, job)
         self.mark.advance(job.after)
+        return self.keys.signer(state, job)
 
 
 def remembered(mark: HighWaterMark) -> list[Sighting]:

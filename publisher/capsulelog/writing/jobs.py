@@ -5,9 +5,10 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
+from capsuleverify.log.notice import Notice, parse_notice
 from capsuleverify.problems import Malformed
 from capsuleverify.strictjson import JsonObject
-from capsuleverify.text import is_digest
+from capsuleverify.text import is_digest, unb64
 
 from ..keys import SigningKey
 
@@ -51,11 +52,32 @@ class Append:
 
     def sealed(self, key: SigningKey) -> "Append":
         """With the MAC that shows it to be the key holder's."""
-        terms = [self.stage, self.base, self.base_root, self.size, self.root, self.time]
-        return replace(self, mac=tag(key, "job", json.dumps(terms).encode()).hex())
+        return replace(self, mac=tag(key, "job", json.dumps(self._terms()).encode()).hex())
+
+    def _terms(self) -> list[object]:
+        return [self.stage, self.base, self.base_root, self.size, self.root, self.time]
 
     def is_sealed_by(self, key: SigningKey) -> bool:
         return hmac.compare_digest(ascii(self.mac), ascii(self.sealed(key).mac))
+
+
+@dataclass(frozen=True)
+class Announce(Append):
+    """Append one notice. The job holds that entry itself, in base64, so nothing is staged."""
+
+    kind: ClassVar = "notice"
+    entry: str = ""
+    withhold: list[int] = field(default_factory=list)
+
+    def _terms(self) -> list[object]:
+        return [*super()._terms(), self.entry, self.withhold]
+
+    @property
+    def notice(self) -> Notice:
+        """Raises a `Problem` for a job that is not the key holder's."""
+        if notice := parse_notice(unb64(self.entry)):
+            return notice
+        raise Malformed("it holds no notice")
 
 
 @dataclass(frozen=True)
@@ -86,7 +108,7 @@ def parse_job(value: object) -> Job:
     """The job that any release so far wrote. Raises `Malformed` or `UnknownJob`."""
     match value:
         case {
-            "kind": "append",
+            "kind": "append" | "notice" as kind,
             "stage": str(stage),
             "base": int(base),
             "base_root": base_root,
@@ -95,7 +117,11 @@ def parse_job(value: object) -> Job:
             "time": int(time),
             **rest,
         } if is_digest(base_root) and is_digest(root):
-            return Append(stage, base, base_root, size, root, time, str(rest.get("mac")))
+            terms = stage, base, base_root, size, root, time, str(rest.get("mac"))
+            if kind == Append.kind:
+                return Append(*terms)
+            if isinstance(positions := rest.get("withhold"), list):
+                return Announce(*terms, str(rest.get("entry")), positions)
         case {
             "kind": "refresh",
             "settings": str(settings),

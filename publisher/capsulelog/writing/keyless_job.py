@@ -43,7 +43,7 @@ def carry_out(
         checkpoint = state.checkpoint.signed_also(*map(parse_signature_line, job.cosignatures))
         receipts = {path: unb64(text) for path, text in job.receipts.items()}
     listing = {SERVICES_PATH: receipts.pop(SERVICES_PATH)} if SERVICES_PATH in receipts else {}
-    if settings.key != state.settings.key or not all(map(KEPT_PATH.fullmatch, receipts)):
+    if settings.key != state.key or not all(map(KEPT_PATH.fullmatch, receipts)):
         raise damaged_journal(storage)
     storage.replace(receipts, fence)
     storage.replace(listing, fence)

@@ -1,22 +1,27 @@
-"""Rebuilding a site and withholding a capsule. Neither needs the key or changes the log."""
+"""Rebuilding a site and withholding a capsule. Only the reason for a takedown needs the key."""
 
 from dataclasses import replace
 from pathlib import Path
 
+from capsuleverify.log.notice import MAX_REASON, Takedown
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.text import is_digest
 
 from ..derived.theme import Theme
 from ..errors import CapsulelogError, about
 from ..files import StrPath, read_text
+from ..keys import KeySource
+from ..loop import wait
 from ..settings import THEME_FILE, check_url, load_settings
 from ..storage.locate import open_storage
 from ..workers import Workers
+from . import notice_job
+from .announcing import Against, check_text, signing_for
 from .change import change
 from .create import check_title
 from .jobs import Job
 from .keyless_job import job_for
-from .state import State, check_right_edge, sound_entries
+from .state import State, check_right_edge, sound_entries, undamaged
 from .writer import Prepare
 
 
@@ -72,11 +77,27 @@ def rebuild(
 
 
 def withhold(
-    site: StrPath, capsule_id: str, *, push: bool = False, progress: Progress = quiet
+    site: StrPath,
+    capsule_id: str,
+    *,
+    reason: str | None = None,
+    key: KeySource | None = None,
+    push: bool = False,
+    against: Against = (),
+    first_deployment: bool = False,
+    progress: Progress = quiet,
 ) -> list[int]:
-    """Take a capsule's text off the site. Returns its entries, which stay in the log."""
+    """Take a capsule's text off the site. Returns its entries, which stay in the log.
+
+    A `reason` is logged in a notice, which takes the log's key.
+    """
     if not is_digest(capsule_id := capsule_id.strip().lower()):
         raise CapsulelogError("a capsule id is 64 hex digits")
+    if reason is None and (key is not None or against or first_deployment):
+        raise CapsulelogError(
+            "without --reason nothing is signed, so --key and --against do nothing"
+        )
+    reason = None if reason is None else check_text("the reason", reason, MAX_REASON)
     positions: list[int] = []
 
     def prepare(state: State) -> Job:
@@ -89,7 +110,22 @@ def withhold(
             settings = settings.holding_back([capsule_id])
         return job_for(settings, rebuild=True, withhold=positions)
 
-    run_keyless(site, prepare, push, "Withhold a capsule", progress)
+    if reason is None:
+        run_keyless(site, prepare, push, "Withhold a capsule", progress)
+        return positions
+
+    def with_notice(state: State) -> Job:
+        plain, takedown = prepare(state), Takedown(capsule_id, reason)
+        with undamaged(state.storage):
+            earlier = wait(state.notices.takedowns()).get(capsule_id)
+        if earlier is None:
+            return notice_job.job_for(state, takedown, signing.key, positions)
+        if earlier.body != takedown:
+            raise CapsulelogError(f"entry {earlier.position:,} gives another reason, which stands")
+        return plain
+
+    with signing_for(site, key, push, against, first_deployment, progress) as signing:
+        signing.change(with_notice, "Withhold a capsule")
     return positions
 
 

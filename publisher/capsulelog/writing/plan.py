@@ -1,5 +1,6 @@
 """Which capsules of a batch go into the log, in what order, and which are refused."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.chain import StoreRules
 from capsuleverify.capsule.findings import Finding
+from capsuleverify.capsule.outline import outline_of
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.log.index import Index
 from capsuleverify.log.records import parse_record
@@ -127,6 +129,8 @@ class Plan:
         if not (given.ok and given.capsule_id):
             return given
         candidate = self._batch.complete(given)
+        if candidate.ok and (objection := self._objection(candidate, given.capsule_id)):
+            candidate.findings.append(objection)
         link = candidate.link
         if link and candidate.ok and not self._known.get(given.capsule_id):
             in_batch = admitted.get(link.parent)
@@ -145,6 +149,17 @@ class Plan:
         admitted[given.capsule_id] = candidate.ok
         return candidate
 
+    def _objection(self, candidate: Candidate, capsule_id: str) -> Finding | None:
+        """What the log's producers notice has against the entry that this would add, if any."""
+        if not (producers := self._state.notices.producers):
+            return None
+        known = self._known.get(capsule_id)
+        new = _new_envelopes(candidate, known)
+        if known and not new:
+            return None
+        capsule, signers = json.loads(candidate.text), [candidate.envelopes[e] for e in new]
+        return producers.objection(signers, outline_of(capsule), lambda: capsule)
+
     def _addition(self, candidate: Candidate) -> Addition | None:
         tally, capsule_id = self.tally, candidate.capsule_id
         assert capsule_id
@@ -157,7 +172,7 @@ class Plan:
 
         if not tally.added:
             tally.last_id = capsule_id
-        new = [e for e in candidate.envelopes if sha256(e).digest() not in known.envelope_digests]
+        new = _new_envelopes(candidate, known)
         if not new:
             tally.already_logged += 1
             return None
@@ -169,3 +184,8 @@ class Plan:
         with undamaged(self._state.storage):
             withheld = parse_record(wait(self._state.site.record(known.entries[0]))).capsule is None
         return Addition(capsule_id, None if withheld else candidate.text, new, first=False)
+
+
+def _new_envelopes(candidate: Candidate, known: Known | None) -> list[bytes]:
+    logged = known.envelope_digests if known else ()
+    return [e for e in candidate.envelopes if sha256(e).digest() not in logged]

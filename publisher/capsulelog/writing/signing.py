@@ -7,7 +7,7 @@ from pathlib import Path
 from capsuleverify.ports import Progress, quiet
 
 from .. import keys
-from ..errors import CapsulelogError, Refused
+from ..errors import CapsulelogError
 from ..files import StrPath
 from ..settings import Settings, load_settings
 from ..storage.locate import open_storage
@@ -16,10 +16,11 @@ from ..workers import Workers
 from .against import compare, consult_witnesses
 from .change import change
 from .git_history import GitHistory
-from .guard import Guard, Sighting
+from .guard import Guard, Sighting, remembered
 from .high_water import HighWaterMark
 from .journal import Journal
-from .state import State
+from .keyring import Keyring
+from .state import State, succession_of
 from .writer import Prepare
 
 _SETTLE = "Run `capsulelog publish --push` in the checkout, which settles how that push ended"
@@ -46,7 +47,9 @@ class Signing:
         against: StrPath | Iterable[StrPath] = (),
         first_deployment: bool = False,
         progress: Progress = quiet,
+        predecessor: keys.SigningKey | None = None,
     ) -> None:
+        """With a `predecessor`, the log key or the recovery key, `key` is about to take over."""
         self._site, self._push, self._workers, self._progress = site, push, workers, progress
         self._storage, self.first_deployment = open_storage(site), first_deployment
         """It ends once the log has been seen live, so that a later 404 is an outage again."""
@@ -54,8 +57,15 @@ class Signing:
         if first_deployment and not addresses:
             raise CapsulelogError("--first-deployment goes with --against")
         self._addresses, settings = list(map(str, addresses)), own_settings(site)
-        self.key = _log_key(site, key, settings)
-        self._guard = guard = Guard(self.key, HighWaterMark(self.key.vkey))
+        self.key = existing_key(site, key, settings.key.name)
+        ring = Keyring(self.key, predecessor, succession_of(self._storage, settings.key))
+        # With a push or an unfinished job, the key may have changed since this copy's checkpoint.
+        if not (predecessor or push or Journal(self._storage).pending()):
+            ring.require_current(ring.seen, site)
+        # The first key names the mark, so one mark serves a log for life.
+        self._guard = guard = Guard(ring, HighWaterMark(ring.seen.first))
+        for sighting in remembered(HighWaterMark(self.key.vkey)) if predecessor else ():
+            guard.sight(sighting)
         self.warnings = guard.warnings
         """About the host, and about evidence that could not be had. They grow with each change."""
         # Read before the site is, so that a rival's newer root is never taken for a lost one.
@@ -104,6 +114,9 @@ class Signing:
                 opened=self._storage,
             )
             guard.mark.advance(state.head)
+            # A later key's own mark is there to keep it from starting a second log.
+            if state.key == self.key.vkey and not (own := HighWaterMark(state.key)).read():
+                own.advance(state.head)
         return state
 
 
@@ -129,13 +142,8 @@ def own_settings(site: StrPath) -> Settings:
     return settings
 
 
-def _log_key(site: StrPath, given: keys.KeySource | None, settings: Settings) -> keys.SigningKey:
-    if isinstance(place := keys.locate_log_key(given, settings.key.name), Path):
+def existing_key(site: StrPath, given: keys.KeySource | None, origin: str) -> keys.SigningKey:
+    """The key that the user named, or else the default one. It must not lie in the site."""
+    if isinstance(place := keys.locate_log_key(given, origin), Path):
         keys.keep_outside(place, site)
-    key = keys.load_log_key(given, settings.key.name)
-    if key.vkey != settings.key:
-        raise Refused(
-            f"that is the wrong key: {site} is signed by {settings.vkey}, not by {key.vkey}. "
-            "Pass the site's own key with --key or CAPSULELOG_KEY"
-        )
-    return key
+    return keys.load_log_key(given, origin)

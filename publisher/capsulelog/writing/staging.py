@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import cbor2
 
+from capsuleverify.log.signed_entry import Heads
 from capsuleverify.log.statement import make_statement
 from capsuleverify.ports import Progress
 from capsuleverify.tlog.merkle import leaf_hash
@@ -74,7 +75,7 @@ def stage(
     """The job that would log the additions, or None if there are none."""
     base, name, now = state.checkpoint.size, stage_name(state.storage), int(time.time())
     jobs = (
-        (part, _path(name, start), state.settings.url, now, key)
+        (part, _path(name, start), state.settings.url, now, key, state.notices.heads)
         for start, part in _parts(additions, base)
     )
     with undamaged(state.storage):
@@ -95,10 +96,13 @@ def _path(folder: str, start: int) -> str:
 
 
 def _register(
-    additions: list[Addition], path: str, url: str, now: int, key: SigningKey
+    additions: list[Addition], path: str, url: str, now: int, key: SigningKey, heads: Heads
 ) -> tuple[str, bytes, list[bytes]]:
     rows = [
-        Staged(make_statement(new.capsule_id, new.envelopes, url, now, key.public, key.sign), *new)
+        Staged(
+            make_statement(new.capsule_id, new.envelopes, url, now, key.public, key.sign, heads),
+            *new,
+        )
         for new in additions
     ]
     data = cbor2.dumps(rows)

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records_path
 from capsuleverify.log.signed_entry import Author
-from capsuleverify.log.site import Site
+from capsuleverify.log.site import Site, fetch_checkpoint
+from capsuleverify.log.succession import Succession, authenticate
 from capsuleverify.problems import Contradiction, Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.note import VerifierKey
@@ -66,6 +67,13 @@ def load_state(storage: Storage) -> State:
     with undamaged(storage):
         notices = wait(open_notices(site, settings.key, verify_here))
         return State(storage, settings, site, notices.checkpoint, wait(site.tree()), notices)
+
+
+def succession_of(storage: Storage, key: VerifierKey) -> Succession:
+    """The log's keys, as its checkpoint alone shows them. Damage is for `load_state` to name."""
+    with suppress(Problem):
+        return wait(authenticate(wait(fetch_checkpoint(storage.fetch)), [key], verify_here))
+    return Succession(key)
 
 
 def sound_entries(state: State, start: int = 0, end: int | None = None) -> Iterator[CheckedEntries]:

@@ -8,9 +8,9 @@ from capsuleverify.ports import Progress
 from ..errors import CapsulelogError
 from ..storage.base import LandedLate, Overtaken, Storage
 from ..workers import Workers
-from . import append, keyless_job
+from . import append, keyless_job, notice_job
 from .guard import Guard
-from .jobs import Append, Job, Refresh
+from .jobs import Announce, Append, Job, Refresh
 from .journal import Journal
 from .state import State, load_state
 
@@ -82,9 +82,11 @@ class Writer:
             elif self.guard is None:
                 raise needs_key(self.storage)
             else:
-                self.guard.permit(state, job)
-                finisher = append.Finisher(state, self.guard.key, journal.fence, self.workers)
-                finisher.carry_out(job, self.progress)
+                key, tools = self.guard.permit(state, job), (journal.fence, self.workers)
+                if isinstance(job, Announce):
+                    notice_job.carry_out(job, state, key, *tools, self.progress)
+                else:
+                    append.Finisher(state, key, *tools).carry_out(job, self.progress)
         except LandedLate:
             self._must_rebuild = True
             return

@@ -106,22 +106,24 @@ class Explorer:
         wanted, readings = read_query(terms, every)
         matching = list(filter(wanted.matches, every))
         command = query_command(asked, wanted)
-        return found_among(every, matching, rows, readings, command), wanted, matching
+        found = found_among(every, matching, rows, readings, command, self._trails.names)
+        return found, wanted, matching
 
     async def _follow_up(self, request: JsonObject) -> JsonObject:
         """More rows of the last answer, or all of it as a file."""
         if (last := self._last) is None:
             raise Malformed("that answer is no longer held; ask again")
-        kind, in_log_order = request["follow_up"], last.matching[::-1]
+        kind, in_log_order, names = request["follow_up"], last.matching[::-1], self._trails.names
         if kind == "rows":
             more = last.matching[request["start"] :][: request["rows"]]
-            return {"rows": to_json(map(line_of, more))}
+            return {"rows": to_json([line_of(trail, names) for trail in more])}
 
         def link(capsule_id: str) -> str:
             return self._trails.link(self._log, capsule_id)
 
         if kind == "csv":
-            return {"file": "".join(csv_lines(row_of(trail, link) for trail in in_log_order))}
+            rows = (row_of(trail, link, names) for trail in in_log_order)
+            return {"file": "".join(csv_lines(rows))}
         if kind == "report":
             return {"file": query_report(last.asked, last.report, last.wanted, in_log_order, link)}
         lines = [line async for line in self._trails.ledger(in_log_order)]

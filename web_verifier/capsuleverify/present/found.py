@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..capsule.trail import State, Trail
 from ..capsule.trail_filter import Filter
-from ..text import visible
-from .rows import Chart, Tally
+from ..text import quoted, visible
+from .rows import Chart, Tally, producers_of
 from .search import Choice, choices
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS, Step, trail_view
 
@@ -63,13 +63,15 @@ def read_query(terms: Mapping[str, str], trails: Sequence[Trail]) -> tuple[Filte
     return Filter.of({**terms, **searched}), readings
 
 
-def line_of(trail: Trail) -> Line:
+def line_of(trail: Trail, names: Mapping[str, str]) -> Line:
     """A trail in words, with the capsule whose page tells the rest."""
     view, action = trail_view(trail), trail.opening.action_id if trail.opening else ""
+    signers = ", ".join(quoted(name) for name in producers_of(trail, names))
+    signed = f" Signed by {signers}, says the log's operator." if signers else ""
     return Line(
         trail.root.capsule_id,
         visible(action, 120) or f"Entry {trail.root.entry:,}",
-        view.summary,
+        view.summary + signed,
         view.label,
         view.group,
         [FINDING_LABELS[finding] for finding in trail.findings],
@@ -84,6 +86,7 @@ def found_among(
     rows: int,
     readings: list[Choice],
     command: str,
+    names: Mapping[str, str],
 ) -> Found:
     """All the `matching` trails are counted, and the first `rows` are listed."""
     tally = Tally()
@@ -103,7 +106,7 @@ def found_among(
     return Found(
         tally.trails,
         tally.capsules,
-        list(map(line_of, matching[:rows])),
+        [line_of(trail, names) for trail in matching[:rows]],
         tally.states,
         tally.chart(),
         [count for count in counts if count.trails],

@@ -23,9 +23,10 @@ from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
 from ..verify.capsule import CapsuleFacts, verify_capsule
 from ..verify.evidence import write_evidence
+from ..verify.histories import joins
 from ..verify.question import Question
 from ..verify.report import Report
-from ..verify.trust import Trust
+from ..verify.trust import Trust, linked_policy
 from .browser_memory import Chosen, Memory, pasted_trust
 from .card import card_of
 from .meaning import is_awaited, meaning_of
@@ -131,6 +132,8 @@ class Visit:
 
     def answer(self, report: Report) -> dict[str, Any]:
         """The members that every answer with a verdict has."""
+        if self.chosen and self.chosen.conflict and joins(report, linked_policy(self.address)):
+            self.chosen = self.chosen._replace(conflict="")
         return {
             "report": without(to_json(report), "capsule"),
             "log": self.address.log,

@@ -47,6 +47,10 @@ class Panel:
 def panels_of(report: Report) -> Iterator[Panel]:
     """All that a report has to say besides its checks, its warnings and its record."""
     # Each source is imported only where it can have something to say: a permalink's reader waits.
+    if "notices" in report.checks:
+        from . import notice_panels
+
+        yield from notice_panels.panels(report)
     if "bundle_parts" in report.checks:
         from . import bundle_view
 

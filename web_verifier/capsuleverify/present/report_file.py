@@ -10,6 +10,7 @@ from ..text import counted, quoted, visible
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.policy import Policy
 from ..verify.audit import AuditFacts
+from ..verify.registry import names_in
 from ..verify.report import Report
 from ..verify.trust import Trust
 from .outcome import time_in_words
@@ -72,10 +73,10 @@ def query_report(
     new: bool = False,
 ) -> str:
     """All the trails are counted, and the first `MAX_ROWS` are listed."""
-    tally, rows = Tally(), []
+    tally, rows, names = Tally(), [], names_in(report)
     for trail in map(tally.add, trails):
         if tally.trails <= MAX_ROWS:
-            rows.append(_trail_row(trail, link))
+            rows.append(_trail_row(trail, link, names))
     counts = [("Trails", tally.trails), ("Capsules in them", tally.capsules)]
     counts += [(name, tally.states[state]) for state, name in STATE_LABELS.items()]
     counts += [(name, tally.humans[human]) for human, name in HUMAN_LABELS.items()]
@@ -139,8 +140,12 @@ def _document(
 def _trust_lines(trust: Trust, report: Report) -> Iterator[tuple[str, str]]:
     keys = [report.log.vkey] if report.log else trust.policy.log_keys if trust.policy else []
     source = trust.given_by or "only the host names it, so it proves nothing"
+    if trust.policy and report.log and report.log.vkey not in trust.policy.log_keys:
+        source = f"the log's handovers join it to yours, and {source}"
     yield from (("Log key", f"{key} ({source})") for key in sorted(map(str, keys)))
     yield from (("Accepted producer", key.hex()) for key in sorted(trust.producers))
+    if trust.accept_withheld:
+        yield "Takedowns", "accepted if they have a notice"
 
 
 def _policy_text(policy: Policy | None) -> str:
@@ -165,6 +170,7 @@ def _command(name: str, asked: Asked, *options: str) -> str:
     elif trust.policy:
         words += ["--log-key", str(trust.policy.logs[0].key)]
     words += [f"--producer-key={key.hex()}" for key in sorted(trust.producers)]
+    words += ["--accept-withheld"] * trust.accept_withheld
     return shlex.join([*words, *options])
 
 
@@ -173,12 +179,13 @@ def _signed(checkpoint: Checkpoint) -> str:
     return f"{CHECKPOINT_TAG}{str(checkpoint).translate(_ESCAPES)}</pre>"
 
 
-def _trail_row(trail: Trail, link: Callable[[str], str]) -> str:
-    row = row_of(trail, link)
+def _trail_row(trail: Trail, link: Callable[[str], str], names: dict[str, str]) -> str:
+    row = row_of(trail, link, names)
+    signed = f" (signed by {', '.join(row.producers)}, says the log)" if row.producers else ""
     cells = _cells(
         time_in_words(row.first) if row.first else "",
         visible(", ".join(row.action_ids[:3]), 200) + (", …" if row.action_ids[3:] else ""),
-        visible(row.agent or "", 100),
+        visible(row.agent or "", 100) + visible(signed, 300),
         visible(row.operator or "", 100),
         STATE_LABELS[row.state],
         row.human,

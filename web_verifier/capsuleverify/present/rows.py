@@ -36,9 +36,25 @@ class Row(NamedTuple):
     human: Human
     findings: list[Finding]
     permalink: str
+    producers: list[str] | None = None
+    """The operator's names for its signers. None, and no column, in a log that names nobody."""
+
+    def members(self) -> dict[str, object]:
+        """The row as a JSON line has it."""
+        return {
+            name: value
+            for name, value in self._asdict().items()
+            if name != "producers" or value is not None
+        }
 
 
-def row_of(trail: Trail, link: Callable[[str], str]) -> Row:
+def producers_of(trail: Trail, names: Mapping[str, str]) -> list[str]:
+    """The names of a trail's signers, from those that the log gives by key."""
+    keys = (key for member in trail.members for key in member.signers)
+    return list(dict.fromkeys(names[key] for key in keys if key in names))
+
+
+def row_of(trail: Trail, link: Callable[[str], str], names: Mapping[str, str] | None = None) -> Row:
     """`link` gives the permalink of a capsule id."""
     opening, (first, last) = trail.opening, trail.period
     return Row(
@@ -54,6 +70,7 @@ def row_of(trail: Trail, link: Callable[[str], str]) -> Row:
         trail.human,
         list(trail.findings),
         link(trail.root.capsule_id),
+        producers_of(trail, names) if names else None,
     )
 
 
@@ -62,7 +79,8 @@ def table_lines(rows: Iterable[Row]) -> Iterator[str]:
     lines = map(_columns, rows)
     first = list(islice(lines, 1000))
     if first:
-        first.insert(0, ("TRAIL", "BEGAN", "STATE", "HUMAN", "AGENT", "ACTION", "FINDINGS"))
+        headings = ("TRAIL", "BEGAN", "STATE", "HUMAN", "AGENT", "ACTION", "FINDINGS")
+        first.insert(0, (*headings, "PRODUCER, SAYS THE LOG")[: len(first[0])])
     widths = [max(map(len, column)) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
         yield "  ".join(map(str.ljust, line, widths)).rstrip() + "\n"
@@ -74,7 +92,8 @@ def _columns(row: Row) -> tuple[str, ...]:
 
     began = time_in_words(row.first) if row.first else "-"
     names = short(row.agent or ""), short("".join(row.action_ids[:1]))
-    return row.trail[:12], began, row.state, row.human, *names, " ".join(row.findings)
+    signed = [] if row.producers is None else [short(", ".join(row.producers))]
+    return row.trail[:12], began, row.state, row.human, *names, " ".join(row.findings), *signed
 
 
 def csv_lines(rows: Iterable[Row]) -> Iterator[str]:
@@ -82,7 +101,10 @@ def csv_lines(rows: Iterable[Row]) -> Iterator[str]:
     buffer = io.StringIO("\ufeff")
     buffer.seek(1)
     writer = csv.writer(buffer)
-    for row in chain([Row._fields], rows):
+    lines = map(Row.members, rows)
+    first = list(islice(lines, 1))
+    headings = first[0] if first else Row._fields[:-1]
+    for row in chain([headings], (line.values() for line in chain(first, lines))):
         writer.writerow(map(_cell, row))
         yield buffer.getvalue()
         buffer.seek(0)

@@ -22,6 +22,7 @@ from ..tlog.checkpoint import Checkpoint
 from ..tlog.history import Fork, by_size
 from ..tlog.note import VerifierKey
 from ..tlog.policy import Policy
+from .report import Report
 from .source import Source
 from .trust import Trust
 
@@ -121,3 +122,10 @@ def key_history(succession: Succession) -> KeyHistory:
         recovered = consent is not None and consent.key != old.public
         changes.append(KeyChange(notice.position, notice.time, old, new, recovered))
     return KeyHistory(changes, succession.recovery_key)
+
+
+def joins(report: Report, offered: Policy | None) -> bool:
+    """Whether the handovers that were verified lead to every key that a link offered."""
+    history = report.learnt(KeyHistory)
+    keys = {key for one in (history.handovers if history else ()) for key in (one.old, one.new)}
+    return offered is not None and offered.log_keys <= keys

@@ -25,6 +25,7 @@ from ..tlog.tiles import WIDTH
 from .evidence import read_checkpoint
 from .gather import Gatherer
 from .quorum import check_quorum
+from .registry import Registry, names_in
 from .report import Report
 from .scan import SCAN_CHECKS, scan, scan_view
 from .trust import Trust
@@ -62,6 +63,8 @@ class Trails:
         view = await open_view(site, trust, verify, report)
         if view is None or not await self._continue_in(view):
             return report
+        if view.notices.producers:
+            report.learn(Registry.of(view.notices.producers))
         self._open, coverage, gatherer = (site, view), self.coverage, Gatherer(view, self.fold)
         keyed = permalink("", "", str(view.key))  # Spelt once, since every row has a link.
         self._fragment = keyed[keyed.index("#") :] if trust.policy else ""
@@ -120,6 +123,11 @@ class Trails:
     def usable(self) -> bool:
         """Whether the store is of the history that the log now shows, and nothing has failed."""
         return self._open is not None and self._open[1].report.verdict != "failed"
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The names that the log gives its producers, by their keys in hex."""
+        return names_in(self._open[1].report) if self._open else {}
 
     def matching(self, wanted: Filter = EVERY_TRAIL, *, changed: bool = False) -> Iterator[Trail]:
         """The trails so far. With `changed`, those that differ from what the store first held."""

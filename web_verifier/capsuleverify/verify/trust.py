@@ -41,6 +41,8 @@ class Trust:
     """A capsule that was taken down with a notice does not stand in the way of `verified`."""
     conflict: str = ""
     """A warning, if a link offered another key than the reader's own."""
+    offered: Policy | None = None
+    """What that link offered."""
     bare_keys: frozenset[bytes] = frozenset()
     """Log keys that come with no name, in place of a policy. A bundle's log has no vkey."""
 
@@ -75,7 +77,7 @@ class Trust:
             f"The key in the link is NOT the key that you {self.origin} for this log. Yours was "
             "used, and has not been changed. Someone may be trying to pass another log off as this."
         )
-        return replace(self, conflict=conflict)
+        return replace(self, conflict=conflict, offered=linked)
 
 
 def parse_bare_keys(text: str) -> frozenset[bytes]:
