@@ -244,3 +244,23 @@ def test_with_push_the_remotes_checkpoint_is_the_one_offered(live, tmp_path):
     log.site = tmp_path / "two" / "site"
     assert cosign(log, live, push=True).details["size"] == live.size == 1
     assert "— live.example".encode() in git("-C", "remote", "show", "main:site/checkpoint")
+
+
+def test_cosign_follows_a_handover(log, live, witness, serve):
+    log.add(one := capsule())
+    policy = write_policy(log.home, log, [live, witness.host(serve)])
+    assert witness.mirror(log)
+    assert capsulelog.cosign(log.site, policy)
+    log.rotate("second.key")
+
+    live.server.answer = lambda request: (403, b"")
+    warnings = capsulelog.cosign(log.site, policy).warnings
+    assert any(f"must be told that the log's key is now {log.vkey}" in text for text in warnings)
+    assert any("“ada” did not cosign: it is still at 1 entry" in text for text in warnings)
+
+    live.server.answer = live.answer
+    assert witness.mirror(log, policy=policy)
+    assert capsulelog.cosign(log.site, policy)
+    assert [line.name for line in live.offered.note.lines] == ["log.example/agents"]
+    assert signers_at(log.site)[1:] == ["capsulelog/succession", "live.example", "ada.example"]
+    assert log.verify(one, policy=policy)

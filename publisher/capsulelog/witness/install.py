@@ -75,7 +75,8 @@ class Installation:
             if (first := self._settings()) is None:
                 return None
             shown.replace({settings_file.PATH: first.serialize()})
-        settings = replace(load_settings(shown), vkey=str(self.view.key))
+        number = 2 if self.view.notices.heads else 1
+        settings = replace(load_settings(shown), vkey=str(self.view.key), format=number)
         if self.cosigner:
             settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
         deriver = Deriver(shown, settings, unfenced, afresh=afresh)
