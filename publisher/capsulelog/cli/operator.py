@@ -165,8 +165,11 @@ def publish(
             progress=progress,
         )
     if not (result or keep_going):
+        codes = {f["code"] for capsule in result.details["refused"] for f in capsule["findings"]}
         result.warnings.append(
-            "nothing is published when a capsule is refused, unless with --keep-going"
+            "nothing was published: give the missing parents too, or pass --allow-missing-parent"
+            if "chain_parent_missing" in codes
+            else "nothing is published when a capsule is refused, unless with --keep-going"
         )
     conclude(result, as_json, show.published)
 

@@ -47,6 +47,10 @@ LogKey = Annotated[
 Policy = Annotated[
     Path | None, Option(metavar="FILE", help="The logs and witnesses that you trust.")
 ]
+Origin = Annotated[
+    str | None,
+    Option(metavar="TEXT", help="The checkpoint's first line, if it is not the key's name."),
+]
 Since = Annotated[
     Path | None,
     Option(

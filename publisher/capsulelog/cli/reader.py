@@ -14,6 +14,7 @@ from .options import (
     Folder,
     Json,
     LogKey,
+    Origin,
     Policy,
     ProducerKeys,
     ReportFile,
@@ -29,16 +30,17 @@ _LOG = Option("--log", metavar="LOG", help="The log's URL or directory.")
 
 @app.command()
 def verify(
-    target: Annotated[
-        str,
+    targets: Annotated[
+        list[str],
         Argument(
-            metavar="TARGET",
+            metavar="TARGET...",
             help="A permalink, capsule id, entry number, evidence, statement or capsules.",
         ),
     ],
     log: Annotated[str | None, _LOG] = None,
     log_key: LogKey = None,
     policy: Policy = None,
+    origin: Origin = None,
     producer_keys: ProducerKeys = None,
     service_keys: ServiceKeys = None,
     since: Since = None,
@@ -63,10 +65,11 @@ def verify(
         raise typer.BadParameter("each NAME can be disclosed once", param_hint="--disclose")
     with progress_display() as progress:
         result = capsulelog.verify(
-            target,
+            targets if len(targets) > 1 else targets[0],
             log=log,
             log_key=log_key,
             policy=policy,
+            origin=origin,
             producer_keys=producer_keys or (),
             service_keys=service_keys or (),
             since=since,
@@ -83,6 +86,7 @@ def audit(
     log: WholeLog = None,
     log_key: LogKey = None,
     policy: Policy = None,
+    origin: Origin = None,
     producer_keys: ProducerKeys = None,
     service_keys: ServiceKeys = None,
     since: Since = None,
@@ -96,6 +100,7 @@ def audit(
             log,
             log_key=log_key,
             policy=policy,
+            origin=origin,
             producer_keys=producer_keys or (),
             service_keys=service_keys or (),
             since=since,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import capsulelog
 
 from . import show
-from .options import Github, Json, Log, LogKey, Policy, ProducerKeys, Push, Site, Source
+from .options import Github, Json, Log, LogKey, Origin, Policy, ProducerKeys, Push, Site, Source
 from .terminal import conclude, progress_display, say, tell
 
 app = typer.Typer()
@@ -30,6 +30,7 @@ def mirror(
     directory: Annotated[Path, Argument(metavar="DIR", help="The folder that holds the mirrors.")],
     log_key: LogKey = None,
     policy: Policy = None,
+    origin: Origin = None,
     witness_key: Annotated[str | None, Option(metavar="FILE", help="Cosign with this key.")] = None,
     producer_keys: ProducerKeys = None,
     accept_withheld: Annotated[
@@ -48,6 +49,8 @@ def mirror(
     from ..github import MirrorWorkflow
 
     flags = ["--accept-withheld"] * accept_withheld + ["--honour-takedowns"] * honour_takedowns
+    if github and origin:
+        raise typer.BadParameter("the workflow has no place for it", param_hint="--origin")
     workflow = github and MirrorWorkflow(
         github, directory, log, witness_key, source, producer_keys or (), policy, flags
     )
@@ -57,6 +60,7 @@ def mirror(
             directory,
             log_key=log_key,
             policy=policy,
+            origin=origin,
             witness_key=witness_key,
             producer_keys=producer_keys or (),
             accept_withheld=accept_withheld,

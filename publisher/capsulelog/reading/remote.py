@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,6 +85,7 @@ def trust_from(
     since: Given | None = None,
     *,
     required: bool = False,
+    origin: str | None = None,
 ) -> Trust:
     """What the reader's arguments say that they trust."""
     if log_key is not None and policy is not None:
@@ -98,6 +100,11 @@ def trust_from(
                 Trust(bare_keys=bare).require_named()
     if required and rules is None:
         raise CapsulelogError("say which log you trust, with --log-key VKEY or --policy FILE")
+    if origin is not None:
+        if rules is None or not origin:
+            raise CapsulelogError("--origin names the log for which a vkey or a policy's logs sign")
+        logs = [log._replace(key=replace(log.key, signs_for=origin)) for log in rules.logs]
+        rules = replace(rules, logs=logs)
     earlier = None
     if since is not None:
         text, name = _text_of(since, MAX_REPORT_BYTES)

@@ -64,11 +64,12 @@ class Verifier:
         *,
         log_key: StrPath | None = None,
         policy: Given | None = None,
+        origin: str | None = None,
         producer_keys: Iterable[StrPath] = (),
         service_keys: StrPath | Iterable[StrPath] = (),
         since: Given | None = None,
     ) -> None:
-        trust = trust_from(log_key, policy, producer_keys, since)
+        trust = trust_from(log_key, policy, producer_keys, since, origin=origin)
         self._trust, self._log = replace(trust, services=read_service_keys(service_keys)), log
         if is_url(log) and isinstance(link := interpret(str(log)), Address):
             self._trust, self._log = self._following(link), link.log or log

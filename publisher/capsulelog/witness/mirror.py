@@ -36,6 +36,7 @@ def mirror(
     *,
     log_key: StrPath | None = None,
     policy: Given | None = None,
+    origin: str | None = None,
     witness_key: StrPath | None = None,
     producer_keys: Iterable[StrPath] = (),
     accept_withheld: bool = False,
@@ -47,7 +48,7 @@ def mirror(
     With `accept_withheld`, a text may be absent only if the log has a takedown notice for it. With
     `honour_takedowns`, such a notice takes the text off the copy too.
     """
-    trust = trust_from(log_key, policy, producer_keys, required=True)
+    trust = trust_from(log_key, policy, producer_keys, required=True, origin=origin)
     trust = replace(trust, accept_withheld=accept_withheld)
     if "://" in str(directory):
         raise CapsulelogError(f"{directory}: a mirror is kept in a directory")
