@@ -117,5 +117,22 @@ class SpillingShelf(Generic[V]):
         return (key for (key,) in self._run(f"SELECT key FROM {self._table} ORDER BY key"))
 
 
+class SpillingList(Generic[V]):
+    """A list that can only grow and be read through, on a shelf."""
+
+    def __init__(self, shelves: Shelves) -> None:
+        self._shelf: SpillingShelf[V] = shelves()
+
+    def append(self, item: V, /) -> None:
+        """Add an item at the end."""
+        self._shelf[str(len(self._shelf))] = item
+
+    def __len__(self) -> int:
+        return len(self._shelf)
+
+    def __iter__(self) -> Iterator[V]:
+        return self._shelf.values()
+
+
 def _safe(key: str) -> str:
     return key.encode(errors="backslashreplace").decode()

@@ -1,6 +1,6 @@
 """Commands for whoever runs a log."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -90,11 +90,22 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Check capsules, their signatures and their chains, with no log."""
-    with progress_display() as progress:
-        result = capsulelog.check(
-            inputs, envelopes=envelopes or (), producer_keys=producer_keys or (), progress=progress
+    from capsuleverify.present.results import to_json
+    from capsuleverify.verify.supplied import Supplied
+
+    from ..intake.check import check_on
+    from ..scratch import Shelves
+
+    with closing(Shelves()) as shelves:
+        with progress_display() as progress:
+            report = check_on(shelves, inputs, envelopes or (), producer_keys or (), progress)
+        # The list of a million capsules would take gigabytes as JSON, so it is printed apart.
+        supplied = report.learnt(Supplied) or Supplied([])
+        report.facts.pop(Supplied, None)
+        result = capsulelog.Result.of(report)
+        conclude(
+            result, as_json, show.checked, capsules=map(to_json, report.learn(supplied).capsules)
         )
-    conclude(result, as_json, show.checked)
 
 
 @app.command()

@@ -5,8 +5,9 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from textwrap import indent
 from typing import Any, NoReturn, TextIO
 
 import typer
@@ -60,14 +61,27 @@ def complain(kind: str, text: str) -> None:
     tell(f"{kind}: {' '.join(text.strip().split(chr(10)))}")
 
 
-def conclude(result: Result, as_json: bool, show: Callable[[Result], None]) -> NoReturn:
+def conclude(
+    result: Result, as_json: bool, show: Callable[[Result], None], **lists: Iterable[Any]
+) -> NoReturn:
+    """Print a result and exit. `lists` are further members, too long to be held as JSON."""
     for warning in result.warnings:
         complain("warning", warning)
     if as_json:
-        print(json.dumps(result.to_json(), indent=2))
+        sys.stdout.writelines(_json_text(result, lists))
     else:
         show(result)
     raise typer.Exit(_EXIT_CODES[result.verdict])
+
+
+def _json_text(result: Result, lists: dict[str, Iterable[Any]]) -> Iterator[str]:
+    yield json.dumps(result.to_json(), indent=2).removesuffix("\n}")
+    for name, items in lists.items():
+        yield f',\n  "{name}": ['
+        for number, item in enumerate(items):
+            yield (",\n" if number else "\n") + indent(json.dumps(item, indent=2), "    ")
+        yield "\n  ]"
+    yield "\n}\n"
 
 
 @contextmanager

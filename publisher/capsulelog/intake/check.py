@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.recognise import check_given
 from capsuleverify.ports import Progress, quiet
+from capsuleverify.verify.report import Report
 
 from .. import keys
 from ..errors import CapsulelogError
 from ..files import StrPath
 from ..loop import wait
 from ..result import Result
-from ..scratch import Shelves
+from ..scratch import Shelves, SpillingList
 from ..signatures import verify_with
 from ..workers import Workers
 from .inputs import Inputs, as_list, is_alone, load
@@ -34,16 +35,28 @@ def check(
     progress: Progress = quiet,
 ) -> Result:
     """Run Class 1, the envelope checks and the chain rules, and check any bundle by itself."""
-    given = as_list(inputs)
-    with Workers() as workers, closing(Shelves()) as shelves:
-        batch = Batch(keys.producer_keys(producer_keys), shelves)
+    with closing(Shelves()) as shelves:
+        return Result.of(check_on(shelves, inputs, envelopes, producer_keys, progress))
+
+
+def check_on(
+    shelves: Shelves,
+    inputs: Inputs,
+    envelopes: Inputs,
+    producer_keys: Iterable[StrPath],
+    progress: Progress,
+) -> Report:
+    """The same as a report. Its list of capsules is on the shelves, and lasts as long as they."""
+    given, batch = as_list(inputs), Batch(keys.producer_keys(producer_keys), shelves)
+    with Workers() as workers:
         warnings = load(batch, [*given, *as_list(envelopes)], workers, progress)
         if not any(document.kind == "bundle" for document in batch.documents):
             require_capsules(batch, warnings)
-        report = wait(check_given(batch, verify_with(workers), alone=is_alone(batch, given)))
+        verify, alone = verify_with(workers), is_alone(batch, given)
+        report = wait(check_given(batch, verify, SpillingList(shelves), alone=alone))
     report.warnings[:0] = warnings
     report.learn(SkippedRows(dict(batch.skipped)))
-    return Result.of(report)
+    return report
 
 
 def require_capsules(batch: Batch, warnings: list[str]) -> None:

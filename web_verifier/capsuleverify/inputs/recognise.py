@@ -16,7 +16,7 @@ from ..tlog.checkpoint import Checkpoint
 from ..verify.question import Question
 from ..verify.report import Report, Verdict
 from ..verify.store import verify_alone, verify_store
-from ..verify.supplied import check_supplied
+from ..verify.supplied import Listing, check_supplied
 from .batch import Batch
 from .checking import check_pieces
 from .layouts import EXPORTED, Document, Remark, split, worth_reading
@@ -103,11 +103,11 @@ async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Repo
     return _owning_up(whole, batch.unread)
 
 
-async def check_given(batch: Batch, verify: Verify, *, alone: bool) -> Report:
+async def check_given(batch: Batch, verify: Verify, into: Listing, *, alone: bool) -> Report:
     """With no log and no key of a log: the capsules, and whether each bundle agrees with itself."""
     report, bundles = Report(), [one for one in batch.documents if one.kind == "bundle"]
     if len(batch.candidates) or not bundles:
-        check_supplied(batch.as_store(alone=alone), report)
+        check_supplied(batch.as_store(alone=alone), report, into)
     for bundle in bundles:
         from .bundle_file import check_bundle
 

@@ -1,9 +1,9 @@
 """The verdict on capsules that the reader supplied, each by itself."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..capsule.candidate import Candidate
 from ..capsule.findings import Finding, problems_of
@@ -24,11 +24,19 @@ class Described(NamedTuple):
     findings: list[Finding]
 
 
+class Listing(Protocol):
+    """The part of `list` that a listing needs, so that a long one can be kept on disk."""
+
+    def append(self, item: Described, /) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Described]: ...
+
+
 @dataclass(frozen=True)
 class Supplied:
     """Every capsule of the input, in its order."""
 
-    capsules: list[Described]
+    capsules: Listing
 
 
 def describe(candidate: Candidate) -> Described:
@@ -38,9 +46,11 @@ def describe(candidate: Candidate) -> Described:
     return Described(*names, candidate.ok, signers, candidate.findings)
 
 
-def check_supplied(candidates: Iterable[Candidate], report: Report) -> list[Described]:
+def check_supplied(
+    candidates: Iterable[Candidate], report: Report, into: Listing | None = None
+) -> Listing:
     """Record each one's errors under the check `input`, and compare what it discloses."""
-    listed = report.learn(Supplied([])).capsules
+    listed = report.learn(Supplied([] if into is None else into)).capsules
     for one in candidates:
         listed.append(describe(one))
         for problem in problems_of(one.findings):
