@@ -10,7 +10,7 @@ from capsulelog.watching import follower, intake, watcher
 from support import snapshot
 from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope
 from writing.history import ids, logged, records
-from writing.watchers import add_to, lines, manifest, watching
+from writing.watchers import add_to, lines, manifest, size_of, until, watching
 
 
 @pytest.fixture(autouse=True)
@@ -249,3 +249,31 @@ def test_a_capsule_waits_for_the_signature_that_is_required(log):
         running.reaches(3)
     assert order(log) == ids(other, a, b)
     assert [one.capsule_id for one in running.refused] == ids(a, b)
+
+
+def test_a_capsule_is_logged_once_its_producer_is_registered(log):
+    path = log.home / "ledger.jsonl"
+    capsulelog.add_producer(log.site, PRODUCER.public.hex(), key=log.key)
+    add_to(path, lines(early := capsule(by=STRANGER)))
+    with watching(log, path, links=log.home / "links.jsonl") as running:
+        running.until(lambda: running.refused)
+        capsulelog.add_producer(log.site, STRANGER.public.hex(), key=log.key)
+        running.reaches(3)
+    assert [one.capsule_id for one in running.refused] == ids(early)
+    assert json.loads((log.home / "links.jsonl").read_text())["entry"] == 2
+
+
+def test_after_a_handover_it_stops_and_goes_on_with_the_new_key(log):
+    path, links, (a, b) = log.home / "ledger.jsonl", log.home / "links.jsonl", chain(2)
+    add_to(path, lines(a))
+    with watching(log, path, links=links) as running:
+        running.until(lambda: running.batches)
+        capsulelog.rotate(log.site, log.home / "next.key", key=log.key)
+        add_to(path, lines(b))
+        until(lambda: running.error)
+    assert (isinstance(running.error, capsulelog.Refused), size_of(log.site)) == (True, 2)
+    log.key = log.home / "next.key"
+    with watching(log, path, links=links) as running:
+        running.reaches(3)
+    assert [json.loads(line)["entry"] for line in links.read_text().splitlines()] == [0, 2]
+    assert capsulelog.status(log.site, ledger=path, offline=True).details["ledger"]["waiting"] == 0

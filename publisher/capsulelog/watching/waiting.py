@@ -71,6 +71,11 @@ class WaitingRoom:
         """Each capsule whose parent does not itself wait for one, with that parent and a time."""
         return self._run(_ORPHANS).fetchall()
 
+    def unaccepted(self) -> list[str]:
+        """The capsules that wait for a signer whom the log accepts."""
+        query = "SELECT id FROM waiting WHERE digest = '' AND parent IS NULL ORDER BY rowid"
+        return [capsule_id for (capsule_id,) in self._run(query)]
+
     def strays(self) -> list[str]:
         """The ids for which there are envelopes, but no capsule."""
         return [capsule_id for (capsule_id,) in self._run(_STRAYS)]

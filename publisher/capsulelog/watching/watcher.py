@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from itertools import chain
 
 from capsuleverify.inputs.layouts import Piece
+from capsuleverify.log.signed_entry import Heads
 from capsuleverify.text import counted
 
 from ..errors import CapsulelogError, Outage, Refused
@@ -63,6 +64,7 @@ class Watcher:
         )
         self._listing = BUCKET_INTERVAL if interval is None else interval
         self._next_recall = 0.0
+        self._notices: Heads | None = None
 
     def run(self, stopped: Callable[[], bool]) -> None:
         """Until `stopped` says so, between two batches. Raises `Refused` at risk of a fork."""
@@ -129,13 +131,13 @@ class Watcher:
         return self._recall() or first is not None
 
     def _recall(self) -> bool:
-        """Another publisher may have logged what waits, and an orphan's time may be up."""
+        """What waits may have been logged by another, or be admitted now, or have waited enough."""
         if self._follower.behind or time.monotonic() < self._next_recall:
             return False
         self._next_recall = time.monotonic() + PATIENCE
-        orphans, strays = self._room.orphans(), self._room.strays()
-        if not (orphans or strays):
+        if not self._room:
             return False
+        orphans, strays = self._room.orphans(), self._room.strays()
         state = load_state(open_storage(self._publisher.site))
         known = known_to(state, [*strays, *(parent for _, parent, _ in orphans)])
         ready = [stray for stray in strays if stray in known]
@@ -143,7 +145,11 @@ class Watcher:
         for orphan, parent, since in orphans:
             if parent in known or (lenient and time.time() - since >= PATIENCE):
                 ready.append(orphan)
-        return bool(ready) and self._append((), ready, allow_orphans=lenient)
+        if state.notices.heads != self._notices:  # A producer may have been registered.
+            ready += self._room.unaccepted()
+        grown = bool(ready) and self._append((), ready, allow_orphans=lenient)
+        self._notices = state.notices.heads
+        return grown
 
     def _append(
         self, pieces: Iterable[Piece], recalled: Sequence[str] = (), *, allow_orphans: bool = False
