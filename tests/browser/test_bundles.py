@@ -5,7 +5,7 @@ import json
 import capsulelog
 from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.scitt.keys import ed25519_pem
-from support.browser import after, drop, faults_of, pages, shown_checks
+from support.browser import after, drop, faults_of, pages, shown_checks, visit
 from support.bundles import LOG, LOG_KEY, ORDER, REKOR, link, spki, whole, witnessed
 from support.logs import chain
 
@@ -25,6 +25,11 @@ def test_with_no_network(page, log, tmp_path):
     assert drop(page, "body", **{"bundle.json": text.replace("120.00", "999.00")}) == "failed"
     assert shown_checks(page)["disclosures"] == "failed"
     assert "999.00" not in page.inner_text("main")
+
+    assert (
+        visit(page, page.url.partition("#")[0] + "#" + link(whole()).partition("#")[2])
+        == "verified"
+    )
 
     log.add(*chain(2))
     capsulelog.export(1, tmp_path / "out", log=log.site, log_key=log.vkey)

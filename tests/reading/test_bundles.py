@@ -120,7 +120,7 @@ def test_a_long_bundle_is_cut_short_for_the_eye_alone(monkeypatch):
     answer = on_the_page(json.dumps(whole(8)).encode(), LOG_KEY)
     about, *trails = answer["panels"]
     assert "Only 3 capsules" in about["cautions"][0]
-    assert [len(trail["table"]["lines"]) for trail in trails] == [2, 1]
+    assert [len(trail["parts"]) for trail in trails] == [2, 1]
     assert len(answer["report"]["bundle"]["records"]) == 8
 
 

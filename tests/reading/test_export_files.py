@@ -11,6 +11,8 @@ from capsulelog.signatures import verify_here
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
 from capsuleverify.scitt.keys import ed25519_pem
+from capsuleverify.tlog.cosignature import make_cosignature
+from capsuleverify.tlog.note import COSIGNATURE_V1, VerifierKey
 from capsuleverify.tlog.proof import parse_tlog_proof
 from support import cli_json, snapshot, statuses
 from support.logs import PRODUCER, STRANGER, Log, capsule, chain, envelope
@@ -177,3 +179,33 @@ def test_text_files_as_windows_saves_them(made, out):
         (out / name).write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))
     assert both(out, made.vkey)
     assert both(out / "entry.tlog-proof", made.vkey)
+
+
+def test_a_proofs_cosignatures_count_for_a_policy(made, out):
+    file, key = out / "entry.tlog-proof", VerifierKey("ada", COSIGNATURE_V1, STRANGER.public)
+    policy = f"log {made.vkey}\nwitness ada {key}\nquorum ada\n"
+    for lone in (file, out / "transparent-statement.cose"):
+        assert statuses(capsulelog.verify(lone, policy=policy))["witnesses"] == "not_checked"
+    checkpoint = parse_tlog_proof(file.read_bytes()).checkpoint
+    honest = file.read_bytes()
+    for signer, verdict in (STRANGER, "verified"), (PRODUCER, "failed"):
+        file.write_bytes(honest + str(make_cosignature(checkpoint, 1, key, signer.sign)).encode())
+        assert capsulelog.verify(file, policy=policy).verdict == verdict
+
+
+def test_an_export_from_before_a_change_of_key(log, tmp_path):
+    log.add(capsule())
+    old = log.vkey
+    new = capsulelog.rotate(log.site, tmp_path / "next.key", key=log.key).details["vkey"]
+    capsulelog.export(0, out := tmp_path / "out", log=log.site, log_key=new)
+    for key in (old, new):
+        assert both(out, key)
+        assert both(out / "entry.tlog-proof", key)
+    statement = out / "transparent-statement.cose"
+    assert (both(statement, old).verdict, both(statement, new).verdict) == (
+        "verified",
+        "incomplete",
+    )
+    assert capsulelog.verify(statement, log=log.site, log_key=new)
+    (out / "evidence.json").unlink()
+    assert both(out, new)

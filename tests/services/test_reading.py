@@ -124,6 +124,14 @@ def test_an_export_carries_the_receipts(log, register, key, tmp_path):
         return [result.verdict for result in results]
 
     assert verdicts() == ["verified", "verified"]
+    assert capsulelog.verify(out, log_key=log.vkey, service_keys=[key])
+    unasked = capsulelog.verify(out, log_key=log.vkey)
+    assert (unasked.verdict, len(unasked.warnings)) == ("verified", 2)
+    for one in statements:
+        kept = one.read_bytes()
+        one.write_bytes(kept[:-70] + bytes(4) + kept[-66:])
+        assert not capsulelog.verify(out, log_key=log.vkey)
+        one.write_bytes(kept)
     sound = evidence.read_text()
     for number, change, verdict in (
         (0, lambda kept: {"statement": b64(flipped(unb64(kept["statement"])))}, "failed"),

@@ -279,6 +279,7 @@ def test_limits(monkeypatch):
     expect(judged(link({"x": "y" * 2**21}).encode()), "incomplete", "bundle_parts", "2 MiB")
     deep = "https://v.example/#" + b64url(b'{"a":' * 5000)
     expect(judged(deep.encode()), "incomplete", "bundle_parts", "nested")
+    expect(judged(b"{" + bytes(24 << 20)), "incomplete", "bundle_parts", "24 MiB")
     monkeypatch.setattr(dossier, "MAX_RECORDS", 4)
     expect(judged(WHOLE()), "incomplete", "bundle_parts", "limit of 4")
 

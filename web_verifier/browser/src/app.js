@@ -17,6 +17,8 @@ page.onCheck = () => {
 };
 
 function followAddress() {
+  // A fragment that starts as a JSON object does in base64url is a bundle, as in capsule-emit's links.
+  if (!isPermalink() && location.hash.startsWith("#ey")) return page.check({ link: location.href });
   const isAsked = isPermalink() || valueIn("id") || valueIn("audit") === "1";
   if (isAsked && !isExplore()) return page.check({});
   page.subject = {};

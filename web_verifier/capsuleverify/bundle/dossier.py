@@ -21,7 +21,7 @@ from .facts import Contents, Record
 from .members import Members
 from .stamps import MAX_STAMPS, check_stamp
 
-MAX_RECORDS = 20_000
+MAX_RECORDS = 10_000
 
 
 def signature_in(sealed: JsonObject) -> Signature | None:

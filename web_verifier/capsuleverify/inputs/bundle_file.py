@@ -17,6 +17,9 @@ from ..verify.question import Question
 from ..verify.report import Report
 from ..verify.trust import Trust
 
+MAX_BUNDLE_BYTES = 24 * 1024 * 1024
+"""It is parsed whole and written out for its digest, at up to 4 bytes a character each time."""
+
 
 async def verify_bundle(data: bytes, question: Question) -> Report:
     """All that the bundle claims, under the reader's keys."""
@@ -38,6 +41,8 @@ async def check_bundle(data: bytes, verify: Verify) -> Report:
 async def _examine(data: bytes, trust: Trust | None, verify: Verify) -> tuple[Report, Dossier]:
     dossier = Dossier(report := Report(), trust, verify)
     try:
+        if len(data) > MAX_BUNDLE_BYTES:
+            raise Unproven("the bundle is over the limit of 24 MiB; ask for it in several parts")
         value: Any = strictjson.loads(data, strictjson.WRAPPED_DEPTH) if data[:1] == b"{" else None
         file = Members(carried_by(data) if value is None else value)
         rules = checklist.check_bundle if "bundle_kind" in file else disclose_file.check_file

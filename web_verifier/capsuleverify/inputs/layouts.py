@@ -212,8 +212,9 @@ def interpret(piece: Piece) -> Iterator[Row]:
             else:
                 yield Broken(at(error.line), Finding(error.code, None, str(error)))
             return
+        text = piece.data if len(documents) == 1 else b""
         for line, value in documents:
-            yield from _rows(value, at(line), listed=bool(piece.item))
+            yield from _rows(value, at(line), listed=bool(piece.item), text=text)
 
 
 def _values(text: bytes) -> int:
@@ -240,7 +241,8 @@ def envelope_bytes(text: Any) -> bytes:
         return b""
 
 
-def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
+def _rows(value: Any, where: str, *, listed: bool, text: bytes = b"") -> Iterator[Row]:
+    """`text` is the value's own JSON if that is at hand, which spares writing it out again."""
     match value:
         case dict() if not value.keys().isdisjoint(_CAPSULE_MARKS) and _is_capsule(value):
             yield CapsuleRow(where, value, listed)
@@ -251,7 +253,7 @@ def _rows(value: Any, where: str, *, listed: bool) -> Iterator[Row]:
         case {"record_type": "padding"}:
             yield Skipped("padding")
         case {"bundle_kind": _} | {"record_ids": _, "bundles": _}:
-            yield from _bundle(value, where)
+            yield from _bundle(value, where, trimmed(text) or as_line(value))
         case [*items] | {"ledger": [*items]}:
             yield from _beyond(value, where, "ledger")
             for number, item in enumerate(items, 1):
@@ -294,9 +296,9 @@ def _beyond(wrapper: Any, where: str, *known: str) -> Iterator[Remark]:
             yield Remark(f"{where}: the member {quoted(name)} was not read", unread=True)
 
 
-def _bundle(value: dict[str, Any], where: str) -> Iterator[Row]:
+def _bundle(value: dict[str, Any], where: str, text: bytes) -> Iterator[Row]:
     """A reader checks a bundle as a whole. A publisher takes only an Evidence Bundle's capsules."""
-    yield Document("bundle", where, as_line(value))
+    yield Document("bundle", where, text)
     records = value.get("records") if "bundle_kind" in value else None
     for number, item in enumerate(records if isinstance(records, list) else (), 1):
         for row in _rows(item, f"{where}, item {number}", listed=True):

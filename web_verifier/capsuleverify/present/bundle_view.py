@@ -11,7 +11,7 @@ from ..capsule.trail import Member, Trail
 from ..text import counted, quoted, visible
 from ..verify.report import Report
 from .card import card_of
-from .panels import Panel, Table
+from .panels import Panel
 from .trail_words import Step, trail_view
 
 MAX_SHOWN = 200
@@ -74,23 +74,20 @@ def _trail(trail: Trail, records: Mapping[str, Record], room: int) -> Panel:
         f"Trail {trail.id[:12]}: {view.label}",
         [view.summary],
         view.findings,
-        [row for _, record in shown for row in _disclosed(record)],
-        Table(["Seq", "Capsule", "Time", "Step"], [_line(*pair) for pair in shown]),
-        [_in_full(record) for _, record in shown],
+        [row for step, record in shown for row in _rows(step, record)],
+        parts=[_in_full(record) for _, record in shown],
     )
 
 
-def _line(step: Step, record: Record) -> list[str]:
-    said = " ".join([f"{step.label}: {step.phrase}.", *step.notes])
-    return [f"{record.seq:,}" if record.seq else "unproven", step.capsule_id[:12], step.time, said]
-
-
-def _disclosed(record: Record) -> Iterator[tuple[str, str]]:
+def _rows(step: Step, record: Record) -> Iterator[tuple[str, str]]:
+    place = f"Seq {record.seq:,}," if record.seq else "Capsule"
+    said = " ".join([f"{step.time}. {step.label}: {step.phrase}.", *step.notes])
+    yield f"{place} {step.capsule_id[:12]}", said
     for name, value in record.disclosures.items():
         what = name.removeprefix("agent_")
         spelt = visible(json.dumps(value, ensure_ascii=False, sort_keys=True))
-        yield f"Disclosed {what} of {record.capsule_id[:12]}", spelt
-        yield f"It matches the {what} digest", str(committed_digest(record.capsule, name))
+        yield f"Its {what}, as disclosed", spelt
+        yield "Which matches its digest", str(committed_digest(record.capsule, name))
 
 
 def _in_full(record: Record) -> Panel:

@@ -116,7 +116,7 @@ export class Questions {
     } else if (this.#files.length) this.checkFiles(this.#files);
     else if (record) go(verifierAt({ log: record.log, id: record.id }, record.trust));
     else if (!id) this.#page.refuse("give a permalink, a capsule id, an entry number or a file");
-    else if (/^https?:/i.test(id)) this.#ask({ link: id });
+    else if (/^(https?|file):/i.test(id)) this.#ask({ link: id });
     else go(this.#addressOf({ id }));
   }
 
