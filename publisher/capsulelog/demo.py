@@ -27,6 +27,7 @@ _QUESTION = "--finding effect_after_refusal"
 def run_demo(
     directory: Path | None, port: int | None, browser: bool, say: Callable[[str], None]
 ) -> None:
+    """Build the sample log and its witness, and serve them until Ctrl-C."""
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         home = directory or Path(stack.enter_context(TemporaryDirectory(prefix="capsulelog-")))
         site, copy, key, policy = (home / name for name in ("site", "witness", "log.key", "policy"))

@@ -13,6 +13,7 @@ _SMALL = 1024 * 1024
 
 
 def read_bytes(path: StrPath, limit: int = _SMALL) -> bytes:
+    """A whole file. One that is unreadable or over the limit is an error that names it."""
     with about(path), open(path, "rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
@@ -21,6 +22,7 @@ def read_bytes(path: StrPath, limit: int = _SMALL) -> bytes:
 
 
 def read_text(path: StrPath, limit: int = _SMALL) -> str:
+    """A UTF-8 file, without a byte-order mark and with Unix line ends."""
     with about(path):
         return read_bytes(path, limit).decode("utf-8-sig").replace("\r\n", "\n")
 

@@ -95,6 +95,8 @@ class _Workflow:
 
 
 class PublishWorkflow(_Workflow):
+    """The workflow that appends a repository's ledger and deploys the site."""
+
     def __init__(
         self,
         repository: Path,
@@ -169,6 +171,8 @@ def readdress_workflow(site: StrPath, address: str) -> Path | None:
 
 
 class MirrorWorkflow(_Workflow):
+    """The workflow that mirrors a log on a schedule and deploys the copy."""
+
     def __init__(
         self,
         repository: Path,
@@ -191,6 +195,7 @@ class MirrorWorkflow(_Workflow):
         super().__init__(repository, folder, key, source)
 
     def write(self, vkey: str) -> list[str]:
+        """Write it, and return the steps that remain for the user."""
         if "${{" in vkey:
             raise CapsulelogError("this log's name cannot be used in a workflow")
         path = self._render(

@@ -14,6 +14,7 @@ _TYPES = {
 
 
 def content_type(path: str) -> str:
+    """The media type for a path of a site."""
     file = PurePosixPath(path)
     return (
         _TEXT if file.name == "checkpoint" else _TYPES.get(file.suffix, "application/octet-stream")

@@ -52,6 +52,7 @@ class Signer:
         self.public, self._expanded = crypto_sign_seed_keypair(self.seed)
 
     def sign(self, message: bytes) -> bytes:
+        """The 64-byte signature, which is the same each time."""
         return crypto_sign(message, self._expanded)[:64]
 
 

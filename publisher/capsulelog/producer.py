@@ -11,6 +11,7 @@ from capsuleverify.capsule.disclosure import DIGESTS
 from capsuleverify.capsule.envelope import make_envelope
 from capsuleverify.capsule.vocabulary import FORMAT_VERSION, SPEC_VERSION, STRENGTH
 from capsuleverify.problems import Malformed
+from capsuleverify.strictjson import JsonObject
 
 from .errors import CapsulelogError, Refused
 from .files import StrPath, read_text
@@ -40,7 +41,7 @@ def read_secret(path: StrPath) -> bytes:
     return key.private_bytes_raw()
 
 
-def seal(draft: Mapping[str, Any], producer_secret: StrPath | bytes) -> dict[str, Any]:
+def seal(draft: Mapping[str, Any], producer_secret: StrPath | bytes) -> JsonObject:
     """The capsule for a draft, with its envelope inline as `signature` and `key_id`.
 
     `producer_secret` is a key file, or a 32-byte Ed25519 seed. The draft's raw `input`, `output`,
@@ -80,7 +81,7 @@ def seal(draft: Mapping[str, Any], producer_secret: StrPath | bytes) -> dict[str
     return capsule | {"signature": envelope.hex(), "key_id": signer.public.hex()}
 
 
-def _digest_raw_values(capsule: dict[str, Any]) -> None:
+def _digest_raw_values(capsule: JsonObject) -> None:
     """A raw value may stand at the top of the draft, or on the way to where its digest belongs."""
     for name, (*blocks, member) in DIGESTS.items():
         holders = [capsule]

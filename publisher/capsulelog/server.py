@@ -18,6 +18,8 @@ _NOT_SERVED = re.compile(r"/\.|^//|[\0\\:]")
 
 
 class PagesServer(ThreadingHTTPServer):
+    """Serves a folder on 127.0.0.1, under a prefix."""
+
     request_queue_size = 128
     allow_reuse_address = not WINDOWS  # There it would let two servers have one port.
 
@@ -28,6 +30,7 @@ class PagesServer(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
+        """Where the folder's top is served."""
         return f"http://127.0.0.1:{self.server_port}{quote(self.prefix)}"
 
     def handle_error(self, *_: object) -> None:
@@ -44,11 +47,14 @@ def server_for(site: StrPath, port: int | None) -> PagesServer:
 
 
 class PagesHandler(BaseHTTPRequestHandler):
+    """Answers with the redirects, headers and 404 page that GitHub Pages would."""
+
     server: PagesServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
+        """Send a file of the folder, and never a hidden one."""
         root, prefix, path = (
             self.server.root,
             self.server.prefix,

@@ -23,6 +23,8 @@ THEME_FILE = re.compile(r"[A-Za-z0-9_-]+\.(?:html|xml|css)")
 
 @dataclass(frozen=True)
 class Settings:
+    """The content of `log.json`."""
+
     url: str
     vkey: str
     title: str
@@ -49,9 +51,11 @@ class Settings:
 
     @property
     def key(self) -> VerifierKey:
+        """The log key that the site names."""
         return parse_vkey(self.vkey)
 
     def serialize(self) -> bytes:
+        """The file's bytes."""
         members = {name: value for name, value in asdict(self).items() if value is not None}
         return json.dumps({"format": self.format, **members}, indent=2).encode() + b"\n"
 
@@ -70,6 +74,7 @@ def check_url(url: str) -> str:
 
 
 def parse_settings(data: bytes) -> Settings:
+    """Raises `Malformed` for a file that is unusable, or of a later format."""
     match value := strictjson.loads(data):
         case {"format": int(number)} if number > FORMAT:
             raise Malformed(f"the site has format {number}; upgrade capsulelog to work on it")
@@ -94,6 +99,7 @@ def parse_settings(data: bytes) -> Settings:
 
 
 def load_settings(storage: Storage) -> Settings:
+    """A site's settings, or an error that says how to start a log."""
     data = storage.read(PATH)
     if data is None:
         raise CapsulelogError(f"{storage} has no {PATH}; start a log there with `capsulelog init`")

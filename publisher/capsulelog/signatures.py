@@ -47,6 +47,7 @@ def _answers(batch: Sequence[Signature]) -> list[bool]:
 
 
 async def verify_here(batch: Sequence[Signature]) -> list[bool]:
+    """The signature port, in this process."""
     return _answers(batch)
 
 

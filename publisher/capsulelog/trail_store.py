@@ -54,6 +54,7 @@ class SqliteStore:
         self._database.commit()
 
     def close(self) -> None:
+        """Let go of the database."""
         self._database.close()
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:

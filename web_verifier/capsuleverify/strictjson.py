@@ -34,7 +34,7 @@ class JsonError(Malformed):
         self.code, self.line = code, line
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, Any]]) -> JsonObject:
     members = dict(pairs)
     if len(members) != len(pairs):
         seen = set()
@@ -76,6 +76,7 @@ def _translated() -> Iterator[None]:
 
 
 def loads(data: bytes, depth: int = MAX_DEPTH) -> Any:
+    """One JSON value in UTF-8. Raises `JsonError` for anything else."""
     _check_depth(data, depth)
     with _translated():
         return _DECODER.decode(data.decode("utf-8-sig"))

@@ -47,6 +47,7 @@ def decimal(text: str) -> int:
 
 
 def b64(data: bytes) -> str:
+    """Standard base64, with padding."""
     return base64.b64encode(data).decode()
 
 
@@ -111,4 +112,5 @@ def quoted(value: object, limit: int = 80) -> str:
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:
+    """A number with its noun, such as "1 entry" or "1,024 entries"."""
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"

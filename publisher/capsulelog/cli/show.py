@@ -88,6 +88,7 @@ def checked(result: Result) -> None:
 
 
 def published(result: Result) -> None:
+    """What `publish` added or would add, and why it refused the rest."""
     facts = result.details
     for capsule in facts["refused"]:
         for finding in errors([Finding(**finding) for finding in capsule["findings"]]):

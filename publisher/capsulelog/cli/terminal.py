@@ -50,14 +50,17 @@ def prepare(stream: TextIO | None) -> TextIO:
 
 
 def say(line: str = "") -> None:
+    """A line of the result, on stdout."""
     print(visible(line, _LINE))
 
 
 def tell(line: str = "") -> None:
+    """A line for the person, on stderr."""
     print(visible(line, _LINE), file=sys.stderr)
 
 
 def complain(kind: str, text: str) -> None:
+    """A warning or an error, on one line of stderr."""
     tell(f"{kind}: {' '.join(text.strip().split(chr(10)))}")
 
 

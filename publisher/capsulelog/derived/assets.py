@@ -82,6 +82,7 @@ def add_rules(storage: Storage, files: dict[str, bytes], fence: Fence) -> None:
 
 
 def install(storage: Storage, theme: Theme, fence: Fence) -> None:
+    """Put this release's verifier in a site, and remove the one before."""
     runtime = {f"verify/runtime/{name}": data for name, data in _runtime().items()}
     offline = offline_verifier()
     storage.replace(runtime, fence)

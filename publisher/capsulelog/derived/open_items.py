@@ -54,6 +54,7 @@ class OpenItems:
             yield from files
 
     def render_overview(self, summary: Summary) -> bytes:
+        """The page of the newest open items, which links to the rest."""
         pages = sorted(((int(page), count) for page, count in summary.open.items()), reverse=True)
         rows = (self._stored(pages[0][0]) or [])[-100:] if pages else []
         return self._theme.render("open.html", "open/index.html", rows=rows, pages=pages, span=SPAN)

@@ -28,6 +28,7 @@ class Permalinks:
         return self._theme.render("capsule.html", page_path(capsule_id), **values)
 
     def render(self, capsule_id: str, capsule: dict[str, Any] | None) -> bytes:
+        """A capsule's page. `capsule` is None if it is withheld."""
         card = capsule and card_of(capsule)
         if not card or self._theme.has_templates:
             return self._render(capsule_id, card)

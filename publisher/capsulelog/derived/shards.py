@@ -17,6 +17,7 @@ class NewLines:
         self._spools: dict[str, IO[str]] = {}
 
     def add(self, lines: Iterable[str]) -> None:
+        """Keep lines, which come in log order, until `write`."""
         for line in lines:
             if line[0] not in self._spools:
                 self._spools[line[0]] = TemporaryFile("w+", encoding="ascii")  # noqa: SIM115

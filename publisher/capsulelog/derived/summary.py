@@ -16,6 +16,8 @@ CHART_DAYS = 30
 
 @dataclass
 class Summary:
+    """The counts and recent rows of the entries that have been derived."""
+
     size: int = 0
     """How many entries the derived files cover. This file is written after all of them."""
     recent: list[Row] = field(default_factory=list)
@@ -44,6 +46,7 @@ class Summary:
                 del counts[trail.state]
 
     def serialize(self) -> bytes:
+        """The file's bytes, which are the same however the log was split into appends."""
         return json.dumps(asdict(self), sort_keys=True).encode() + b"\n"
 
     def chart(self) -> Chart:
@@ -52,6 +55,7 @@ class Summary:
 
 
 def load_summary(storage: Storage) -> Summary | None:
+    """None if it is missing or unusable, and then everything is derived again."""
     try:
         stored = json.loads(storage.read(PATH) or "")
         return Summary(

@@ -72,11 +72,14 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
 
 @dataclass(frozen=True)
 class Theme:
+    """A site's settings, with its overrides of templates and styles."""
+
     settings: Settings
     overrides: Mapping[str, str]
 
     @classmethod
     def load(cls, storage: Storage, settings: Settings) -> Self:
+        """With the overrides that the site holds."""
         files = {name: storage.read(f"theme/{name}") for name in settings.theme}
         return cls(
             settings, {n: data.decode(errors="replace") for n, data in files.items() if data}
@@ -84,6 +87,7 @@ class Theme:
 
     @property
     def has_templates(self) -> bool:
+        """Whether it overrides more than styles."""
         return any(not name.endswith(".css") for name in self.overrides)
 
     def link(self, capsule_id: str) -> str:
@@ -113,6 +117,7 @@ class Theme:
         return environment(tuple(sorted(self.overrides.items())))
 
     def try_out(self) -> None:
+        """Refuse an override that has an unknown name or does not compile."""
         for name in self.overrides:
             if name != "custom.css" and not (TEMPLATES / name).is_file():
                 raise CapsulelogError(
@@ -125,5 +130,6 @@ class Theme:
                 raise CapsulelogError(f"the theme's {name}, line {error.lineno}: {error}") from None
 
     def stylesheet(self) -> bytes:
+        """The site's CSS, with the operator's additions."""
         own = (TEMPLATES / "site.css").read_text(encoding="utf-8")
         return (self.overrides.get("site.css", own) + self.overrides.get("custom.css", "")).encode()

@@ -37,18 +37,23 @@ class BucketPath:
         return BucketPath(self._bucket, f"{self._key}/{name}".lstrip("/"), node)
 
     def is_dir(self) -> bool:
+        """Whether there are objects under it."""
         return isinstance(self._node, dict)
 
     def is_file(self) -> bool:
+        """Whether it is an object."""
         return isinstance(self._node, Stamp)
 
     def is_symlink(self) -> bool:
+        """Never, in a bucket."""
         return False
 
     def iterdir(self) -> list["BucketPath"]:
+        """What lies directly under it."""
         return [self / name for name in self._node] if isinstance(self._node, dict) else []
 
     def stamp(self) -> Stamp:
+        """The object's size, time and version."""
         if not isinstance(self._node, Stamp):
             raise FileNotFoundError("there is no such object or prefix")
         return self._node

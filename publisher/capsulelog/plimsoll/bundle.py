@@ -19,11 +19,14 @@ from .statements import CLOSE, CLOSE_NOT_COLLECTED, LINK, RECORD, Harness, State
 
 
 class Bundle(NamedTuple):
+    """A plimsoll bundle that has been verified."""
+
     digest: str
     calls: list[Call]
 
 
 def verify_bundle(file: IO[bytes], harness: Harness) -> Bundle:
+    """Check every line under the harness's key. The first failure refuses it all."""
     whole, sessions, calls = sha256(), _Sessions(), []
     number, previous, at_checkpoint = 0, "", False
     while data := file.readline(MAX_LINE_BYTES + 1):

@@ -40,6 +40,7 @@ class Call(NamedTuple):
 
 
 def check_call(number: int, line: Line, record: Message) -> Call:
+    """A call whose record, request and response agree."""
     require(line.request, "a run record comes without its request")
     request = _decode("RunRequest", line.request)
     _check_request(request, record)

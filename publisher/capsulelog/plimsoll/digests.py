@@ -26,20 +26,24 @@ _OUTPUT = ("exit_code", "timed_out", "stdout", "stderr", "stdout_truncated", "st
 
 
 def request_digest(request: Message) -> str:
+    """What a record must hold for this request."""
     version = 1 if request.protocol < 2 else 2 if request.protocol < 9 else 3
     return _digest(f"plimsoll.run-request.v{version}", _request(request))
 
 
 def result_digest(response: Message, record_version: int) -> str:
+    """What a record must hold for this result."""
     return _digest(f"plimsoll.run-result.v{1 if record_version < 6 else 2}", _result(response))
 
 
 def record_digest(record: Message) -> str:
+    """What a record must hold as its own digest."""
     names = [name for name, since in RECORD_FIELDS.items() if since <= record.version]
     return _digest(f"plimsoll.run-record.v{record.version}", _fields(record, *names))
 
 
 def software_rule_id(rule: Message) -> str:
+    """The name that a record gives to this rule for software."""
     if not rule.mode:
         return ""
     if len(rule.identities) == 1:

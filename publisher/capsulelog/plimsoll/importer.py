@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from capsuleverify.capsule.canonical import jcs
 from capsuleverify.scitt.keys import parse_public_key
+from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import quoted
 
 from ..errors import CapsulelogError, Refused, about
@@ -50,8 +50,8 @@ def import_plimsoll(
     return [capsule["capsule_id"] for capsule in sealed]
 
 
-def _seal(calls: list[Call], source: Source, seed: bytes) -> list[dict[str, Any]]:
-    sealed: list[dict[str, Any]] = []
+def _seal(calls: list[Call], source: Source, seed: bytes) -> list[JsonObject]:
+    sealed: list[JsonObject] = []
     latest: dict[str, str] = {}
     for call in calls:
         with at_line(call.line):

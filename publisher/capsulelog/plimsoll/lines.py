@@ -23,6 +23,8 @@ _RESTORE = "the bundle is signed byte for byte, so use the file as the harness w
 
 
 class Envelope(NamedTuple):
+    """A DSSE envelope, whose signatures are still to be verified."""
+
     payload_type: str
     payload: bytes
     signatures: list[tuple[str, bytes]]
@@ -30,6 +32,8 @@ class Envelope(NamedTuple):
 
 
 class Line(NamedTuple):
+    """One line of a plimsoll bundle."""
+
     request: bytes
     response: bytes
     envelope: Envelope | None
@@ -48,6 +52,7 @@ def at_line(number: int) -> Iterator[None]:
 
 
 def require(condition: object, otherwise: str) -> None:
+    """Raise with this reason unless the condition holds."""
     if not condition:
         raise Contradiction(otherwise)
 

@@ -1,8 +1,9 @@
 """From a verified call to a draft capsule."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import quoted
 
 from ..errors import Refused
@@ -29,7 +30,7 @@ class Source(NamedTuple):
     bundle_digest: str
 
 
-def draft(call: Call, source: Source, parent: str | None) -> dict[str, Any]:
+def draft(call: Call, source: Source, parent: str | None) -> JsonObject:
     """`parent` is the capsule of the session's previous call."""
     if call.grant_profile:
         raise Refused(
@@ -81,7 +82,7 @@ def draft(call: Call, source: Source, parent: str | None) -> dict[str, Any]:
     }
 
 
-def _result(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
+def _result(call: Call) -> tuple[JsonObject, JsonObject]:
     """The members of `disposition` and of `effect` that depend on how the call ended."""
     if call.record.unanswered:
         verdict, reason = "errored", {"plimsoll_unanswered": call.record.unanswered}

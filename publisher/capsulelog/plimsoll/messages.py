@@ -94,6 +94,7 @@ CLASSES = _classes()
 
 
 def decode(name: str, data: bytes) -> Message:
+    """A protobuf message of the named type."""
     try:
         return CLASSES[name].FromString(data)
     except (DecodeError, UnicodeDecodeError):

@@ -7,7 +7,6 @@ run recognises.
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from capsuleverify import strictjson
 from capsuleverify.capsule.canonical import LOCAL_ONLY, jcs, without
@@ -15,6 +14,7 @@ from capsuleverify.capsule.class1 import MAX_CAPSULE_BYTES
 from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.problems import Malformed
 from capsuleverify.scitt.keys import ed25519_pem
+from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import b64, is_digest, unb64
 
 from ..errors import CapsulelogError, about
@@ -24,7 +24,8 @@ from .mapping import BATCH_PREFIX
 _CAPSULES, _ENVELOPES, _KEY = "capsules", "envelopes.jsonl", "producer.pub"
 
 
-def write_import(folder: Path, sealed: list[dict[str, Any]]) -> None:
+def write_import(folder: Path, sealed: list[JsonObject]) -> None:
+    """Write the capsules, envelopes and key, in place of any earlier import."""
     files = {
         f"{_CAPSULES}/{capsule['capsule_id']}.json": jcs(without(capsule, *LOCAL_ONLY)) + b"\n"
         for capsule in sealed
@@ -51,7 +52,7 @@ def write_import(folder: Path, sealed: list[dict[str, Any]]) -> None:
                 Path(stage, name).replace(folder / name)
 
 
-def _envelope_row(capsule: dict[str, Any]) -> bytes:
+def _envelope_row(capsule: JsonObject) -> bytes:
     envelope = b64(bytes.fromhex(capsule["signature"]))
     return jcs({"capsule_id": capsule["capsule_id"], "cose_sign1": envelope}) + b"\n"
 

@@ -35,6 +35,7 @@ _FORMS = {
 
 
 def read_record(statement: Statement) -> Message:
+    """The record that a statement carries."""
     # The version comes first, because a later one may well have members that are unknown here.
     version = statement.predicate.get("version", 0)
     require(

@@ -6,7 +6,7 @@ the parts and the lengths in decimal. A payload is parsed only once its signatur
 
 from codecs import BOM_UTF8
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from capsuleverify import strictjson
 from capsuleverify.ports import Signature, holds
 from capsuleverify.problems import Malformed
+from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import quoted
 
 from ..loop import wait
@@ -32,12 +33,15 @@ LINK = f"{_NAMESPACE}bundle-link/v1"
 
 
 class Statement(NamedTuple):
+    """An in-toto statement that the harness has signed."""
+
     subject: tuple[str, str]
     """A name and a SHA-256 digest."""
     predicate_type: str
-    predicate: dict[str, Any]
+    predicate: JsonObject
 
     def require_subject(self, name: str, digest: str) -> None:
+        """Raise unless the statement is about exactly this."""
         require(self.subject == (name, digest), f"the subject is not the {name} that is described")
 
     def read(self, name: str) -> Message:
@@ -64,6 +68,7 @@ class Harness:
         self.key, self.id = key, sha256(der).hexdigest()
 
     def open(self, envelope: Envelope, what: str) -> Statement:
+        """The statement in an envelope, if the harness signed it."""
         kind, payload, signatures = envelope
         require(kind == _PAYLOAD_TYPE, f"the {what} has the payload type {quoted(kind)}")
         message = b"DSSEv1 %d %b %d %b" % (len(kind), kind.encode(), len(payload), payload)

@@ -36,9 +36,11 @@ Format = Literal["table", "csv", "jsonl", "ledger"]
 class Output(Protocol):
     """Where rows go, such as a file that is open for bytes."""
 
-    def write(self, data: bytes, /) -> object: ...
+    def write(self, data: bytes, /) -> object:
+        """Take the next bytes of the answer."""
 
-    def flush(self) -> object: ...
+    def flush(self) -> object:
+        """Pass on all that was written."""
 
 
 class Answer(Result):

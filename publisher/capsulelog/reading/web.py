@@ -21,6 +21,8 @@ _MAX_REDIRECTS = 10
 
 
 class Reply(NamedTuple):
+    """A status, with the body if the status is one that has a use for it."""
+
     status: int
     body: bytes
     retry_after: str = ""
@@ -32,6 +34,8 @@ class Dropped(Unproven):
 
 
 class Web:
+    """One pool of connections, for use on one event loop."""
+
     def __init__(self, retries: int = 2) -> None:
         self._retries = retries
         headers = {"Cache-Control": "no-cache", "Accept-Encoding": "gzip"}
@@ -43,9 +47,11 @@ class Web:
             ) from None
 
     async def close(self) -> None:
+        """Hang up."""
         await self._client.aclose()
 
     async def get(self, url: str, limit: int) -> bytes:
+        """The fetch port, for an absolute URL."""
         reply = await self.request("GET", url, limit)
         if reply.status != 200:
             kind = Missing if reply.status in (403, 404, 410) else Unproven

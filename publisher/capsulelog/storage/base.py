@@ -27,6 +27,8 @@ class LandedLate(Overtaken):
 
 
 class Clash(Refused):
+    """A file that never changes exists with other bytes."""
+
     def __init__(self, path: str) -> None:
         super().__init__(
             f"{path} already exists with other content, so the site holds part of another "
@@ -35,6 +37,8 @@ class Clash(Refused):
 
 
 class Storage(ABC):
+    """A place for a site's files. Paths are relative, with forward slashes."""
+
     shared = False
     """There is no lock, so other publishers may be writing at any moment."""
     tentative = False
@@ -68,12 +72,14 @@ class Storage(ABC):
         """Durably replace a file if it still has the `old` content."""
 
     @abstractmethod
-    def delete(self, paths: Iterable[str]) -> None: ...
+    def delete(self, paths: Iterable[str]) -> None:
+        """Remove files, whether or not they exist."""
 
     def flush(self) -> None:  # noqa: B027 - in a bucket, a write is durable when it returns
         """Make every earlier write durable."""
 
     def lock(self) -> AbstractContextManager[object]:
+        """Keep other writers out, unless the storage is `shared`."""
         return nullcontext()
 
     async def fetch(self, path: str, limit: int) -> bytes:

@@ -37,6 +37,8 @@ def _confirm(written: dict[str, bool], fence: Fence) -> None:
 
 
 class Bucket(Storage):
+    """The objects under one prefix of a bucket."""
+
     shared = True
 
     def __init__(self, url: str) -> None:

@@ -51,6 +51,7 @@ class Checkout:
             yield
 
     def head(self) -> str:
+        """The commit that is checked out."""
         return self._git("rev-parse", "HEAD")
 
     @contextmanager
@@ -84,6 +85,7 @@ class Checkout:
                 raise CapsulelogError(f"{replica} has commits that {remotes.arbiter} lacks")
 
     def size_warning(self) -> str | None:
+        """A warning, once the site nears what GitHub Pages will serve."""
         listing = self._git("ls-tree", "-r", "--long", "HEAD", *self._paths)
         size = sum(int(line.split()[3]) for line in listing.split("\n") if " blob " in line[:12])
         if size < 0.8 * PAGES_LIMIT:

@@ -21,6 +21,8 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
 
 
 class Directory(Storage):
+    """The files under one folder."""
+
     def __init__(self, root: StrPath) -> None:
         self.root = Path(root)
         self._prefix = f"{self.root}/"

@@ -30,9 +30,11 @@ class Git:
         return self.run(*arguments).stdout.strip()
 
     def succeeds(self, *arguments: str) -> bool:
+        """Whether the command exits 0."""
         return self.run(*arguments).returncode == 0
 
     def is_ancestor(self, older: str, newer: str) -> bool:
+        """Whether `newer` has `older` in its history, or is that commit."""
         return self.succeeds("merge-base", "--is-ancestor", older, newer)
 
     def run(

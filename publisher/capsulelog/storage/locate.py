@@ -7,6 +7,7 @@ from .directory import Directory
 
 
 def open_storage(site: StrPath) -> Storage:
+    """The directory or bucket that a SITE argument names."""
     if "://" not in str(site):
         return Directory(site)
     if not str(site).startswith("s3://"):

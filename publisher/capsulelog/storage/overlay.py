@@ -38,4 +38,5 @@ class Overlay(Directory):
         """The remote makes it durable."""
 
     def written(self) -> list[str]:
+        """The paths that were added or changed."""
         return [path for path in super().walk("") if path not in (LOCK, DRAFT)]

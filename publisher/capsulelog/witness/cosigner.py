@@ -16,6 +16,8 @@ from ..storage.directory import Directory
 
 
 class Cosigner:
+    """Cosigns for one log, and remembers having done so."""
+
     def __init__(self, key: NoteKey, origin: str) -> None:
         self._key, self.vkey = key, key.vkey
         state = platformdirs.user_state_path("capsulelog")

@@ -52,6 +52,8 @@ class Supply:
 
 
 class Download:
+    """One run's new entries, from the host to the staging folder."""
+
     def __init__(self, view: View, site: Site, copy: MirrorFolders, texts: Texts) -> None:
         self._view, self._site, self._copy, self.texts = view, site, copy, texts
         self._base, self._size = copy.size, view.checkpoint.size
@@ -130,6 +132,7 @@ class Download:
                 yield tiles.tile_path("entries", number, tiles.tile_width(0, number, self._size))
 
     def records(self) -> Iterator[tuple[str, bytes]]:
+        """The verified records files that the mirror lacks, by path."""
         for path in map(records_path, tiles.bundles_between(self._base, self._size)):
             if data := self._last_records.get(path) or self._copy.staging.read(path):
                 yield path, data

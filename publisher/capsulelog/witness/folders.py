@@ -14,12 +14,15 @@ from ..writing.state import undamaged
 
 
 def checkpoint_in(folder: Directory) -> Checkpoint | None:
+    """The checkpoint that a folder keeps, if any. Its signature is still to be checked."""
     data = folder.read("checkpoint")
     with undamaged(folder):
         return None if data is None else parse_checkpoint(data)
 
 
 class MirrorFolders:
+    """Refuses a shown folder whose tiles do not match its own checkpoint."""
+
     def __init__(self, top: Directory, origin: str) -> None:
         self.top = top
         self.shown = Directory(top.root / origin_hash(origin))
@@ -40,6 +43,7 @@ class MirrorFolders:
         return tree
 
     def clear_staging(self) -> None:
+        """Drop what was waiting, once it is shown."""
         shutil.rmtree(self.staging.root, ignore_errors=True)
         with suppress(OSError):
             self.staging.root.parent.rmdir()

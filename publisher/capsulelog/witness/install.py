@@ -33,6 +33,8 @@ _MAX_TITLE = 200
 
 @dataclass
 class Installation:
+    """Shows what a `Download` has staged."""
+
     view: View
     site: Site
     copy: MirrorFolders
@@ -40,6 +42,7 @@ class Installation:
     cosigner: Cosigner | None
 
     def run(self, workers: Workers, progress: Progress) -> None:
+        """Move the files in, derive the pages, and only then cosign."""
         copy, shown = self.copy, self.copy.shown
         with undamaged(shown):
             for path in self.download.tile_paths():

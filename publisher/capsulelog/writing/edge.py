@@ -10,6 +10,8 @@ from ..storage.base import Storage
 
 
 class Edge:
+    """A tree's partial tiles and last entry bundle, which can be grown."""
+
     def __init__(self, tree: Tree) -> None:
         self.size = tree.size
         self._hashes = {level: row.copy() for level, row in wait(tree.edge()).items()}
@@ -18,6 +20,7 @@ class Edge:
         )
 
     def frontier(self) -> Frontier:
+        """The tree's peaks, from which its root and the next proofs follow."""
         peaks = []
         for level in sorted(self._hashes, reverse=True):
             for layer in reversed(tiles.layers(self._hashes[level])):
@@ -44,6 +47,7 @@ class Edge:
         return full
 
     def partial(self) -> dict[str, bytes]:
+        """The partial tiles and entry bundle as they now stand, by path."""
         files = {
             tiles.tile_path(level, self.size >> HEIGHT * (level + 1), len(row)): b"".join(row)
             for level, row in self._hashes.items()

@@ -16,6 +16,8 @@ from .jobs import Head
 
 
 class HighWaterMark:
+    """One log's high-water mark, in the user's state folder."""
+
     def __init__(self, key: VerifierKey) -> None:
         self._folder = Directory(platformdirs.user_state_path("capsulelog") / key.public.hex())
 
@@ -27,9 +29,11 @@ class HighWaterMark:
         return self._folder.lock()
 
     def read(self) -> Head | None:
+        """None on a machine that has signed nothing for this log."""
         return self._read("signed")
 
     def advance(self, head: Head) -> None:
+        """Durably remember this root, unless a larger tree is remembered."""
         mark = self.read()
         if mark is None or mark.size < head.size:
             self._write("signed", head)

@@ -44,10 +44,12 @@ class Append:
 
     @property
     def before(self) -> Head:
+        """The tree that the job starts from."""
         return Head(self.base, bytes.fromhex(self.base_root))
 
     @property
     def after(self) -> Head:
+        """The tree that it leads to."""
         return Head(self.size, bytes.fromhex(self.root))
 
     def sealed(self, key: SigningKey) -> "Append":
@@ -58,6 +60,7 @@ class Append:
         return [self.stage, self.base, self.base_root, self.size, self.root, self.time]
 
     def is_sealed_by(self, key: SigningKey) -> bool:
+        """Whether the job's MAC is this key's, so that the host did not write it."""
         return hmac.compare_digest(ascii(self.mac), ascii(self.sealed(key).mac))
 
 

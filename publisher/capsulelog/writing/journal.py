@@ -25,6 +25,7 @@ PATIENCE = 5.0
 
 
 def damaged_journal(storage: Storage) -> Refused:
+    """The refusal for a head that cannot be understood."""
     return Refused(f"{storage}/{HEAD} is damaged; restore the latest copy of the whole site")
 
 
@@ -52,10 +53,13 @@ def parse_head(data: bytes) -> Job | None:
 
 
 class Journal:
+    """A site's journal, as it was when this was made."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage, self._seen = storage, storage.read(HEAD)
 
     def pending(self) -> Job | None:
+        """The job that is committed and not finished, if there is one."""
         if self._seen is None:
             return None
         try:
@@ -68,13 +72,16 @@ class Journal:
             ) from None
 
     def moved(self) -> bool:
+        """Whether another publisher has changed the head since."""
         return self._storage.shared and self._storage.read(HEAD) != self._seen
 
     def fence(self) -> None:
+        """Raise `Overtaken` if the head has moved."""
         if self.moved():
             raise Overtaken
 
     def finished_by_author(self) -> bool:
+        """Wait a little for the pending job's author. True if the head moved."""
         deadline = time.monotonic() + PATIENCE
         while self._storage.shared and time.monotonic() < deadline:
             time.sleep(random.uniform(0.05, 0.25))

@@ -28,6 +28,7 @@ def job_for(
     theme: dict[str, str] | None = None,
     preliminary: bool = False,
 ) -> Refresh:
+    """The job that leaves a site with these settings and changes."""
     text = settings.serialize().decode()
     return Refresh(text, rebuild, withhold or [], cosignatures or [], theme or {}, preliminary)
 
@@ -35,6 +36,7 @@ def job_for(
 def carry_out(
     job: Refresh, state: State, fence: Fence, workers: Workers, progress: Progress
 ) -> None:
+    """Do a committed job. Doing it again changes nothing more."""
     storage = state.storage
     if not all(0 <= position < state.checkpoint.size for position in job.withhold):
         raise damaged_journal(storage)

@@ -32,6 +32,7 @@ def run_keyless(
     message: str,
     progress: Progress,
 ) -> State:
+    """Commit and finish the job that `prepare` makes, and return the site as it then is."""
     load_settings(open_storage(site))
     with Workers() as workers:
         return change(site, prepare, workers, progress, push=push, message=message)

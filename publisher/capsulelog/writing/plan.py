@@ -79,6 +79,8 @@ async def look_up(state: State, ids: Iterator[str], shelves: Shelves) -> Spillin
 
 
 class Plan:
+    """A batch, judged against what the log already holds."""
+
     def __init__(
         self, batch: Batch, state: State, shelves: Shelves, *, allow_orphans: bool
     ) -> None:

@@ -30,6 +30,8 @@ _last_sound: dict[tuple[VerifierKey, Head, int, bytes], CheckedEntries] = {}
 
 @dataclass
 class State:
+    """A site whose checkpoint bears its own key's signature."""
+
     storage: Storage
     settings: Settings
     site: Site
@@ -48,11 +50,13 @@ class State:
 
     @property
     def head(self) -> Head:
+        """The checkpoint's size and root."""
         return Head(self.checkpoint.size, self.checkpoint.root)
 
 
 @contextmanager
 def undamaged(storage: Storage) -> Iterator[None]:
+    """Turn a problem with our own files into a refusal that says how to repair them."""
     try:
         yield
     except Problem as problem:
@@ -63,6 +67,7 @@ def undamaged(storage: Storage) -> Iterator[None]:
 
 
 def load_state(storage: Storage) -> State:
+    """Read a site's settings and checkpoint, and refuse one that is damaged."""
     settings, site = load_settings(storage), Site(storage.fetch)
     with undamaged(storage):
         notices = wait(open_notices(site, settings.key, verify_here))

@@ -18,6 +18,7 @@ Prepare = Callable[[State], Job | None]
 
 
 def needs_key(storage: Storage) -> CapsulelogError:
+    """The error for a keyless command that meets an unfinished append."""
     return CapsulelogError(
         f"a publish to {storage} is unfinished, and finishing it needs the key. "
         "Run `capsulelog publish` again first"
@@ -26,6 +27,8 @@ def needs_key(storage: Storage) -> CapsulelogError:
 
 @dataclass
 class Writer:
+    """Changes one storage, a committed job at a time."""
+
     storage: Storage
     workers: Workers
     progress: Progress

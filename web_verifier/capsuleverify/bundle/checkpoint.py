@@ -33,6 +33,7 @@ class Tree(NamedTuple):
 
     @property
     def size(self) -> int:
+        """How many nodes the tree has."""
         return mmr.size_of(self.leaves)
 
 
@@ -49,6 +50,7 @@ class Head(NamedTuple):
 
     @property
     def tree(self) -> Tree:
+        """The tree that it commits to."""
         return Tree(mmr.leaves_in(self.mmr_size), bytes.fromhex(self.root))
 
     @property

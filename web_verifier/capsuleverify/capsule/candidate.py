@@ -32,6 +32,7 @@ class Candidate:
 
     @property
     def ok(self) -> bool:
+        """Whether it has no error."""
         return not errors(self.findings)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -39,6 +40,7 @@ class Candidate:
         return Candidate, _FIELDS(self)
 
     def copy(self) -> "Candidate":
+        """A twin whose findings and envelopes can be added to."""
         twin = Candidate(*_FIELDS(self))
         twin.findings, twin.envelopes = self.findings.copy(), self.envelopes.copy()
         return twin

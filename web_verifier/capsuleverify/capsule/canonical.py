@@ -11,7 +11,7 @@ from typing import Any
 import rfc8785
 
 from ..problems import Malformed
-from ..strictjson import MAX_DEPTH
+from ..strictjson import MAX_DEPTH, JsonObject
 
 MAX_SAFE_INTEGER = 2**53 - 1
 LOCAL_ONLY = ("signature", "key_id")
@@ -79,6 +79,7 @@ def jcs(value: Any, *, plain: bool = False) -> bytes:
 
 
 def json_digest(value: Any) -> str:
+    """The SHA-256 of a value's canonical JSON, in hex."""
     return sha256(jcs(value)).hexdigest()
 
 
@@ -90,17 +91,19 @@ def pruned(value: Any) -> Any:
     return list(map(pruned, value)) if isinstance(value, list) else value
 
 
-def without(capsule: dict[str, Any], *names: str) -> dict[str, Any]:
+def without(capsule: JsonObject, *names: str) -> JsonObject:
+    """A shallow copy that lacks these members."""
     rest = capsule.copy()
     for name in names:
         rest.pop(name, None)
     return rest
 
 
-def capsule_id(capsule: dict[str, Any], *, plain: bool = False) -> str:
+def capsule_id(capsule: JsonObject, *, plain: bool = False) -> str:
+    """The id that the capsule's content gives, whatever id it carries."""
     return sha256(jcs(without(capsule, "capsule_id", *LOCAL_ONLY), plain=plain)).hexdigest()
 
 
-def logged_text(capsule: dict[str, Any], *, plain: bool = False) -> bytes:
+def logged_text(capsule: JsonObject, *, plain: bool = False) -> bytes:
     """What a log keeps of a capsule: its canonical JSON, without the local-only members."""
     return jcs(without(capsule, *LOCAL_ONLY), plain=plain)

@@ -8,11 +8,14 @@ from .findings import Finding, block
 
 
 class Link(NamedTuple):
+    """A capsule's parent, and how it stands to that parent."""
+
     parent: str
     relation: str
 
 
 def link_of(capsule: Any) -> Link | None:
+    """None unless the value names a parent. The parent may still be no id."""
     chain = block(capsule, "chain")
     parent, relation = chain.get("parent_capsule_id"), chain.get("relation")
     if not isinstance(parent, str):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..problems import Malformed
+from ..strictjson import JsonObject
 from ..text import is_digest, quoted
 from . import canonical
 from .findings import Finding, block, errors, is_text
@@ -25,6 +26,8 @@ PARENT_NOT_CHECKED = Finding(
 
 @dataclass(slots=True)
 class CapsuleCheck:
+    """The outcome of Class 1 for one capsule."""
+
     capsule_id: str | None
     """The recomputed id, if the capsule is sound enough to have one."""
     derived: dict[str, str]
@@ -34,6 +37,7 @@ class CapsuleCheck:
 
     @property
     def ok(self) -> bool:
+        """Whether no finding is an error."""
         return not errors(self.findings)
 
 
@@ -73,7 +77,7 @@ def check_loggable(capsule: Any, given_bytes: int = MAX_CAPSULE_BYTES + 1) -> Ca
     return result
 
 
-def derive_assurance(capsule: dict[str, Any]) -> dict[str, str]:
+def derive_assurance(capsule: JsonObject) -> dict[str, str]:
     """What the capsule's own bytes support, whatever its `assurance` block claims."""
     effect, other_party = capsule.get("effect"), capsule.get("cross_party")
     if not isinstance(effect, dict) or effect.get("status") == "planned":
@@ -97,13 +101,13 @@ def derive_assurance(capsule: dict[str, Any]) -> dict[str, str]:
     return derived
 
 
-def _cross_party_rung(evidence: dict[str, Any]) -> str:
+def _cross_party_rung(evidence: JsonObject) -> str:
     if not (is_digest(evidence.get("counterparty_ref")) and is_text(evidence.get("correlator"))):
         return "unilateral_fallback"
     return "full_bilateral" if evidence.get("substantive") is True else "acknowledged_receipt"
 
 
-def _identity(capsule: dict[str, Any], plain: bool) -> tuple[str | None, list[Finding]]:
+def _identity(capsule: JsonObject, plain: bool) -> tuple[str | None, list[Finding]]:
     """Check 2. When no id can be computed, check 1 has already said why."""
     carried = capsule.get("capsule_id")
     profile = capsule.get("format_version"), capsule.get("canonicalization_id")
@@ -121,7 +125,7 @@ def _identity(capsule: dict[str, Any], plain: bool) -> tuple[str | None, list[Fi
     return recomputed, [Finding("capsule_id_mismatch", 2, detail)]
 
 
-def _effect(capsule: dict[str, Any], mode: str) -> Iterator[Finding]:
+def _effect(capsule: JsonObject, mode: str) -> Iterator[Finding]:
     """Checks 3 to 5: the effect agrees with its evidence, the verdict and its attestation."""
     effect = block(capsule, "effect")
     if effect.get("status") == "confirmed" != mode:
@@ -138,7 +142,7 @@ def _effect(capsule: dict[str, Any], mode: str) -> Iterator[Finding]:
         yield Finding("effect_attestation_present", 5, "an effect that never ran is attested")
 
 
-def _chain(capsule: dict[str, Any]) -> Iterator[Finding]:
+def _chain(capsule: JsonObject) -> Iterator[Finding]:
     """Check 6, as far as one capsule allows."""
     chain = capsule.get("chain")
     if not isinstance(chain, dict):
@@ -150,7 +154,7 @@ def _chain(capsule: dict[str, Any]) -> Iterator[Finding]:
     yield PARENT_NOT_CHECKED
 
 
-def _overclaims(claims: dict[str, Any], derived: dict[str, str]) -> Iterator[Finding]:
+def _overclaims(claims: JsonObject, derived: dict[str, str]) -> Iterator[Finding]:
     """Check 7. Only the effect is settled by these bytes; a receipt may yet support the rest."""
     for axis, strength in STRENGTH.items():
         claim, supported = claims.get(axis), derived.get(axis, "none")
@@ -161,7 +165,7 @@ def _overclaims(claims: dict[str, Any], derived: dict[str, str]) -> Iterator[Fin
             )
 
 
-def _registries(capsule: dict[str, Any]) -> Iterator[Finding]:
+def _registries(capsule: JsonObject) -> Iterator[Finding]:
     """Check 8."""
     for (name, member), registered in REGISTRIES.items():
         value = block(capsule, name).get(member)
@@ -173,7 +177,7 @@ def _registries(capsule: dict[str, Any]) -> Iterator[Finding]:
                 yield Finding("effect_attestation_graded_floor", 8, detail, "info")
 
 
-def _open_scalars(capsule: dict[str, Any]) -> Iterator[Finding]:
+def _open_scalars(capsule: JsonObject) -> Iterator[Finding]:
     for name, registered in OPEN_SCALARS.items():
         value = capsule.get(name)
         if isinstance(value, str) and value not in registered and not value.startswith("x-"):

@@ -29,6 +29,8 @@ _IN_ENVELOPES = ("agent_input", "agent_output")
 
 
 class Disclosure(NamedTuple):
+    """A private value that someone says a capsule's digest is of."""
+
     member: str
     readings: list[tuple[str, Any]]
     """Each way to read what was supplied, with its description."""

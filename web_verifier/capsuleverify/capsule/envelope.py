@@ -25,12 +25,16 @@ BAD_SIGNATURE = Finding("envelope_signature_invalid", None, "a producer's signat
 
 
 class EnvelopeError(Malformed):
+    """A malformed envelope, with the reference's code for the fault."""
+
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(detail)
         self.finding = Finding(code, None, detail)
 
 
 class Envelope(NamedTuple):
+    """A well-formed envelope."""
+
     capsule_id: str
     signature: Signature
     """Still to be verified."""
@@ -82,6 +86,7 @@ def inline_envelope(sealed: JsonObject) -> tuple[bytes, Signature] | None:
 
 
 def make_envelope(capsule_id: str, key: bytes, sign: Callable[[bytes], bytes]) -> bytes:
+    """Sign a capsule's id as a producer."""
     protected = cbor2.dumps(
         {cose.CONTENT_TYPE: cose.CAPSULE_ID_TYPE, cose.KEY_ID: key, cose.ALGORITHM: cose.EDDSA}
     )

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from ..problems import Contradiction, Problem, Unproven
+from ..strictjson import JsonObject
 
 _MAX_PROBLEMS = 20
 
@@ -33,14 +34,16 @@ def problems_of(findings: list[Finding]) -> list[Problem]:
 
 
 def errors(findings: list[Finding]) -> list[Finding]:
+    """The findings that make a capsule unsound."""
     return [finding for finding in findings if finding.severity == "error"]
 
 
-def block(capsule: Any, name: str) -> dict[str, Any]:
+def block(capsule: Any, name: str) -> JsonObject:
     """The object at `capsule[name]`, or an empty one if there is anything else."""
     value = capsule.get(name) if isinstance(capsule, dict) else None
     return value if isinstance(value, dict) else {}
 
 
 def is_text(value: object) -> bool:
+    """Whether it is a string that is not empty."""
     return isinstance(value, str) and value != ""

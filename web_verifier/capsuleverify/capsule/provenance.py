@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..strictjson import JsonObject
 from .findings import Finding, block, is_text
 from .references import TYPED_DIGEST
 
@@ -10,10 +11,11 @@ _BACKFILL_MEMBERS = ("source_ref", "source_asserted_at", "import_batch", "import
 
 
 def is_backfilled(capsule: Any) -> bool:
+    """Whether the capsule says that it was written after the fact."""
     return block(capsule, "provenance_mode").get("mode") == "backfilled"
 
 
-def time_rung(capsule: dict[str, Any]) -> str:
+def time_rung(capsule: JsonObject) -> str:
     """`witnessed` if a well-formed reference corroborates the source's time."""
     references = capsule.get("references")
     corroborated = isinstance(references, list) and any(
@@ -29,7 +31,8 @@ def _finding(code: str, detail: str) -> Finding:
     return Finding(f"provenance_{code}", 9, f"provenance_mode.{detail}")
 
 
-def check_provenance(capsule: dict[str, Any]) -> Iterator[Finding]:
+def check_provenance(capsule: JsonObject) -> Iterator[Finding]:
+    """The findings of check 9."""
     stated = capsule.get("provenance_mode")
     if not isinstance(stated, dict):
         return
@@ -41,7 +44,7 @@ def check_provenance(capsule: dict[str, Any]) -> Iterator[Finding]:
         yield _finding("mode_invalid", f"{extra[0]} belongs only in a backfilled capsule")
 
 
-def _backfilled(stated: dict[str, Any], derived_rung: str) -> Iterator[Finding]:
+def _backfilled(stated: JsonObject, derived_rung: str) -> Iterator[Finding]:
     for name in _BACKFILL_MEMBERS:
         if stated.get(name) in (None, ""):
             yield _finding("mode_missing_required_field", f"{name} is required when backfilled")

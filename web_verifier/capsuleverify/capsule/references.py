@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..strictjson import JsonObject
 from ..text import is_digest
 from .findings import Finding, block, is_text
 from .structure import missing, not_string
@@ -12,7 +13,7 @@ TYPED_DIGEST = ("type", "digest_alg", "digest")
 _BOUNDS = ("retained_until", "not_retained_after")
 
 
-def check_references(capsule: dict[str, Any]) -> Iterator[Finding]:
+def check_references(capsule: JsonObject) -> Iterator[Finding]:
     """Findings for checks 1, 6 and 8, in the order of the references."""
     if "references" not in capsule or capsule.get("format_version") != FORMAT_VERSION:
         return

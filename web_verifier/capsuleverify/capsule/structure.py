@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
+from ..strictjson import JsonObject
 from ..text import is_digest, quoted
 from .canonical import REASONS, undigestible
 from .findings import Finding, Unsupported
@@ -28,14 +28,17 @@ _STRINGS = {
 
 
 def missing(path: str, check: int = 1) -> Finding:
+    """The finding for a required member that is absent."""
     return Finding("missing_required_field", check, f"{path} is required")
 
 
 def not_string(path: str, code: str = "field_not_string") -> Finding:
+    """The finding for a member that should be text."""
     return Finding(code, 1, f"{path} must be a string")
 
 
-def check_structure(capsule: dict[str, Any], plain: bool) -> Iterator[Finding]:
+def check_structure(capsule: JsonObject, plain: bool) -> Iterator[Finding]:
+    """The findings of check 1. `plain` is what `canonical.is_plain` said."""
     for name in _REQUIRED:
         if not isinstance(capsule.get(name), str):
             yield not_string(name) if name in capsule else missing(name)
@@ -68,7 +71,7 @@ def check_structure(capsule: dict[str, Any], plain: bool) -> Iterator[Finding]:
                     yield not_string(f"{name}.{member}")
 
 
-def _format(capsule: dict[str, Any]) -> Iterator[Finding]:
+def _format(capsule: JsonObject) -> Iterator[Finding]:
     version = capsule.get("format_version")
     if version == FORMAT_VERSION:
         profile = capsule.get("canonicalization_id")
@@ -91,7 +94,7 @@ def _format(capsule: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _disposition(disposition: dict[str, Any]) -> Iterator[Finding]:
+def _disposition(disposition: JsonObject) -> Iterator[Finding]:
     approver, by_human = disposition.get("approver"), disposition.get("human_disposed")
     if approver is None:
         yield missing("disposition.approver")

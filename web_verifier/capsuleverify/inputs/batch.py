@@ -22,10 +22,13 @@ _FILE_NAME = re.compile(r"(segments[/\\])?([^/\\]+):[0-9]+\Z")
 class Shelf(Protocol, Generic[V]):
     """The part of `dict` that a batch needs, so that a large batch can be kept on disk."""
 
-    def get(self, key: str, /) -> V | None: ...
+    def get(self, key: str, /) -> V | None:
+        """None for a key that is absent."""
+
     def __setitem__(self, key: str, value: V, /) -> None: ...
     def __len__(self) -> int: ...
-    def values(self) -> Iterable[V]: ...
+    def values(self) -> Iterable[V]:
+        """In the order in which their keys were first set."""
 
 
 class Batch:
@@ -60,6 +63,7 @@ class Batch:
         self._more_remarks = 0
 
     def add(self, checked: Iterable[Checked]) -> None:
+        """Take what `check_pieces` found, in input order."""
         for item in checked:
             if isinstance(item, Candidate):
                 self._add(item)
@@ -94,6 +98,7 @@ class Batch:
         self.candidates[candidate.capsule_id] = first or candidate
 
     def sound(self, capsule_id: str) -> Candidate | None:
+        """The capsule with this id, if one was given that has no error."""
         return self.candidates.get(capsule_id) if is_digest(capsule_id) else None
 
     def remark(self, remark: Remark) -> None:

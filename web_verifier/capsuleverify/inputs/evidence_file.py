@@ -4,7 +4,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from .. import strictjson
 from ..ports import Verify
@@ -68,7 +67,7 @@ def _parse(data: bytes) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
-async def _verify_fork(value: dict[str, Any], trust: Trust, verify: Verify) -> Report:
+async def _verify_fork(value: JsonObject, trust: Trust, verify: Verify) -> Report:
     """`failed` confirms the fork. A file that shows none proves nothing about the log either."""
     report = Report("key", "fork")
     if trust.policy:

@@ -45,6 +45,7 @@ class Export:
 
     @property
     def where(self) -> str:
+        """The name under which the files are reported together."""
         return (self.evidence or self.pieces[0]).where
 
     @property

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 from .. import strictjson
 from ..capsule.findings import Finding, Unsupported
 from ..log.records import as_line
+from ..strictjson import JsonObject
 from ..text import quoted, visible
 
 MAX_PIECE_BYTES = 64 * 1024 * 1024
@@ -36,6 +37,8 @@ _BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_bac
 
 
 class Piece(NamedTuple):
+    """A part of a file that can be interpreted by itself."""
+
     name: str
     line: int
     data: bytes
@@ -46,8 +49,10 @@ class Piece(NamedTuple):
 
 
 class CapsuleRow(NamedTuple):
+    """What looks like a capsule, with whatever came beside it."""
+
     where: str
-    value: dict[str, Any]
+    value: JsonObject
     listed: bool = False
     """It came in a list of capsules, not as an object of its own."""
     envelopes: Sequence[Any] = ()
@@ -56,6 +61,8 @@ class CapsuleRow(NamedTuple):
 
 
 class EnvelopeRow(NamedTuple):
+    """What looks like an envelope, apart from any capsule."""
+
     where: str
     data: bytes
     label: Any = None
@@ -103,6 +110,7 @@ Row = CapsuleRow | EnvelopeRow | Document | Skipped | Remark | Broken
 
 
 def is_ledger_name(name: str) -> bool:
+    """Whether a file of this name is a store, however few capsules it holds."""
     return name.lower().endswith((".jsonl", ".ndjson"))
 
 
@@ -170,6 +178,8 @@ def _lines_or_whole(name: str, stream: IO[bytes], live: bool) -> Iterator[Piece]
 
 
 def interpret(piece: Piece) -> Iterator[Row]:
+    """Say what each part of a piece is, by its content. Nothing is left unaccounted for."""
+
     def at(line: int) -> str:
         if piece.item:
             return f"{visible(piece.name)}:{piece.line}, item {piece.item}"
@@ -296,7 +306,7 @@ def _beyond(wrapper: Any, where: str, *known: str) -> Iterator[Remark]:
             yield Remark(f"{where}: the member {quoted(name)} was not read", unread=True)
 
 
-def _bundle(value: dict[str, Any], where: str, text: bytes) -> Iterator[Row]:
+def _bundle(value: JsonObject, where: str, text: bytes) -> Iterator[Row]:
     """A reader checks a bundle as a whole. A publisher takes only an Evidence Bundle's capsules."""
     yield Document("bundle", where, text)
     records = value.get("records") if "bundle_kind" in value else None
@@ -305,7 +315,7 @@ def _bundle(value: dict[str, Any], where: str, text: bytes) -> Iterator[Row]:
             yield row._replace(bundled=True) if isinstance(row, CapsuleRow) else row
 
 
-def _is_capsule(value: dict[str, Any]) -> bool:
+def _is_capsule(value: JsonObject) -> bool:
     """A ledger's own rows and bundles may have a version too, but they record no action."""
     bookkeeping = value.get("kind") in _BOOKKEEPING or value.get("record_type") == "padding"
     return "action_type" in value or not (bookkeeping or "bundle_kind" in value)

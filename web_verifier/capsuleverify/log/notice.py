@@ -30,11 +30,15 @@ MAX_LISTS_BYTES = 64_000
 
 
 class Takedown(NamedTuple):
+    """Which capsule's text was taken down, and why."""
+
     capsule_id: str
     reason: str
 
 
 class Consent(NamedTuple):
+    """A key's signature on the appointment of another."""
+
     key: bytes
     signature: bytes
 
@@ -56,6 +60,8 @@ Body = Producers | Takedown | Appointment
 
 
 class Notice(NamedTuple):
+    """A well-formed notice, whose signature and place are still to be checked."""
+
     data: bytes
     kind: str
     position: int

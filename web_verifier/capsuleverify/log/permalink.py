@@ -33,10 +33,12 @@ class Address(NamedTuple):
 
 
 def page_path(capsule_id: str) -> str:
+    """Where a capsule's page is, from the site's top."""
     return f"c/{capsule_id[:2]}/{capsule_id}.html"
 
 
 def permalink(url: str, capsule_id: str, vkey: str) -> str:
+    """The link to give a reader, with the key in its fragment."""
     return f"{url.rstrip('/')}/{page_path(capsule_id)}#key={quote(vkey, safe='')}"
 
 

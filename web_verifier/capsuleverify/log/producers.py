@@ -18,6 +18,8 @@ STANDINGS: tuple[Standing, ...] = ("active", "retired", "compromised")
 
 
 class Producer(NamedTuple):
+    """A key that the operator has registered, and what it was given."""
+
     key: bytes
     name: str
     """The operator's claim. It may be empty."""

@@ -22,6 +22,8 @@ Heads = Mapping[str, int]
 
 
 class SignedEntry(NamedTuple):
+    """What registration statements and notices have in common."""
+
     subject: str
     issuer: str
     time: int

@@ -39,6 +39,7 @@ class Succession:
 
     @cached_property
     def handovers(self) -> list[Notice]:
+        """The notices that changed the log key, oldest first."""
         return [notice for notice in self.notices if notice.kind == HANDOVER]
 
     @cached_property
@@ -54,6 +55,7 @@ class Succession:
 
     @property
     def recovery_key(self) -> bytes | None:
+        """The one in force, if any was named."""
         named = [appointment_in(notice).key for notice in self.notices if notice.kind == RECOVERY]
         return named[-1] if named else None
 

@@ -166,11 +166,13 @@ def is_defined(path: Path) -> bool:
 
 
 def spell_path(path: Path, *, numbered: bool = True) -> str:
+    """A member's path as text that is safe to show."""
     parts = (f".{n}" if isinstance(n, str) else f"[{n}]" if numbered else "[]" for n in path)
     return visible("".join(parts).removeprefix("."), 200)
 
 
 def shown(value: Any) -> str:
+    """A scalar or an empty container as text that is safe to show."""
     if type(value) is str and value:
         return visible(value)
     return ("no", "yes")[value] if type(value) is bool else visible(json.dumps(value))

@@ -53,10 +53,13 @@ def header(value: Any) -> Header:
 
 
 def is_int(value: object, expected: int) -> bool:
+    """Whether it is that very integer, and not `true` or a float that equals it."""
     return type(value) is int and value == expected
 
 
 class Sign1(NamedTuple):
+    """A parsed message, whose signature is still to be verified."""
+
     protected_bytes: bytes
     protected: Header
     unprotected: Header
@@ -65,6 +68,7 @@ class Sign1(NamedTuple):
 
 
 def parse(data: bytes) -> Sign1:
+    """Raises `Malformed` unless it is exactly one tagged COSE_Sign1 message."""
     if not data.startswith(TAG):
         raise Malformed("it is not a tagged COSE_Sign1 message")
     match decode(data[1:]):
@@ -85,4 +89,5 @@ def to_be_signed(protected: bytes, payload: bytes) -> bytes:
 
 
 def serialize(protected: bytes, unprotected: Header, payload: bytes | None, value: bytes) -> bytes:
+    """The tagged message with these four parts."""
     return TAG + cbor2.dumps([protected, unprotected, payload, value])

@@ -23,12 +23,16 @@ MAX_RECEIPT_BYTES = 64 * 1024
 
 
 class Inclusion(NamedTuple):
+    """The path from one leaf to the root of a tree of this size."""
+
     size: int
     position: int
     path: list[bytes]
 
 
 class Receipt(NamedTuple):
+    """One of this log's receipts, followed from its leaf to its root."""
+
     subject: Any
     inclusion: Inclusion
     root: bytes
@@ -37,6 +41,7 @@ class Receipt(NamedTuple):
 
 
 def proofs_of(message: cose.Sign1) -> list[bytes]:
+    """A receipt's inclusion proofs, each still encoded."""
     proofs = cose.header(message.unprotected.get(PROOFS)).get(INCLUSION)
     if not (isinstance(proofs, list) and proofs and all(type(p) is bytes for p in proofs)):
         raise Malformed("it holds no inclusion proof")
@@ -85,6 +90,7 @@ def make_receipt(
     key: bytes,
     sign: Callable[[bytes], bytes],
 ) -> bytes:
+    """Sign a root, for the entry that the inclusion proof starts from."""
     claims = {cose.ISSUER: issuer, cose.SUBJECT: capsule_id, cose.ISSUED_AT: time}
     protected = cbor2.dumps(
         {cose.ALGORITHM: cose.EDDSA, cose.KEY_ID: key, cose.CLAIMS: claims, STRUCTURE: RFC9162}

@@ -18,6 +18,8 @@ from .note import Note, SignatureLine, VerifierKey, parse_note
 
 
 class Checkpoint(NamedTuple):
+    """A parsed checkpoint. `check_signed` says whether to believe it."""
+
     origin: str
     size: int
     root: bytes
@@ -33,6 +35,7 @@ class Checkpoint(NamedTuple):
 
 
 def parse_checkpoint(data: bytes) -> Checkpoint:
+    """Raises `Malformed` unless it is a signed note with an origin, a size and a root."""
     note = parse_note(data)
     lines = note.text[:-1].split("\n")
     if len(lines) < 3 or "" in lines:
@@ -66,6 +69,7 @@ async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify)
 def make_checkpoint(
     size: int, root: bytes, key: VerifierKey, sign: Callable[[bytes], bytes]
 ) -> Checkpoint:
+    """Sign a tree, under the key's name as the origin."""
     text = f"{key.name}\n{size}\n{b64(root)}\n"
     line = SignatureLine(key.name, key.id, sign(text.encode()))
     return Checkpoint(key.name, size, root, Note(text, (line,)))

@@ -53,4 +53,5 @@ async def cosigned_at(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) 
 def make_cosignature(
     checkpoint: Checkpoint, time: int, key: VerifierKey, sign: Callable[[bytes], bytes]
 ) -> SignatureLine:
+    """The Ed25519 line in which a witness says that it saw this checkpoint by then."""
     return SignatureLine(key.name, key.id, time.to_bytes(8) + sign(_v1_message(checkpoint, time)))

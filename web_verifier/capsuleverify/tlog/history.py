@@ -32,14 +32,17 @@ class Fork(Contradiction):
 
 
 def by_size(one: Checkpoint, other: Checkpoint) -> tuple[Checkpoint, Checkpoint]:
+    """The smaller, then the larger."""
     return (one, other) if one.size <= other.size else (other, one)
 
 
 def needs_bridge(one: Checkpoint, other: Checkpoint) -> bool:
+    """Whether comparing them takes a proof, and not just their roots."""
     return one.size != other.size and one.size > 0 < other.size
 
 
 async def build_bridge(larger: Tree, size: int) -> Bridge:
+    """From the larger tree's own tiles."""
     return Bridge(await larger.root_at(size), await larger.consistency_proof(size))
 
 

@@ -17,10 +17,12 @@ Span = tuple[int, int]  # leaves start <= i < end
 
 
 def leaf_hash(entry: bytes) -> bytes:
+    """SHA-256(0x00 || entry)."""
     return sha256(b"\x00" + entry).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
+    """SHA-256(0x01 || left || right)."""
     return sha256(b"\x01" + left + right).digest()
 
 
@@ -71,6 +73,7 @@ def _paired(spans: list[Span], proof: Sequence[bytes]) -> list[tuple[Span, bytes
 
 
 def root_from_inclusion(index: int, size: int, leaf: bytes, proof: Sequence[bytes]) -> bytes:
+    """The root to which a proof leads from a leaf hash. It is still to be compared."""
     if not 0 <= index < size < 1 << 64 or len(leaf) != HASH_SIZE:
         raise Contradiction("the proof is for a leaf outside its tree")
     node = leaf
@@ -82,6 +85,7 @@ def root_from_inclusion(index: int, size: int, leaf: bytes, proof: Sequence[byte
 def check_inclusion(
     index: int, size: int, leaf: bytes, proof: Sequence[bytes], root: bytes
 ) -> None:
+    """Prove that a leaf hash is at this index of the tree with this root."""
     if root_from_inclusion(index, size, leaf, proof) != root:
         raise Contradiction("the inclusion proof does not lead to the signed root")
 
@@ -129,4 +133,5 @@ class Frontier:
         return proof
 
     def root(self) -> bytes:
+        """The root of the tree so far."""
         return fold(self.peaks)

@@ -51,6 +51,7 @@ class VerifierKey:
 
     @property
     def id(self) -> bytes:
+        """The four bytes by which a signature line names this key. They prove nothing."""
         return sha256(f"{self.name}\n".encode() + bytes([self.kind]) + self.public).digest()[:4]
 
     def __str__(self) -> str:
@@ -58,6 +59,7 @@ class VerifierKey:
 
 
 def parse_vkey(text: str) -> VerifierKey:
+    """Raises `Malformed` for anything but a whole public key whose id matches."""
     if text.startswith("PRIVATE+KEY+"):
         raise Malformed("that is a private key; keep it secret and give the public vkey")
     parts = text.split("+", 2)
@@ -71,6 +73,8 @@ def parse_vkey(text: str) -> VerifierKey:
 
 
 class SignatureLine(NamedTuple):
+    """One line under a note's text, not yet verified."""
+
     name: str
     key_id: bytes
     value: bytes
@@ -80,6 +84,7 @@ class SignatureLine(NamedTuple):
 
 
 def parse_signature_line(line: str) -> SignatureLine:
+    """A line without its line end."""
     found = _SIGNATURE_LINE.fullmatch(line)
     if not found or len(value := unb64(found[2])) <= 4:
         raise Malformed("a signature line is malformed")
@@ -87,6 +92,8 @@ def parse_signature_line(line: str) -> SignatureLine:
 
 
 class Note(NamedTuple):
+    """A text and its signature lines, none of them verified yet."""
+
     text: str
     lines: tuple[SignatureLine, ...]
 
@@ -100,6 +107,7 @@ class Note(NamedTuple):
 
 
 def parse_note(data: bytes) -> Note:
+    """Raises `Malformed` unless it is a note within the limits of size and signatures."""
     if len(data) > MAX_NOTE_BYTES:
         raise Malformed("it is too long for a signed note")
     try:

@@ -20,17 +20,23 @@ MAX_DEFINITIONS = 256
 
 
 class Party(NamedTuple):
+    """A log or a witness."""
+
     key: VerifierKey
     url: str | None = None
 
 
 class Group(NamedTuple):
+    """Witnesses or groups, of which `threshold` must have cosigned."""
+
     threshold: int
     members: list[str]
 
 
 @dataclass
 class Policy:
+    """The logs that a reader trusts, and the witnesses that they require."""
+
     logs: list[Party] = field(default_factory=list)
     witnesses: dict[str, Party] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
@@ -38,9 +44,11 @@ class Policy:
 
     @property
     def log_keys(self) -> set[VerifierKey]:
+        """The keys on its `log` lines."""
         return {log.key for log in self.logs}
 
     def is_met(self, cosigners: Collection[str]) -> bool:
+        """Whether the witnesses with these names are a quorum."""
         met = {"none", *(name for name in cosigners if name in self.witnesses)}
         for name, group in self.groups.items():  # a group names only what precedes it
             if len(met.intersection(group.members)) >= group.threshold:
@@ -54,6 +62,7 @@ def key_policy(vkey: str) -> Policy:
 
 
 def parse_policy(text: str) -> Policy:
+    """Raises `Malformed`, with the number of the line that is at fault."""
     if len(text) > MAX_POLICY_BYTES:
         raise Malformed("the policy is over the limit of 1 MiB")
     policy, quorums = Policy(), 0

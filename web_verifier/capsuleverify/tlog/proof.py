@@ -20,6 +20,8 @@ _HEADER = "c2sp.org/tlog-proof@v1"
 
 
 class TlogProof(NamedTuple):
+    """An entry's place and path, with the checkpoint that they lead to."""
+
     position: int
     path: list[bytes]
     checkpoint: Checkpoint
@@ -42,6 +44,7 @@ def extra_of(data: bytes) -> bytes | None:
 
 
 def parse_tlog_proof(data: bytes) -> TlogProof:
+    """Read the format. Nothing in it is verified."""
     head, _, checkpoint = data.partition(b"\n\n")
     header, *lines = head.decode("ascii", "replace").split("\n")
     if lines and lines[0].startswith("extra "):

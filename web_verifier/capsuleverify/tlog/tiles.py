@@ -36,6 +36,7 @@ def bundles_between(start: int, end: int) -> range:
 
 
 def parse_tile(data: bytes, width: int) -> list[bytes]:
+    """Exactly `width` hashes."""
     if len(data) != width * HASH_SIZE:
         raise Malformed(f"it has {len(data):,} bytes, not {width * HASH_SIZE:,}")
     return [data[at : at + HASH_SIZE] for at in range(0, len(data), HASH_SIZE)]
@@ -50,6 +51,7 @@ def layers(hashes: list[bytes]) -> list[list[bytes]]:
 
 
 def parse_bundle(data: bytes, width: int) -> list[bytes]:
+    """Exactly `width` entries."""
     entries, at = [], 0
     for _ in range(width):
         start = at + 2
@@ -61,4 +63,5 @@ def parse_bundle(data: bytes, width: int) -> list[bytes]:
 
 
 def serialize_bundle(entries: Sequence[bytes]) -> bytes:
+    """The entry bundle that holds these entries."""
     return b"".join(len(entry).to_bytes(2) + entry for entry in entries)

@@ -17,6 +17,8 @@ _CACHED_BYTES = 2 * 1024 * 1024
 
 
 class Tree:
+    """The tree with this size and root. Any method may raise a `Problem`."""
+
     def __init__(self, fetch: Fetch, size: int, root: bytes) -> None:
         self.size, self.root = size, root
         self._fetch = fetch
@@ -33,11 +35,13 @@ class Tree:
         return {level: layers[0] for level, layers in (await self._edge(None)).items()}
 
     async def tile(self, level: int, number: int) -> Layers:
+        """An authenticated tile, with the layers above its hashes."""
         if tiles.tile_width(level, number, self.size) == WIDTH:
             return await self._full((level, number))
         return (await self._edge(None))[level]
 
     async def peaks(self, start: int, end: int) -> list[bytes]:
+        """The roots of the perfect subtrees that a span of leaves is made of."""
         found = []
         for height, number in merkle.peaks_of(start, end):
             level, layer = divmod(height, HEIGHT)
@@ -50,9 +54,11 @@ class Tree:
         return self.root if size == self.size else merkle.fold(await self.peaks(0, size))
 
     async def inclusion_proof(self, index: int) -> list[bytes]:
+        """The path from a leaf to the root."""
         return await self._hashes(merkle.inclusion_spans(index, self.size))
 
     async def consistency_proof(self, old: int) -> list[bytes]:
+        """The proof that this tree extends the one of its first `old` leaves."""
         return await self._hashes(merkle.consistency_spans(old, self.size))
 
     async def _hashes(self, spans: list[merkle.Span]) -> list[bytes]:

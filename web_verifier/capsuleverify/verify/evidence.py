@@ -109,18 +109,21 @@ def _bridge_json(bridge: Bridge) -> JsonObject:
 
 
 def read_checkpoint(value: Any) -> Checkpoint:
+    """From a JSON value. Raises `Malformed`."""
     if not isinstance(value, str):
         raise Malformed("a checkpoint is not text")
     return parse_checkpoint(value.encode(errors="replace"))
 
 
 def read_hashes(value: Any) -> list[bytes]:
+    """From a JSON list of base64. Raises `Malformed`."""
     if not isinstance(value, list):
         raise Malformed("a proof is not a list of hashes")
     return list(map(unb64, value))
 
 
 def read_bridge(value: Any) -> Bridge | None:
+    """From a JSON object, or None for any other value."""
     if not isinstance(value, dict):
         return None
     return Bridge(unb64(value.get("root")), read_hashes(value.get("proof")))

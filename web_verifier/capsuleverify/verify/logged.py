@@ -34,6 +34,7 @@ class Logged:
 
     @property
     def position(self) -> int:
+        """Its first entry."""
         return self.entries[0].position
 
     @property
@@ -48,14 +49,17 @@ class Logged:
 
     @property
     def link(self) -> Link | None:
+        """Its parent, if its text was read and names one."""
         return self.outline.link if self.outline else None
 
     @property
     def signers(self) -> list[bytes]:
+        """The keys whose envelopes hold, in any of its entries."""
         return list(dict.fromkeys(key for entry in self.entries for key in entry.signers))
 
     @property
     def problems(self) -> list[tuple[str, Problem]]:
+        """Those of all its entries, each with the check that met it."""
         return [problem for entry in self.entries for problem in entry.problems]
 
 

@@ -22,6 +22,8 @@ from .view import View
 
 @dataclass
 class Witness:
+    """What is known of one of the policy's witnesses."""
+
     name: str
     vkey: str
     size: int | None = None
@@ -31,6 +33,7 @@ class Witness:
     trouble: str = ""
 
     def take(self, checkpoint: Checkpoint, time: int | None) -> None:
+        """Note a checkpoint that it cosigned at `time`. None means that it did not."""
         if time is not None and (self.size is None or checkpoint.size > self.size):
             self.size, self.time = checkpoint.size, time
 
@@ -70,6 +73,7 @@ def is_witnessed(view: View, position: int) -> bool:
 
 
 def record_tally(policy: Policy, names: list[str], report: Report) -> None:
+    """Pass the check `witnesses` if those with these names are a quorum."""
     tally = f"{len(names)} of {counted(len(policy.witnesses), 'witness', 'witnesses')} cosigned"
     report.ran("witnesses", f"{tally}: {visible(', '.join(names))}" if names else tally)
     if not policy.is_met(names):

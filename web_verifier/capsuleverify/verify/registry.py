@@ -21,6 +21,7 @@ class Registry:
 
     @classmethod
     def of(cls, latest: Producers) -> Self:
+        """From a log's list of producers."""
         return cls([*latest.listed.values()], [*latest.forbidden])
 
 

@@ -79,16 +79,19 @@ class Check:
 
     @property
     def title(self) -> str:
+        """What it means if the check passes."""
         return self.heading or TITLES[self.name]
 
     @property
     def status(self) -> Status:
+        """A contradiction fails it. Any other problem leaves it not checked."""
         if self.contradicted:
             return "failed"
         return "passed" if self.ran and not self.problem_count else "not_checked"
 
     @property
     def detail(self) -> str:
+        """Its problems, or else what it found."""
         if not self.problems:
             return self.note if self.ran else "an earlier step stopped it"
         more = self.problem_count - len(self.problems)
@@ -151,12 +154,14 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
+        """`verified` only if there are checks and every one of them has passed."""
         statuses = {check.status for check in self.checks.values()}
         if "failed" in statuses:
             return "failed"
         return "verified" if statuses == {"passed"} else "incomplete"
 
     def owe(self, name: str) -> Check:
+        """The check of this name, which keeps the verdict from `verified` until it has run."""
         return self.checks.setdefault(name, Check(name))
 
     def ran(self, name: str, note: str = "") -> None:
@@ -165,6 +170,7 @@ class Report:
         check.ran, check.note = True, note
 
     def problem(self, name: str, problem: Problem, where: str = "") -> None:
+        """Record a problem against a check. A first contradiction is never crowded out."""
         check, text = self.owe(name), f"{where}: {problem}" if where else str(problem)
         first_contradiction = isinstance(problem, Contradiction) and not check.contradicted
         check.contradicted |= first_contradiction
@@ -202,6 +208,7 @@ class Report:
             self.problem(name, problem, where)
 
     def warn(self, text: str) -> None:
+        """Tell the reader something that leaves the verdict alone."""
         if text not in self.warnings and len(self.warnings) < 100:
             self.warnings.append(text)
 

@@ -20,7 +20,8 @@ class Source(Protocol):
     predates_notices: bool
     """It is evidence with no sign of format 2, which need not hold the log's last entry."""
 
-    async def checkpoint(self) -> Checkpoint: ...
+    async def checkpoint(self) -> Checkpoint:
+        """The same one at every call, with its signature still to be checked."""
 
     async def own_vkey(self) -> str:
         """The key that the source claims for itself."""
@@ -39,12 +40,14 @@ class Source(Protocol):
     ) -> list[Registration]:
         """Receipts under these service keys, for these entries and for checkpoints."""
 
-    async def lookup(self, capsule_id: str) -> list[Line]: ...
+    async def lookup(self, capsule_id: str) -> list[Line]:
+        """Where a capsule and its children are said to be."""
 
     async def anticipate(self, position: int, generations: int) -> None:
         """The ancestors of this entry are about to be looked up, one after another."""
 
-    async def entry(self, position: int) -> bytes: ...
+    async def entry(self, position: int) -> bytes:
+        """An entry's bytes. Its record is likely to be wanted next."""
 
     async def bare_entry(self, position: int) -> bytes:
         """An entry whose record is not wanted."""
@@ -52,8 +55,11 @@ class Source(Protocol):
     async def takedown(self, capsule_id: str) -> int | None:
         """Where the capsule's takedown notice may be."""
 
-    async def record(self, position: int) -> bytes: ...
+    async def record(self, position: int) -> bytes:
+        """An entry's record, as one line of JSON."""
 
-    async def inclusion_proof(self, position: int) -> list[bytes]: ...
+    async def inclusion_proof(self, position: int) -> list[bytes]:
+        """What is offered as the path from an entry to the checkpoint's root."""
 
-    async def consistency_proof(self, size: int) -> list[bytes]: ...
+    async def consistency_proof(self, size: int) -> list[bytes]:
+        """What is offered as proof that the checkpoint extends the tree of this size."""

@@ -27,7 +27,9 @@ class Described(NamedTuple):
 class Listing(Protocol):
     """The part of `list` that a listing needs, so that a long one can be kept on disk."""
 
-    def append(self, item: Described, /) -> None: ...
+    def append(self, item: Described, /) -> None:
+        """Keep one more."""
+
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Described]: ...
 

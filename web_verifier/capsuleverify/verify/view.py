@@ -43,6 +43,7 @@ class View:
 
     @property
     def checkpoint(self) -> Checkpoint:
+        """The one that every check of this view is made against."""
         return self.notices.checkpoint
 
     @property
