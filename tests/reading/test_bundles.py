@@ -168,6 +168,13 @@ def test_a_false_bundle_is_found_wherever_it_lies(tmp_path):
         assert "b.jsonl:2" in result.reason
 
 
+def test_a_bundle_that_is_not_json_says_so(log):
+    damaged = json.dumps(whole(1)).encode()[:-1] + b",}"
+    assert "not JSON" in capsulelog.verify(damaged, log_key=LOG_KEY).reason
+    assert "not JSON" in on_the_page(damaged, LOG_KEY)["report"]["reason"]
+    assert capsulelog.publish(log.site, damaged, key=log.key).details["refused"]
+
+
 def test_a_permalink_loads_no_bundle_code():
     code = "import sys, capsuleverify.present.page; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

@@ -52,7 +52,9 @@ async def check_pieces(pieces: Iterable[Piece], verify: Verify) -> list[Checked]
                 _loose(row, results, questions)
             else:
                 results.append(
-                    Candidate(row.where, [row.finding]) if isinstance(row, Broken) else row
+                    Candidate(row.where, [row.finding], bundled=row.bundled)
+                    if isinstance(row, Broken)
+                    else row
                 )
 
     answers = await holds(verify, [signature for _, _, signature in questions])

@@ -93,6 +93,7 @@ class Broken(NamedTuple):
 
     where: str
     finding: Finding
+    bundled: bool = False
 
 
 class Document(NamedTuple):
@@ -220,7 +221,10 @@ def interpret(piece: Piece) -> Iterator[Row]:
                 detail = f"this is not a kind of file that capsulelog reads ({error})"
                 yield Broken(at(1), Unsupported("not_json", None, detail))
             else:
-                yield Broken(at(error.line), Finding(error.code, None, str(error)))
+                # A damaged bundle is still a bundle: its reader must not be asked for a log.
+                if bundled := b'"bundle_kind"' in piece.data:
+                    yield Document("bundle", at(error.line), trimmed(piece.data))
+                yield Broken(at(error.line), Finding(error.code, None, str(error)), bundled)
             return
         text = piece.data if len(documents) == 1 else b""
         for line, value in documents:
