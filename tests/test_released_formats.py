@@ -1,15 +1,24 @@
 """Files in the formats that have been released. They are never regenerated."""
 
+import json
 import shutil
 
 import capsulelog
+from capsulelog.keys import NoteKey
 from capsuleverify.text import b64
-from support import ROOT
+from support import ROOT, snapshot, statuses
 from support.logs import capsule, ledger
 
 FROZEN = ROOT / "tests" / "format-1"
+SECOND = ROOT / "tests" / "format-2"
 VKEY = "log.example/agents+dd0cf06b+AQOhB7/zzhC+HXDdGOdLwJln5NYwm6UNXx3chmQSVTG4"
 CAPSULE = "73d5898fd7f2a0a12d67eec1ada1592d96d81cfb4babd988d71617e9017a30db"
+
+
+def write_first_key(path):
+    name_and_id = VKEY.rsplit("+", VKEY.count("+") - 1)[0]
+    path.write_text(f"PRIVATE+KEY+{name_and_id}+{b64(bytes([1, *range(32)]))}\n")
+    return path
 
 
 def test_a_format_1_site_verifies_and_grows(tmp_path):
@@ -17,8 +26,7 @@ def test_a_format_1_site_verifies_and_grows(tmp_path):
     assert capsulelog.verify(CAPSULE, log=site, log_key=VKEY).details["entries"] == [1, 3]
     assert "withheld" in capsulelog.audit(site, log_key=VKEY).reason
 
-    name_and_id = VKEY.rsplit("+", VKEY.count("+") - 1)[0]
-    (tmp_path / "key").write_text(f"PRIVATE+KEY+{name_and_id}+{b64(bytes([1, *range(32)]))}\n")
+    write_first_key(tmp_path / "key")
     child = capsule(parent={"capsule_id": CAPSULE})
     assert capsulelog.publish(site, ledger(tmp_path / "new.jsonl", [child]), key=tmp_path / "key")
     since = FROZEN / "site" / "checkpoint"
@@ -29,3 +37,50 @@ def test_a_format_1_site_verifies_and_grows(tmp_path):
 def test_format_1_evidence():
     assert capsulelog.verify(FROZEN / "evidence.json", log_key=VKEY)
     assert "two histories" in capsulelog.verify(FROZEN / "fork.json", log_key=VKEY).reason
+
+
+def test_a_format_1_site_takes_its_first_notice(tmp_path):
+    site, key = (
+        shutil.copytree(FROZEN / "site", tmp_path / "site"),
+        write_first_key(tmp_path / "key"),
+    )
+    new = capsulelog.rotate(site, tmp_path / "new.key", key=key).details["vkey"]
+    assert json.loads((site / "log.json").read_text())["format"] == 2
+    assert snapshot(FROZEN / "site" / "tile").items() < snapshot(site / "tile").items()
+    for vkey in (VKEY, new):
+        assert capsulelog.verify(
+            CAPSULE, log=site, log_key=vkey, since=FROZEN / "site" / "checkpoint"
+        )
+
+
+def test_a_format_2_site_verifies_and_grows(tmp_path):
+    """It is the format-1 site, after notices of each kind."""
+    site = shutil.copytree(SECOND / "site", tmp_path / "site")
+    key = NoteKey("log.example/agents", seed=b"3" * 32)
+    for vkey in (VKEY, str(key.vkey)):
+        result = capsulelog.verify(
+            CAPSULE, log=site, log_key=vkey, since=FROZEN / "site" / "checkpoint"
+        )
+        assert result, result.reason
+        assert [change["recovered"] for change in result.details["handovers"]] == [False, True]
+    audit = capsulelog.audit(site, log_key=VKEY, accept_withheld=True)
+    assert [name for name, status in statuses(audit).items() if status != "passed"] == [
+        "registered"
+    ]
+    assert "“Billing” (" in audit.reason
+    listed = capsulelog.list_producers(site, log_key=VKEY).details
+    assert [(one["name"], one["agents"], one["standing"]) for one in listed["producers"]] == [
+        ("Orders", ["agent 1"], "active"),
+        ("Billing", [], "compromised"),
+    ]
+    assert listed["forbidden_fields"] == ["email"]
+
+    assert capsulelog.publish(site, [child := capsule(parent={"capsule_id": CAPSULE})], key=key)
+    since = SECOND / "site" / "checkpoint"
+    assert capsulelog.verify(child["capsule_id"], log=site, log_key=VKEY, since=since)
+
+
+def test_format_2_evidence():
+    assert capsulelog.verify(SECOND / "evidence.json", log_key=VKEY).details["producers"]
+    assert capsulelog.verify(SECOND / "evidence.json", log_key=VKEY)
+    assert "after it handed over" in capsulelog.verify(SECOND / "fork.json", log_key=VKEY).reason

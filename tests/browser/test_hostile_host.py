@@ -6,7 +6,7 @@ import time
 import pytest
 
 import capsulelog
-from support import cli_json
+from support import cli_json, hostile_notices
 from support.browser import SETTLED, WAIT_SECONDS, fragment, open_firefox, open_webkit, visit
 from support.hostile import CASES, LATER, Host, build_world
 
@@ -14,6 +14,14 @@ from support.hostile import CASES, LATER, Host, build_world
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
     with Host(build_world(tmp_path_factory.mktemp("world"))) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def host_with_notices(tmp_path_factory):
+    with Host(hostile_notices.build_world(tmp_path_factory.mktemp("notices"))) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -104,10 +112,20 @@ def reader(request, verifier, tmp_path_factory):
 
 @pytest.mark.parametrize("name", [*CASES, *LATER])
 def test_verdicts(host, reader, name):
-    misbehave, *expected = (CASES | LATER)[name]
+    run_case(host, reader, (CASES | LATER)[name], remembered=name in LATER)
+
+
+@pytest.mark.parametrize("name", [*hostile_notices.CASES, *hostile_notices.LATER])
+def test_verdicts_on_notices(host_with_notices, reader, name):
+    case = (hostile_notices.CASES | hostile_notices.LATER)[name]
+    run_case(host_with_notices, reader, case, remembered=name in hostile_notices.LATER)
+
+
+def run_case(host, reader, case, *, remembered):
+    misbehave, *expected = case
     host.reset()
     reader.forget()
-    if name in LATER:
+    if remembered:
         reader.remember(host)
     misbehave(host)
     assert [reader.verify(host), reader.audit(host)] == expected

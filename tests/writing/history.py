@@ -21,7 +21,7 @@ def records(files):
 
 
 def logged(files):
-    return [record["capsule"]["capsule_id"] for record in records(files)]
+    return [record["capsule"]["capsule_id"] for record in records(files) if record]
 
 
 def ids(*capsules):
@@ -39,15 +39,17 @@ class Observer:
             if path.startswith("tile/"):
                 assert self.tiles.setdefault(path, data) == data, f"{path} changed"
         for position, record in enumerate(records(files)):
-            receipt = self.receipts.setdefault(position, record["receipt"])
-            assert receipt == record["receipt"], f"entry {position} has two receipts"
+            receipt = record and record["receipt"]  # A notice has none.
+            assert self.receipts.setdefault(position, receipt) == receipt, (
+                f"entry {position} has two receipts"
+            )
         self.checkpoints.add(files["checkpoint"])
 
     def confirm(self, files, folder, vkey):
         """`folder` holds `files`, the final state. All that was seen is part of its history."""
         self.see(files)
         audit = capsulelog.audit(folder, log_key=vkey)
-        withheld = any(record["capsule"] is None for record in records(files))
+        withheld = any(record and record["capsule"] is None for record in records(files))
         assert audit or (withheld and audit.verdict == "incomplete"), audit.reason
         last = parse_checkpoint(files["checkpoint"])
         assert len(self.receipts) == last.size

@@ -103,6 +103,11 @@ def at_push(number, stand_in):
 HUNG_UP = subprocess.CompletedProcess([], 1, "", "the remote end hung up")
 
 
+def receipts_in(records):
+    """Each receipt with its position. A notice has none."""
+    return {(position, one["receipt"]) for position, one in enumerate(records) if one}
+
+
 def signed_in(*repositories):
     """Every checkpoint's tree and every receipt in these repositories, even in no commit."""
     heads, receipts = set(), set()
@@ -118,7 +123,7 @@ def signed_in(*repositories):
             if "\n\n— ".encode() in data[:200]:
                 heads.add(parse_checkpoint(data)[1:3])
             elif data.startswith(b"[") and b'"receipt"' in data:
-                receipts |= set(enumerate(record["receipt"] for record in json.loads(data)))
+                receipts |= receipts_in(json.loads(data))
     return heads, receipts
 
 

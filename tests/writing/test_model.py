@@ -22,9 +22,9 @@ from capsulelog.storage.git import Git
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.tree import Tree
 from support import snapshot
-from support.logs import another_machine, capsule
-from writing.history import records
-from writing.repositories import HUNG_UP, at_push, git, push_to, signed_in
+from support.logs import PRODUCER, another_machine, capsule
+from writing.history import logged, records
+from writing.repositories import HUNG_UP, at_push, git, push_to, receipts_in, signed_in
 from writing.stores import forget_marks
 
 
@@ -40,6 +40,7 @@ class World:
         self.laptop, self.live, self.names = laptop, remote.home / "live", count()
         self.repositories = [remote.path, self.replica.path, laptop.site.parent]
         self.backups, self.in_flight, self.promised, self.outcomes = [], [], [], Counter()
+        self.key, self.next_key, self.notices = laptop.key, None, []
         push_to(laptop, remote, self.replica)
         self.back_up()
         self.deploy()
@@ -49,17 +50,43 @@ class World:
         self.repositories.append(log.site.parent)
         return log
 
-    def sign(self, log, **options):
+    def sign(self, log, *, surely=False, **options):
         """Run a command that signs. What it reports as logged must stay so."""
+        log.key, one = self.key, None
         try:
-            log.add(one := capsule(), push=True, **options)
+            if self.next_key and (surely or self.random.random() < 0.7):
+                self.rotate(log, **options)  # After a doubt, the manual says to run it again.
+            elif self.notices and not surely and self.random.random() < 0.6:
+                self.random.choice(self.notices)(log, **options)
+            else:
+                log.add(one := capsule(), push=True, **options)
         except (CapsulelogError, Killed) as error:
             print("   ", outcome := type(error).__name__, str(error)[:200])
         else:
             outcome = "logged"
-            self.promised.append(one["capsule_id"])
+            self.promised += [one["capsule_id"]] if one else []
         self.outcomes[outcome] += 1
         return outcome == "logged"
+
+    def with_notices(self, first):
+        self.first = first
+        self.notices = [self.rotate, self.recover, self.register, self.withhold]
+
+    def rotate(self, log, recovery_key=None, **options):
+        self.next_key = self.next_key or log.home / f"{next(self.names)}.key"
+        consent = {"recovery_key": recovery_key} if recovery_key else {"key": self.key}
+        capsulelog.rotate(log.site, self.next_key, push=True, **consent, **options)
+        self.key, self.next_key = self.next_key, None
+
+    def recover(self, log, **options):
+        self.rotate(log, log.home / "recovery.key", **options)
+
+    def register(self, log, **options):
+        name, producer = str(next(self.names)), PRODUCER.public.hex()
+        capsulelog.add_producer(log.site, producer, name=name, key=log.key, push=True, **options)
+
+    def withhold(self, log, **options):
+        capsulelog.withhold(log.site, self.first, reason="Why", key=log.key, push=True, **options)
 
     def on_a_runner(self, **options):
         with another_machine():
@@ -166,7 +193,7 @@ class World:
     def force_back(self):
         """Only what is live, or on some disk, can show this. So here the log is live first."""
         self.land_late()
-        assert self.on_a_runner()
+        assert self.on_a_runner(surely=True)
         self.deploy()
         tip = self.remote.tip()
         back = git(self.remote.path, "rev-list", "--first-parent", "main").split()
@@ -200,9 +227,9 @@ class World:
 
     def confirm(self):
         """The log can go on, and holds everything that was ever signed or reported as logged."""
-        assert self.on_a_runner(against=self.live)
+        assert self.on_a_runner(surely=True, against=self.live)
         final = self.clone()
-        assert final.audit()
+        assert final.audit(accept_withheld=bool(self.notices))
         files = snapshot(final.site)
         last, held = parse_checkpoint(files["checkpoint"]), records(files)
         tree = Tree(Directory(final.site).fetch, last.size, last.root)
@@ -211,8 +238,10 @@ class World:
         for size, root in heads:
             assert size <= last.size
             assert not size or wait(tree.root_at(size)) == root, f"size {size} has two roots"
-        assert receipts == set(enumerate(record["receipt"] for record in held))
-        assert set(self.promised) <= {record["capsule"]["capsule_id"] for record in held}
+        assert receipts == receipts_in(held)
+        assert set(self.promised) <= {
+            r["capsule"]["capsule_id"] for r in held if r and r["capsule"]
+        }
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "2"))))
@@ -221,6 +250,17 @@ def test_one_history(remote, first, seed):
     world.run(rounds=1)
     world.confirm()
     assert world.outcomes["logged"] < world.outcomes.total()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "1"))))
+def test_one_history_across_notices_and_keys(remote, first, seed):
+    [oldest] = logged(snapshot(first.site))
+    capsulelog.recovery_key(first.site, first.home / "recovery.key", key=first.key, push=True)
+    world = World(remote, first, seed)
+    world.with_notices(oldest)
+    world.run(rounds=1)
+    world.confirm()
+    assert world.key != first.home / "log.key"
 
 
 def test_the_model_notices_a_fork(remote, first, monkeypatch):

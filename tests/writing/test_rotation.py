@@ -11,6 +11,7 @@ from capsulelog.keys import load_log_key
 from capsuleverify.log.permalink import permalink
 from support import cli, snapshot, statuses
 from support.logs import Log, another_machine, capsule
+from writing.repositories import git
 
 
 @pytest.fixture
@@ -225,6 +226,35 @@ def test_evidence_and_receipts_follow(life):
             service_key=folder / "log-key.pem",
             statement=folder / "statement.cose",
         )
+
+
+@pytest.mark.parametrize("reverted", [("HEAD", "HEAD~"), None])
+def test_a_recovery_is_refused_behind_a_root_of_the_lost_key(remote, first, reverted):
+    recovery = first.home / "recovery.key"
+    capsulelog.recovery_key(first.site, recovery, key=first.key, push=True)
+    first.add(capsule(), push=True)
+    if reverted:
+        remote.revert(*reverted)
+    else:  # Only the unsigned job was ever on the branch.
+        git(remote.path, "update-ref", "refs/heads/main", "main~")
+        remote.revert("HEAD")
+    with another_machine(), pytest.raises(Refused, match="signed 3 in commit"):
+        remote.log("rescuer").rotate("new.key", recovery_key=recovery, push=True)
+
+
+def test_the_old_key_does_not_sign_over_a_handover_that_was_committed(remote, first):
+    remote.log("rotator").rotate("new.key", key=first.key, push=True)
+    git(remote.path, "update-ref", "refs/heads/main", "main~")
+    remote.revert("HEAD")
+    with another_machine(), pytest.raises(Refused, match="signed 2 in commit"):
+        remote.log("runner").add(capsule(), push=True)
+
+
+def test_a_checkout_from_before_a_handover_catches_up(remote, first):
+    (rotator := remote.log("rotator")).rotate("new.key", key=first.key, push=True)
+    with pytest.raises(Refused, match="handed over on"):
+        first.add(capsule(), push=True)
+    assert capsulelog.publish(first.site, [capsule()], key=rotator.key, push=True)
 
 
 def test_the_command_prints_the_new_vkey_alone(log):
