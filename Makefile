@@ -25,7 +25,7 @@ demo: all
 	$(BIN)/capsulelog demo
 
 test: all chromium
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
 lint: all
 	$(BIN)/ruff check .

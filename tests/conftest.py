@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from capsulelog.derived import assets
 from capsulelog.storage import directory
 from support import ROOT, need
-from support.browser import open_chromium
+from support.browser import WAIT_SECONDS, open_chromium
 from support.logs import Log
 
 settings.register_profile(
@@ -20,6 +20,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+SLOW_FOLDERS = ("browser", "interop", "writing")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, because tests also wait: for servers, browsers and retries."""
+    return (yield) + 1
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,7 +45,8 @@ def _session_home(tmp_path_factory):
     os.environ.update(
         XDG_CONFIG_HOME=str(home / "config"),
         XDG_STATE_HOME=str(home / "state"),
-        GIT_CONFIG_GLOBAL=os.devnull,
+        GIT_CONFIG_GLOBAL=str(ROOT / "tests" / "support" / "gitconfig"),
+        GIT_CONFIG_NOSYSTEM="1",
         CAPSULE_WITNESS="off",
         SSL_CERT_DIR=str(home),  # No test needs an authority, and each client would load them all.
         NO_PROXY="127.0.0.1,localhost",
@@ -113,6 +127,7 @@ def chromium():
 def page(chromium):
     """A tab in a fresh profile. An uncaught script error fails the test."""
     context, errors = chromium.new_context(), []
+    context.set_default_timeout(WAIT_SECONDS * 1000)
     context.on("weberror", lambda error: errors.append(error.error))
     yield context.new_page()
     context.close()

@@ -18,7 +18,7 @@ TILE, BUNDLE, TOP, RECORDS = "tile/0/000", "tile/entries/000", "tile/1/000.p/1",
 def build_world(home):
     """An honest log in two stages, and what an operator with the key or a forger could make."""
     log = Log(home, pages=False)
-    first, rest = chain(20), [capsule() for _ in range(SIZE - 20)]
+    first, rest = chain(20), [capsule(by=None) for _ in range(SIZE - 20)]
     log.add(*first[:5])
     tiny = log.copy("tiny")
     log.add(*first[5:])
@@ -28,7 +28,7 @@ def build_world(home):
     for name, count in (("fork", SIZE - 20), ("longer_fork", SIZE), ("shorter_fork", 30)):
         with another_machine():
             forks[name] = early.copy(name)
-            forks[name].add(*(capsule() for _ in range(count)))
+            forks[name].add(*(capsule(by=None) for _ in range(count)))
     forged = Log(home / "forger", pages=False)
     forged.add(*first, *rest)
     sites = {"honest": log, "tiny": tiny, "early": early, "forged": forged, **forks}
