@@ -10,8 +10,8 @@ V = TypeVar("V")
 
 IN_MEMORY = 64 * 1024 * 1024
 """Bytes that the shelves of one database may hold between them before they go to disk."""
-PART_BYTES = 512 * 1024
-"""A part is closed once it has this much. A bundle of ordinary capsules is one part."""
+PART_BYTES = 500_000
+"""The most that is worked on at once. A bundle of ordinary capsules is one part."""
 
 _OVERHEAD = 250  # What Python spends on a key and a value, beyond their pickled size.
 
@@ -23,14 +23,15 @@ def batched(items: Iterator[V], size: int) -> Iterator[list[V]]:
 
 
 def in_parts(items: Iterable[V], weigh: Callable[[V], int]) -> Iterator[list[V]]:
-    """The items in order, in lists that are each less than one item over `PART_BYTES`."""
-    part, size = [], 0
+    """The items in order, in lists of at most `PART_BYTES`, or else of one item."""
+    part: list[V] = []
+    size = 0
     for item in items:
-        part.append(item)
-        size += weigh(item)
-        if size >= PART_BYTES:
+        size += (weight := weigh(item))
+        if part and size > PART_BYTES:
             yield part
-            part, size = [], 0
+            part, size = [], weight
+        part.append(item)
     if part:
         yield part
 

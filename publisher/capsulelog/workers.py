@@ -26,7 +26,7 @@ from .errors import CapsulelogError
 T = TypeVar("T")
 
 _WORTH_STARTING = 4  # jobs
-_UNDER_WAY = 4 * 1024 * 1024  # bytes of jobs. Their results can be a dozen times larger.
+_UNDER_WAY = 3 * 1024 * 1024  # bytes of jobs. Their results can be a dozen times larger.
 
 
 def _cores() -> int:
