@@ -8,7 +8,10 @@ import pytest
 import capsulelog
 from capsulelog import CapsulelogError, Refused
 from capsulelog.keys import load_log_key
+from capsulelog.result import report_of
 from capsuleverify.log.permalink import permalink
+from capsuleverify.present.browser_memory import Memory
+from capsuleverify.tlog.note import parse_vkey
 from support import cli, snapshot, statuses
 from support.logs import Log, another_machine, capsule
 from writing.repositories import git
@@ -164,6 +167,23 @@ def test_a_verifier_that_is_held_open_remembers_the_handover(life):
         for shown, verdict in [(life.before, "verified"), (life, "verified"), (thief, "failed")]:
             shutil.copytree(shown.site, live.site, dirs_exist_ok=True)
             assert verifier.verify(0).verdict == verdict
+
+
+def test_a_reader_who_saw_the_handover_holds_evidence_to_it(life):
+    first, memory = life.before.vkey, Memory({})
+    for name, source in [("true", life.before), ("stolen", thief_of(life, 9))]:
+        capsulelog.export(0, life.home / name, log=source.site, log_key=first)
+    with capsulelog.Verifier(life.site, log_key=first) as verifier:
+        memory.remember(report_of(verifier.verify(0)))
+        for file in ("evidence.json", "entry.tlog-proof"):
+            assert verifier.verify(life.home / "true" / file)
+            assert "after it handed over" in verifier.verify(life.home / "stolen" / file).reason
+    # A browser finds it again by either key, and not by a stranger's key of the same name.
+    keys = map(parse_vkey, (first, life.vkey, Log(life.home / "stranger").vkey))
+    assert [bool(Memory({"seen": memory.seen}).earlier(key)) for key in keys] == [True, True, False]
+
+    result = capsulelog.verify(life.home / "true" / "evidence.json", log_key=life.vkey)
+    assert (bool(result), "give the log's address" in result.warnings[0]) == (False, True)
 
 
 def test_a_link_with_a_later_key_is_no_conflict(life):

@@ -194,7 +194,9 @@ class Verifier:
                 )
             else:  # Evidence stands alone, and may be of any age. The log is only for `since`.
                 site = Site(self._connection(self._log).fetch) if self._log else None
-                report = wait(verify_given(batch, replace(question, site=site), alone=alone))
+                trust = replace(question.trust, seen=self._seen.get)
+                asked = replace(question, site=site, trust=trust)
+                report = wait(verify_given(batch, asked, alone=alone))
         report.warnings[:0] = warnings
         return report
 

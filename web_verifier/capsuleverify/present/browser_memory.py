@@ -84,6 +84,7 @@ class Memory:
             producers=self.producer_keys,
             services=self.service_keys,
             earlier=self.earlier,
+            seen=self.earlier,
         )
         # Only a key with a name can be saved for a log.
         text = trust.policy and {"pasted": pasted, "link": address.trust}.get(trust.origin)

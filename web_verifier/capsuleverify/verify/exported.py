@@ -11,7 +11,6 @@ from typing import NamedTuple
 from ..capsule.keys import parse_producer_keys
 from ..log.records import parse_record
 from ..log.statement import Statement, parse_statement
-from ..log.succession import authenticate
 from ..ports import Signature, holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..scitt import cose, foreign
@@ -24,6 +23,7 @@ from ..tlog.cosignature import cosigned_at
 from ..tlog.note import VerifierKey
 from ..tlog.proof import TlogProof
 from .evidence import Kept
+from .histories import check_handovers, check_seen, signed_under
 from .question import Question
 from .quorum import record_tally
 from .report import Report
@@ -80,7 +80,16 @@ class Pieces:
     async def proof(self, proof: TlogProof, extra: bytes | None) -> None:
         """`extra` is what the proof gives as its entry."""
         trust, checkpoint = self._question.trust, proof.checkpoint
-        succession = await authenticate(checkpoint, self._keys, self._question.verify)
+        verify, kept = self._question.verify, self._kept
+        # The capsule may have been verified after a handover that the proof knows nothing of.
+        later = kept and await signed_under(kept.checkpoint, self._keys, verify)
+        signed = await signed_under(
+            checkpoint, later.succession.keys if later else self._keys, verify
+        )
+        succession = signed.succession
+        if later:
+            check_handovers(signed, later)
+        await check_seen(signed, trust, verify)
         if self._entry is None:
             raise Unproven("it does not hold its entry, so give its whole folder, or the log")
         data, statement = self._entry

@@ -56,6 +56,17 @@ def check_handovers(one: Signed, other: Signed) -> None:
         raise fork
 
 
+async def check_seen(signed: Signed, trust: Trust, verify: Verify) -> None:
+    """Raises a `Fork` if the checkpoint goes against a handover that the reader has seen."""
+    keys = signed.succession.keys
+    for held in filter(None, dict.fromkeys(map(trust.seen, keys))):
+        try:
+            theirs = await signed_under(held, keys, verify)
+        except Problem:
+            continue
+        check_handovers(signed, theirs)
+
+
 async def signed_as_trusted(
     source: Source, policy: Policy, trust: Trust, verify: Verify
 ) -> tuple[Signed, Checkpoint | None]:
@@ -70,7 +81,7 @@ async def signed_as_trusted(
     except Contradiction:
         for key in sorted(policy.log_keys, key=str):
             if key.origin == checkpoint.origin and not checkpoint.note.signatures_by(key):
-                for later in (trust.earlier(key), None):
+                for later in (trust.earlier(key) or trust.seen(key), None):
                     with suppress(Problem):
                         later = later or await source.signed_by(key)
                         chain = await authenticate(later, [key], verify)

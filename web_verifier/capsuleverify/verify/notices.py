@@ -20,7 +20,7 @@ from ..log.producers import Producers
 from ..log.signed_entry import Heads
 from ..log.statement import parse_statement
 from ..log.succession import MAX_KEY_NOTICES, Succession, authenticate, follow, past_its_term
-from ..ports import Verify, holds
+from ..ports import Signature, Verify, holds
 from ..problems import Contradiction, Malformed, Problem, Unproven
 from ..scitt import cose
 from ..tlog import merkle
@@ -30,6 +30,7 @@ from .source import Source
 
 MAX_STEPS_BACK = 256
 MAX_TAKEDOWNS = 100_000
+_CHECKED = Signature(b"", b"", b"")
 _KEPT_BYTES = 4 * 1024 * 1024
 
 
@@ -196,7 +197,7 @@ class Notices:
             entry.problems.append(("registered", Contradiction(broken)))
 
     async def takedowns(self) -> dict[str, Notice]:
-        """The first notice of each capsule that was taken down. It reads every such notice."""
+        """The first notice, without its bytes, of each capsule that was taken down."""
         return await self._takedowns(None)
 
     async def _all_takedowns(self, _: None) -> dict[str, Notice]:
@@ -206,7 +207,9 @@ class Notices:
             if (count := count + 1) > MAX_TAKEDOWNS:
                 raise Unproven(f"the log has more than {MAX_TAKEDOWNS:,} takedowns")
             if isinstance(notice.body, Takedown):
-                found[notice.body.capsule_id] = notice
+                # Its bytes have been checked, and would take three times the room of its reason.
+                bare = notice._replace(data=b"", heads={}, signature=_CHECKED)
+                found[notice.body.capsule_id] = bare
         return found
 
     async def takedown_of(self, capsule_id: str) -> Notice | None:

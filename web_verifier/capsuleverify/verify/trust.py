@@ -35,6 +35,8 @@ class Trust:
     """If there are any, every capsule must be signed by one of them."""
     earlier: Callable[[VerifierKey], Checkpoint | None] = lambda _: None
     """The checkpoint that the reader already holds for a log key."""
+    seen: Callable[[VerifierKey], Checkpoint | None] = lambda _: None
+    """One that is held, perhaps with no tiles to compare it by. Its handovers still count."""
     services: tuple[ServiceKey, ...] = ()
     """The keys of other transparency services, whose receipts the reader wants checked."""
     accept_withheld: bool = False

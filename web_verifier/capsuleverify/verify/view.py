@@ -1,9 +1,11 @@
 """The start of every verification: a key, a checkpoint signed by it, and its place in history."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..log.signed_entry import date_of
-from ..log.site import CATCHING_UP, Registration
+from ..log.site import CATCHING_UP, Registration, Site
+from ..log.succession import signers_among
 from ..ports import Verify
 from ..problems import Malformed, Problem, Unproven
 from ..text import b64, counted
@@ -11,7 +13,14 @@ from ..tlog.checkpoint import Checkpoint
 from ..tlog.history import Bridge, Fork, check_one_history, needs_bridge
 from ..tlog.note import VerifierKey
 from ..tlog.policy import Party, Policy, key_policy
-from .histories import Signed, check_handovers, key_history, signed_as_trusted, signed_under
+from .histories import (
+    Signed,
+    check_handovers,
+    check_seen,
+    key_history,
+    signed_as_trusted,
+    signed_under,
+)
 from .notices import Notices
 from .report import Head, ProvenFork, Report
 from .source import Source
@@ -141,6 +150,7 @@ async def open_view(
         (checkpoint, succession), later = await signed_as_trusted(source, policy, trust, verify)
     except Problem as problem:
         report.problem("checkpoint", problem)
+        await _hint_at_earlier_key(source, policy, report)
         return None
     report.ran("checkpoint", f"it signed {counted(checkpoint.size, 'entry', 'entries')}")
     key = succession.key
@@ -155,7 +165,28 @@ async def open_view(
             with report.checking("history"):
                 await view.check_history(other, "your earlier checkpoint cannot be used", whose)
                 _warn_if_stale(view, other)
+    try:
+        await check_seen(Signed(checkpoint, view.notices.succession), trust, verify)
+    except Fork as fork:
+        report.fork = ProvenFork(fork, key)
+        report.problem("history", fork)
     return view
+
+
+async def _hint_at_earlier_key(source: Source, policy: Policy, report: Report) -> None:
+    """Evidence from before a handover cannot be told from a stranger's without the log."""
+    with suppress(Problem):
+        checkpoint = await source.checkpoint()
+        named = any(key.origin == checkpoint.origin for key in policy.log_keys)
+        if (
+            named
+            and not isinstance(source, Site)
+            and not signers_among(checkpoint, policy.log_keys)
+        ):
+            report.warn(
+                "If the log has changed its key since this evidence was made, give the log's "
+                "address too, or the key that it had then."
+            )
 
 
 async def read_notices(view: View) -> None:
