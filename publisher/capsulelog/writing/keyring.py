@@ -3,17 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from capsuleverify.log.notice import HANDOVER, Appointment, Notice
+from capsuleverify.log.notice import HANDOVER, Notice
 from capsuleverify.log.signed_entry import date_of
 from capsuleverify.log.succession import Succession
-from capsuleverify.ports import Signature, holds
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.note import VerifierKey
 
 from ..errors import Refused
 from ..keys import SigningKey
-from ..loop import wait
-from ..signatures import verify_here
 from .jobs import Announce, Append
 from .state import State
 
@@ -78,17 +75,11 @@ class Keyring:
     def may_have_made(self, job: Append) -> bool:
         """Whether a job that was found somewhere may lead to a signed root of this log.
 
-        A lost key's MAC cannot be checked, so a recovery believes every job.
+        A lost key's MAC cannot be checked, so a recovery believes every job. Nor can a handover's,
+        which is the new key's, and its consent may be by a recovery key that this copy never saw.
         """
-        if self._recovering or any(map(job.is_sealed_by, self._held)):
-            return True
-        # A handover bears the new key's MAC, and the old key's consent.
-        notice = _handover_in(job)
-        if notice and isinstance(body := notice.body, Appointment) and body.consent:
-            terms = body.terms(self.key.vkey.name, *job.before)
-            asked = [Signature(key.public, terms, body.consent.signature) for key in self._held]
-            return any(wait(holds(verify_here, asked)))
-        return False
+        unchecked = self._recovering or _handover_in(job) is not None
+        return unchecked or any(map(job.is_sealed_by, self._held))
 
 
 def _handover_in(job: Append | None) -> Notice | None:
