@@ -184,6 +184,9 @@ def test_a_missing_record_is_incomplete_and_a_false_one_fails_with_no_rows(page,
     world.host.changes["records/001.json"] = None
     assert visit(page, world.explore(human="refused")) == "incomplete"
     assert actions(page) == ["order/8", "order/7"]
+    assert "Apart from what could not be checked" in page.inner_text("#banner")
+    assert visit(page, world.explore()) == "incomplete"
+    assert page.get_by_role("link", name="Unknown 256").is_visible()
     true = world.host.read("records/001.json")
     world.host.changes["records/001.json"] = true.replace(b"Example Co", b"Other Co", 1)
     assert visit(page, page.url) == "failed"

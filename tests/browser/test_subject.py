@@ -179,3 +179,15 @@ def test_a_dropped_folder_is_read_and_an_emptied_address_is_respected(page, worl
     assert press(page, "Verify") == "incomplete"
     assert "No log was given" in page.inner_text("#banner")
     assert page.get_by_label("The log's address").input_value() == ""
+
+
+def test_another_logs_evidence_has_no_link_into_this_log(page, world, tmp_path):
+    other = Log(tmp_path, "https://other.example")
+    other.add(*chain(2))
+    capsulelog.export(1, tmp_path / "out", log=other.site, log_key=other.vkey)
+    page.goto(world.verifier())
+    assert choose(page, world.home / "0" / "evidence.json") == "verified"
+    assert page.get_by_role("link", name="Look for later").is_visible()
+    page.get_by_label("if your link has none").fill(other.vkey)
+    assert choose(page, tmp_path / "out" / "evidence.json") == "verified"
+    assert page.locator("#columns a").count() == 0

@@ -9,6 +9,8 @@ export interface Report extends Partial<Placed>, Partial<Audited> {
   warnings: string[];
   log?: SignedLog;
   witnesses?: Witness[];
+  /** Those of a capsule's signers that the log has registered. */
+  producers?: { key: string }[];
   fork?: object;
   capsule_id?: string;
   capsules?: Supplied[];

@@ -2,7 +2,9 @@
 import { ml_dsa44 } from "@noble/post-quantum/ml-dsa.js";
 
 // In the order of `capsuleverify.ports.Algorithm`. WebCrypto has no ML-DSA-44.
-/** @type {({ format: "raw" | "spki", name: string, namedCurve?: string, hash?: string } | null)[]} */
+/**
+ * @type {({ format: "raw" | "spki", name: string, namedCurve?: string, hash?: string } | null)[]}
+ */
 const SCHEMES = [
   { format: "raw", name: "Ed25519" },
   { format: "spki", name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" },

@@ -50,7 +50,7 @@ export interface Found {
   rows: Row[];
   /** A trail with no readable time is counted here, and is in no period of the chart. */
   states: Record<string, number>;
-  /** By human decision and by finding. */
+  /** By human decision, by finding, and by any state that the chart lacks. */
   counts: Count[];
   chart: { periods: string[]; series: Series[] };
   /** What the search box's text may mean. The rows are those of the first. */

@@ -148,7 +148,8 @@ def _meaning(report: Report, trails: Trails, *, stopped: bool, cut_short: bool) 
     size = counted(report.log.size, "entry", "entries")
     if report.verdict == "verified":
         return f"It covers all {size} of the log. Each was checked, so no match is left out."
-    if not (cut_short or trails.coverage.gaps):
-        return f"{why} The answer covers all {size} of the log."
+    if not cut_short:
+        but = "Apart from what could not be checked, the" if trails.coverage.gaps else "The"
+        return f"{why} {but} answer covers all {size} of the log."
     sound = _covered(trails.coverage)
     return f"{why} The answer is sure to cover only {sound:,} of the log's {size}."

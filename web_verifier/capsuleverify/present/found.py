@@ -92,7 +92,11 @@ def found_among(
     tally = Tally()
     for trail in matching:
         tally.add(trail)
-    counts = [Count("human", *item, tally.humans[item[0]]) for item in HUMAN_LABELS.items()]
+    chart = tally.chart()
+    # A trail whose text is withheld has no time, so its state may have no row in the chart.
+    uncharted = sorted(tally.states.keys() - {series.state for series in chart.series})
+    counts = [Count("state", one, STATE_LABELS[one], tally.states[one]) for one in uncharted]
+    counts += [Count("human", *item, tally.humans[item[0]]) for item in HUMAN_LABELS.items()]
     counts += [Count("finding", *item, tally.findings[item[0]]) for item in FINDING_LABELS.items()]
     outlines = [outline for trail in trails for outline in trail.outlines]
     options: dict[str, Sequence[tuple[str, str]]] = {
@@ -108,7 +112,7 @@ def found_among(
         tally.capsules,
         [line_of(trail, names) for trail in matching[:rows]],
         tally.states,
-        tally.chart(),
+        chart,
         [count for count in counts if count.trails],
         readings,
         options,

@@ -113,6 +113,8 @@ class Visit:
         )
         self.chosen: Chosen | None = None
         self._printable: str | None = None
+        self._elsewhere = False
+        """What was given is of another log, so no link may lead into this one."""
 
     async def run(self) -> dict[str, Any]:
         """Check the files, or else what the address names."""
@@ -136,7 +138,7 @@ class Visit:
             self.chosen = self.chosen._replace(conflict="")
         return {
             "report": without(to_json(report), "capsule"),
-            "log": self.address.log,
+            "log": None if self._elsewhere else self.address.log,
             "trust": to_json(self.chosen or {}),
             "seen": self.memory.seen,
         }
@@ -211,7 +213,8 @@ class Visit:
         (origin, own), address = claimed_log(batch.documents), self.address._replace(log=None)
         trust, self.chosen = self.memory.choose(address, origin, self.pasted)
         wanted = self.memory.seen or all(one.kind != "capsulelog" for one in batch.documents)
-        at_hand = wanted and origin and await self._origin() == origin
+        self._elsewhere = not origin or await self._origin() != origin
+        at_hand = wanted and not self._elsewhere
 
         def comparable(key: VerifierKey) -> Checkpoint | None:
             # Without the log's tiles, a remembered checkpoint can be compared only at its own size.

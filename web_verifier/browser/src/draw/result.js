@@ -60,21 +60,20 @@ export function drawResult(answer, page) {
   const { frame } = page;
   /** @type {LinkTo} */
   const linkTo = (id, label) => (log ? h("a", { href: linkToRecord(log, id) }, label) : label);
-  const warned = warnings(report.warnings);
+  const remarks = [warnings(report.warnings), panels.map((one) => panel(one, linkTo))];
 
   const record = card
     ? [
         trailLead(trail ?? { ...card, summary: card.sentence, findings: [] }, card, report),
         trail && trailSteps(trail, report, linkTo, log),
-        warned,
+        remarks,
         capsule(card, report, raw ?? ""),
       ]
-    : report.capsule_id && [noText(report, answer.not_yet), warned];
+    : report.capsule_id && [noText(report, answer.not_yet), remarks];
   show(
     frame.story,
-    record ? h("article", record) : warned,
     isAudit(report) && auditSummary(report, linkTo),
-    panels.map((one) => panel(one, linkTo)),
+    record ? h("article", record) : remarks,
     report.capsules && !card && suppliedCapsules(report.capsules),
   );
   show(frame.checks, checks(report.checks));

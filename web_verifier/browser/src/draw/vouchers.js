@@ -3,14 +3,14 @@ import { h, section } from "../dom.js";
 import { counted, number, utc } from "../words.js";
 
 /** @import { Child } from "../dom.js" */
-/** @import { Placed, Report, SignedLog, Witness } from "../report.js" */
+/** @import { Report, SignedLog, Witness } from "../report.js" */
 
 /** @param {string} role @param {string} claim @param {Child} [time] @param {string} [key] */
 const party = (role, claim, time, key) =>
   h("li", h("h3", role), h("p", claim), time && h("p.small", time), key && h("p.id", key));
 
-/** @param {Placed["signers"]} signers @param {string} [claimedTime] */
-function producers(signers, claimedTime) {
+/** @param {Report} report @param {string} [claimedTime] */
+function producers({ signers = [], producers: registered = [] }, claimedTime) {
   const time = claimedTime && `Its own time for the action: ${claimedTime}`;
   if (!signers.length)
     return party("The producer", "Nobody signed this record. Only the log vouches for it.", time);
@@ -19,7 +19,9 @@ function producers(signers, claimedTime) {
       "The producer",
       accepted
         ? "Signed by a key that you accept."
-        : "Signed by this key. That does not say whose key it is.",
+        : registered.some((one) => one.key === key)
+          ? "Signed by a key that the log's operator has registered."
+          : "Signed by this key. That does not say whose key it is.",
       time,
       key,
     ),
@@ -50,7 +52,7 @@ export function vouchers(report, log, claimedTime) {
     "Who vouches",
     h(
       "ul.parties",
-      report.signers && producers(report.signers, claimedTime),
+      report.signers && producers(report, claimedTime),
       party(
         "The log",
         holds,
