@@ -1,6 +1,7 @@
 """The page in Chromium, against stock Pyodide and against the command line."""
 
 import gzip
+import statistics
 import threading
 import time
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from capsulelog.server import PagesHandler
 from capsuleverify.log.permalink import page_path
 from common import ratio, report, shared_log, side_by_side
 from support import ROOT
-from support.browser import SETTLED, fragment, open_chromium, pages, verdict
+from support.browser import SETTLED, fragment, open_chromium, pages, round_trips, verdict
 from workload import capsules
 
 STOCK = """<script type=module>
@@ -22,12 +23,16 @@ setInterval(() => {
   longest = Math.max(longest, performance.now() - last);
   last = performance.now();
 }, 10);"""
+CLICK = "name => [...document.links].find(link => link.textContent == name).click()"
+SLOW = 0.1  # seconds added to every reply
+ROOT_OF_CHAIN, DEEP = 9000, 9100
 HEAP = "async () => (await self.runtime).pyodide._module.HEAP8.length"
 
 
 class Recording(PagesHandler):
     def _send(self, status, body, kind="text/plain", **headers):
         self.server.sent.append((self.path, body))
+        time.sleep(self.server.delay)
         kind = {".mjs": "text/javascript", "wasm": "application/wasm"}.get(self.path[-4:], kind)
         super()._send(status, body, kind, **headers)
 
@@ -35,7 +40,7 @@ class Recording(PagesHandler):
 @contextmanager
 def serving(folder):
     with pages(folder) as server:
-        server.RequestHandlerClass, server.sent = Recording, []
+        server.RequestHandlerClass, server.sent, server.delay = Recording, [], 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -59,6 +64,16 @@ def until_verified(page, url):
     return seconds
 
 
+def step_to(page, entry):
+    start = time.perf_counter()
+    page.evaluate(CLICK, f"Entry {entry:,}")
+    page.wait_for_function("found => document.querySelector(found)", arg=SETTLED, polling=10)
+    seconds = time.perf_counter() - start
+    assert verdict(page) == "verified"
+    assert f"Entry {entry:,}," in page.inner_text("#banner")
+    return seconds
+
+
 def browser():
     log, stock = shared_log(10_000, True), Path("stock")
     stock.mkdir()
@@ -67,14 +82,22 @@ def browser():
         (stock / file.name).write_bytes(file.read_bytes())
 
     with serving(log.site) as site, serving(stock) as plain:
-        links = [
-            site.url + page_path(c["capsule_id"]) + fragment(key=log.vkey) for c in capsules(100)
-        ]
-        unchained, first, second = links[0], *links[98:]
+        ids = [one["capsule_id"] for one in capsules(DEEP + 2)]
+        unchained, deep, second = (
+            site.url + page_path(ids[entry]) + fragment(key=log.vkey)
+            for entry in (ROOT_OF_CHAIN, DEEP, DEEP + 1)
+        )
+        steps = []
 
-        def ours(link):
+        def alone():
             with cold_page() as page:
-                return until_verified(page, link)
+                return until_verified(page, unchained)
+
+        def chained():
+            with cold_page() as page:
+                seconds = until_verified(page, deep)
+                steps.append(step_to(page, DEEP - 1))
+                return seconds
 
         def theirs():
             with cold_page() as page:
@@ -83,19 +106,34 @@ def browser():
                 page.wait_for_function("document.title == '2'", polling=20)
                 return time.perf_counter() - start
 
-        *cold, stock = side_by_side(lambda: ours(unchained), lambda: ours(first), theirs, rounds=7)
-        for name, seconds in zip(("no ancestor", "32 ancestors"), cold, strict=True):
-            ratio(f"Cold permalink, {name} / stock Pyodide's `1+1`", seconds, stock, 0.5)
+        for network, delay, rounds in (("", 0, 5), (", slow network", SLOW, 3)):
+            site.delay = plain.delay = delay
+            steps.clear()
+            *cold, bare = side_by_side(alone, chained, theirs, rounds=rounds)
+            for name, seconds in zip(("no ancestor", "32 ancestors"), cold, strict=True):
+                measure = f"Cold permalink, {name}{network} / stock Pyodide's `1+1`"
+                ratio(measure, seconds, bare, 0.45)
+            measure = f"A step to the parent's page{network} / a cold permalink"
+            ratio(measure, statistics.median(steps), cold[1], 0.3)
 
-        with cold_page() as page:
-            site.sent.clear()
-            until_verified(page, first)
-            size = sum(min(len(body), len(gzip.compress(body, 6))) for _, body in site.sent) / 1e6
-            report("First visit's download", "", "", f"{size:.2f} MB", "≤ 5.8 MB", size <= 5.8)
-            site.sent.clear()
-            until_verified(page, second)
-            again = sum("/runtime/" in path for path, _ in site.sent)
-            report("Runtime files fetched for a second permalink", "", "", again, 0, not again)
+        for name, link, most in (("no ancestor", unchained, 6), ("32 ancestors", deep, 10)):
+            with cold_page() as page:
+                site.sent.clear()
+                with round_trips(page) as depths:
+                    until_verified(page, link)
+                trips = max(depths.values())
+                result = f"{trips}, for {len(depths)} requests"
+                measure = f"Round trips to a cold verdict, {name}"
+                report(measure, "", "", result, f"≤ {most}", trips <= most)
+                size = sum(min(len(body), len(gzip.compress(body, 6))) for _, body in site.sent)
+                measure = f"First visit's download, {name}"
+                report(measure, "", "", f"{size / 1e6:.2f} MB", "≤ 5 MB", size <= 5e6)
+                if link == deep:
+                    site.sent.clear()
+                    until_verified(page, second)
+                    again = sum("/runtime/" in path for path, _ in site.sent)
+        report("Runtime files fetched for a second permalink", "", "", again, 0, not again)
+        site.delay = 0
 
         pauses = []
 
@@ -111,7 +149,7 @@ def browser():
         ratio(
             "Audit 10,000 in Chromium, from cold / the CLI",
             *side_by_side(audit, lambda: log.audit().seconds),
-            4,
+            2,
         )
         report(
             "Longest pause of the page in that audit",

@@ -123,6 +123,25 @@ def after(page, action):
     return verdict(page)
 
 
+@contextmanager
+def round_trips(page):
+    """For each request, the length of the longest run of requests, one after another, up to it.
+
+    A request counts from when it is made, and not from when one of HTTP/1.1's six connections is
+    free for it. Replies have to be slow, or one could end before the next of its batch is made.
+    """
+    depths, ended = {}, [0]
+    listeners = {
+        "request": lambda one: one.url.startswith("http") and depths.update({one: max(ended) + 1}),
+        "response": lambda reply: ended.append(depths.get(reply.request, 0)),
+    }
+    for event, listener in listeners.items():
+        page.context.on(event, listener)
+    yield depths
+    for event, listener in listeners.items():
+        page.context.remove_listener(event, listener)
+
+
 def shown_checks(page):
     items = page.locator("[data-check]").all()
     return {item.get_attribute("data-check"): item.get_attribute("data-status") for item in items}

@@ -25,6 +25,7 @@ from ..settings import Settings
 from ..storage.base import Fence, Storage
 from . import summary
 from .from_entries import Derived, facets_of, listing_path, render_listing
+from .hints import bundle_hint, head_hint
 from .open_items import OpenItems
 from .shards import NewLines
 from .summary import Summary, load_summary
@@ -92,6 +93,7 @@ class Deriver:
             self._listing = Derived(derived.number)
         self._listing.rows += derived.rows
         self._listing.repeats += derived.repeats
+        self._listing.parents |= derived.parents
 
     def take_notice(self, notice: Notice) -> None:
         """Note the next notice that is new."""
@@ -105,7 +107,8 @@ class Deriver:
             return
         number, rows = self._listing.number, self._listing.rows
         page = render_listing(self.theme, number, rows, full=size >= (number + 1) * WIDTH)
-        self.storage.replace({listing_path(number): page}, self._fence, pages=True)
+        hint = bundle_hint(number, self._listing.parents) if self.theme.settings.pages else {}
+        self.storage.replace({listing_path(number): page, **hint}, self._fence, pages=True)
         if self._facets_file != _facets_path(number):
             self._write_facets()
             self._facets_file, self._facets = _facets_path(number), self._stored_facets(number)
@@ -151,6 +154,7 @@ class Deriver:
             )
         if keys := claimed_keys(checkpoint):
             files[successor_path(keys[-1])] = str(checkpoint).encode()
+        files |= head_hint(storage, checkpoint, self.theme.settings.key)
         storage.replace(files, self._fence)
         storage.flush()
         storage.replace({summary.PATH: state.serialize()}, self._fence)

@@ -16,6 +16,7 @@ from capsuleverify.present.outcome import outcome_in, time_in_words
 from capsuleverify.text import visible
 from capsuleverify.tlog.tiles import spell
 
+from .hints import DIGITS
 from .permalinks import Permalinks
 from .theme import Theme
 
@@ -79,6 +80,8 @@ class Derived:
     rows: list[Row] = field(default_factory=list)
     repeats: list[int] = field(default_factory=list)
     """The entries that only add signatures."""
+    parents: dict[str, str] = field(default_factory=dict)
+    """The start of each capsule's id, and of its parent's if it has one."""
     # The rest covers only the entries that are new.
     pages: dict[str, bytes] = field(default_factory=dict)
     index_lines: list[str] = field(default_factory=list)
@@ -120,6 +123,9 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
         if not item.first:
             row = row._replace(phrase=f"{row.phrase} (a further signature)")
             derived.repeats.append(item.position)
+        else:
+            link = member.outline and member.outline.link
+            derived.parents[item.capsule_id[:DIGITS]] = link.parent[:DIGITS] if link else ""
         derived.rows.append(row)
         if item.position >= base:
             derived.index_lines.append(str(Line(item.capsule_id, item.position)))

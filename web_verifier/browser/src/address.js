@@ -58,7 +58,7 @@ export const isExplore = () =>
  * Whether this script can show a page without loading it.
  * @param {string} url
  */
-export const isOwnPage = (url) => url.match(VERIFIER)?.[1] === SITE;
+export const isOwnPage = (url) => (url.match(VERIFIER) ?? url.match(PERMALINK))?.[1] === SITE;
 
 /** The log that this page is about. */
 export const logInAddress = () => (isPermalink() ? SITE : valueIn("log") || SITE);

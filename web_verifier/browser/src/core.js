@@ -1,4 +1,5 @@
 // The page's line to the verification core, which runs in a worker.
+import { Downloads } from "./ahead.js";
 import { loadRuntime } from "./runtime.js";
 
 /** @import { Answer, FromWorker, Progress, Request, ToWorker } from "./messages.js" */
@@ -23,6 +24,7 @@ export class Core {
   #onProgress = () => {};
   /** @type {Promise<unknown>} */
   #answered = Promise.resolve();
+  #downloads = new Downloads();
   #turn = 0;
   /** It changes when the worker is ended, and all that it held is lost. */
   generation = 0;
@@ -32,8 +34,11 @@ export class Core {
    * @param {Request} request
    * @param {(progress: Progress) => void} onProgress
    * @param {(answer: Answer) => void} onPartial
+   * @param {string} [id] The capsule of this site's log that the question is about.
    */
-  ask(request, onProgress = () => {}, onPartial = () => {}) {
+  ask(request, onProgress = () => {}, onPartial = () => {}, id = undefined) {
+    this.stop();
+    this.#downloads = new Downloads(id);
     const answer = this.#ask(request, onProgress, onPartial);
     this.#answered = answer.catch(() => {});
     return answer;
@@ -46,7 +51,6 @@ export class Core {
    * @returns {Promise<Answer | null>}
    */
   async #ask(request, onProgress, onPartial) {
-    this.stop();
     const turn = this.#turn;
     this.#onProgress = onProgress;
     this.#runtime ??= loadRuntime((progress) => this.#onProgress(progress));
@@ -65,6 +69,7 @@ export class Core {
       };
       worker.onerror = (event) => fail(event.message || "the worker did not start");
       worker.onmessage = (/** @type {MessageEvent<FromWorker>} */ { data }) => {
+        if (data.kind === "download") return this.#serve(worker, data);
         if (data.kind === "progress") return onProgress(data.progress);
         if (data.kind === "partial") return onPartial(data.answer);
         if (data.kind === "failure") return fail(data.message);
@@ -81,9 +86,17 @@ export class Core {
     });
   }
 
+  /** @param {Worker} worker @param {Extract<FromWorker, { kind: "download" }>} wanted */
+  async #serve(worker, { ticket, url, limit }) {
+    const reply = await this.#downloads.get(url, limit);
+    const message = /** @satisfies {ToWorker} */ ({ kind: "downloaded", ticket, reply });
+    worker.postMessage(message, reply.body ? [reply.body.buffer] : []);
+  }
+
   /** Have the question in hand answered now, from what has been read. */
   async interrupt() {
     this.#worker?.postMessage(/** @satisfies {ToWorker} */ ({ kind: "interrupt" }));
+    this.#downloads.stop();
     await this.#answered;
   }
 
@@ -91,6 +104,7 @@ export class Core {
   stop() {
     this.#turn += 1;
     if (!this.#waiting || !this.#worker) return;
+    this.#downloads.stop();
     this.#worker.onmessage = null;
     this.#worker.terminate();
     this.generation += 1;

@@ -1,7 +1,11 @@
 // The core's fetch port. Its size cap and time-out are those of the command line.
-const TIMEOUT_MS = 20_000;
+
+/** @import { Download } from "./messages.js" */
+
+export const TIMEOUT_MS = 20_000;
 const BYTES_PER_EXTRA_MS = 100;
-const TOO_LARGE = "is larger than such a file can be";
+export const TOO_SLOW = "took too long to arrive";
+export const TOO_LARGE = "is larger than such a file can be";
 
 /**
  * Read a body, telling `onBytes` the running total. It may throw to stop the download.
@@ -32,6 +36,7 @@ export async function readBody(response, onBytes) {
  * @param {string} url
  * @param {number} limit
  * @param {AbortSignal} interrupted
+ * @returns {Promise<Download>}
  */
 export async function download(url, limit, interrupted) {
   const control = new AbortController();
@@ -48,7 +53,7 @@ export async function download(url, limit, interrupted) {
   const allow = (bytes) => {
     clearTimeout(timer);
     const left = start + TIMEOUT_MS + bytes / BYTES_PER_EXTRA_MS - Date.now();
-    timer = setTimeout(() => giveUp("took too long to arrive"), left);
+    timer = setTimeout(() => giveUp(TOO_SLOW), left);
   };
   const interrupt = () => giveUp("was not read, because you stopped");
   interrupted.addEventListener("abort", interrupt);

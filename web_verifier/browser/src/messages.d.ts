@@ -4,14 +4,25 @@ import type { Found, Row, Terms, Trail } from "./trails.js";
 
 export type ToWorker =
   | { kind: "request"; request: Request; parts: RuntimeParts }
+  | { kind: "downloaded"; ticket: number; reply: Download }
   /** Fetch nothing more for the request in hand, and answer with what is known. */
   | { kind: "interrupt" };
 
 export type FromWorker =
   | { kind: "progress"; progress: Progress }
+  /** The page fetches, since it can start before the worker does, and go on while that is busy. */
+  | { kind: "download"; ticket: number; url: string; limit: number }
   | { kind: "partial"; answer: Answer }
   | { kind: "answer"; answer: Answer }
   | { kind: "failure"; message: string };
+
+/** A body, or else the trouble in words that follow the URL. */
+export interface Download {
+  trouble: string;
+  body?: Uint8Array<ArrayBuffer>;
+  missing?: boolean;
+  tooLarge?: boolean;
+}
 
 /** What the page has downloaded, checked against its hash and unpacked. */
 export type RuntimeParts = [wasm: WebAssembly.Module, python: ArrayBuffer, cbor: ArrayBuffer];

@@ -1,5 +1,5 @@
 // Checking one subject: ask the core about it, and draw the answer.
-import { isPermalink } from "./address.js";
+import { isPermalink, recordAt, SITE } from "./address.js";
 import { Core } from "./core.js";
 import { button, h } from "./dom.js";
 import { Banner } from "./draw/banner.js";
@@ -50,6 +50,12 @@ const readSubject = async ({ files, receipt, disclosed, withoutLog, ...rest }) =
   disclosed: disclosed && (await read([disclosed])),
 });
 
+/** @param {Subject} subject */
+function idOf({ files, link, receipt }) {
+  const record = files || link || receipt ? null : recordAt(location.href);
+  return record?.log === SITE && /^[0-9a-f]{64}$/.test(record.id) ? record.id : undefined;
+}
+
 export class Page {
   core = new Core();
   frame = new Frame();
@@ -83,14 +89,16 @@ export class Page {
    * Ask about the log in the page's address, with the reader's keys and what this browser has seen.
    * @param {Omit<CheckRequest, keyof AboutLog> | Omit<ExploreRequest, keyof AboutLog>} question
    * @param {(answer: Answer) => void} [onPartial]
+   * @param {string} [id] The capsule of this site's log that the question is about.
    */
-  async ask(question, onPartial) {
+  async ask(question, onPartial, id) {
     const [memory, now] = [recall(), new Date().toISOString()];
     const request = { url: location.href, memory, pasted: this.pasted, now, ...question };
     const answer = await this.core.ask(
       request,
       (progress) => this.banner.progress(progress),
       onPartial,
+      id,
     );
     keepCheckpoints(memory.seen, answer?.seen ?? {});
     if (isForgetful()) answer?.report?.warnings.push(FORGETFUL);
@@ -111,7 +119,7 @@ export class Page {
     if (wasAsked) banner.focus();
     try {
       const question = await readSubject(subject);
-      const answer = isCurrent() && (await this.ask(question));
+      const answer = isCurrent() && (await this.ask(question, undefined, idOf(subject)));
       if (!answer) return;
       this.#conclude(answer);
       if (answer.not_yet) await this.#waitForLog(question, isCurrent);

@@ -2,18 +2,27 @@
 import "./classic-worker.js";
 import { loadPyodide } from "pyodide";
 import createPyodideModule from "pyodide/pyodide.asm.mjs";
-import { download } from "./download.js";
 import { requireEd25519, verifyPacked } from "./signatures.js";
 import { messageOf } from "./words.js";
 
-/** @import { FromWorker, RuntimeParts, ToWorker } from "./messages.js" */
+/** @import { Download, FromWorker, RuntimeParts, ToWorker } from "./messages.js" */
 
 const HOME = "https://runtime.invalid/";
 
-let interruption = new AbortController();
+let isInterrupted = false;
+let tickets = 0;
+/** @type {Map<number, (reply: Download) => void>} */
+const awaited = new Map();
 
 /** @param {FromWorker} message */
 const send = (message) => postMessage(message);
+
+/** @param {string} url @param {number} limit @returns {Promise<Download>} */
+const download = (url, limit) =>
+  new Promise((resolve) => {
+    awaited.set(++tickets, resolve);
+    send({ kind: "download", ticket: tickets, url, limit });
+  });
 
 /** @param {RuntimeParts} parts */
 async function start([wasm, python, cbor]) {
@@ -39,9 +48,8 @@ async function start([wasm, python, cbor]) {
 
   pyodide.FS.writeFile("/lib/_cbor2.so", new Uint8Array(cbor));
   const host = {
-    /** @param {string} url @param {number} limit */
-    download: (url, limit) => download(url, limit, interruption.signal),
-    interrupted: () => interruption.signal.aborted,
+    download,
+    interrupted: () => isInterrupted,
     /** @param {string} answer */
     partial: (answer) => send({ kind: "partial", answer: JSON.parse(answer) }),
     /** @param {import("pyodide/ffi").PyBuffer} packed */
@@ -59,8 +67,13 @@ async function start([wasm, python, cbor]) {
 const scope = Object(self);
 
 self.onmessage = async (/** @type {MessageEvent<ToWorker>} */ { data }) => {
-  if (data.kind === "interrupt") return interruption.abort();
-  interruption = new AbortController();
+  if (data.kind === "downloaded") {
+    awaited.get(data.ticket)?.(data.reply);
+    awaited.delete(data.ticket);
+    return;
+  }
+  isInterrupted = data.kind === "interrupt";
+  if (data.kind === "interrupt") return;
   try {
     scope.runtime ??= start(data.parts);
     const { bridge, host } = await scope.runtime;

@@ -10,7 +10,7 @@ the log grows 16-fold.
 """
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
 from ..capsule.chain import Link
@@ -44,7 +44,7 @@ def parse_line(text: str) -> Line:
     return Line(capsule_id, int(entry), *relation)
 
 
-def shard_path(prefix: str) -> str:
+def shard_path(prefix: Iterable[str]) -> str:
     return f"index/{'/'.join(prefix)}.txt"
 
 

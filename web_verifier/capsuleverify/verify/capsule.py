@@ -108,8 +108,6 @@ async def verify_capsule(
     await conclude(view, [subject])
     _record_checks(view, subject)
 
-    if subject.link and subject.entries[0].outline:
-        await source.anticipate(subject.position, NEAREST)
     limit = None if question.full_chain else NEAREST
     ancestry = await check_ancestors(view, subject, limit, question.progress)
     if capsule := subject.capsule:

@@ -8,6 +8,7 @@ from ..capsule.trail import JOINING
 from ..ports import Progress, quiet
 from ..problems import Contradiction, Problem, Unproven
 from ..text import is_digest, quoted
+from ..tlog.tiles import WIDTH
 from .logged import Logged, conclude, find
 from .quorum import is_witnessed
 from .report import Verdict
@@ -38,10 +39,14 @@ async def check_ancestors(
 ) -> Ancestry:
     """Walk towards the root. Positions fall at every step, so the walk always ends."""
     ancestry, child, batch = Ancestry(), subject, [subject]
+    bundle = None
     while (link := child.link) and is_digest(link.parent):  # Class 1 has failed any other.
         if ancestry.count == limit:
             ancestry.continues = True
             break
+        if bundle != child.position // WIDTH and child.entries[0].outline:
+            bundle = child.position // WIDTH
+            await view.source.anticipate(child.position, max(0, NEAREST - ancestry.count))
         try:
             parent = await find(view, link.parent)
             if parent.position >= child.position:

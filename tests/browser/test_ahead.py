@@ -1,0 +1,111 @@
+"""Fetching while Python starts, and moving along a chain without starting it again."""
+
+import json
+import shutil
+import time
+
+import pytest
+
+import capsulelog
+from capsulelog.server import PagesHandler
+from capsuleverify.log.permalink import page_path
+from support.browser import after, fragment, pages, round_trips, verdict, visit
+from support.logs import capsule, chain
+
+SLOW_START = """Worker = class extends Worker {
+  postMessage(message, ...rest) {
+    if (message.kind != "request") return super.postMessage(message, ...rest);
+    window.proceed = () => super.postMessage(message);
+  }
+}"""
+
+
+class Slow(PagesHandler):
+    def _send(self, *reply, **headers):
+        self.server.asked.append(self.path.removeprefix(self.server.prefix))
+        time.sleep(self.server.delay)
+        super()._send(*reply, **headers)
+
+
+@pytest.fixture
+def host(log, serve):
+    server = pages(log.site)
+    server.RequestHandlerClass, server.asked, server.delay = Slow, [], 0
+    server.link = lambda one: server.url + page_path(one["capsule_id"]) + fragment(key=log.vkey)
+    return serve(server)
+
+
+def test_a_verdict_with_32_ancestors_takes_four_round_trips_and_no_file_twice(page, log, host):
+    log.add(*(capsules := chain(300)))
+    host.delay = 0.2
+    with round_trips(page) as depths:
+        assert visit(page, host.link(capsules[100])) == "verified"
+    assert "32 earlier records checked" in page.inner_text("main")
+    assert max(depths.values()) == 4
+    assert len(host.asked) == len(set(host.asked))
+
+
+def test_a_false_stale_or_missing_hint_changes_no_verdict(page, log, host):
+    log.add(*(capsules := chain(3)))
+    head = log.site / "ahead/head.json"
+    stale = json.loads(head.read_text())
+    log.add(capsule())
+    outside = ["../outside", "%2e%2e/outside", "/outside", "a/../../outside"]
+    flood = [*outside, "checkpoint", *(f"junk/{n}" for n in range(1000))]
+    page.goto(host.link(capsules[2]))
+    assert verdict(page) == "verified"
+    for false in (stale, stale | {"files": flood, "ancestors": 1e300}, {"files": 7}, "<html>"):
+        head.write_text(json.dumps(false))
+        assert after(page, lambda: page.evaluate("dispatchEvent(new Event('popstate'))"))
+        assert verdict(page) == "verified"
+    assert not [path for path in host.asked if "outside" in path]
+    assert 0 < sum(path.startswith("junk/") for path in host.asked) <= 128
+
+    shutil.rmtree(log.site / "ahead")  # As in a site from before there were hints.
+    assert after(page, page.get_by_role("link", name="Entry 1").click) == "verified"
+
+
+def test_a_file_that_came_early_is_held_to_its_own_size_limit(page, log, host):
+    log.add(one := capsule())
+    (log.site / "tile/0/000.p/1").write_bytes(bytes(8193))
+    assert visit(page, host.link(one)) == "incomplete"
+    assert "larger than such a file can be" in page.inner_text("#banner")
+    assert host.asked.count("tile/0/000.p/1") == 1
+
+
+def test_after_a_slow_start_nothing_that_came_early_is_used(page, log, host):
+    log.add(one := capsule())
+    page.add_init_script(SLOW_START)
+    with page.expect_response("**/records/000.json"):
+        page.goto(host.link(one))
+    page.wait_for_function("() => window.proceed")
+    capsulelog.withhold(log.site, one["capsule_id"])
+    page.evaluate("const later = Date.now() + 21000; Date.now = () => later; proceed()")
+    assert verdict(page) == "incomplete"
+    assert "withheld" in page.inner_text("#banner")
+
+
+def test_a_step_and_back_keep_the_worker_and_check_afresh(page, log, host):
+    parent = capsule(operator="Parent Co")
+    log.add(parent, child := capsule(parent=parent, operator="Child Co"))
+    file = log.site / page_path(child["capsule_id"])
+    file.write_text(file.read_text() + "<p>The host says so")
+    assert visit(page, host.link(child)) == "verified"
+    [worker] = page.workers
+
+    def is_about(one, entry):
+        assert page.url == host.link(one)
+        assert f"Entry {entry}, capsule {one['capsule_id'][:12]}" in page.inner_text("#banner")
+        assert "The host says so" not in page.content()
+        assert page.workers == [worker]
+
+    assert after(page, page.get_by_role("link", name="Entry 0").click) == "verified"
+    is_about(parent, 0)
+    assert "Parent Co" in page.inner_text("h1")
+    assert "Child Co" not in page.inner_text("article")
+
+    with log.records() as records:
+        records[1]["capsule"]["operator"] = "Edited Co"
+    assert after(page, page.go_back) == "failed"
+    is_about(child, 1)
+    assert " Co" not in page.inner_text("#story")

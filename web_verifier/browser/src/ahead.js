@@ -1,0 +1,113 @@
+// One question's downloads. Those that the site's hints foresee start while Python does.
+// The core still asks for each file and checks it, so a wrong hint only wastes a fetch.
+import { SITE } from "./address.js";
+import { download, TIMEOUT_MS, TOO_LARGE, TOO_SLOW } from "./download.js";
+
+/** @import { Download } from "./messages.js" */
+
+/**
+ * @typedef {{ size: number, files: string[], each: string[], ancestors: number }} HeadHint
+ * @typedef {{ files: Record<string, number>, parents: Record<string, string> }} BundleHint
+ */
+
+const MAX_FILES = 128;
+const MAX_BYTES = 2 * 1024 * 1024;
+/** A host that is slow with its hints holds up a verdict no longer than this. */
+const PATIENCE_MS = 1000;
+const DIGITS = 8;
+/** It cannot lead out of the log. */
+const PATH = /^\w+(?:[./]\w+)*$/;
+const CHECKPOINT = `${SITE}checkpoint`;
+/** A permalink's page links to its records, and their hint has the same number. */
+const BUNDLE = document
+  .querySelector("article a[href*='records/']")
+  ?.getAttribute("href")
+  ?.match(/records\/((?:x\d{3}\/)*\d{3})\.json$/)?.[1];
+
+/** @param {string} id @param {HeadHint} head @param {BundleHint} [bundle] */
+function* foreseen(id, head, bundle) {
+  yield* head.files;
+  let next = id.slice(0, DIGITS);
+  if (bundle && next in bundle.parents) {
+    for (const [path, size] of Object.entries(bundle.files)) if (size <= head.size) yield path;
+  }
+  for (let left = Math.min(head.ancestors, MAX_FILES); next && left >= 0; left -= 1) {
+    for (const path of head.each.slice(0, DIGITS)) {
+      yield path.replace(/\{(\d)\}/g, (_, place) => next[place]);
+    }
+    next = bundle?.parents[next] ?? "";
+  }
+}
+
+export class Downloads {
+  #control = new AbortController();
+  #began = Date.now();
+  /** @type {Map<string, Promise<Download>>} */
+  #ahead = new Map();
+  /** @type {Promise<unknown> | undefined} */
+  #planned;
+
+  /** @param {string} [id] The capsule of this site's log that the question is about. */
+  constructor(id) {
+    if (!id) return;
+    const checkpoint = this.#start(CHECKPOINT);
+    this.#ahead.set(CHECKPOINT, checkpoint);
+    const tired = checkpoint.then(() => new Promise((done) => setTimeout(done, PATIENCE_MS)));
+    this.#planned = Promise.race([this.#plan(id, checkpoint).catch(() => {}), tired]);
+  }
+
+  /** @param {string} url */
+  #start = (url) => download(url, MAX_BYTES, this.#control.signal);
+
+  /** @param {string} name */
+  async #hint(name) {
+    const { body } = await this.#start(`${SITE}ahead/${name}.json`);
+    return body && JSON.parse(new TextDecoder().decode(body));
+  }
+
+  /** @param {string} id @param {Promise<Download>} checkpoint */
+  async #plan(id, checkpoint) {
+    const ahead = this.#ahead;
+    const hints = [this.#hint("head"), BUNDLE && this.#hint(BUNDLE).catch(() => {})];
+    // The checkpoint comes first, as it does in the core, so that no file is older than it.
+    const [{ body }, head, bundle] = await Promise.all([checkpoint, ...hints]);
+    if (!body) return;
+    for (const path of [...new Set(foreseen(id, head, bundle))].slice(0, MAX_FILES)) {
+      const url = SITE + path;
+      if (PATH.test(path) && url !== CHECKPOINT) ahead.set(url, this.#start(url));
+    }
+  }
+
+  /**
+   * The same reply as a fetch of its own would give. What came early is given out once.
+   * @param {string} url
+   * @param {number} limit
+   * @returns {Promise<Download>}
+   */
+  async get(url, limit) {
+    const isLate = url === CHECKPOINT && Date.now() - this.#began > TIMEOUT_MS;
+    await this.#planned;
+    // A fetch may take this long itself. After a slower start, all is read again.
+    if (isLate) this.#forget();
+    const early = this.#ahead.get(url);
+    this.#ahead.delete(url);
+    const reply = await early;
+    if (reply?.body && reply.body.length > limit) {
+      return { trouble: TOO_LARGE, missing: false, tooLarge: true };
+    }
+    // Any other trouble may be with the smaller limit, or may have passed. A time-out is enough.
+    if (reply && (reply.body || reply.missing || reply.trouble === TOO_SLOW)) return reply;
+    if (url === CHECKPOINT) this.#forget();
+    return download(url, limit, this.#control.signal);
+  }
+
+  /** Nothing that was asked for until now is given out, nor anything that a late hint adds. */
+  #forget() {
+    this.#ahead = new Map();
+  }
+
+  /** Every download ends now, and later ones at once. */
+  stop() {
+    this.#control.abort();
+  }
+}
