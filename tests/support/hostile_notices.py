@@ -80,7 +80,7 @@ CASES = {
     "notice replayed, with its tile": (entries([0, 1, 2, REGISTERED, 4], tile=True), F, F),
     "succession line cut off": (put("checkpoint", without_last_line), F, F),
     "succession line edited": (
-        put("checkpoint", lambda data: data[:-50] + data[-50:].swapcase()),
+        put("checkpoint", lambda data: data[:-50] + data[-50:-9].swapcase() + data[-9:]),
         F,
         F,
     ),
