@@ -79,8 +79,8 @@ def test_a_trail_that_is_not_all_there_claims_no_ending(log, monkeypatch, troubl
 
 def test_one_capsule_does_not_speak_for_its_trail():
     _, approved, done = map(card_of, story("asked", "approved", "confirmed"))
-    assert "human’s approval" in approved["sentence"]
-    assert "this step alone" in dict(dict(done["sections"])["Decision"])["Made by a human"]
+    assert "human’s approval" in approved.sentence
+    assert "this step alone" in dict(dict(done.sections)["Decision"])["Made by a human"]
 
 
 def test_what_no_witness_has_seen_is_neither_told_nor_called_complete(log, serve, tmp_path):

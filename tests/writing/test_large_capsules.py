@@ -109,8 +109,8 @@ def test_a_dry_run_says_when_it_cannot_list_every_field(log, monkeypatch):
 
 
 def test_a_card_counts_what_it_has_no_room_for():
-    usual = sum(len(rows) for _, rows in card_of(capsule(by=None))["sections"])
-    *shown, more = card_of({"a": list(range(1000))} | capsule(by=None))["sections"]
+    usual = sum(len(rows) for _, rows in card_of(capsule(by=None)).sections)
+    *shown, more = card_of({"a": list(range(1000))} | capsule(by=None)).sections
     assert sum(len(rows) for _, rows in shown) == MAX_ROWS
     assert shown[-1][1] == [(f"a[{n}]", str(n)) for n in range(MAX_ROWS - usual)]
     assert more[1] == [("Not shown", f"{1000 + usual - MAX_ROWS} values; see the raw JSON")]

@@ -120,6 +120,7 @@ class Deriver:
             self.storage.replace({self._facets_file: data}, self._fence)
 
     def finish(self, checkpoint: Checkpoint) -> None:
+        """Write the files that cover the whole log, and the summary last."""
         storage, size, state = self.storage, checkpoint.size, self._summary
         with closing(self._shelves), closing(self._trails):
             self._write_listing(size)

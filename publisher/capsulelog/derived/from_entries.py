@@ -39,6 +39,7 @@ class Item(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry, *, first: bool) -> Self:
+        """From an entry that a scan has checked."""
         statement, names = entry.statement, _names(entry.producers)
         return cls(
             entry.position, statement.capsule_id, statement.time, entry.capsule, first, names
@@ -90,10 +91,12 @@ class Derived:
 
 
 def listing_path(number: int) -> str:
+    """Where the listing of an entry bundle is."""
     return f"list/{spell(number)}.html"
 
 
 def render_listing(theme: Theme, number: int, rows: list[Row], *, full: bool) -> bytes:
+    """The listing page of an entry bundle."""
     return theme.render("listing.html", listing_path(number), number=number, rows=rows, full=full)
 
 

@@ -6,7 +6,8 @@ from markupsafe import escape
 
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.records import records_path
-from capsuleverify.present.card import card_of
+from capsuleverify.present.card import Card, card_of
+from capsuleverify.strictjson import JsonObject
 
 from .theme import Theme, definitions
 
@@ -23,19 +24,19 @@ class Permalinks:
         self._theme, self._records = theme, records_path(bundle)
         self._frames: dict[tuple[Any, ...], bytes] = {}
 
-    def _render(self, capsule_id: str, card: dict[str, Any] | None) -> bytes:
+    def _render(self, capsule_id: str, card: Card | None) -> bytes:
         values = {"id": capsule_id, "card": card, "records": self._records}
         return self._theme.render("capsule.html", page_path(capsule_id), **values)
 
-    def render(self, capsule_id: str, capsule: dict[str, Any] | None) -> bytes:
+    def render(self, capsule_id: str, capsule: JsonObject | None) -> bytes:
         """A capsule's page. `capsule` is None if it is withheld."""
-        card = capsule and card_of(capsule)
+        card = card_of(capsule) if capsule else None
         if not card or self._theme.has_templates:
             return self._render(capsule_id, card)
-        kind = (card["label"], *card["cautions"], *card["assurance"])
+        kind = (card.label, *card.cautions, *card.assurance)
         if kind not in self._frames:
-            blank = card | {"sentence": _SENTENCE, "sections": _SECTIONS}
+            blank = card._replace(sentence=_SENTENCE, sections=_SECTIONS)
             self._frames[kind] = self._render(_ID, blank)
         page = self._frames[kind].replace(_ID.encode(), capsule_id.encode())
-        page = page.replace(_SENTENCE.encode(), escape(card["sentence"]).encode())
-        return page.replace(_SECTIONS_HTML, definitions(card["sections"]).encode())
+        page = page.replace(_SENTENCE.encode(), escape(card.sentence).encode())
+        return page.replace(_SECTIONS_HTML, definitions(card.sections).encode())

@@ -97,7 +97,7 @@ def test_single_capsules():
         assert brief(ours.findings) == brief(theirs.findings), changed
         assert (ours.ok, ours.capsule_id) == (theirs.ok, theirs.capsule_id)
         assert ours.derived == theirs.assurance
-        assert card_of(changed)["sentence"].isprintable()
+        assert card_of(changed).sentence.isprintable()
         codes.update(finding.code for finding in ours.findings)
     assert len(codes) == 40, sorted(codes)
 

@@ -26,6 +26,8 @@ _SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}(?: confirms| supersedes| child
 
 
 class Line(NamedTuple):
+    """An id, and an entry of that capsule or, with a relation, of a child of it."""
+
     capsule_id: str
     entry: int
     relation: str = ""
@@ -35,20 +37,24 @@ class Line(NamedTuple):
 
 
 def child_line(link: Link, entry: int) -> Line:
+    """The line that leads from a parent to the child at this entry."""
     relation = link.relation if link.relation in ("confirms", "supersedes") else "child"
     return Line(link.parent, entry, relation)
 
 
 def parse_line(text: str) -> Line:
+    """A line of a shard that `parse_shard` has passed."""
     capsule_id, entry, *relation = text.split()
     return Line(capsule_id, int(entry), *relation)
 
 
 def shard_path(prefix: Iterable[str]) -> str:
+    """Where the shard for the ids with this start is."""
     return f"index/{'/'.join(prefix)}.txt"
 
 
 def parse_shard(data: bytes, prefix: str) -> str:
+    """The shard's text. One that is malformed proves nothing, and accuses nobody."""
     text = data.decode("ascii", "replace")
     if not _SHARD.fullmatch(text):
         raise Unproven(f"{shard_path(prefix)} is cut short, or is not an index file")
@@ -56,12 +62,16 @@ def parse_shard(data: bytes, prefix: str) -> str:
 
 
 class Shard(NamedTuple):
+    """A shard's text. Once it is `full`, later lines are one digit further down."""
+
     text: str
     full: bool
     present: bool = True
 
 
 class Index:
+    """A site's index, read a shard at a time."""
+
     def __init__(self, fetch: Fetch, cached: int = 320) -> None:
         """It keeps as many bytes as `cached` full shards have."""
         self._fetch = fetch

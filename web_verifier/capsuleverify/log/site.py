@@ -3,12 +3,13 @@
 import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import strictjson
 from ..concurrency import Memo, start
 from ..ports import Fetch
 from ..problems import Malformed, Problem, Unproven
+from ..strictjson import JsonObject
 from ..text import decimal
 from ..tlog.checkpoint import Checkpoint, parse_checkpoint
 from ..tlog.cosignature import origin_hash
@@ -45,6 +46,7 @@ class Registration(NamedTuple):
 
 
 async def fetch_checkpoint(fetch: Fetch, path: str = "checkpoint") -> Checkpoint:
+    """Unverified. A file that is no checkpoint accuses nobody."""
     data = await fetch(path, MAX_NOTE_BYTES)
     try:
         return parse_checkpoint(data)
@@ -95,9 +97,10 @@ class Site:
         return (await self._head(None))[0]
 
     async def tree(self) -> Tree:
+        """The tree under the checkpoint, whose signature is the caller's to check."""
         return (await self._head(None))[1]
 
-    async def settings(self) -> dict[str, Any]:
+    async def settings(self) -> JsonObject:
         """`log.json`, which is only the host's word."""
         try:
             settings = strictjson.loads(await self.fetch("log.json", MAX_SETTINGS_BYTES))

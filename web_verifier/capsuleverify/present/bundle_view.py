@@ -94,6 +94,6 @@ def _in_full(record: Record) -> Panel:
     card = card_of(record.capsule)
     rows = [("Capsule id", record.capsule_id), ("Signed by", record.signer or "nobody")]
     rows += [
-        (f"{heading}: {label}", text) for heading, part in card["sections"] for label, text in part
+        (f"{heading}: {label}", text) for heading, part in card.sections for label, text in part
     ]
-    return Panel(f"Capsule {record.capsule_id[:12]} in full", cautions=card["cautions"], rows=rows)
+    return Panel(f"Capsule {record.capsule_id[:12]} in full", cautions=card.cautions, rows=rows)

@@ -7,11 +7,12 @@ been through `visible`, but is still a stranger's text and must be escaped as su
 import json
 from collections.abc import Iterator
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..capsule.class1 import derive_assurance
 from ..capsule.findings import block
 from ..capsule.outline import outline_of
+from ..strictjson import JsonObject
 from ..text import visible
 from .outcome import outcome_in, sentence_of, time_in_words
 from .wording import cautions
@@ -106,6 +107,19 @@ _LAYOUT = {
 }
 _UNDEFINED = "Members that the format does not define"
 _HEADINGS = [*_LAYOUT, _UNDEFINED]
+
+
+class Card(NamedTuple):
+    """A capsule's outcome in a sentence, then all its members under headings."""
+
+    group: str
+    label: str
+    sentence: str
+    time: str
+    cautions: list[str]
+    sections: list[tuple[str, list[tuple[str, str]]]]
+    assurance: list[tuple[str, str, str]]
+    """For each axis: its name, what is claimed, and what is derived."""
 
 
 def _plan() -> dict[Any, Any]:
@@ -205,7 +219,7 @@ def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_
             )
 
 
-def _sections(capsule: dict[str, Any]) -> list[tuple[str, list[tuple[str, str]]]]:
+def _sections(capsule: JsonObject) -> list[tuple[str, list[tuple[str, str]]]]:
     placed: list[_Row] = []
     _place(capsule, _PLAN, (), -1, placed)
     placed.sort()
@@ -217,21 +231,21 @@ def _sections(capsule: dict[str, Any]) -> list[tuple[str, list[tuple[str, str]]]
     return list(sections.items())
 
 
-def card_of(capsule: dict[str, Any], derived: dict[str, str] | None = None) -> dict[str, Any]:
+def card_of(capsule: JsonObject, derived: dict[str, str] | None = None) -> Card:
     """`derived` is the assurance that a verification found. By default it is Class 1's."""
     outline, claimed = outline_of(capsule), block(capsule, "assurance")
     outcome = outcome_in(outline)
     derived = derived or derive_assurance(capsule)
-    return {
-        "group": outcome.group,
-        "label": outcome.label,
-        "sentence": sentence_of(outline, outcome.phrase),
-        "time": time_in_words(outline.timestamp),
-        "cautions": cautions(capsule),
-        "sections": _sections(capsule),
-        "assurance": [
+    return Card(
+        outcome.group,
+        outcome.label,
+        sentence_of(outline, outcome.phrase),
+        time_in_words(outline.timestamp),
+        cautions(capsule),
+        _sections(capsule),
+        [
             (label, shown(claimed.get(axis, "none")), derived.get(axis, "none"))
             for axis, label in _AXES.items()
             if axis in claimed or axis in derived
         ],
-    }
+    )

@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..capsule import disclosure
 from ..capsule.canonical import without
@@ -18,6 +18,7 @@ from ..log.permalink import Address, parse_address
 from ..log.site import Site
 from ..ports import Fetch, Progress, Verify
 from ..problems import Malformed, Problem
+from ..strictjson import JsonObject
 from ..text import unb64
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
@@ -44,8 +45,8 @@ NOT_COMPARED = (
 
 
 async def answer(
-    request: dict[str, Any], fetch_from: Callable[[str], Fetch], verify: Verify, progress: Progress
-) -> dict[str, Any]:
+    request: JsonObject, fetch_from: Callable[[str], Fetch], verify: Verify, progress: Progress
+) -> JsonObject:
     """`error` means that the request itself was unusable, and there is no verdict."""
     try:
         if "receipt" in request:
@@ -66,7 +67,7 @@ def _service_keys(text: str) -> object:
     return Memory({"services": text}).service_keys
 
 
-async def _foreign_receipt(given: dict[str, str], verify: Verify) -> dict[str, Any]:
+async def _foreign_receipt(given: dict[str, str], verify: Verify) -> JsonObject:
     from ..scitt.service_keys import parse_service_keys
     from ..verify.scitt_receipt import verify_receipt
 
@@ -86,7 +87,7 @@ class Visit:
 
     def __init__(
         self,
-        request: dict[str, Any],
+        request: JsonObject,
         fetch_from: Callable[[str], Fetch],
         verify: Verify,
         progress: Progress,
@@ -116,7 +117,7 @@ class Visit:
         self._elsewhere = False
         """What was given is of another log, so no link may lead into this one."""
 
-    async def run(self) -> dict[str, Any]:
+    async def run(self) -> JsonObject:
         """Check the files, or else what the address names."""
         report = await (self._files() if self.files or self.link else self._link())
         facts = report.learnt(CapsuleFacts) if report.verdict != "failed" else None
@@ -124,7 +125,9 @@ class Visit:
         return self.answer(report) | {
             "meaning": meaning_of(report),
             "not_yet": is_awaited(report),
-            "card": facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived),
+            "card": to_json(
+                facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived)
+            ),
             "trail": to_json(permalink_trail(report)),
             "panels": to_json(panels_of(report)),
             "raw": capsule and json.dumps(capsule, indent=2),
@@ -132,7 +135,7 @@ class Visit:
             "file": self._printable,
         }
 
-    def answer(self, report: Report) -> dict[str, Any]:
+    def answer(self, report: Report) -> JsonObject:
         """The members that every answer with a verdict has."""
         if self.chosen and self.chosen.conflict and joins(report, linked_policy(self.address)):
             self.chosen = self.chosen._replace(conflict="")
