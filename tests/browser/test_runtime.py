@@ -1,14 +1,15 @@
 """The shipped bundle: what it computes, loads and asks for."""
 
 import hashlib
+import re
 from pathlib import Path
 
 import pytest
 
 import capsulelog
 from support import cli, vectors
-from support.browser import fragment, pages, verdict, visit
-from support.logs import capsule
+from support.browser import after, fragment, pages, verdict, visit
+from support.logs import PRODUCER, capsule
 
 IN_WORKER = """async ([source, packed]) => {
   const { pyodide, host, bridge } = await self.runtime;
@@ -24,8 +25,13 @@ def link(log, serve):
     return serve(pages(log.site)).url + page + fragment(key=log.vkey)
 
 
+def audit_of(link):
+    """A question that loads the whole runtime."""
+    return re.sub(r"c/\w\w/\w+\.html#", "verify/index.html#audit=1&", link)
+
+
 def test_every_public_vector_gives_its_expected_result(page, link, corpus):
-    assert visit(page, link) == "verified"
+    assert visit(page, audit_of(link)) == "verified"
     [worker] = page.workers
     source = Path(vectors.__file__).read_text()
     vectors.check(worker.evaluate(IN_WORKER, [source, vectors.pack(corpus)]))
@@ -51,6 +57,28 @@ def test_an_altered_runtime_is_not_run(page, link, log, part):
     assert visit(page, link) == "unable"
     assert "missing or altered" in page.inner_text("#banner")
     assert "not yet checked" in page.inner_text("article")
+
+
+def test_an_altered_second_library_is_not_run(page, link, log):
+    [file] = (log.site / "verify" / "runtime").glob("rest-*")
+    file.write_bytes(file.read_bytes()[:-1])
+    assert visit(page, audit_of(link)) == "unable"
+    assert "missing or altered" in page.inner_text("#banner")
+
+
+def test_a_permalink_loads_only_what_it_can_need_even_with_notices(page, link, log):
+    capsulelog.add_producer(log.site, PRODUCER.public.hex(), key=log.key)
+    log.rotate("next.key")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
+    assert visit(page, link) == "verified"
+    assert "key changed" in page.inner_text("main")
+    parts = [name for name in asked if name.endswith(".bin")]
+    assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 4_400_000
+    assert not [name for name in parts if name.startswith("rest-")]
+
+    assert after(page, page.get_by_role("link", name="Look for later capsules").click) == "verified"
+    assert len([name for name in asked if name.endswith(".bin")]) == len(parts) + 1
 
 
 def test_a_browser_without_webcrypto_is_unable(page, link):

@@ -18,18 +18,37 @@ function bundle(entry, define = {}) {
 }
 
 // Bytecode has to come from the interpreter that will run it.
-const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0", PYTHONDONTWRITEBYTECODE: "1" } });
+const env = { PYTHONHASHSEED: "0", PYTHONDONTWRITEBYTECODE: "1", PYTHONNODEBUGRANGES: "1" };
+const pyodide = await loadPyodide({ env });
 pyodide.mountNodeFS("/wheels", resolve(wheels));
 pyodide.mountNodeFS("/source", resolve(".."));
 pyodide.runPython(readFileSync("runtime/trim.py", "utf8"));
-const [python, extension, notices] = pyodide.runPython("pack()").toJs();
+const [library, core, extension, notices] = pyodide.runPython("pack()").toJs();
+
+pyodide.runPython(readFileSync("runtime/blank.py", "utf8"));
+const stock = new Uint8Array(readFileSync("node_modules/pyodide/pyodide.asm.wasm"));
+const wasm = pyodide.globals.get("blank_tables")(stock).toJs();
+
+const stdLibURL = resolve(wheels, "library.zip");
+writeFileSync(stdLibURL, library);
+const trial = await loadPyodide({ env, stdLibURL });
+trial.FS.writeFile("/lib/_cbor2.so", extension);
+trial.runPython(readFileSync("runtime/split.py", "utf8"));
+const needs = ["SOMETIMES", JSON.stringify(core)].map((names) =>
+  trial.runPython(`imported(${names})`).toJs(),
+);
+const [python, rest] = pyodide.globals
+  .get("split")(...needs)
+  .toJs();
+
 /** @param {Uint8Array} bytes */
 const gzip = (bytes) => pyodide.globals.get("compress")(bytes).toJs();
 
 const parts = {
   worker: bundle("worker.js", { "import.meta.url": '"https://runtime.invalid/"' }),
-  wasm: new Uint8Array(readFileSync("node_modules/pyodide/pyodide.asm.wasm")),
+  wasm,
   python,
+  rest,
   cbor: extension,
 };
 /** @type {Record<string, RuntimePart>} */

@@ -1,14 +1,16 @@
 """Runs inside Pyodide: gives the core its ports, from the worker's JavaScript functions."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from struct import pack
 from typing import TYPE_CHECKING, Any, get_args
 
 EXTENSION = "/lib/_cbor2.so"
+REST = "/lib/rest.zip"
 
 
 class _CompiledModule:
@@ -21,7 +23,16 @@ class _CompiledModule:
         return ModuleSpec(name, ExtensionFileLoader(name, EXTENSION), origin=EXTENSION)
 
 
-sys.meta_path.append(_CompiledModule)
+class _Rest:
+    """What a permalink does not need is in a second zip, which comes with any other question."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        folder = "/".join([REST, *name.split(".")[:-1]])
+        return PathFinder.find_spec(name, [folder]) if os.path.exists(REST) else None
+
+
+sys.meta_path += [_CompiledModule, _Rest]
 
 from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402
 from capsuleverify.present.page import answer  # noqa: E402

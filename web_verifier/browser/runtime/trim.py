@@ -9,6 +9,7 @@ import io
 import marshal
 import sys
 import zipfile
+from collections.abc import Iterable
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Any
@@ -16,18 +17,21 @@ from typing import Any
 # Imported only on some paths through the code, so importing the verifier does not reveal them.
 ON_DEMAND = (
     "encodings.ascii", "encodings.cp437", "encodings.latin_1", "encodings.utf_16_be",
-    "encodings.utf_8_sig", "ipaddress", "unicodedata",
+    "encodings.utf_8_sig",
 )  # fmt: skip
-# Imported only to pack, or by modules that do without them.
-LEFT_OUT = ("_ssl", "bz2", "compression/", "gzip", "lzma", "ssl")
 # Modules that are slow to load, and of which the verifier needs next to nothing.
 STAND_INS = {
     "_colorize.py": "no_colour.py",
     "asyncio/__init__.py": "slim_asyncio.py",
     "hashlib.py": "only_sha256.py",
+    "logging/__init__.py": "no_logging.py",
     "pyodide/_package_loader.py": "no_packages.py",
+    "signal.py": "no_system.py",
+    "socket.py": "no_system.py",
+    "subprocess.py": "no_system.py",
 }
 PACKAGES = Path("/packages")
+files: dict[str, bytes] = {}
 
 
 def compress(data: Any) -> bytes:
@@ -40,19 +44,26 @@ def _bytecode(source: bytes, name: str) -> bytes:
     return MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
 
 
-def pack() -> tuple[bytes, bytes, str]:
-    """The library as a zip, cbor2's compiled module, and the wheels' licences."""
+def _zip(names: Iterable[str]) -> bytes:
+    library = io.BytesIO()
+    with zipfile.ZipFile(library, "w") as archive:
+        for name in sorted(names):
+            archive.writestr(zipfile.ZipInfo(name), files[name])
+    return library.getvalue()
+
+
+def pack() -> tuple[bytes, list[str], bytes, str]:
+    """Too large a library, the core's modules, cbor2's compiled one, and the wheels' licences."""
     for wheel in sorted(Path("/wheels").glob("*.whl")):
         zipfile.ZipFile(wheel).extractall(PACKAGES)
     [stdlib] = (entry for entry in sys.path if entry.endswith(".zip"))
     roots = [str(PACKAGES), "/source/browser/runtime", "/source", stdlib]
     sys.path += roots[:-1]
     sources = Path("/source/capsuleverify").rglob("[a-z]*.py")
-    core = [".".join(file.with_suffix("").parts[2:]) for file in sources]
-    for name in ("bridge", *sorted(core), *ON_DEMAND):
+    core = sorted(".".join(file.with_suffix("").parts[3:]) for file in sources)
+    for name in ("bridge", *(f"capsuleverify.{name}" for name in core), *ON_DEMAND):
         importlib.import_module(name)
 
-    files = {}
     for module in list(sys.modules.values()):
         path, loader = getattr(module, "__file__", None) or "", getattr(module, "__loader__", None)
         root = next((root for root in roots if path.startswith(f"{root}/")), None)
@@ -63,11 +74,13 @@ def pack() -> tuple[bytes, bytes, str]:
     for name, file in STAND_INS.items():
         files[f"{name}c"] = _bytecode(Path(roots[1], "standins", file).read_bytes(), name)
 
-    library = io.BytesIO()
-    with zipfile.ZipFile(library, "w") as archive:
-        for name in sorted(name for name in files if not name.startswith(LEFT_OUT)):
-            archive.writestr(zipfile.ZipInfo(name), files[name])
     [extension] = PACKAGES.glob("cbor2/*.so")
     licences = sorted(PACKAGES.glob("*.dist-info/**/LICENSE*"))
     notices = "\n\n".join(f"{file.parts[2]}\n\n{file.read_text()}" for file in licences)
-    return library.getvalue(), extension.read_bytes(), notices
+    return _zip(files), core, extension.read_bytes(), notices
+
+
+def split(first: Iterable[str], whole: Iterable[str]) -> tuple[bytes, bytes]:
+    """The zip that a permalink needs, and that of the rest. `split.py` names their files."""
+    needed = {*first, *(name for name in files if name.startswith("encodings/"))}
+    return _zip(files.keys() & needed), _zip((files.keys() & whole) - needed)

@@ -39,7 +39,7 @@ export class Core {
   ask(request, onProgress = () => {}, onPartial = () => {}, id = undefined) {
     this.stop();
     this.#downloads = new Downloads(id);
-    const answer = this.#ask(request, onProgress, onPartial);
+    const answer = this.#ask(request, onProgress, onPartial, !id);
     this.#answered = answer.catch(() => {});
     return answer;
   }
@@ -48,14 +48,16 @@ export class Core {
    * @param {Request} request
    * @param {(progress: Progress) => void} onProgress
    * @param {(answer: Answer) => void} onPartial
+   * @param {boolean} whole Whether it may need more of the core than a permalink does.
    * @returns {Promise<Answer | null>}
    */
-  async #ask(request, onProgress, onPartial) {
+  async #ask(request, onProgress, onPartial, whole) {
     const turn = this.#turn;
     this.#onProgress = onProgress;
     this.#runtime ??= loadRuntime((progress) => this.#onProgress(progress));
-    const { source, parts } = this.#runtime;
-    const url = await source;
+    const parts = this.#runtime.parts(whole);
+    parts.catch(() => {}); // It is reported below.
+    const url = await this.#runtime.source;
     if (turn !== this.#turn) return null;
     this.#worker ??= startWorker(url);
     const worker = this.#worker;

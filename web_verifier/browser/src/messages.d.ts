@@ -25,7 +25,13 @@ export interface Download {
 }
 
 /** What the page has downloaded, checked against its hash and unpacked. */
-export type RuntimeParts = [wasm: WebAssembly.Module, python: ArrayBuffer, cbor: ArrayBuffer];
+export type RuntimeParts = [
+  wasm: WebAssembly.Module,
+  python: ArrayBuffer,
+  cbor: ArrayBuffer,
+  /** The modules that a permalink does not need. */
+  rest?: ArrayBuffer,
+];
 
 export interface Progress {
   task: string;

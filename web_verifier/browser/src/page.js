@@ -52,7 +52,8 @@ const readSubject = async ({ files, receipt, disclosed, withoutLog, ...rest }) =
 
 /** @param {Subject} subject */
 function idOf({ files, link, receipt }) {
-  const record = files || link || receipt ? null : recordAt(location.href);
+  const isOther = files || link || receipt || location.hash.includes("audit=");
+  const record = isOther ? null : recordAt(location.href);
   return record?.log === SITE && /^[0-9a-f]{64}$/.test(record.id) ? record.id : undefined;
 }
 

@@ -5,7 +5,6 @@ import { readBody } from "./download.js";
 /** @import { Progress, RuntimeParts } from "./messages.js" */
 
 const PARTS = Object.values(RUNTIME);
-const TOTAL = PARTS.reduce((sum, part) => sum + part.size, 0);
 /** The offline verifier holds its parts in elements, which do not outlast the first drawing. */
 const INLINED = new Map(PARTS.map(({ name }) => [name, document.getElementById(name)]));
 
@@ -40,19 +39,21 @@ async function loadPart(part, onBytes) {
 }
 
 /**
- * Starts every download, and unpacks each part as it arrives.
+ * Starts the downloads that every question needs, and unpacks each part as it arrives.
  * @param {(progress: Progress) => void} onProgress
  */
 export function loadRuntime(onProgress) {
   if (!crypto.subtle) throw new Error("a browser checks signatures only on https pages");
   /** @type {Record<string, number>} */
   const arrived = {};
+  let total = 0;
   /** @param {keyof typeof RUNTIME} name */
   const load = async (name, type = "application/octet-stream") => {
+    total += RUNTIME[name].size;
     const bytes = await loadPart(RUNTIME[name], (size) => {
       arrived[name] = size;
       const done = Object.values(arrived).reduce((a, b) => a + b);
-      onProgress({ task: "Loading the verifier", done, total: TOTAL, bytes: true });
+      onProgress({ task: "Loading the verifier", done, total, bytes: true });
     });
     return inflate(bytes, type);
   };
@@ -60,12 +61,18 @@ export function loadRuntime(onProgress) {
   const source = load("worker", "text/javascript").then(async (code) =>
     URL.createObjectURL(await code.blob()),
   );
-  /** @type {Promise<RuntimeParts>} */
-  const parts = Promise.all([
+  const first = Promise.all([
     WebAssembly.compileStreaming(load("wasm", "application/wasm")),
     load("python").then((library) => library.arrayBuffer()),
     load("cbor").then((extension) => extension.arrayBuffer()),
   ]);
-  parts.catch(() => {}); // Whoever waits for them reports it.
+  /** @type {Promise<ArrayBuffer> | undefined} */
+  let rest;
+  /** @param {boolean} whole @returns {Promise<RuntimeParts>} */
+  const parts = async (whole) => {
+    if (whole) rest ??= load("rest").then((library) => library.arrayBuffer());
+    const [needed, more] = await Promise.all([first, whole ? rest : undefined]);
+    return [...needed, more];
+  };
   return { source, parts };
 }

@@ -76,7 +76,9 @@ self.onmessage = async (/** @type {MessageEvent<ToWorker>} */ { data }) => {
   if (data.kind === "interrupt") return;
   try {
     scope.runtime ??= start(data.parts);
-    const { bridge, host } = await scope.runtime;
+    const { pyodide, bridge, host } = await scope.runtime;
+    const [, , , rest] = data.parts;
+    if (rest) pyodide.FS.writeFile("/lib/rest.zip", new Uint8Array(rest));
     const answer = await bridge.ask(JSON.stringify(data.request), host);
     send({ kind: "answer", answer: JSON.parse(answer) });
   } catch (error) {
