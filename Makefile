@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNTIME := publisher/capsulelog/_runtime/app.js
 BROWSER := web_verifier/browser
+CHROMIUM := chromium-headless-shell
 
 .PHONY: all demo test lint docs bench wheel chromium
 
@@ -38,6 +39,7 @@ lint: all
 docs: all
 	$(BIN)/mkdocs build --strict
 
+bench: CHROMIUM := chromium
 bench: all chromium
 	$(BIN)/python benchmarks/run.py $(GROUPS)
 
@@ -45,6 +47,7 @@ wheel: all
 	$(BIN)/hatchling build -t wheel
 
 chromium: .venv/ready
-	@command -v chromium || command -v chromium-browser || command -v google-chrome \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+	@command -v $(CHROMIUM) || command -v chromium || command -v chromium-browser \
+		|| command -v google-chrome \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq $(CHROMIUM); } \
 		|| $(BIN)/playwright install chromium

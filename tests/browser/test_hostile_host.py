@@ -10,6 +10,15 @@ from support import cli_json, hostile_notices
 from support.browser import SETTLED, WAIT_SECONDS, fragment, open_firefox, open_webkit, visit
 from support.hostile import CASES, LATER, Host, build_world
 
+# The page does the waiting, because polling through WebDriver slows the check down.
+VISIT = """const [url, settled, done] = arguments;
+banner.removeAttribute("data-verify");
+new MutationObserver((_, observer) => {
+  const shown = document.querySelector(settled);
+  if (shown) observer.disconnect(), done(shown.dataset.verify);
+}).observe(document.body, { subtree: true, attributeFilter: ["data-verify"], childList: true });
+location.href = url;"""
+
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
@@ -94,18 +103,12 @@ def reader(request, verifier, tmp_path_factory):
         yield Browser(verifier, lambda url: visit(page, url), page.evaluate)
         page.close()
     else:
-        from selenium.webdriver.support.wait import WebDriverWait
-
         with {"firefox": open_firefox, "webkit": open_webkit}[request.param]() as driver:
 
             def go(url):
-                driver.execute_script("banner.removeAttribute('data-verify')")
-                driver.execute_script("location.href = arguments[0]", url)
-                settled = WebDriverWait(driver, WAIT_SECONDS, 0.02).until(
-                    lambda _: driver.find_element("css selector", SETTLED)
-                )
-                return settled.get_attribute("data-verify")
+                return driver.execute_async_script(VISIT, url, SETTLED)
 
+            driver.set_script_timeout(WAIT_SECONDS)
             driver.get(verifier)
             yield Browser(verifier, go, driver.execute_script)
 
