@@ -3,6 +3,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,6 +22,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+PEM_END = "-----END CERTIFICATE-----\n"
 SLOW_FOLDERS = ("browser", "interop", "writing")
 
 
@@ -39,6 +41,8 @@ def pytest_collection_modifyitems(items):
 def _session_home(tmp_path_factory):
     """Keys, marks and git settings of the machine that runs the tests are never touched."""
     home = tmp_path_factory.mktemp("home")
+    # No test speaks TLS. Each client would load every authority, and obstore insists on one.
+    (home / "authority.pem").write_text("".join(certifi.contents().partition(PEM_END)[:2]))
     for name in list(os.environ):
         if name.startswith(("CAPSULELOG_", "AWS_", "GIT_", "SSL_CERT_")):
             del os.environ[name]
@@ -48,7 +52,7 @@ def _session_home(tmp_path_factory):
         GIT_CONFIG_GLOBAL=str(ROOT / "tests" / "support" / "gitconfig"),
         GIT_CONFIG_NOSYSTEM="1",
         CAPSULE_WITNESS="off",
-        SSL_CERT_DIR=str(home),  # No test needs an authority, and each client would load them all.
+        SSL_CERT_FILE=str(home / "authority.pem"),
         NO_PROXY="127.0.0.1,localhost",
         PATH=os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools" / "bin")]),
     )

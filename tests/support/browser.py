@@ -85,6 +85,7 @@ def open_webkit():
     program = tool("WebKitWebDriver")
     with _display() as display:
         environment = os.environ | {"DISPLAY": display, "WEBKIT_DISABLE_COMPOSITING_MODE": "1"}
+        environment["JSC_useOMGJIT"] = "false"  # Optimising Python costs more than it saves here.
         service = webdriver.WebKitGTKService(program, env=environment)
         driver = webdriver.WebKitGTK(webdriver.WebKitGTKOptions(), service)
         try:
