@@ -44,10 +44,10 @@ async def check_ancestors(
         if ancestry.count == limit:
             ancestry.continues = True
             break
-        if bundle != child.position // WIDTH and child.entries[0].outline:
-            bundle = child.position // WIDTH
-            await view.source.anticipate(child.position, max(0, NEAREST - ancestry.count))
         try:
+            if bundle != child.position // WIDTH and child.entries[0].outline:
+                bundle = child.position // WIDTH
+                await view.source.anticipate(child.position, max(0, NEAREST - ancestry.count))
             parent = await find(view, link.parent)
             if parent.position >= child.position:
                 raise Unproven("it was logged only after its child")
