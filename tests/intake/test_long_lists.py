@@ -5,7 +5,7 @@ import json
 import pytest
 
 import capsulelog
-from capsuleverify.inputs import layouts
+from capsuleverify.inputs import pieces
 from capsuleverify.inputs.long_lists import cut
 from support.logs import capsule, chain
 
@@ -20,7 +20,7 @@ TEXTS = {
 
 def both_ways(text, monkeypatch):
     whole = capsulelog.check(text.encode())
-    monkeypatch.setattr(layouts, "_LONG", 0)
+    monkeypatch.setattr(pieces, "_LONG", 0)
     return whole.to_json(), capsulelog.check(text.encode()).to_json()
 
 

@@ -12,7 +12,7 @@ from capsuleverify.capsule.class1 import check_capsule
 from capsuleverify.capsule.envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import check_pieces
-from capsuleverify.inputs.layouts import Piece
+from capsuleverify.inputs.pieces import Piece
 from capsuleverify.ports import Signature, holds
 from capsuleverify.present.results import to_json
 from capsuleverify.problems import Missing, Problem

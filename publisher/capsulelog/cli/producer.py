@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import capsulelog
 from capsuleverify import strictjson
-from capsuleverify.inputs.layouts import MAX_PIECE_BYTES
+from capsuleverify.inputs.pieces import MAX_PIECE_BYTES
 from capsuleverify.text import counted
 
 from ..errors import about

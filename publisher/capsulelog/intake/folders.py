@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from capsuleverify import strictjson
-from capsuleverify.inputs.layouts import worth_reading
+from capsuleverify.inputs.pieces import worth_reading
 
 from ..errors import CapsulelogError, about
 from .bucket_path import BucketPath, Stamp

@@ -10,7 +10,8 @@ from typing import Any
 
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import Checked, check_pieces
-from capsuleverify.inputs.layouts import Piece, Remark, is_ledger_name, split
+from capsuleverify.inputs.layouts import Remark
+from capsuleverify.inputs.pieces import Piece, is_ledger_name, split
 from capsuleverify.ports import Progress
 from capsuleverify.text import counted, visible
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from capsuleverify.inputs.layouts import Piece
+from capsuleverify.inputs.pieces import Piece
 
 from ..intake.folders import InputFile, may_hold_capsules, stamp_of
 from .notes import Notes

@@ -6,7 +6,8 @@ from contextlib import closing
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.findings import errors
 from capsuleverify.inputs.checking import Loose
-from capsuleverify.inputs.layouts import Document, Piece, Remark
+from capsuleverify.inputs.layouts import Document, Remark
+from capsuleverify.inputs.pieces import Piece
 from capsuleverify.log.records import parse_record
 
 from ..intake.inputs import check_in_parts

@@ -6,12 +6,10 @@ from hashlib import sha256
 from typing import IO, cast
 
 from capsuleverify.capsule.envelope import EnvelopeError, parse_envelope
-from capsuleverify.inputs.layouts import (
+from capsuleverify.inputs.layouts import Broken, EnvelopeRow, interpret
+from capsuleverify.inputs.pieces import (
     MAX_PIECE_BYTES,
-    Broken,
-    EnvelopeRow,
     Piece,
-    interpret,
     is_ledger_name,
     spans_lines,
     split,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
 from capsuleverify.capsule.candidate import Candidate
-from capsuleverify.inputs.layouts import Piece
+from capsuleverify.inputs.pieces import Piece
 
 _ORPHANS = """
 SELECT id, parent, since FROM waiting AS child WHERE parent IS NOT NULL

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 from itertools import chain
 
-from capsuleverify.inputs.layouts import Piece
+from capsuleverify.inputs.pieces import Piece
 from capsuleverify.log.signed_entry import Heads
 from capsuleverify.text import counted
 

@@ -12,7 +12,7 @@ from capsuleverify.capsule.class1 import check_capsule
 from capsuleverify.capsule.vocabulary import REGISTRIES, STRENGTH
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import check_pieces
-from capsuleverify.inputs.layouts import Piece
+from capsuleverify.inputs.pieces import Piece
 from capsuleverify.present.card import card_of
 from capsuleverify.problems import Malformed
 from support.logs import bare, capsule, resealed

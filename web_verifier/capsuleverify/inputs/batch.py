@@ -12,7 +12,8 @@ from ..capsule.findings import Finding, Unsupported
 from ..text import counted, is_digest
 from ..verify.trust import accepts
 from .checking import Checked, Loose
-from .layouts import EXPORTED, MAX_PIECE_BYTES, Document, Remark, Skipped
+from .layouts import EXPORTED, Document, Remark, Skipped
+from .pieces import MAX_PIECE_BYTES
 
 V = TypeVar("V")
 _MAX_REMARKS = 50

@@ -17,12 +17,12 @@ from .layouts import (
     CapsuleRow,
     Document,
     EnvelopeRow,
-    Piece,
     Remark,
     Skipped,
     envelope_bytes,
     interpret,
 )
+from .pieces import Piece
 
 
 class Loose(NamedTuple):

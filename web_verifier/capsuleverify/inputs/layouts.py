@@ -1,51 +1,40 @@
 """The one reader for capsules and envelopes, in every layout that producers write.
 
-`split` cuts a file into pieces without reading it all, and `interpret` says what is in a piece.
+`interpret` says what is in a piece of a file.
 An envelope belongs to the capsule that it signs, whatever its file's name or its position.
 """
 
 import base64
 import re
 from collections.abc import Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .. import strictjson
 from ..capsule.findings import Finding, Unsupported
 from ..log.records import as_line
 from ..strictjson import JsonObject
 from ..text import quoted, visible
+from .pieces import (
+    COSE_START,
+    ENVELOPE_TEXT,
+    KEY_FILE,
+    MAX_PIECE_BYTES,
+    PROOF_START,
+    Piece,
+    trimmed,
+)
 
-MAX_PIECE_BYTES = 64 * 1024 * 1024
 MAX_PIECE_VALUES = 3_000_000
 """What may be parsed at once. A value takes up to 72 bytes then, however short its text."""
-_LONG = 1024 * 1024
 
 BUNDLE_LINK = re.compile(rb"(?:https?|file)://[^#\s]*#ey[A-Za-z0-9_-]{8}")
 """The start of a link whose fragment is a JSON object in base64url, as capsule-emit makes them."""
 
-_BOM = b"\xef\xbb\xbf"
-_KEY_FILE = "log-key.pem"
-_DOCUMENT_NAMES = (".json", ".cose", ".tlog-proof", _KEY_FILE)
-_PROOF_START = b"c2sp.org/tlog-proof@"
-_COSE_START = b"\xd2\x84"
-_ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
 _EVIDENCE_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
 _LIKE_CAPSULES = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*[{\[]|"capsule_id"')
 _WRAPPING = ("capsule", "capsule_id", "disclosures", "envelopes", "cose_sign1", "signature")
 _CAPSULE_MARKS = ("spec_version", "format_version", "action_id", "action_type")
 _BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
-
-
-class Piece(NamedTuple):
-    """A part of a file that can be interpreted by itself."""
-
-    name: str
-    line: int
-    data: bytes
-    unfinished: bool = False
-    """A ledger's last line with no line end: its producer may still be writing it."""
-    item: int = 0
-    """Its number, if it was cut from a list that starts on that line."""
 
 
 class CapsuleRow(NamedTuple):
@@ -110,74 +99,6 @@ EXPORTED = ("cose", "tlog-proof", "key")
 Row = CapsuleRow | EnvelopeRow | Document | Skipped | Remark | Broken
 
 
-def is_ledger_name(name: str) -> bool:
-    """Whether a file of this name is a store, however few capsules it holds."""
-    return name.lower().endswith((".jsonl", ".ndjson"))
-
-
-def worth_reading(name: str, start: bytes) -> bool:
-    """Whether a file that was only found in a folder may hold capsules or envelopes."""
-    start = start.removeprefix(_BOM).lstrip()
-    return (
-        is_ledger_name(name)
-        or name.lower().endswith(_DOCUMENT_NAMES)
-        or start.startswith(_PROOF_START)
-        or start.startswith(_COSE_START)
-        or (start.startswith((b"{", b"[")) and b'"capsule_id"' in start)
-        or _ENVELOPE_TEXT.fullmatch(start.split(b"\n")[0].strip()) is not None
-    )
-
-
-def trimmed(line: bytes) -> bytes:
-    """Without a byte-order mark, a line end or other space around it."""
-    return line.removeprefix(_BOM).strip()
-
-
-def spans_lines(first: bytes) -> bool:
-    """Whether a file whose first trimmed line is this must be read whole."""
-    return first.endswith((b"{", b"[", b",", b":")) or not first.startswith(
-        (b"{", b"d", b"D", b"0")
-    )
-
-
-def split(name: str, stream: IO[bytes], *, live: bool = True) -> Iterator[Piece]:
-    """One piece a line, or one for the whole file if it is binary or JSON that spans lines.
-
-    A long list gives a piece for each of its items.
-    """
-    for piece in _lines_or_whole(name, stream, live):
-        if _LONG < len(piece.data) <= MAX_PIECE_BYTES:
-            from .long_lists import cut
-
-            if spans := cut(piece.data):
-                for start, end, line, item in spans:
-                    yield Piece(name, piece.line + line, piece.data[start:end], item=item)
-                continue
-        yield piece
-
-
-def _lines_or_whole(name: str, stream: IO[bytes], live: bool) -> Iterator[Piece]:
-    number, first = 0, True
-    while data := stream.readline(MAX_PIECE_BYTES + 1):
-        number += 1
-        line = trimmed(data)
-        if not line:
-            continue
-        unfinished = live and (not first or is_ledger_name(name)) and not data.endswith(b"\n")
-        if first and spans_lines(line):
-            data += stream.read(MAX_PIECE_BYTES + 1 - len(data))
-            unfinished, line = unfinished and line.startswith(b"{"), b""
-            yield Piece(name, number, data, unfinished)
-            return
-        if len(data) > MAX_PIECE_BYTES:
-            yield Piece(name, number, data)
-            return
-        yield Piece(name, number, line, unfinished)
-        first = False
-    if first and name.lower().endswith(_DOCUMENT_NAMES):
-        yield Piece(name, 1, b"")
-
-
 def interpret(piece: Piece) -> Iterator[Row]:
     """Say what each part of a piece is, by its content. Nothing is left unaccounted for."""
 
@@ -196,17 +117,17 @@ def interpret(piece: Piece) -> Iterator[Row]:
         yield Broken(at(1), Unsupported("input_too_large", None, detail))
     elif _is_from_a_log(piece.data):
         yield Document("cose", visible(piece.name), piece.data)
-    elif piece.data.startswith(_COSE_START[:1]):
+    elif piece.data.startswith(COSE_START[:1]):
         yield EnvelopeRow(visible(piece.name), piece.data)
-    elif trimmed(piece.data[:64]).startswith(_PROOF_START):
+    elif trimmed(piece.data[:64]).startswith(PROOF_START):
         # No signed note holds a carriage return, so only an editor can have put one there.
         text = trimmed(piece.data).replace(b"\r\n", b"\n") + b"\n"
         yield Document("tlog-proof", visible(piece.name), text)
-    elif piece.name.endswith(_KEY_FILE):
+    elif piece.name.endswith(KEY_FILE):
         yield Document("key", visible(piece.name), piece.data)
     elif BUNDLE_LINK.match(trimmed(piece.data)):
         yield Document("bundle", visible(piece.name), trimmed(piece.data))
-    elif _ENVELOPE_TEXT.fullmatch(piece.data):
+    elif ENVELOPE_TEXT.fullmatch(piece.data):
         yield EnvelopeRow(at(1), envelope_bytes(piece.data.decode()))
     else:
         try:
@@ -238,7 +159,7 @@ def _values(text: bytes) -> int:
 
 def _is_from_a_log(data: bytes) -> bool:
     """Whether this is a statement or a receipt, and not a producer's envelope."""
-    if not data.startswith((_COSE_START, _COSE_START[1:])):
+    if not data.startswith((COSE_START, COSE_START[1:])):
         return False
     from ..scitt.foreign import is_statement_or_receipt
 
@@ -286,7 +207,7 @@ def _rows(value: Any, where: str, *, listed: bool, text: bytes = b"") -> Iterato
         case {"cose_sign1": text}:
             yield from _beyond(value, where, "cose_sign1", "capsule_id")
             yield EnvelopeRow(where, envelope_bytes(text), value.get("capsule_id"))
-        case str() if _ENVELOPE_TEXT.fullmatch(value.encode(errors="replace")):
+        case str() if ENVELOPE_TEXT.fullmatch(value.encode(errors="replace")):
             yield EnvelopeRow(where, envelope_bytes(value))
         case {"active_segment": _, "segments": [*segments]}:
             for segment in segments:

@@ -19,7 +19,8 @@ from ..verify.store import verify_alone, verify_store
 from ..verify.supplied import Listing, check_supplied
 from .batch import Batch
 from .checking import check_pieces
-from .layouts import EXPORTED, Document, Remark, split, worth_reading
+from .layouts import EXPORTED, Document, Remark
+from .pieces import split, worth_reading
 
 JUDGES = {
     "capsulelog": ("evidence_file", "verify_evidence"),

@@ -183,7 +183,8 @@ class Visit:
 
     async def _files(self) -> Report:
         from ..inputs.batch import Batch
-        from ..inputs.layouts import BUNDLE_LINK, is_ledger_name
+        from ..inputs.layouts import BUNDLE_LINK
+        from ..inputs.pieces import is_ledger_name
         from ..inputs.recognise import File, read_files, verify_given
 
         if self.link:
