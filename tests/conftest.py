@@ -13,6 +13,8 @@ from support import ROOT, need
 from support.browser import WAIT_SECONDS, open_chromium
 from support.logs import Log
 
+pytest_plugins = ["writing.places"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

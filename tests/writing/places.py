@@ -1,3 +1,5 @@
+"""Fixtures for the places that hold a site: a directory, a bucket, a git remote."""
+
 import json
 import os
 import shutil

@@ -9,8 +9,8 @@ import capsulelog
 from capsulelog.watching import follower, intake, watcher
 from support import snapshot
 from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope
+from watching.watchers import add_to, lines, manifest, size_of, until, watching
 from writing.history import ids, logged, records
-from writing.watchers import add_to, lines, manifest, size_of, until, watching
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,9 @@ from capsulelog.health import checkup, room
 from support import cli, cli_json, snapshot, statuses
 from support.browser import pages
 from support.logs import Log, another_machine, capsule, chain, ledger
+from watching.watchers import add_to, lines, watching
 from writing.repositories import Remote
 from writing.stores import InDirectory, at
-from writing.watchers import add_to, lines, watching
 
 
 @pytest.fixture(autouse=True)

@@ -16,10 +16,10 @@ from capsulelog.watching import cosigning, watcher
 from support import COMMAND, cli, snapshot
 from support.browser import pages
 from support.logs import Log, another_machine, capsule, chain
+from watching.watchers import add_to, lines, manifest, size_of, until, watching
 from writing.history import dying_at, ids, logged
 from writing.repositories import Remote
 from writing.stores import at
-from writing.watchers import add_to, lines, manifest, size_of, until, watching
 
 
 @pytest.fixture(autouse=True)
