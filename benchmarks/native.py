@@ -36,10 +36,18 @@ def openssl(times, verifies, signs):
 def throughput():
     size = 30_000
     pair = side_by_side(lambda: Log(size).published.seconds, lambda: openssl(size, 1, 2), rounds=5)
-    ratio("`publish` 30,000 with pages / OpenSSL, 1 verify and 2 signs each", *pair, 1.5)
+    ratio("`publish` 30,000 with pages / OpenSSL, 1 verify and 2 signs each", *pair, 1.3)
     log = shared_log(size, True)
     pair = side_by_side(lambda: log.audit().seconds, lambda: openssl(size, 3, 0), rounds=5)
-    ratio("`audit` 30,000 / OpenSSL, 3 verifies each", *pair, 1.0)
+    ratio("`audit` 30,000 / OpenSSL, 3 verifies each", *pair, 0.8)
+
+
+def full_chain(size=100_000):
+    log = Log(1, pages=False)
+    log.publish(write_ledger(Path("chain.jsonl"), size, chain=size))
+    last = "verify", size - 1, "--log", log.site, "--log-key", log.vkey, "--full-chain"
+    pair = side_by_side(lambda: capsulelog(*last).seconds, lambda: log.audit().seconds)
+    ratio(f"`verify --full-chain` on a chain of {size:,} / `audit` of it", *pair, 1.5)
 
 
 def check():

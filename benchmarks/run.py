@@ -17,6 +17,7 @@ import watching
 
 GROUPS = {
     "throughput": native.throughput,
+    "chain": native.full_chain,
     "check": native.check,
     "browser": in_browser.browser,
     "explore": in_browser.explore,

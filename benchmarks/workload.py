@@ -11,12 +11,12 @@ PRODUCER = Signer(b"b" * 32)
 CHAIN = 1000  # Every thousandth capsule starts a new chain.
 
 
-def capsules(count, start=0):
+def capsules(count, start=0, chain=CHAIN):
     parent = None
     for number in range(start, start + count):
         digests = [sha256(b"%d %d" % (number, part)).hexdigest() for part in range(3)]
         blocked = number % 50 == 49
-        chained = parent is not None and number % CHAIN != 0
+        chained = parent is not None and number % chain != 0
         effect = {"type": "write_order", "status": "planned", "request_digest": digests[0]}
         if not blocked:
             effect |= {
@@ -54,8 +54,8 @@ def capsules(count, start=0):
         yield capsule | {"signature": envelope.hex(), "key_id": PRODUCER.public.hex()}
 
 
-def write_ledger(path, count, start=0):
+def write_ledger(path, count, start=0, chain=CHAIN):
     with open(path, "w") as file:
-        for capsule in capsules(count, start):
+        for capsule in capsules(count, start, chain):
             file.write(json.dumps(capsule, separators=(",", ":")) + "\n")
     return path

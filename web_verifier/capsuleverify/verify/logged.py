@@ -1,6 +1,6 @@
 """Finding a capsule's entries, and proving each into the checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -63,8 +63,11 @@ class Logged:
         return [problem for entry in self.entries for problem in entry.problems]
 
 
-async def find(view: View, target: str | int) -> Logged:
-    """By id, start of an id or entry number. The result is complete after `conclude`."""
+async def find(view: View, target: str | int, sound: Mapping[int, Entry] | None = None) -> Logged:
+    """By id, start of an id or entry number. The result is complete after `conclude`.
+
+    Entries that a scan has found `sound` are not checked again, and come with no proofs.
+    """
     positions = set()
     if isinstance(target, int) and target >= max(view.checkpoint.size, 10 ** (SHORTEST_ID - 1)):
         with suppress(Unproven):  # It is no entry, so it may be digits with which an id starts.
@@ -84,6 +87,9 @@ async def find(view: View, target: str | int) -> Logged:
 
     logged = Logged(target)
     for position in sorted(p for p in positions if p < view.checkpoint.size):
+        if sound and (entry := sound.get(position)) and entry.statement.capsule_id == target:
+            logged.entries.append(entry)
+            continue
         data = await view.source.entry(position)
         statement = parse_statement(data)
         if statement and statement.capsule_id == target:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..capsule.trail import JOINING
+from ..log.site import Site
 from ..ports import Progress, quiet
 from ..problems import Contradiction, Problem, Unproven
 from ..text import is_digest, quoted
@@ -39,16 +40,23 @@ async def check_ancestors(
 ) -> Ancestry:
     """Walk towards the root. Positions fall at every step, so the walk always ends."""
     ancestry, child, batch = Ancestry(), subject, [subject]
-    bundle = None
+    bundle, behind = None, None
+    if limit is None and isinstance(view.source, Site):
+        from .long_chain import ScanBehind
+
+        behind = ScanBehind(view, view.source)
     while (link := child.link) and is_digest(link.parent):  # Class 1 has failed any other.
         if ancestry.count == limit:
             ancestry.continues = True
             break
         try:
-            if bundle != child.position // WIDTH and child.entries[0].outline:
-                bundle = child.position // WIDTH
-                await view.source.anticipate(child.position, max(0, NEAREST - ancestry.count))
-            parent = await find(view, link.parent)
+            if ancestry.count < NEAREST:  # These are kept as evidence, so each needs its proofs.
+                if bundle != child.position // WIDTH and child.entries[0].outline:
+                    bundle = child.position // WIDTH
+                    await view.source.anticipate(child.position, NEAREST - ancestry.count)
+            elif behind:
+                await behind.reach(child.position)
+            parent = await find(view, link.parent, behind.sound if behind else None)
             if parent.position >= child.position:
                 raise Unproven("it was logged only after its child")
         except Problem as problem:
