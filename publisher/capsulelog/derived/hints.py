@@ -35,6 +35,11 @@ def bundle_hint(number: int, parents: dict[str, str]) -> dict[str, bytes]:
     return _file(spell(number), files=files, parents=parents)
 
 
+def bundle_hints(storage: Storage) -> set[str]:
+    """The paths of those that are stored. Only a permalink's page leads to one."""
+    return set(storage.walk("ahead")) - {_path("head")}
+
+
 def head_hint(storage: Storage, checkpoint: Checkpoint, key: VerifierKey) -> dict[str, bytes]:
     """The files that every verdict under this checkpoint needs, learnt by watching the core."""
     read: set[str] = set()
@@ -63,5 +68,9 @@ async def _unchecked(batch: Sequence[Signature]) -> list[bool]:
     return [True] * len(batch)
 
 
+def _path(name: str) -> str:
+    return f"ahead/{name}.json"
+
+
 def _file(name: str, **members: object) -> dict[str, bytes]:
-    return {f"ahead/{name}.json": json.dumps(members, separators=(",", ":")).encode()}
+    return {_path(name): json.dumps(members, separators=(",", ":")).encode()}

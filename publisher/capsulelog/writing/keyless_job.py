@@ -9,6 +9,7 @@ from capsuleverify.tlog.tiles import WIDTH
 from .. import settings as settings_file
 from ..derived import assets
 from ..derived.deriver import Deriver
+from ..derived.hints import bundle_hints
 from ..derived.stored import derive_stored
 from ..settings import Settings, parse_settings
 from ..storage.base import Fence
@@ -72,6 +73,6 @@ def carry_out(
 
 def _remove_unused(state: State, settings: Settings, fence: Fence) -> None:
     unused = set(state.storage.walk("theme")) - {f"theme/{name}" for name in settings.theme}
-    pages = [] if settings.pages else state.storage.walk("c")
+    pages = [] if settings.pages else [*state.storage.walk("c"), *bundle_hints(state.storage)]
     fence()
     state.storage.delete([*unused, *pages])
