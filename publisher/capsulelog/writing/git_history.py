@@ -4,8 +4,9 @@ A revert takes a root off the branch, but not out of its history. That holds for
 too: whoever has the key may have finished it since.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
 
 from capsuleverify.problems import Malformed
 from capsuleverify.tlog.checkpoint import parse_checkpoint
@@ -60,22 +61,35 @@ class GitHistory:
         commits = git(*listing, text=asked).split()
         names = (f"{commit}:{path}" for commit in commits for path in self._paths)
         size, largest = 1, dict[Head, str]()
-        for name, data in git.files(names, MAX_NOTE_BYTES):
-            if head := self._head_in(name, data, size):
+        read = git.files(names, MAX_NOTE_BYTES)
+        for commit, found in groupby(read, lambda file: file[0].partition(":")[0]):
+            files = {name.partition(":")[2]: data for name, data in found}
+            checkpoint, job = (files.get(path, b"") for path in self._paths)
+            for head in self._heads_in(checkpoint, job, size):
                 if head.size > size:
                     size, largest = head.size, {}
-                largest.setdefault(head, name[:12])
+                if head.size == size:
+                    largest.setdefault(head, commit[:12])
         for head, commit in largest.items():
             self._guard.sight(Sighting(head, f"in commit {commit} of {place}", _REMEDY))
         return bool(commits)
 
-    def _head_in(self, name: str, data: bytes, at_least: int) -> Head | None:
-        """Anyone who can push can commit such a file, so only the key holder's count."""
+    def _heads_in(self, note: bytes, pending: bytes, at_least: int) -> Iterator[Head]:
+        """The roots in one commit. Anyone who can push can commit such files, so not all count.
+
+        The folder may once have held another log, whose jobs lie beside its own checkpoints.
+        """
+        guard, checkpoint = self._guard, None
+        with suppress(Malformed):
+            checkpoint = parse_checkpoint(note)
+        if checkpoint and checkpoint.size >= at_least and (head := guard.head_of(checkpoint)):
+            yield head
         with suppress(Malformed, UnknownJob):
-            if name.endswith(journal.HEAD):
-                job = journal.parse_head(data)
-                if isinstance(job, Append) and job.size >= at_least:
-                    return job.after if self._guard.keys.may_have_made(job) else None
-            elif (checkpoint := parse_checkpoint(data)).size >= at_least:
-                return self._guard.head_of(checkpoint)
-        return None
+            job = journal.parse_head(pending)
+            if (
+                isinstance(job, Append)
+                and job.size >= at_least
+                and guard.keys.may_have_made(job)
+                and (checkpoint is None or guard.head_of(checkpoint))
+            ):
+                yield job.after

@@ -1,5 +1,7 @@
 """The job that needs no key: settings, withheld text, cosignatures, receipts and derived files."""
 
+from dataclasses import replace
+
 from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
 from capsuleverify.ports import Progress
 from capsuleverify.text import unb64
@@ -46,8 +48,11 @@ def carry_out(
         checkpoint = state.checkpoint.signed_also(*map(parse_signature_line, job.cosignatures))
         receipts = {path: unb64(text) for path, text in job.receipts.items()}
     listing = {SERVICES_PATH: receipts.pop(SERVICES_PATH)} if SERVICES_PATH in receipts else {}
-    if settings.key != state.key or not all(map(KEPT_PATH.fullmatch, receipts)):
+    notices = state.notices
+    if settings.key not in notices.succession.keys or not all(map(KEPT_PATH.fullmatch, receipts)):
         raise damaged_journal(storage)
+    if notices.heads:  # A restored `log.json`, or a mirror's, may be from before a notice.
+        settings = replace(settings, vkey=str(state.key), format=2)
     storage.replace(receipts, fence)
     storage.replace(listing, fence)
     theme = {

@@ -6,9 +6,10 @@ from pathlib import Path
 from capsuleverify.log.notice import MAX_REASON, Takedown
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.text import is_digest
+from capsuleverify.verify import notices
 
 from ..derived.theme import Theme
-from ..errors import CapsulelogError, about
+from ..errors import CapsulelogError, Refused, about
 from ..files import StrPath, read_text
 from ..keys import KeySource
 from ..loop import wait
@@ -118,8 +119,13 @@ def withhold(
     def with_notice(state: State) -> Job:
         plain, takedown = prepare(state), Takedown(capsule_id, reason)
         with undamaged(state.storage):
-            earlier = wait(state.notices.takedowns()).get(capsule_id)
-        if earlier is None:
+            takedowns = wait(state.notices.takedowns())
+        if (earlier := takedowns.get(capsule_id)) is None:
+            if len(takedowns) >= notices.MAX_TAKEDOWNS:
+                raise Refused(
+                    f"the log has {len(takedowns):,} takedown notices, which is all that a reader "
+                    "takes; withhold this capsule without --reason"
+                )
             return notice_job.job_for(state, takedown, signing.key, positions)
         if earlier.body != takedown:
             raise CapsulelogError(f"entry {earlier.position:,} gives another reason, which stands")

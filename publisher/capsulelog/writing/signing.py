@@ -115,7 +115,8 @@ class Signing:
             )
             guard.mark.advance(state.head)
             # A later key's own mark is there to keep it from starting a second log.
-            if state.key == self.key.vkey and not (own := HighWaterMark(state.key)).read():
+            own = HighWaterMark(self.key.vkey)
+            if state.key == self.key.vkey and not ((signed := own.read()) and signed.size):
                 own.advance(state.head)
         return state
 
