@@ -107,7 +107,7 @@ class Installation:
         keys = [self.view.key, *(party.key for party in policy.witnesses.values())]
         names = {(key.name, key.id) for key in keys}
         lines = [line for line in head.note.lines if (line.name, line.key_id) in names]
-        if self.view.notices.succession.handovers:  # This line is the proof of them.
+        if self.view.notices.succession.revocations:  # This line is the proof of them.
             lines += filter(is_succession_line, head.note.lines)
         if held and held.note.text == head.note.text:
             lines += held.note.lines

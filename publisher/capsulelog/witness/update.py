@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from capsuleverify.log.site import Site
 from capsuleverify.ports import Progress
+from capsuleverify.problems import Problem
 from capsuleverify.tlog.tiles import bundles_between
 from capsuleverify.verify.view import View, read_notices
 from capsuleverify.verify.witnessing import check_absences, may_follow
@@ -77,6 +78,11 @@ class Update:
         for number in bundles_between(self.copy.size, tree.size)[:_HEAD_START]:
             tree.bundle(number)  # These arrive meanwhile.
         await read_notices(self.view)
+        try:
+            if self.view.notices.opened:
+                await self.view.notices.check_none_dropped(self.copy.size)
+        except Problem as problem:
+            self.view.report.problem("notices", problem)
         if honour_takedowns and self.view.notices.heads:
             with self.view.report.checking("notices"):
                 return set(await self.view.notices.takedowns())

@@ -6,7 +6,7 @@ from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
 from capsuleverify.log import succession as chain
 from capsuleverify.log.notice import Consent
-from capsuleverify.log.succession import Succession, authenticate, follow, missed_handover
+from capsuleverify.log.succession import Succession, authenticate, follow, missed_revocation
 from capsuleverify.problems import Contradiction
 from capsuleverify.tlog.checkpoint import make_checkpoint, parse_checkpoint
 from capsuleverify.tlog.note import MAX_NOTE_BYTES
@@ -132,12 +132,14 @@ def test_a_recovery_key_alone_leaves_the_checkpoint_as_it_was():
 
 def test_which_checkpoints_go_against_a_handover():
     life, stolen = followed(*LIFE), followed(NAMED, handover(THIEF, K0, NAMED))
-    assert missed_handover(10, life, Succession(K0.vkey)) is None
-    assert missed_handover(11, life, Succession(K0.vkey)) == ROTATED
-    assert missed_handover(20, life, Succession(K1.vkey)) is None
-    assert missed_handover(21, life, followed(NAMED, ROTATED)) == RECOVERED
-    assert missed_handover(30, life, Succession(K2.vkey)) is None
-    assert missed_handover(30, life, stolen) == ROTATED
+    assert missed_revocation(10, life, Succession(K0.vkey)) is None
+    assert missed_revocation(11, life, Succession(K0.vkey)) == ROTATED
+    assert missed_revocation(20, life, Succession(K1.vkey)) is None
+    assert missed_revocation(15, life, followed(NAMED, ROTATED)) is None
+    assert missed_revocation(16, life, followed(NAMED, ROTATED)) == REPLACED
+    assert missed_revocation(21, life, followed(NAMED, ROTATED, REPLACED)) == RECOVERED
+    assert missed_revocation(30, life, Succession(K2.vkey)) is None
+    assert missed_revocation(30, life, stolen) == ROTATED
 
 
 def test_a_thief_cannot_use_up_the_chain_and_the_longest_fits_in_a_checkpoint():

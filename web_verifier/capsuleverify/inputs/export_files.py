@@ -19,6 +19,7 @@ from ..tlog.proof import TlogProof, extra_of, parse_tlog_proof
 from ..verify.capsule import CapsuleFacts, verify_capsule
 from ..verify.evidence import Kept, read_registrations
 from ..verify.exported import Pieces, Registered, Registration, registration_in
+from ..verify.histories import RETIRED, seen_to_retire
 from ..verify.question import Question
 from ..verify.report import Report
 from ..verify.supplied import check_supplied
@@ -140,6 +141,10 @@ async def _verify(export: Export, copy_of: CopyOf, question: Question) -> Report
         report.ran("inclusion", f"the capsule with the id {entry.statement.capsule_id}")
     elif kept is None:
         report.problem("inclusion", Unproven("no receipt or proof shows that the entry was logged"))
+    if kept is None and entry and not pieces.current:
+        signers = (key for key in keys if key.public == entry.statement.signature.key)
+        if any(seen_to_retire(key, question.trust) for key in signers):
+            report.problem("history", Unproven(RETIRED))
     if kept is None and entry and report.verdict == "verified":
         statement = entry.statement
         report.learn(Registered(statement.capsule_id, statement.time, statement.issuer))

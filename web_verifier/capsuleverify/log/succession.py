@@ -1,8 +1,8 @@
 """Which key speaks for a log, and when: the chain of `recovery` and `handover` notices.
 
 Each notice holds the hash of the one before, and each log key has signed one. So trust in any log
-key of a chain reaches backwards by hashes, and forwards by consent. After a handover, a checkpoint
-carries its chain in a signature line of its own:
+key of a chain reaches backwards by hashes, and forwards by consent. Once any key has lost its role,
+a checkpoint carries its chain in a signature line of its own:
 
     — capsulelog/succession base64(00 00 00 00 ‖ CBOR [[notice, ...], signature])
 """
@@ -41,6 +41,11 @@ class Succession:
     def handovers(self) -> list[Notice]:
         """The notices that changed the log key, oldest first."""
         return [notice for notice in self.notices if notice.kind == HANDOVER]
+
+    @cached_property
+    def revocations(self) -> list[Notice]:
+        """Those that ended a key's role: handovers, and replacements of the recovery key."""
+        return [notice for notice in self.notices if _is_revocation(notice)]
 
     @cached_property
     def keys(self) -> list[VerifierKey]:
@@ -117,9 +122,9 @@ class Succession:
 
     def signed(self, checkpoint: Checkpoint, sign: Callable[[bytes], bytes]) -> Checkpoint:
         """The checkpoint with its succession line, if it needs one. `sign` is the log key's."""
-        if not self.handovers:
+        if not self.revocations:
             return checkpoint
-        last = self.handovers[-1].position
+        last = self.revocations[-1].position
         entries = [notice.data for notice in self.notices if notice.position <= last]
         value = cbor2.dumps([entries, sign(_line_terms(checkpoint, entries))])
         return checkpoint.signed_also(SignatureLine(LINE_NAME, _LINE_ID, value))
@@ -130,6 +135,11 @@ def appointment_in(notice: Notice) -> Appointment:
     if not isinstance(notice.body, Appointment):
         raise Contradiction(f"the notice at entry {notice.position:,} is not about keys")
     return notice.body
+
+
+def _is_revocation(notice: Notice) -> bool:
+    """Only the naming of a first recovery key takes nothing away, and so needs no consent."""
+    return isinstance(notice.body, Appointment) and notice.body.consent is not None
 
 
 def successor_path(key: VerifierKey) -> str:
@@ -178,7 +188,7 @@ def _carried(checkpoint: Checkpoint) -> tuple[list[Notice], bytes] | None:
             notices = [
                 n for entry in entries if type(entry) is bytes and (n := parse_notice(entry))
             ]
-            if len(notices) == len(entries) and notices[-1].kind == HANDOVER:
+            if len(notices) == len(entries) and _is_revocation(notices[-1]):
                 return notices, signature
     raise Malformed("the checkpoint's succession line is malformed")
 
@@ -234,18 +244,19 @@ async def authenticate(
     return Succession(key)
 
 
-def missed_handover(size: int, knowing: Succession, other: Succession) -> Notice | None:
-    """A handover among the first `size` entries that one chain has and the other lacks."""
-    if other.handovers or other.key not in knowing.keys:
-        agreed = other.handovers
+def missed_revocation(size: int, knowing: Succession, other: Succession) -> Notice | None:
+    """A revocation among the first `size` entries that one chain has and the other lacks."""
+    if other.revocations or other.key not in knowing.keys:
+        agreed = other.revocations
     else:  # A witness may drop the line. The key that signed still shows how far the chain went.
-        agreed = knowing.handovers[: knowing.keys.index(other.key)]
-    return next((n for n in knowing.handovers if n.position < size and n not in agreed), None)
+        end = knowing.end_of(other.key)
+        agreed = [n for n in knowing.revocations if end is None or n.position < end.position]
+    return next((n for n in knowing.revocations if n.position < size and n not in agreed), None)
 
 
-def past_its_term(key: VerifierKey, handover: Notice) -> str:
-    """The words for what a key did that signed on after this handover."""
-    return (
-        f"the key {key.id.hex()} went on signing after it handed over on {date_of(handover.time)}, "
-        f"at entry {handover.position:,}"
-    )
+def past_its_term(key: VerifierKey, revocation: Notice) -> str:
+    """The words for a history that goes on as if this notice, in that key's term, were not."""
+    when = f"on {date_of(revocation.time)}, at entry {revocation.position:,}"
+    if revocation.kind == RECOVERY:
+        return f"one of them denies that the recovery key was replaced {when}"
+    return f"the key {key.id.hex()} went on signing after it handed over {when}"

@@ -23,7 +23,7 @@ from ..tlog.cosignature import cosigned_at
 from ..tlog.note import VerifierKey
 from ..tlog.proof import TlogProof
 from .evidence import Kept
-from .histories import check_handovers, check_seen, signed_under
+from .histories import check_handovers, check_seen, seen_to_retire, signed_under
 from .question import Question
 from .quorum import record_tally
 from .report import Report
@@ -76,6 +76,8 @@ class Pieces:
         """The keys of the log's that signed these files, which may since have handed over."""
         self.included = bool(kept)
         """Whether anything has shown that the entry is in the log."""
+        self.current = False
+        """Whether a proof showed that under a key which the reader has not seen hand over."""
 
     async def proof(self, proof: TlogProof, extra: bytes | None) -> None:
         """`extra` is what the proof gives as its entry."""
@@ -103,6 +105,7 @@ class Pieces:
         self._logged.add(data)
         self._signers.add(statement.signature.key)
         self.included = True
+        self.current |= not seen_to_retire(succession.key, trust)
         if trust.policy and trust.policy.witnesses:
             names = [
                 name

@@ -12,7 +12,8 @@ from ..log.succession import (
     Succession,
     appointment_in,
     authenticate,
-    missed_handover,
+    claimed_keys,
+    missed_revocation,
     past_its_term,
     signers_among,
 )
@@ -26,6 +27,11 @@ from .report import Report
 from .source import Source
 from .trust import Trust
 
+RETIRED = (
+    "it rests on a key that you have seen hand over, and anyone may have that key by now; give "
+    "the log's address too"
+)
+
 
 class Signed(NamedTuple):
     """A checkpoint, and the chain of keys that authenticated it."""
@@ -34,9 +40,9 @@ class Signed(NamedTuple):
     succession: Succession
 
     def overruled_by(self, other: "Signed") -> Fork | None:
-        """The proof that this checkpoint goes against a handover that the other one shows."""
+        """The proof that this checkpoint goes against a revocation that the other one shows."""
         pair = by_size(self.checkpoint, other.checkpoint)
-        missed = missed_handover(pair[0].size, other.succession, self.succession)
+        missed = missed_revocation(pair[0].size, other.succession, self.succession)
         if missed is None:
             return None
         key = other.succession.key_at(missed.position - 1)
@@ -51,13 +57,13 @@ async def signed_under(
 
 
 def check_handovers(one: Signed, other: Signed) -> None:
-    """Two checkpoints whose chains share a key agree on every handover that both cover."""
+    """Two checkpoints whose chains share a key agree on every revocation that both cover."""
     if fork := one.overruled_by(other) or other.overruled_by(one):
         raise fork
 
 
 async def check_seen(signed: Signed, trust: Trust, verify: Verify) -> None:
-    """Raises a `Fork` if the checkpoint goes against a handover that the reader has seen."""
+    """Raises a `Fork` if the checkpoint goes against a revocation that the reader has seen."""
     keys = signed.succession.keys
     for held in filter(None, dict.fromkeys(map(trust.seen, keys))):
         try:
@@ -65,6 +71,18 @@ async def check_seen(signed: Signed, trust: Trust, verify: Verify) -> None:
         except Problem:
             continue
         check_handovers(signed, theirs)
+
+
+def seen_to_retire(key: VerifierKey, trust: Trust) -> Checkpoint | None:
+    """The reader's checkpoint, if it shows that this key has handed over.
+
+    Whoever has that key now can sign any history that ends before the handover. So what it signed
+    counts only once it is joined to this checkpoint.
+    """
+    with suppress(Problem):
+        if (held := trust.seen(key)) and key in claimed_keys(held)[:-1]:
+            return held
+    return None
 
 
 async def signed_as_trusted(
@@ -88,7 +106,7 @@ async def signed_as_trusted(
                         return await signed_under(checkpoint, chain.keys, verify), later
         raise
     signers = signers_among(checkpoint, policy.log_keys)
-    if len(signers) > 1 and not signed.succession.handovers:
+    if len(signers) > 1 and not signed.succession.notices:
         return Signed(checkpoint, Succession(await _log_key_among(signers, source))), None
     return signed, None
 

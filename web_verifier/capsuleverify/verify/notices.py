@@ -114,8 +114,8 @@ class Notices:
         if logged.key != signed.key or tuple(chain[: len(signed.notices)]) != signed.notices:
             raise Contradiction("the key notices in the log are not those of its checkpoint")
         self.succession = logged
-        if len(logged.handovers) > len(signed.handovers):
-            # Kept or mirrored, such a checkpoint would no longer be proof of the handover.
+        if len(logged.revocations) > len(signed.revocations):
+            # Kept or mirrored, such a checkpoint would no longer be proof of them.
             raise Unproven("the checkpoint has lost its succession line; it was changed on the way")
 
     async def _prove(self, position: int) -> Proved:
@@ -176,6 +176,14 @@ class Notices:
         for kind, position in heads.items() if self.opened else ():
             if position >= end or position > self.heads.get(kind, -1):
                 raise Contradiction(f"it and the last entry disagree about the {kind} notices")
+
+    async def check_none_dropped(self, size: int) -> None:
+        """For a reader who goes on from `size`: if the log now has no notices, it had none then.
+
+        A scan finds an entry that misnames notices only in a log whose last entry names some.
+        """
+        if not self.heads and 0 < size < self.checkpoint.size and await self.heads_at(size):
+            raise Contradiction(f"the last entry hides the notices before entry {size:,}")
 
     async def judge(self, entries: Iterable[Entry]) -> None:
         """Hold entries, whose signers are known, to the producers in force when each was logged."""

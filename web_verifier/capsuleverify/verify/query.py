@@ -95,6 +95,11 @@ class Trails:
                 return False
             if earlier.size > view.checkpoint.size:
                 return view.check_current()
+            try:
+                await view.notices.check_none_dropped(earlier.size)
+            except Problem as problem:
+                report.problem("notices", problem)
+                return False
         # A key that is declared compromised casts doubt on entries that were sound when read.
         listed, trust = view.notices.producers.listed.values(), view.trust
         disowned = sorted(one.key.hex() for one in listed if one.standing == "compromised")

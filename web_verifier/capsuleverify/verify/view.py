@@ -14,10 +14,12 @@ from ..tlog.history import Bridge, Fork, check_one_history, needs_bridge
 from ..tlog.note import VerifierKey
 from ..tlog.policy import Party, Policy, key_policy
 from .histories import (
+    RETIRED,
     Signed,
     check_handovers,
     check_seen,
     key_history,
+    seen_to_retire,
     signed_as_trusted,
     signed_under,
 )
@@ -170,7 +172,17 @@ async def open_view(
     except Fork as fork:
         report.fork = ProvenFork(fork, key)
         report.problem("history", fork)
+    if (held := seen_to_retire(key, trust)) and held not in (later, *kept):
+        await _join_retired(view, held)
     return view
+
+
+async def _join_retired(view: View, held: Checkpoint) -> None:
+    with view.report.checking("history"):
+        try:
+            await view.check_history(held, "your earlier checkpoint cannot be used")
+        except Unproven as problem:
+            raise Unproven(f"{RETIRED} ({problem})") from None
 
 
 async def _hint_at_earlier_key(source: Source, policy: Policy, report: Report) -> None:
