@@ -106,6 +106,9 @@ def test_a_fork_between_runs_fails_with_evidence_even_if_the_members_are_lost(lo
         evidence = capsulelog.verify(forked.details["fork_evidence"], log_key=log.vkey)
         assert statuses(evidence)["fork"] == "failed"
         next((tmp_path / "c").glob("*/trails.sqlite")).unlink()
+    back = ask()
+    assert states(back) == ("failed", []), "going back does not undo a fork"
+    os.unlink(back.details["fork_evidence"])
     assert states(ask()) == ("verified", ["recorded"] * 2)
 
 

@@ -128,6 +128,7 @@ class LocalLog:
 def judged(value, key=LOG_KEY, services=(WITNESS, REKOR), **asked):
     """The core's report on a bundle, with no recogniser or publisher around it."""
     data = value if isinstance(value, bytes) else json.dumps(value).encode()
+    services = services if b'"ts_url"' in data else ()  # A key asks for a receipt.
     keys = tuple(from_spki(spki(one, serialization.Encoding.DER)) for one in services)
     trust = Trust(bare_keys=frozenset([bytes.fromhex(key)] if key else []), services=keys)
     return wait(verify_bundle_file(data, Question(trust, verify_here, **asked)))

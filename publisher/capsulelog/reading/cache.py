@@ -35,6 +35,7 @@ class Cache:
     def __init__(self, folder: StrPath, origin: str) -> None:
         self._folder = Path(folder, origin_hash(origin))
         self._database, self._head = self._folder / "trails.sqlite", self._folder / "head.json"
+        self.fork = self._folder / "fork.json"
         self._lock = FileLock(self._folder / "lock", thread_local=False)
         self.warnings: list[str] = []
 
@@ -89,5 +90,5 @@ class Cache:
 
     def keep_fork(self, evidence: JsonObject) -> Path:
         """Write the evidence of a fork, and say where."""
-        (path := self._folder / "fork.json").write_text(json.dumps(evidence), encoding="utf-8")
-        return path
+        self.fork.write_text(json.dumps(evidence), encoding="utf-8")
+        return self.fork

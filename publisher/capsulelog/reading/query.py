@@ -8,7 +8,9 @@ from typing import Literal, Protocol, get_args
 
 from capsuleverify.capsule.trail import Trail
 from capsuleverify.capsule.trail_filter import Filter
+from capsuleverify.inputs.kept_fork import judge_kept_fork
 from capsuleverify.log.site import Site
+from capsuleverify.log.succession import claimed_keys
 from capsuleverify.ports import Progress, Verify
 from capsuleverify.present.report_file import Asked, query_report
 from capsuleverify.present.rows import Row, csv_lines, row_of, table_lines
@@ -87,6 +89,10 @@ class QueryRun(ExitStack):
                 self._trails = self._cache.trails
         report = await self._trails.update(site, trust, verify, progress)
         report.warnings[:0] = self._cache.warnings if self._cache else []
+        if self._cache and self._cache.fork.exists() and (head := report.log) and not report.fork:
+            # A log that goes back to its first history has still signed two.
+            kept, keys = self._cache.fork, [head.vkey, *claimed_keys(head.checkpoint)]
+            await judge_kept_fork(kept.read_bytes(), str(kept), keys, verify, report)
         return report
 
     def deliver(self, report: Report, output: Output | None, asked: Asked | None) -> Answer:

@@ -33,10 +33,13 @@ def signature_in(sealed: JsonObject) -> Signature | None:
 
 
 class Dossier:
-    """A bundle as its checks go by. With no `trust`, nobody asks whose the keys are."""
+    """A bundle as its checks go by. With no `trust`, nobody asks whose the log's key is."""
 
-    def __init__(self, report: Report, trust: Trust | None, verify: Verify) -> None:
+    def __init__(
+        self, report: Report, trust: Trust | None, producers: frozenset[bytes], verify: Verify
+    ) -> None:
         self.report, self.trust, self.verify = report, trust, verify
+        self._producers = producers
         self.contents = Contents()
         self.records: dict[str, Record] = {}
         self._witnesses: set[str] = set()
@@ -82,9 +85,9 @@ class Dossier:
         if self.records:
             signers = {record.signer for record in self.records.values()}
             self.report.ran("signatures", f"signed by {counted(len(signers), 'key')}")
-        if self.trust and self.trust.producers:
+        if self._producers:
             for record in self.records.values():
-                if not accepts(self.trust.producers, [bytes.fromhex(record.signer or "")]):
+                if not accepts(self._producers, [bytes.fromhex(record.signer or "")]):
                     where = record.capsule_id[:12]
                     self.report.problem("producer", Contradiction(NOT_ACCEPTED), where)
             self.report.ran("producer")

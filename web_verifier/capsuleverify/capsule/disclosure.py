@@ -1,6 +1,6 @@
 """Whether a value that someone reveals is the one that a capsule committed to.
 
-Codes are those of draft-mih-agent-disclosure-envelope-00.
+Codes are those of draft-mih-agent-disclosure-envelope-00, but for `disclosure_other_capsule`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from .. import strictjson
 from ..problems import Malformed
+from ..strictjson import JsonObject
 from ..text import is_digest, quoted
-from .canonical import jcs, pruned
+from .canonical import jcs, logged_text, pruned
 from .findings import block
 
 MAX_DISCLOSURE_BYTES = 64 * 1024 * 1024
@@ -35,6 +36,8 @@ class Disclosure(NamedTuple):
     readings: list[tuple[str, Any]]
     """Each way to read what was supplied, with its description."""
     eligible: bool = True
+    beside: Any = None
+    """The copy of the capsule that came with it, if nothing else checks that."""
 
 
 def from_envelope(disclosures: Any) -> list[Disclosure]:
@@ -53,10 +56,11 @@ def from_file(name: str, data: bytes) -> list[Disclosure]:
         raise Malformed("a disclosed value may be at most 64 MiB")
     if name == "envelope":
         value = strictjson.loads(data, strictjson.WRAPPED_DEPTH)
-        found = from_envelope(block(block(value, "envelope") or value, "disclosures"))
+        envelope = block(value, "envelope") or value
+        found = from_envelope(block(envelope, "disclosures"))
         if not found:
             raise Malformed("it is not a Disclosure Envelope with something disclosed")
-        return found
+        return [one._replace(beside=envelope.get("capsule")) for one in found]
     member = _ALIASES.get(name, name)
     if member not in DIGESTS:
         raise Malformed(
@@ -88,6 +92,20 @@ def committed_digest(capsule: Any, member: str) -> Any:
 
 def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
     """A finding code, and a sentence."""
+    code, detail = _compare(capsule, disclosure)
+    if code == "disclosure_match" and not _is_copy(disclosure.beside, capsule):
+        return "disclosure_other_capsule", f"{detail}, but its envelope holds another capsule"
+    return code, detail
+
+
+def _is_copy(beside: Any, capsule: JsonObject) -> bool:
+    with suppress(Malformed):
+        if isinstance(beside, dict):
+            return logged_text(beside) == logged_text(capsule)
+    return beside is None
+
+
+def _compare(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
     name = quoted(disclosure.member)
     if not disclosure.eligible:
         return (

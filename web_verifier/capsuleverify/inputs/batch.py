@@ -17,7 +17,7 @@ from .pieces import MAX_PIECE_BYTES
 
 V = TypeVar("V")
 _MAX_REMARKS = 50
-_FILE_NAME = re.compile(r"(segments[/\\])?([^/\\]+):[0-9]+\Z")
+_FILE_NAME = re.compile(r"(segments[/\\])?([^/\\]+)(?=:[0-9]+\Z)")
 
 
 class Shelf(Protocol, Generic[V]):
@@ -38,7 +38,7 @@ class Batch:
     def __init__(
         self, producers: frozenset[bytes] = frozenset(), shelf: Callable[[], Shelf[Any]] = dict
     ) -> None:
-        self._producers = producers
+        self.producers = producers
         self.candidates: Shelf[Candidate] = shelf()
         """In input order: sound capsules under their ids, the rest under keys that are no id."""
         self._loose: Shelf[list[Loose]] = shelf()
@@ -58,7 +58,7 @@ class Batch:
         """The capsules that are judged with their own evidence, and so are no part of a store."""
         self.unread: list[str] = []
         """The first few parts of the input that were not read, in words."""
-        self._archived: dict[str, Remark] = {}
+        self._archived: list[Remark] = []
         self._remarks: list[str] = []
         self._beside: list[str] = []
         self._more_remarks = 0
@@ -105,7 +105,7 @@ class Batch:
     def remark(self, remark: Remark) -> None:
         """Note something that the user should know."""
         if remark.segment:
-            self._archived[remark.segment] = remark._replace(segment="")
+            self._archived.append(remark)
             return
         if remark.unread:
             self._leave_unread(remark.text)
@@ -121,12 +121,16 @@ class Batch:
             self.unread.append(text)
 
     def _name_absent_segments(self) -> None:
-        for candidate in self.candidates.values() if self._archived else ():
+        files: dict[str, set[str]] = {remark.segment: set() for remark in self._archived}
+        for candidate in self.candidates.values() if files else ():
             # Every ledger has segments of the same names, and a mounted one is no archive.
-            if found := _FILE_NAME.search(candidate.where):
-                self._archived.pop("" if found[1] else found[2], None)
-        for remark in self._archived.values():
-            self.remark(remark)
+            if (found := _FILE_NAME.search(candidate.where)) and not found[1] and found[2] in files:
+                files[found[2]].add(candidate.where[: found.end()])
+        for remark in dict.fromkeys(self._archived):
+            if files[remark.segment]:
+                files[remark.segment].pop()
+            else:
+                self.remark(remark._replace(segment=""))
 
     def close(self) -> list[str]:
         """Call once all input is in. Returns what the user should know about it."""
@@ -166,7 +170,7 @@ class Batch:
                 f"it has {len(candidate.envelopes)} envelopes, over the limit of {MAX_ENVELOPES}"
             )
             candidate.findings.append(Finding("too_many_envelopes", None, detail))
-        if not accepts(self._producers, candidate.envelopes.values()):
+        if not accepts(self.producers, candidate.envelopes.values()):
             detail = "it has no valid envelope from one of the producer keys"
             candidate.findings.append(Finding("producer_not_accepted", None, detail))
         return candidate

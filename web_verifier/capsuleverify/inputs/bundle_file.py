@@ -23,9 +23,10 @@ MAX_BUNDLE_BYTES = 24 * 1024 * 1024
 
 async def verify_bundle(data: bytes, question: Question) -> Report:
     """All that the bundle claims, under the reader's keys."""
-    report, dossier = await _examine(data, question.trust, question.verify)
+    trust = question.trust
+    report, dossier = await _examine(data, trust, trust.producers, question.verify)
     if dossier.records:
-        _answer(question, dossier)
+        _answer(question, dossier, is_link=not data.startswith(b"{"))
     if report.verdict != "failed" and dossier.records:
         records = sorted(dossier.records.values(), key=lambda record: record.seq or 0)
         dossier.contents.records = records
@@ -33,13 +34,15 @@ async def verify_bundle(data: bytes, question: Question) -> Report:
     return report
 
 
-async def check_bundle(data: bytes, verify: Verify) -> Report:
-    """The same checks with no key of the reader's: whether the bundle agrees with itself."""
-    return (await _examine(data, None, verify))[0]
+async def check_bundle(data: bytes, producers: frozenset[bytes], verify: Verify) -> Report:
+    """The same checks with no key for its log: whether the bundle agrees with itself."""
+    return (await _examine(data, None, producers, verify))[0]
 
 
-async def _examine(data: bytes, trust: Trust | None, verify: Verify) -> tuple[Report, Dossier]:
-    dossier = Dossier(report := Report(), trust, verify)
+async def _examine(
+    data: bytes, trust: Trust | None, producers: frozenset[bytes], verify: Verify
+) -> tuple[Report, Dossier]:
+    dossier = Dossier(report := Report(), trust, producers, verify)
     try:
         if len(data) > MAX_BUNDLE_BYTES:
             raise Unproven("the bundle is over the limit of 24 MiB; ask for it in several parts")
@@ -52,7 +55,7 @@ async def _examine(data: bytes, trust: Trust | None, verify: Verify) -> tuple[Re
     return report, dossier
 
 
-def _answer(question: Question, dossier: Dossier) -> None:
+def _answer(question: Question, dossier: Dossier, *, is_link: bool) -> None:
     """Whatever else the reader asked for is checked, or is said not to be."""
     report, contents, trust = dossier.report, dossier.contents, question.trust
     if question.disclosures:
@@ -61,8 +64,10 @@ def _answer(question: Question, dossier: Dossier) -> None:
             check_disclosures(dossier.records[subject].capsule, question.disclosures, report)
         else:
             report.problem("disclosure", Unproven("a disclosed value needs one capsule, or a root"))
-    if contents.kind == checklist.KIND and question.site and not trust.bare_keys:
-        return  # The rest are questions for that log.
+    if contents.kind == checklist.KIND and question.site and not (trust.bare_keys or is_link):
+        return  # The file's capsules are looked up in that log, which answers the rest.
+    if trust.services and "bundle_witnesses" not in report.checks:
+        report.problem("service", Unproven("the bundle carries no receipt from any service"))
     if question.full_chain:
         capsules = {name: record.capsule for name, record in dossier.records.items()}
         for source, target in closure.absent(capsules, len(capsules), capsules):

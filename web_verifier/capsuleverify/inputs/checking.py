@@ -81,7 +81,8 @@ def _loose(
             results.append(Candidate(row.where, [error.finding]))
         return
     if row.label not in (None, envelope.capsule_id):
-        results.append(Remark(f"{row.where}: this envelope signs another capsule than it names"))
+        mislabelled = f"{row.where}: this envelope signs another capsule than it names"
+        results.append(Remark(mislabelled, unread=True))
     questions.append((len(results), row.data, envelope.signature))
     results.append(Loose(row.where, envelope.capsule_id, row.data, b"", BAD_SIGNATURE))
 

@@ -26,12 +26,18 @@ from .pieces import (
 
 MAX_PIECE_VALUES = 3_000_000
 """What may be parsed at once. A value takes up to 72 bytes then, however short its text."""
+MAX_TEXT_BYTES = 96 * 1024 * 1024
+"""The room for a piece as text, in which every character takes as much as the widest."""
 
 BUNDLE_LINK = re.compile(rb"(?:https?|file)://[^#\s]*#ey[A-Za-z0-9_-]{8}")
 """The start of a link whose fragment is a JSON object in base64url, as capsule-emit makes them."""
 
 _EVIDENCE_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
 _LIKE_CAPSULES = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*[{\[]|"capsule_id"')
+_WIDTHS = {
+    4: re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]"),
+    2: re.compile(rb"[\xc4-\xef]|\\u(?!00)"),
+}
 _WRAPPING = ("capsule", "capsule_id", "disclosures", "envelopes", "cose_sign1", "signature")
 _CAPSULE_MARKS = ("spec_version", "format_version", "action_id", "action_type")
 _BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
@@ -129,6 +135,12 @@ def interpret(piece: Piece) -> Iterator[Row]:
         yield Document("bundle", visible(piece.name), trimmed(piece.data))
     elif ENVELOPE_TEXT.fullmatch(piece.data):
         yield EnvelopeRow(at(1), envelope_bytes(piece.data.decode()))
+    elif limit := _limit_for_wide_text(piece.data):
+        detail = (
+            f"a JSON document with emoji or non-Latin text is over the limit of {limit >> 20} MiB; "
+            "use one capsule a line"
+        )
+        yield Broken(at(1), Unsupported("input_too_large", None, detail))
     else:
         try:
             documents = list(strictjson.documents(piece.data, strictjson.WRAPPED_DEPTH))
@@ -155,6 +167,14 @@ def interpret(piece: Piece) -> Iterator[Row]:
 def _values(text: bytes) -> int:
     """At least as many as it holds. It is a bound, so marks inside strings are counted too."""
     return sum(map(text.count, (b",", b"[", b"{")))
+
+
+def _limit_for_wide_text(text: bytes) -> int | None:
+    """The size that it exceeds, if its widest character would make it too large once decoded."""
+    for width, character in _WIDTHS.items():
+        if len(text) * width > MAX_TEXT_BYTES and character.search(text, 3):  # Past any BOM.
+            return MAX_TEXT_BYTES // width
+    return None
 
 
 def _is_from_a_log(data: bytes) -> bool:
@@ -198,6 +218,8 @@ def _rows(value: Any, where: str, *, listed: bool, text: bytes = b"") -> Iterato
             yield from _beyond(wrapper, where, *_WRAPPING)
             if wrapper is not value:
                 yield from _beyond(value, where, "envelope")
+            if wrapper.get("capsule_id", carried := capsule.get("capsule_id")) != carried:
+                yield Remark(f"{where}: the id beside this capsule is not its own", unread=True)
             if disclosures := wrapper.get("disclosures"):
                 yield Remark(f"{where}: the values disclosed beside this capsule stay private")
             many = wrapper.get("envelopes") or []
@@ -237,6 +259,9 @@ def _bundle(value: JsonObject, where: str, text: bytes) -> Iterator[Row]:
     records = value.get("records") if "bundle_kind" in value else None
     for number, item in enumerate(records if isinstance(records, list) else (), 1):
         for row in _rows(item, f"{where}, item {number}", listed=True):
+            if isinstance(row, Document):  # Each level of nesting would be another whole copy.
+                yield Skipped("other", row.where)
+                break
             yield row._replace(bundled=True) if isinstance(row, CapsuleRow) else row
 
 

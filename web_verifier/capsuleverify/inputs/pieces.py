@@ -53,7 +53,7 @@ def trimmed(line: bytes) -> bytes:
 def spans_lines(first: bytes) -> bool:
     """Whether a file whose first trimmed line is this must be read whole."""
     return first.endswith((b"{", b"[", b",", b":")) or not first.startswith(
-        (b"{", b"d", b"D", b"0")
+        (b"{", b"d2", b"D2", b"0o")
     )
 
 

@@ -13,8 +13,10 @@ from ..ports import Verify
 from ..problems import Contradiction, Malformed, Unproven
 from ..text import visible
 from ..tlog.checkpoint import Checkpoint
+from ..tlog.history import Fork, check_one_history
+from ..tlog.note import VerifierKey
 from ..verify.question import Question
-from ..verify.report import Report, Verdict
+from ..verify.report import ProvenFork, Report, Verdict
 from ..verify.store import verify_alone, verify_store
 from ..verify.supplied import Listing, check_supplied
 from .batch import Batch
@@ -85,7 +87,11 @@ async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Repo
     """`alone` says that the input was one capsule in a file of its own, and not a store."""
     if not batch.documents and (why := batch.why_unusable(batch.unread)):
         raise Malformed(why)
-    reports, documents = list[tuple[str, Report]](), batch.documents
+    reports, documents, unread = list[tuple[str, Report]](), batch.documents, batch.unread
+    if question.disclosures and sum(one.kind not in EXPORTED for one in documents) > 1:
+        # Whichever capsule it is of, it would seem to contradict the others.
+        question = replace(question, disclosures=())
+        unread = [*unread, "a disclosed value needs one capsule, and several were given"]
     if any(one.kind in EXPORTED for one in documents):
         from .export_files import verify_exports
 
@@ -101,7 +107,7 @@ async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Repo
             whole.absorb(await _verify_capsules(batch, replace(question, disclosures=()), False))
         else:
             check_supplied(batch.as_store(alone=True), whole)
-    return _owning_up(whole, batch.unread)
+    return _owning_up(whole, unread)
 
 
 async def check_given(batch: Batch, verify: Verify, into: Listing, *, alone: bool) -> Report:
@@ -112,7 +118,8 @@ async def check_given(batch: Batch, verify: Verify, into: Listing, *, alone: boo
     for bundle in bundles:
         from .bundle_file import check_bundle
 
-        checked = await check_bundle(bundle.data, verify) if bundle.data else _too_much()
+        data = bundle.data
+        checked = await check_bundle(data, batch.producers, verify) if data else _too_much()
         report.absorb(checked, bundle.where)
     others = (one.where for one in batch.documents if one.kind != "bundle")
     return _owning_up(
@@ -150,7 +157,7 @@ async def _verify_capsules(batch: Batch, question: Question, alone: bool) -> Rep
         check_supplied(batch.as_store(alone=alone or bool(batch.documents)), report)
         report.problem("inclusion", Unproven("no log was given in which to look them up"))
         return report
-    if alone and not batch.unsound and not batch.taken:
+    if alone and not (batch.unsound or batch.taken or question.complete):
         return await verify_alone(next(batch.as_store(alone=True)), question.site, question)
     return await verify_store(batch.as_store(alone=True), question.site, question)
 
@@ -166,4 +173,18 @@ def _together(reports: list[tuple[str, Report]]) -> Report:
             kind = Contradiction if part.verdict == "failed" else Unproven
             whole.problem("files", kind(part.reason or "some checks did not run"), part.where)
     whole.ran("files", ", ".join(part.where for part in parts[:8]))
+    _compare_heads([report for _, report in reports], whole)
     return whole
+
+
+def _compare_heads(reports: list[Report], whole: Report) -> None:
+    """Parts that each pass may still show two histories. With no tiles, only one size compares."""
+    first: dict[tuple[VerifierKey, int], Checkpoint] = {}
+    for report in reports:
+        if (head := report.log) and report.checks["key"].status == "passed":
+            try:
+                other = first.setdefault((head.vkey, head.size), head.checkpoint)
+                check_one_history(other, head.checkpoint, None)
+            except Fork as fork:
+                whole.fork = ProvenFork(fork, head.vkey)
+                whole.problem("fork", fork)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..capsule.class1 import PARENT_NOT_CHECKED, check_capsule
 from ..capsule.findings import Finding, block
 from ..log.entry import CHECKS
-from ..problems import Problem
+from ..problems import Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import b64, counted, is_digest
 from ..tlog import merkle
@@ -91,6 +91,10 @@ async def verify_capsule(
     report = Report(*owed_checks(question.trust, "inclusion", *CHECKS, "chain"))
     if question.disclosures:
         report.owe("disclosure")
+    if question.complete:
+        report.problem(
+            "complete", Unproven("one capsule is no store; give the capsules themselves")
+        )
     if is_digest(target):
         report.learn(Sought(target))
 

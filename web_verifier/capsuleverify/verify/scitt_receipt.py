@@ -69,20 +69,28 @@ async def verify_receipt(
     if statement == b"":
         raise Malformed("the statement's file is empty, or could not be read")
     if carrier and PROOFS not in unprotected:
-        report = await verify_transparent(receipt, keys, verify, leaf=leaf)
+        report = await verify_transparent(receipt, keys, verify, leaf=leaf, meant=True)
         with report.checking("receipt"):
             _check_same(receipt, statement)
         return report
     leaves = _given_leaf(leaf or "") if statement is None else foreign.leaves_of(statement)
     report = Report("receipt")
-    await check_receipts(report, [receipt], leaves, keys, verify)
+    await check_receipts(report, [receipt], leaves, keys, verify, meant=True)
     return report
 
 
 async def verify_transparent(
-    statement: bytes, keys: Sequence[ServiceKey], verify: Verify, *, leaf: str | None = None
+    statement: bytes,
+    keys: Sequence[ServiceKey],
+    verify: Verify,
+    *,
+    leaf: str | None = None,
+    meant: bool = False,
 ) -> Report:
-    """Judge every receipt in a statement's header. Raises `Malformed` if it is no statement."""
+    """Judge every receipt in a statement's header. Raises `Malformed` if it is no statement.
+
+    `meant` says that the reader gave the keys for this very statement, and not for any at all.
+    """
     # The payload may be large, and each form of the leaf is another copy of it.
     message, report = foreign.parse(statement)._replace(payload=None), Report("receipt")
     if PROOFS in message.unprotected:
@@ -92,7 +100,7 @@ async def verify_transparent(
     with report.checking("receipt"):
         if not (receipts := foreign.receipts_in(message)):
             raise Unproven("the statement carries no receipt")
-        await check_receipts(report, receipts, leaves, keys, verify)
+        await check_receipts(report, receipts, leaves, keys, verify, meant=meant)
         if not set(leaves.values()) <= set(own.values()):
             raise Unproven("nothing ties the leaf that you gave to the statement")
         if others := [
@@ -111,13 +119,15 @@ async def check_receipts(
     leaves: foreign.Leaves,
     keys: Sequence[ServiceKey],
     verify: Verify,
+    *,
+    meant: bool,
 ) -> None:
-    """Record each receipt's outcome. A lone receipt is held to the keys, whatever it names."""
+    """Record each receipt's outcome. A lone one is held to keys that are `meant` for it."""
     outcomes, alone = [], len(receipts) == 1
     report.owe("receipt").heading = "The service's receipt holds" if alone else "Each receipt holds"
     for number, receipt in enumerate(receipts, 1):
         try:
-            proven = await check_receipt(receipt, leaves, keys, verify, meant=alone)
+            proven = await check_receipt(receipt, leaves, keys, verify, meant=meant and alone)
             if proven.leaf == foreign.PAYLOAD_ONLY:
                 raise Unproven("it holds for the statement's payload, but leaves out its header")
             outcomes.append(Outcome("passed", f"the leaf is {proven.leaf}", proven))
