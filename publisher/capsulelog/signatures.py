@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from nacl.bindings import crypto_sign_open
 from nacl.exceptions import BadSignatureError
@@ -46,6 +47,11 @@ def _answers(batch: Sequence[Signature]) -> list[bool]:
     return [(_ed25519 if item.algorithm == "Ed25519" else _other)(item) for item in batch]
 
 
+def _answer_tuples(batch: list[tuple[Any, ...]]) -> list[bool]:
+    """Plain tuples are pickled several times faster than named ones."""
+    return _answers(list(map(Signature._make, batch)))
+
+
 async def verify_here(batch: Sequence[Signature]) -> list[bool]:
     """The signature port, in this process."""
     return _answers(batch)
@@ -57,6 +63,6 @@ def verify_with(workers: Workers) -> Verify:
     async def verify(batch: Sequence[Signature]) -> list[bool]:
         if len(batch) < 512:
             return _answers(batch)
-        return await asyncio.wrap_future(workers.submit(_answers, batch))
+        return await asyncio.wrap_future(workers.submit(_answer_tuples, list(map(tuple, batch))))
 
     return verify

@@ -7,7 +7,6 @@ Infinity. Nesting is measured before parsing, so no input can exhaust the stack.
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, NoReturn
 
@@ -61,31 +60,29 @@ def _check_depth(data: bytes, limit: int) -> None:
         raise JsonError("nesting_too_deep", f"JSON is nested more than {MAX_DEPTH} levels deep")
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except json.JSONDecodeError as error:
+def _translated(error: ValueError) -> JsonError:
+    if isinstance(error, json.JSONDecodeError):
         message = f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        raise JsonError("not_json", message, error.lineno) from None
-    except UnicodeDecodeError as error:
+        return JsonError("not_json", message, error.lineno)
+    if isinstance(error, UnicodeDecodeError):
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise JsonError("not_json", "not UTF-8 text; save the file as UTF-8", line) from None
-    except ValueError:
-        raise JsonError("not_json", "a number has too many digits") from None
+        return JsonError("not_json", "not UTF-8 text; save the file as UTF-8", line)
+    return JsonError("not_json", "a number has too many digits")
 
 
 def loads(data: bytes, depth: int = MAX_DEPTH) -> Any:
     """One JSON value in UTF-8. Raises `JsonError` for anything else."""
     _check_depth(data, depth)
-    with _translated():
+    try:
         return _DECODER.decode(data.decode("utf-8-sig"))
+    except ValueError as error:
+        raise _translated(error) from None
 
 
 def documents(data: bytes, depth: int = MAX_DEPTH) -> Iterator[tuple[int, Any]]:
     """Each value of a run of JSON texts, as `jq` prints them, with the line on which it starts."""
     _check_depth(data, depth)
-    with _translated():
+    try:
         text = data.decode("utf-8-sig")
         line, counted_to, position = 1, 0, 0
         while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
@@ -96,3 +93,5 @@ def documents(data: bytes, depth: int = MAX_DEPTH) -> Iterator[tuple[int, Any]]:
                 error.line = line
                 raise
             yield line, value
+    except ValueError as error:
+        raise _translated(error) from None

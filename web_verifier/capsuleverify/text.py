@@ -1,6 +1,6 @@
 """Spellings shared by the wire formats, and the taming of text that came from a stranger."""
 
-import base64
+import binascii
 import re
 from typing import Any, TypeGuard
 
@@ -48,13 +48,13 @@ def decimal(text: str) -> int:
 
 def b64(data: bytes) -> str:
     """Standard base64, with padding."""
-    return base64.b64encode(data).decode()
+    return binascii.b2a_base64(data, newline=False).decode()
 
 
 def unb64(text: Any) -> bytes:
     """Decode standard base64. Each value has one spelling, so stray bits are refused too."""
     try:
-        data = base64.b64decode(text)
+        data = binascii.a2b_base64(text)
     except (ValueError, TypeError):
         raise Malformed("a value is not base64") from None
     if b64(data) != text:

@@ -138,7 +138,7 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
             if item.first and member.outline and member.outline.link:
                 derived.index_lines.append(str(child_line(member.outline.link, item.position)))
             if item.first and theme.settings.pages:
-                page = permalinks.render(item.capsule_id, item.capsule)
+                page = permalinks.render(member, item.capsule)
                 derived.pages[page_path(item.capsule_id)] = page
     del derived.recent[:-RECENT]
     return derived

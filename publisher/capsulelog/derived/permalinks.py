@@ -4,6 +4,7 @@ from typing import Any
 
 from markupsafe import escape
 
+from capsuleverify.capsule.trail import Member
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.records import records_path
 from capsuleverify.present.card import Card, card_of
@@ -28,9 +29,10 @@ class Permalinks:
         values = {"id": capsule_id, "card": card, "records": self._records}
         return self._theme.render("capsule.html", page_path(capsule_id), **values)
 
-    def render(self, capsule_id: str, capsule: JsonObject | None) -> bytes:
+    def render(self, member: Member, capsule: JsonObject | None) -> bytes:
         """A capsule's page. `capsule` is None if it is withheld."""
-        card = card_of(capsule) if capsule else None
+        capsule_id = member.capsule_id
+        card = card_of(capsule, outline=member.outline) if capsule else None
         if not card or self._theme.has_templates:
             return self._render(capsule_id, card)
         kind = (card.label, *card.cautions, *card.assurance)

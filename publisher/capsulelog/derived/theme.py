@@ -32,6 +32,10 @@ def _utc(time: int, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return utc(time).strftime(pattern)
 
 
+def _short(name: str) -> str:
+    return name if len(name) <= 60 else f"{name[:60]}…"
+
+
 def definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:
     """A card's sections as HTML, escaped in one pass because there is one for every capsule.
 
@@ -65,7 +69,7 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
         keep_trailing_newline=True,
     )
     jinja.filters |= {"spell": spell, "utc": _utc, "visible": visible, "number": "{:,}".format}
-    jinja.filters["definitions"] = definitions
+    jinja.filters |= {"definitions": definitions, "short": _short}
     jinja.globals.clear()  # They are copied at every render.
     return jinja
 

@@ -1,11 +1,14 @@
 """Which trails an append changes, found without reading the rest of the log."""
 
+import pickle
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from tempfile import TemporaryFile
 
 from capsuleverify.capsule.fold import Fold, trails_of
 from capsuleverify.capsule.trail import JOINING, Member, Trail
+from capsuleverify.capsule.trail_rules import trail_of
 from capsuleverify.log.index import Index
 from capsuleverify.log.records import parse_record, records_path, split_records
 from capsuleverify.problems import Problem
@@ -28,6 +31,8 @@ class TrailChanges:
         self._base, self._index, self._shelves = base, Index(storage.fetch), shelves
         self._store = SqliteStore(longest=LONGEST_TRAIL)
         self._fold = Fold(self._store)
+        self._spool, self._parts = TemporaryFile(), 0  # noqa: SIM115 - `close` closes it
+        self._parents: SpillingShelf[bool] = shelves()
         self._named: SpillingShelf[bool] = shelves()
         self._read_back: SpillingShelf[bool] = shelves()
 
@@ -41,10 +46,14 @@ class TrailChanges:
     def close(self) -> None:
         """Give back the disk."""
         self._store.close()
+        self._spool.close()
 
     def take(self, members: list[Member]) -> None:
         """An older capsule may be the parent of a new one, or a child that came first."""
-        self._fold.add(members)
+        pickle.dump(members, self._spool)
+        self._parts += 1
+        for parent in filter(None, (member.parent for member in members)):
+            self._parents[parent] = True
         for member in members if self._base else ():
             for capsule_id in filter(None, (member.capsule_id, member.parent)):
                 self._named[capsule_id] = True
@@ -57,6 +66,16 @@ class TrailChanges:
                 self._fold.add(members)
                 if len(members) <= LONGEST_TRAIL:
                     yield from ((trail, -1) for trail in trails_of(members))
+        self._spool.seek(0)
+        for _ in range(self._parts):
+            joined = []
+            for member in pickle.load(self._spool):
+                name = member.capsule_id
+                if member.parent or self._parents.get(name) or self._read_back.get(name):
+                    joined.append(member)
+                else:  # Most capsules stand alone, and need never be filed.
+                    yield trail_of([member]), 1
+            self._fold.add(joined)
         yield from ((trail, 1) for trail in self._fold.trails() if trail.whole)
 
     def _starts(self) -> Iterator[str]:

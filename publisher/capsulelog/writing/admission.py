@@ -12,13 +12,13 @@ from ..derived.deriver import is_current
 from ..errors import Refused
 from ..keys import SigningKey
 from ..loop import wait
-from ..scratch import Shelves, SpillingShelf
+from ..scratch import Shelves, SpillingList
 from ..workers import Workers
 from . import keyless_job
 from .appended import Appended, Logged, Rejected
 from .jobs import Job
 from .plan import Plan, StaleIndex, Tally, look_up
-from .staging import Addition, stage
+from .staging import Addition, Packed, packed, stage
 from .state import State, check_right_edge, undamaged
 
 
@@ -62,10 +62,10 @@ class Admission:
             return keyless_job.job_for(state.settings, rebuild=True, preliminary=True)
 
         # The whole batch is judged before any of it reaches the site, even as a staged file.
-        accepted: SpillingShelf[Addition] = self._shelves()
-        for addition in additions:
-            accepted[addition.capsule_id] = addition
-        return None if self._blocked else stage(accepted.values(), state, key, workers, progress)
+        accepted: SpillingList[Packed] = SpillingList(self._shelves)
+        for part in packed(additions, state.checkpoint.size):
+            accepted.append(part)
+        return None if self._blocked else stage(accepted, state, key, workers, progress)
 
     def logged(self, state: State) -> list[Logged]:
         """Where the batch's capsules are, now that the append has led to `state`."""

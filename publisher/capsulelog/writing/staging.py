@@ -65,8 +65,22 @@ def _parts(rows: Iterable[Row], start: int) -> Iterator[tuple[int, list[Row]]]:
             start += len(part)
 
 
+class Packed(NamedTuple):
+    """A part's additions as CBOR, so that only bytes are held and handed to a worker."""
+
+    start: int
+    additions: bytes
+
+
+def packed(additions: Iterable[Addition], start: int) -> Iterator[Packed]:
+    """The parts of an append whose first entry will be at `start`."""
+    return (
+        Packed(at, cbor2.dumps(list(map(tuple, rows)))) for at, rows in _parts(additions, start)
+    )
+
+
 def stage(
-    additions: Iterable[Addition],
+    parts: Iterable[Packed],
     state: State,
     key: SigningKey,
     workers: Workers,
@@ -76,7 +90,7 @@ def stage(
     base, name, now = state.checkpoint.size, stage_name(state.storage), int(time.time())
     jobs = (
         (part, _path(name, start), state.settings.url, now, key, state.notices.heads)
-        for start, part in _parts(additions, base)
+        for start, part in parts
     )
     with undamaged(state.storage):
         frontier = Edge(state.tree).frontier()
@@ -96,17 +110,14 @@ def _path(folder: str, start: int) -> str:
 
 
 def _register(
-    additions: list[Addition], path: str, url: str, now: int, key: SigningKey, heads: Heads
+    part: bytes, path: str, url: str, now: int, key: SigningKey, heads: Heads
 ) -> tuple[str, bytes, list[bytes]]:
     rows = [
-        Staged(
-            make_statement(new.capsule_id, new.envelopes, url, now, key.public, key.sign, heads),
-            *new,
-        )
-        for new in additions
+        (make_statement(new.capsule_id, new.envelopes, url, now, key.public, key.sign, heads), *new)
+        for new in map(Addition._make, cbor2.loads(part))
     ]
     data = cbor2.dumps(rows)
-    return path, tag(key, path, data) + data, [leaf_hash(row.statement) for row in rows]
+    return path, tag(key, path, data) + data, [leaf_hash(statement) for statement, *_ in rows]
 
 
 def staged_parts(storage: Storage, job: Append, key: SigningKey) -> Iterator[list[Staged]]:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from ..problems import Malformed
 from ..text import quoted
@@ -16,6 +17,7 @@ _SECOND = r"(?::[0-9]{2}(?:\.[0-9]+)?)?"
 _TIME = re.compile(f"{_MINUTE}{_SECOND}(?:Z|[+-][0-9]{{2}}:?[0-9]{{2}})")
 
 
+@lru_cache(maxsize=1)  # A capsule's page and its row ask for the same time in turn.
 def instant_of(text: str) -> Instant | None:
     """The instant that a date, time and offset name. None for any other text."""
     if not _TIME.fullmatch(text := text.upper()):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..capsule.class1 import derive_assurance
 from ..capsule.findings import block
-from ..capsule.outline import outline_of
+from ..capsule.outline import Outline, outline_of
 from ..strictjson import JsonObject
 from ..text import visible
 from .outcome import outcome_in, sentence_of, time_in_words
@@ -231,9 +231,11 @@ def _sections(capsule: JsonObject) -> list[tuple[str, list[tuple[str, str]]]]:
     return list(sections.items())
 
 
-def card_of(capsule: JsonObject, derived: dict[str, str] | None = None) -> Card:
+def card_of(
+    capsule: JsonObject, derived: dict[str, str] | None = None, outline: Outline | None = None
+) -> Card:
     """`derived` is the assurance that a verification found. By default it is Class 1's."""
-    outline, claimed = outline_of(capsule), block(capsule, "assurance")
+    outline, claimed = outline or outline_of(capsule), block(capsule, "assurance")
     outcome = outcome_in(outline)
     derived = derived or derive_assurance(capsule)
     return Card(

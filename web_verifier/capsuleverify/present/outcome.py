@@ -1,5 +1,6 @@
 """What one capsule says happened, as a label and a phrase."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..capsule.outline import Outline
@@ -81,6 +82,7 @@ def outcome_in(outline: Outline, act: str = "", *, own_effect: bool = False) -> 
     return Outcome(group, label, phrase.replace("{}", act))
 
 
+@lru_cache(maxsize=1)
 def time_in_words(timestamp: str) -> str:
     """A producer's time in UTC, to the minute. Text that is not a time is quoted."""
     instant = instant_of(timestamp)
