@@ -4,6 +4,8 @@ The evidence file, or else the live log, gives the verdict on the capsule. `veri
 holds each of the other files to it.
 """
 
+import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,7 +18,8 @@ from ..text import counted
 from ..tlog.checkpoint import origin_of
 from ..tlog.note import ED25519, VerifierKey
 from ..tlog.proof import TlogProof, extra_of, parse_tlog_proof
-from ..verify.capsule import CapsuleFacts, verify_capsule
+from ..verify.capsule import NO_STORE, CapsuleFacts, verify_capsule
+from ..verify.disclosures import check_disclosures
 from ..verify.evidence import Kept, read_registrations
 from ..verify.exported import Pieces, Registered, Registration, registration_in
 from ..verify.histories import RETIRED, seen_to_retire
@@ -27,6 +30,8 @@ from .evidence_file import verify_evidence
 from .layouts import EXPORTED, Document
 
 MAX_FILES = 256
+_FROM_A_SERVICE = re.compile(r"service-statement-[0-9]+\.cose\Z")
+"""Only a file so named may go unchecked, so that the evidence cannot excuse a false receipt."""
 
 CopyOf = Callable[[str], Candidate | None]
 """Gives the reader's own copy of a capsule, with the envelopes that came beside it."""
@@ -100,9 +105,9 @@ async def verify_exports(
 
 
 async def _verify(export: Export, copy_of: CopyOf, question: Question) -> Report:
-    entry, proof, report = export.entry, export.proof, None
+    entry, proof, report, given = export.entry, export.proof, None, question.disclosures
     if entry and (copy := copy_of(entry.statement.capsule_id)):
-        question = replace(question, disclosures=[*question.disclosures, *copy.disclosures])
+        question = replace(question, disclosures=[*given, *copy.disclosures])
     with suppress(Malformed):
         question = replace(question, trust=question.trust.naming(export.origin))
     target = entry.statement.capsule_id if entry else proof and proof.position
@@ -129,12 +134,14 @@ async def _verify(export: Export, copy_of: CopyOf, question: Question) -> Report
                 await pieces.proof(_read_proof(one.data), extra_of(one.data))
             elif one.kind == "key":
                 pieces.key(one.data)
-            elif one.data not in aside:
+            elif not (one.data in aside and _FROM_A_SERVICE.search(one.where)):
                 await pieces.message(one.data)
-            elif not question.trust.services:
+            elif not (kept and any(one.data == held.statement for held in kept.registrations)):
                 report.warn(f"{one.where} is another service's receipt. Give its key to check it.")
     if entry and (copy := copy_of(entry.statement.capsule_id)):
         _check_copy(copy, entry, kept, report)
+        if kept is None and copy.text:
+            check_disclosures(json.loads(copy.text), given, report)
     report.ran("exported", counted(len(export.pieces), "file"))
 
     if kept is None and entry and pieces.included:
@@ -167,12 +174,15 @@ def _unaided(
     for name, asked in {
         "witnesses": trust.policy and not trust.policy.is_met(()),
         "history": any(map(trust.earlier, keys)),
+        "service": trust.services,
         "producer": trust.producers,
         "disclosure": question.disclosures,
         "chain": question.full_chain,
     }.items():
         if asked:
             report.owe(name)
+    if question.complete:
+        report.problem("complete", Unproven(NO_STORE))
     return report, keys
 
 
@@ -191,7 +201,7 @@ def _read_proof(data: bytes) -> TlogProof:
 
 def _registered(export: Export) -> set[bytes]:
     """Other services' statements, which the evidence holds too and has answered for."""
-    with suppress(Malformed):
+    with suppress(Malformed, Unproven):
         if export.evidence:
             value = strictjson.loads(export.evidence.data, strictjson.WRAPPED_DEPTH)
             return {one.statement for one in read_registrations(value.get("registrations", []))}

@@ -24,6 +24,8 @@ from .source import Source
 from .standing import tell_standing
 from .view import View, open_view, owed_checks
 
+NO_STORE = "a proof of one capsule is no store; give the capsules themselves"
+
 
 @dataclass(frozen=True)
 class Sought:
@@ -92,9 +94,7 @@ async def verify_capsule(
     if question.disclosures:
         report.owe("disclosure")
     if question.complete:
-        report.problem(
-            "complete", Unproven("one capsule is no store; give the capsules themselves")
-        )
+        report.problem("complete", Unproven(NO_STORE))
     if is_digest(target):
         report.learn(Sought(target))
 

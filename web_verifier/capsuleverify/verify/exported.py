@@ -20,13 +20,15 @@ from ..text import quoted
 from ..tlog import merkle
 from ..tlog.checkpoint import origin_of
 from ..tlog.cosignature import cosigned_at
+from ..tlog.history import Fork, build_bridge, by_size, check_one_history, needs_bridge
 from ..tlog.note import VerifierKey
 from ..tlog.proof import TlogProof
+from ..tlog.tree import Tree
 from .evidence import Kept
 from .histories import check_handovers, check_seen, seen_to_retire, signed_under
 from .question import Question
 from .quorum import record_tally
-from .report import Report
+from .report import ProvenFork, Report
 
 
 @dataclass(frozen=True)
@@ -123,10 +125,17 @@ class Pieces:
         theirs, site = proof.checkpoint, self._question.site
         if theirs.note == kept.checkpoint.note:
             return
-        if site is None or theirs.size > (tree := await site.tree()).size:
+        if site is None:
             raise Unproven("its checkpoint is not the one with which the capsule was verified")
-        if await tree.root_at(theirs.size) != theirs.root:
-            raise Contradiction("its checkpoint is not in the log's history")
+        # The host's own checkpoint has no say: it may be of either history, or of none.
+        (smaller, larger), bridge = by_size(theirs, kept.checkpoint), None
+        if needs_bridge(smaller, larger):
+            bridge = await build_bridge(Tree(site.fetch, larger.size, larger.root), smaller.size)
+        try:
+            check_one_history(smaller, larger, bridge)
+        except Fork as fork:
+            self._report.fork = ProvenFork(fork, kept.key)
+            raise
 
     async def message(self, data: bytes) -> None:
         """A statement, with any receipts that it carries, or a receipt."""

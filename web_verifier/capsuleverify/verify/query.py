@@ -100,9 +100,12 @@ class Trails:
             except Problem as problem:
                 report.problem("notices", problem)
                 return False
-        # A key that is declared compromised casts doubt on entries that were sound when read.
+        # A key that is declared compromised casts doubt on entries that were sound when read,
+        # and from then on any change to the list may take away the key that vouched for one.
         listed, trust = view.notices.producers.listed.values(), view.trust
-        disowned = sorted(one.key.hex() for one in listed if one.standing == "compromised")
+        doubt = any(one.standing == "compromised" for one in listed)
+        scopes = [(one.key.hex(), one.standing, one.agents, one.operators) for one in listed]
+        disowned = sorted(scopes) if doubt else []
         own = sorted(key.hex() for key in trust.producers)
         terms = [_LAYOUT, str(view.notices.succession.first), own, trust.accept_withheld, disowned]
         binding = sha256(json.dumps(terms).encode()).hexdigest()
