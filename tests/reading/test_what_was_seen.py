@@ -1,5 +1,7 @@
 """What a reader or witness has seen of a log's notices cannot be taken back from them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import capsulelog
@@ -93,6 +95,31 @@ def test_without_the_log_a_retired_keys_files_are_incomplete(log, exports):
         assert verifier.verify(log.home / "later" / "entry.tlog-proof")
         result = verifier.verify(log.home / "stolen" / "entry.tlog-proof")
         assert (result.verdict, "seen hand over" in result.reason) == ("incomplete", True)
+
+
+def test_a_verifier_keeps_a_handover_though_another_thread_was_quicker(log):
+    log.add(capsule())
+    before = log.copy("before")
+    log.rotate("second.key")
+    with another_machine():
+        (thief := before.copy("thief")).add(capsule(), capsule())
+    host = log.home / "host"
+    host.symlink_to(log.site)
+    verifier = capsulelog.Verifier(host, log_key=before.vkey)
+
+    def showing(site):
+        host.unlink()
+        host.symlink_to(site)
+
+    def meanwhile(*_):
+        showing(before.site)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(verifier.verify, 0).result()
+        showing(log.site)
+
+    assert verifier.audit(progress=meanwhile)
+    showing(thief.site)
+    assert verifier.verify(2).verdict == "failed"
 
 
 @pytest.fixture

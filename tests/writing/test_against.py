@@ -167,6 +167,19 @@ def test_no_witness_can_stop_an_honest_append(log, answering, tmp_path, monkeypa
     assert not log.add(capsule()).warnings, "a machine with a mark waits for no witness"
 
 
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_retired_key_cannot_stop_the_log_through_a_witness(log, answering, count):
+    """An outside witness takes the old key's word until it is told of the new one."""
+    thief = log.copy("thief")
+    log.add(capsule(), capsule())
+    log.rotate("second.key")
+    with another_machine():
+        thief.add(*(capsule() for _ in range(count)))
+    name_witnesses(log, answering(200, (thief.site / "checkpoint").read_bytes()))
+    with another_machine():
+        assert "a key that has handed over" in str(log.add(capsule()).warnings)
+
+
 def test_the_command_line(log, backup, tmp_path):
     source = ledger(tmp_path / "in.jsonl", [capsule()])
     options = ["--key", log.key, "--against", tmp_path / "absent", "--against", log.site]

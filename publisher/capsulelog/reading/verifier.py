@@ -225,7 +225,8 @@ class Verifier:
                 # It is kept under the earlier keys too, so that none of them can sign on unseen.
                 keys = claimed_keys(head.checkpoint)
                 keys = keys if head.vkey in keys else [head.vkey]
-                if all(self._seen.get(key) is seen.get(key) for key in keys):
+                unmoved = all(self._seen.get(key) is seen.get(key) for key in keys)
+                if unmoved or head.vkey not in self._seen:  # A handover is never let go.
                     self._seen |= dict.fromkeys(keys, head.checkpoint)
         return report
 

@@ -63,8 +63,8 @@ def consult_witnesses(guard: Guard, settings: Settings) -> None:
     named = (str(witness.get("url")).rstrip("/") for witness in settings.witnesses)
     urls = [url for url in named if url.startswith(_WEB)][:_MAX_WITNESSES]
     for url, checkpoint in zip(urls, wait(read_all()), strict=True):
-        if checkpoint and (head := guard.head_of(checkpoint)):
-            guard.sight(Sighting(head, f"at the witness {visible(url)}", _RESTORE))
+        if checkpoint:
+            guard.hear(checkpoint, f"at the witness {visible(url)}", _RESTORE)
 
 
 async def _read_checkpoint(log: str) -> Checkpoint | None:

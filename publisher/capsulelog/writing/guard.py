@@ -7,7 +7,7 @@ that it was not. Nothing is signed for a site that does not extend every root th
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from capsuleverify.log.succession import authenticate
+from capsuleverify.log.succession import authenticate, missed_revocation
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.history import extends
@@ -40,6 +40,8 @@ class Guard:
     mark: HighWaterMark
     sightings: dict[Head, Sighting] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    hearsay: dict[Head, str] = field(default_factory=dict)
+    """Roots by keys that have since handed over, and where each was shown."""
 
     def head_of(self, checkpoint: Checkpoint) -> Head | None:
         """The tree that a checkpoint from anywhere commits to, if this log signed it."""
@@ -52,6 +54,21 @@ class Guard:
     def sight(self, sighting: Sighting) -> None:
         """From now on, the site must extend this root."""
         self.sightings.setdefault(sighting.head, sighting)
+
+    def hear(self, checkpoint: Checkpoint, where: str, remedy: str) -> None:
+        """Take in what a third party shows, who may still go by a key that has handed over.
+
+        Anyone may have that key by now, and must not be able to stop the log with it.
+        """
+        seen, head = self.keys.seen, Head(checkpoint.size, checkpoint.root)
+        try:
+            theirs = wait(authenticate(checkpoint, self.keys.known, verify_here))
+        except Problem:
+            return
+        if seen.end_of(theirs.key) or missed_revocation(head.size, seen, theirs):
+            self.hearsay[head] = where
+        else:
+            self.sight(Sighting(head, where, remedy))
 
     def warn(self, warning: str) -> None:
         """Note, once, something that the operator should know, such as evidence not had."""
@@ -69,6 +86,9 @@ class Guard:
         for sighting in [*self.sightings.values(), *remembered(self.mark)]:
             if not (pending and sighting.head == pending.after):
                 require_within(state, sighting)
+        for head, where in self.hearsay.items():
+            if not _extends(state, head):
+                self.warn(f"a key that has handed over has signed another history, shown {where}")
 
     def permit(self, state: State, job: Append) -> SigningKey:
         """Check a committed job and remember its root. Only then is its key given out."""
@@ -86,12 +106,16 @@ def remembered(mark: HighWaterMark) -> list[Sighting]:
     return [Sighting(head, "on this machine", remedy)] if (head := mark.read()) else []
 
 
+def _extends(state: State, head: Head) -> bool:
+    with undamaged(state.storage):
+        return wait(extends(state.tree, *head))
+
+
 def require_within(state: State, sighting: Sighting) -> None:
     """Refuse a site that does not extend the sighted root."""
-    (size, root), tree = sighting.head, state.tree
-    with undamaged(state.storage):
-        if wait(extends(tree, size, root)):
-            return
+    if _extends(state, sighting.head):
+        return
+    size, tree = sighting.head.size, state.tree
     signed = "has already signed" if sighting.certain else "may have signed"
     if size > tree.size:
         fault = f"has {tree.size:,} entries, but this key {signed} {size:,}"
