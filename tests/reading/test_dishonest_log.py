@@ -118,6 +118,14 @@ def test_a_parent_logged_after_its_child_is_unproven(tmp_path):
     assert [statuses(result)["chain"] for result in both(tmp_path)] == ["not_checked"] * 2
 
 
+def test_such_a_child_is_not_shown_as_verified_under_its_parent(tmp_path):
+    write_log(tmp_path, [row(bare(capsule(parent=ONE, relation="supersedes"))), row(ONE)])
+    parent = both(tmp_path, 1)[0]
+    [child] = parent.details["children"]
+    assert (parent.verdict, child["verdict"]) == ("verified", "incomplete")
+    assert parent.details["superseded_by"] is None
+
+
 def test_an_entry_of_another_kind_is_counted_as_not_understood(tmp_path):
     write_log(tmp_path, [(b"something else", None, []), row(ONE)])
     entry, audit = both(tmp_path)

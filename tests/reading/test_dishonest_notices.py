@@ -1,5 +1,7 @@
 """Notices from someone who has a log key, but not our publisher's scruples."""
 
+import io
+
 import pytest
 
 import capsulelog
@@ -44,6 +46,9 @@ def test_a_capsule_that_the_logs_own_rules_refuse(forger, log, members, by):
     assert failed(log.verify(position)) == failed(log.audit()) == ["registered"]
     assert log.verify(0)
     assert log.verify(position, producer_keys=[by.public.hex()])
+    trust = {"log_key": log.vkey, "producer_keys": [by.public.hex(), PRODUCER.public.hex()]}
+    for form in ("jsonl", "ledger"):
+        assert capsulelog.query(log.site, format=form, output=io.BytesIO(), **trust), form
 
 
 @pytest.mark.parametrize("heads", [{}, {"producers": 1}])

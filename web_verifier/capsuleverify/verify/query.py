@@ -28,6 +28,7 @@ from .quorum import check_quorum
 from .registry import Registry, names_in
 from .report import Report
 from .scan import SCAN_CHECKS, scan, scan_view
+from .standing import prefer_own_keys
 from .trust import Trust
 from .view import View, open_view, owed_checks
 
@@ -162,6 +163,7 @@ class Trails:
                 view.report.problem("tiles", checked.unread)
             for entry in checked.entries:
                 if wanted[checked.number] >> entry.position % WIDTH & 1:
+                    prefer_own_keys(view, entry)
                     for check, problem in entry.problems:
                         view.report.problem(check, problem, f"entry {entry.position:,}")
                     for line in () if entry.problems else _ledger_lines(entry):

@@ -156,6 +156,9 @@ async def children_of(
             continue
         if child.link and child.link.parent == parent.capsule_id and child.link.relation in JOINING:
             children[child.capsule_id] = child
+            if child.position < parent.position:
+                early = Unproven("its parent is not in the log before it")
+                child.entries[0].problems.append(("chain", early))
         elif child.outline is None:
             troubles.append(f"The child listed at entry {line.entry:,} is withheld or damaged.")
     ordered = sorted(children.values(), key=lambda child: child.position)
