@@ -38,7 +38,7 @@ def linked(log):
     return [json.loads(line)["capsule_id"] for line in (log.home / "links.jsonl").open()]
 
 
-@pytest.mark.parametrize("moment", ["head.json", "/checkpoint"])
+@pytest.mark.parametrize("moment", ["journal/head.json", "/checkpoint"])
 def test_kill_and_restart(log, moment):
     path, capsules = log.home / "ledger.jsonl", chain(4)
     add_to(path, lines(*capsules[:3]))
@@ -53,7 +53,7 @@ def test_kill_and_restart(log, moment):
 
 def test_sigterm_lets_the_batch_finish(log):
     add_to(log.home / "ledger.jsonl", lines(*(capsules := chain(3))))
-    *start, script = dying_at("os.rename", "head.json")
+    *start, script = dying_at("os.rename", "journal/head.json")
     polite = [*start, script.replace("getpid(), 9", f"getpid(), {signal.SIGTERM:d}")]
     done = subprocess.run(command(log, polite), timeout=120, capture_output=True, text=True)
     assert (done.returncode, linked(log)) == (0, ids(*capsules)), done.stderr

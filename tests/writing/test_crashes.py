@@ -20,7 +20,7 @@ from writing.stores import InDirectory, at
 @pytest.mark.parametrize(
     ("path", "committed"),
     [
-        ("head.json", False),
+        ("journal/head.json", False),
         ("records/000.json", True),
         ("summary.json", True),
         ("/checkpoint", True),
