@@ -28,6 +28,10 @@ class Outline(NamedTuple):
     effect_status: str = ""
     """`planned`, `dispatched`, `confirmed`, `failed` or `reverted`, if there is an effect."""
 
+    def unnamed(self) -> "Outline":
+        """Without its action, operator, agent and time."""
+        return Outline("", "", "", "", *self[4:])
+
 
 def outline_of(capsule: JsonObject) -> Outline:
     """The outline of any JSON object, whether or not it is a sound capsule."""

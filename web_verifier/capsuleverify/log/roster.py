@@ -29,10 +29,11 @@ class Roster:
 
     def add(self, capsule_id: str, position: int) -> bool:
         """Note an entry. True if it is the capsule's first."""
-        if self.mention(Line(capsule_id, position)):
+        bucket, at = self._find(capsule_id)
+        if at >= 0:
+            self.mention(Line(capsule_id, position))
             return False
-        row = bytes.fromhex(capsule_id) + position.to_bytes(5)
-        self._rows[int(capsule_id[:3], 16)] += row
+        self._rows[bucket] += bytes.fromhex(capsule_id) + position.to_bytes(5)
         return True
 
     def mention(self, line: Line) -> bool:

@@ -36,6 +36,9 @@ def decode(data: bytes) -> Any:
     """One CBOR item in its shortest form, with no tag, repeated key or trailing byte."""
     try:
         value = cbor2.loads(data, semantic_decoders=_NO_TAGS, allow_indefinite=False, max_depth=16)
+        # The plain encoder is twice as quick. It pads only floats, and that ends them in zeros.
+        if b"\0\0\0" not in data and cbor2.dumps(value) == data:
+            return value
         # Every departure from the shortest form, and everything that was dropped, costs bytes.
         # Comparing lengths rather than bytes leaves the order of a map's keys free.
         if len(data) == len(cbor2.dumps(value, canonical=True)):

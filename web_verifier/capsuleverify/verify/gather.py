@@ -21,7 +21,7 @@ def _member_of(entry: Entry, *, named: bool) -> Member:
     signers = tuple(dict.fromkeys(key.hex() for key in entry.signers))
     outline = entry.outline
     if outline and not named:
-        outline = outline._replace(action_id="", operator="", developer="", timestamp="")
+        outline = outline.unnamed()
     return Member(entry.statement.capsule_id, entry.position, outline, signers)
 
 
@@ -52,6 +52,8 @@ class Gatherer:
         return chained and not (unaccepted or checked.not_understood or any(checked.faults()))
 
     def _accepted(self, member: Member) -> bool:
+        if not (self._view.trust.producers or self._view.notices.producers):
+            return True  # Nobody has named any producer.
         signers = list(map(bytes.fromhex, member.signers))
         accepted = accepts(self._view.trust.producers, signers)
         return accepted and not doubt_of(self._view, signers, member.outline)
