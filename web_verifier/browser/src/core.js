@@ -74,7 +74,13 @@ export class Core {
         if (data.kind === "download") return this.#serve(worker, data);
         if (data.kind === "progress") return onProgress(data.progress);
         if (data.kind === "partial") return onPartial(data.answer);
-        if (data.kind === "failure") return fail(data.message);
+        if (data.kind === "failure") {
+          if (whole || !data.message.startsWith("ModuleNotFoundError")) return fail(data.message);
+          // It needs more of the core than most permalinks do, so it starts again with all of it.
+          this.#downloads = new Downloads();
+          this.#waiting = undefined;
+          return resolve(this.#ask(request, onProgress, onPartial, true));
+        }
         this.#waiting = undefined;
         resolve(data.answer);
       };
