@@ -100,9 +100,9 @@ def judge(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
 
 def _is_copy(beside: Any, capsule: JsonObject) -> bool:
     with suppress(Malformed):
-        if isinstance(beside, dict):
+        if beside and isinstance(beside, dict):
             return logged_text(beside) == logged_text(capsule)
-    return beside is None
+    return not beside
 
 
 def _compare(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
