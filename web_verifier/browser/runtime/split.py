@@ -9,7 +9,7 @@ from importlib import import_module
 # What checking one capsule of a live log imports only on some paths.
 SOMETIMES = (
     "log.registration", "present.notice_panels", "present.receipt_words", "scitt.service_keys",
-    "verify.registrations",
+    "verify.long_chain", "verify.registrations",
 )  # fmt: skip
 
 
