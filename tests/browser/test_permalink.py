@@ -171,7 +171,11 @@ def test_without_pages_a_permalink_resolves_through_the_404_page(page, serve, tm
 
 def test_the_demo_serves_a_verified_and_witnessed_permalink(page):
     with subprocess.Popen(
-        [*COMMAND, "demo", "--no-open"], stdout=subprocess.PIPE, text=True
+        [*COMMAND, "demo", "--no-open"],
+        stdout=subprocess.PIPE,
+        text=True,
+        # Tests that a shell runs in the background inherit SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as demo:
         try:
             links = [demo.stdout.readline().split()[-1] for _ in range(3)]
