@@ -1,5 +1,6 @@
 """A watcher that is killed, stopped, cut off from its storage, or about to fork the log."""
 
+import gc
 import json
 import shutil
 import signal
@@ -13,6 +14,7 @@ import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.storage.bucket import Bucket
 from capsulelog.watching import cosigning, watcher
+from capsuleverify.log.site import Site
 from support import COMMAND, cli, snapshot
 from support.browser import pages
 from support.logs import Log, another_machine, capsule, chain
@@ -194,3 +196,16 @@ def test_a_mirror_is_asked_again_until_it_has_caught_up(log, serve):
         capsulelog.mirror(log.site, copy, log_key=log.vkey, witness_key=key)
         running.until(lambda: "mirror.example" in (log.site / "checkpoint").read_text())
     assert size_of(log.site) == 2
+
+
+def test_what_a_batch_read_does_not_outlive_it(log, tmp_path):
+    (ledger := tmp_path / "ledger.jsonl").touch()
+    gc.disable()  # As good as the command's own threshold, for so few objects.
+    try:
+        with watching(log, ledger) as running:
+            for size in range(1, 11):
+                add_to(ledger, lines(capsule()))
+                running.reaches(size)
+            assert sum(type(held) is Site for held in gc.get_objects()) < 10
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """The loop of `publish --watch`: read what is new, append it, note that, and wait."""
 
+import gc
 import os
 import sqlite3
 import time
@@ -84,6 +85,8 @@ class Watcher:
                 ask = partial(cosign, publisher.site, self._policy, push=publisher.push)
                 cosigning = Cosigning(ask, self._interval, self._warn)
                 self._cosigning = stack.enter_context(closing(cosigning))
+            gc.freeze()  # What is loaded by now stays, so a collection need not look at it.
+            stack.callback(gc.unfreeze)
             self._loop(stopped)
 
     def _loop(self, stopped: Callable[[], bool]) -> None:
@@ -95,6 +98,10 @@ class Watcher:
                     self._catch_up()
                     has_run = in_step = True
                 appended, retry = self._step(), FIRST_RETRY
+                if appended:
+                    # A site's caches refer to their owners. They are few objects but megabytes,
+                    # so the collector, which counts objects, would let hundreds of them pile up.
+                    gc.collect()
                 pause = 0 if self._follower.behind else self._interval if appended else _TICK
                 resume = started + pause
             except (CapsulelogError, OSError, sqlite3.OperationalError) as error:
