@@ -15,6 +15,7 @@ from ..errors import CapsulelogError, Refused
 from ..files import StrPath
 from ..result import Result
 from .announcing import Against, announce, check_text, signing_for
+from .signing import Signing
 from .state import State
 
 Names = str | Iterable[str]
@@ -57,16 +58,8 @@ def add_producer(
             )
         return Producer(public, named or (held.name if held else ""), *scope, "active", _now())
 
-    return _edit(
-        site,
-        _each(publics, add),
-        "Register a producer",
-        key,
-        push,
-        against,
-        first_deployment,
-        progress,
-    )
+    with signing_for(site, key, push, against, first_deployment, progress) as signing:
+        return _edit(signing, _each(publics, add), "Register a producer")
 
 
 def retire_producer(
@@ -93,16 +86,8 @@ def retire_producer(
             return held
         return held._replace(standing=standing, since=_now())
 
-    return _edit(
-        site,
-        _each(publics, retire),
-        "Retire a producer",
-        key,
-        push,
-        against,
-        first_deployment,
-        progress,
-    )
+    with signing_for(site, key, push, against, first_deployment, progress) as signing:
+        return _edit(signing, _each(publics, retire), "Retire a producer")
 
 
 def forbid_fields(
@@ -129,9 +114,8 @@ def forbid_fields(
             raise CapsulelogError(f"the field {quoted(unknown[0])} is not forbidden")
         return replace(held, forbidden=tuple(sorted({*held.forbidden} - {*given})))
 
-    return _edit(
-        site, edit, "Change the forbidden fields", key, push, against, first_deployment, progress
-    )
+    with signing_for(site, key, push, against, first_deployment, progress) as signing:
+        return _edit(signing, edit, "Change the forbidden fields")
 
 
 def _now() -> int:
@@ -153,16 +137,7 @@ def _each(
     return edit_all
 
 
-def _edit(
-    site: StrPath,
-    edit: Callable[[Producers], Producers],
-    message: str,
-    key: keys.KeySource | None,
-    push: bool,
-    against: Against,
-    first_deployment: bool,
-    progress: Progress,
-) -> Result:
+def _edit(signing: Signing, edit: Callable[[Producers], Producers], message: str) -> Result:
     def compose(state: State) -> Producers | None:
         edited = edit(state.notices.producers)
         if (size := lists_size(edited)) > MAX_LISTS_BYTES:
@@ -172,5 +147,4 @@ def _edit(
             )
         return None if edited == state.notices.producers else edited
 
-    with signing_for(site, key, push, against, first_deployment, progress) as signing:
-        return announce(signing, compose, message)
+    return announce(signing, compose, message)
