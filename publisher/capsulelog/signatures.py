@@ -2,30 +2,32 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 from nacl.bindings import crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
-from capsuleverify.ports import Signature, Verify
+from capsuleverify.ports import Algorithm, Signature, Verify
 
 from .workers import Workers
 
 
-def _ed25519(signature: Signature) -> bool:
+def _holds(key: bytes, message: bytes, value: bytes, algorithm: Algorithm) -> bool:
+    if algorithm != "Ed25519":
+        return _holds_in_openssl(key, message, value, algorithm)
     try:
-        crypto_sign_open(signature.value + signature.message, signature.key)
+        crypto_sign_open(value + message, key)
     except BadSignatureError:
         return False
     return True
 
 
-def _other(signature: Signature) -> bool:
+def _holds_in_openssl(key: bytes, message: bytes, value: bytes, algorithm: Algorithm) -> bool:
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec, mldsa, utils
 
-    key, message, value, algorithm = signature
     try:
         if algorithm == "ML-DSA-44":
             mldsa.MLDSA44PublicKey.from_public_bytes(key).verify(value, message)
@@ -43,13 +45,8 @@ def _other(signature: Signature) -> bool:
     return True
 
 
-def _answers(batch: Sequence[Signature]) -> list[bool]:
-    return [(_ed25519 if item.algorithm == "Ed25519" else _other)(item) for item in batch]
-
-
-def _answer_tuples(batch: list[tuple[Any, ...]]) -> list[bool]:
-    """Plain tuples are pickled several times faster than named ones."""
-    return _answers(list(map(Signature._make, batch)))
+def _answers(batch: Sequence[tuple[Any, ...]]) -> list[bool]:
+    return list(starmap(_holds, batch))
 
 
 async def verify_here(batch: Sequence[Signature]) -> list[bool]:
@@ -63,6 +60,7 @@ def verify_with(workers: Workers) -> Verify:
     async def verify(batch: Sequence[Signature]) -> list[bool]:
         if len(batch) < 512:
             return _answers(batch)
-        return await asyncio.wrap_future(workers.submit(_answer_tuples, list(map(tuple, batch))))
+        # Plain tuples are pickled several times faster than named ones.
+        return await asyncio.wrap_future(workers.submit(_answers, list(map(tuple, batch))))
 
     return verify

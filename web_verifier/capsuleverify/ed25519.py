@@ -15,6 +15,7 @@ from functools import lru_cache
 P = 2**255 - 19
 L = 2**252 + 27742317777372353535851937790883648493
 _D = -121665 * pow(121666, -1, P) % P
+_Y = 2**255 - 1  # The bits of an encoded point, but for the sign of x.
 _ORDER_8_Y = 0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
 _SMALL_ORDER_Y = frozenset({1, P - 1, 0, _ORDER_8_Y, P - _ORDER_8_Y})
 
@@ -23,17 +24,10 @@ _Point = tuple[int, int, int, int]  # extended coordinates X, Y, Z, T of RFC 803
 
 def admissible(key: bytes, signature: bytes) -> bool:
     """Whether a back end may be asked about this key and signature."""
-    return (
-        len(key) == 32
-        and len(signature) == 64
-        and int.from_bytes(signature[32:], "little") < L
-        and _sound(_y(signature[:32]))
-        and _has_prime_order(key)
-    )
-
-
-def _y(encoded: bytes) -> int:
-    return int.from_bytes(encoded, "little") & (2**255 - 1)
+    if len(key) != 32 or len(signature) != 64:
+        return False
+    both = int.from_bytes(signature, "little")  # R, then S
+    return both >> 256 < L and _sound(both & _Y) and _has_prime_order(key)
 
 
 def _sound(y: int) -> bool:
@@ -42,7 +36,7 @@ def _sound(y: int) -> bool:
 
 @lru_cache(maxsize=4096)
 def _has_prime_order(key: bytes) -> bool:
-    y = _y(key)
+    y = int.from_bytes(key, "little") & _Y
     if not _sound(y):
         return False
     # Either square root will do: a point and its negation have the same order.

@@ -99,11 +99,24 @@ def without(capsule: JsonObject, *names: str) -> JsonObject:
     return rest
 
 
-def capsule_id(capsule: JsonObject, *, plain: bool = False) -> str:
+def capsule_id(capsule: JsonObject) -> str:
     """The id that the capsule's content gives, whatever id it carries."""
-    return sha256(jcs(without(capsule, "capsule_id", *LOCAL_ONLY), plain=plain)).hexdigest()
+    return json_digest(without(capsule, "capsule_id", *LOCAL_ONLY))
 
 
 def logged_text(capsule: JsonObject, *, plain: bool = False) -> bytes:
     """What a log keeps of a capsule: its canonical JSON, without the local-only members."""
-    return jcs(without(capsule, *LOCAL_ONLY), plain=plain)
+    bare = capsule.keys().isdisjoint(LOCAL_ONLY)
+    return jcs(capsule if bare else without(capsule, *LOCAL_ONLY), plain=plain)
+
+
+def id_from(text: bytes, capsule: JsonObject) -> str:
+    """`capsule_id`, given the `logged_text` of a capsule that carries a well-formed id.
+
+    That text has one member more than the id covers. Where nothing else in it is spelt like that
+    member, it is cut out, and the capsule need not be encoded again.
+    """
+    pieces = text.split(b'"capsule_id":"%b"' % capsule["capsule_id"].encode(), 2)
+    if len(pieces) == 2 and pieces[0].endswith(b","):
+        return sha256(pieces[0][:-1] + pieces[1]).hexdigest()
+    return capsule_id(capsule)

@@ -32,8 +32,8 @@ class CapsuleCheck:
     """The recomputed id, if the capsule is sound enough to have one."""
     derived: dict[str, str]
     findings: list[Finding]
-    plain: bool = False
-    """What `canonical.is_plain` said, for whoever encodes the capsule next."""
+    text: bytes = b""
+    """What a log would keep of it, if it has an id."""
 
     @property
     def ok(self) -> bool:
@@ -45,35 +45,28 @@ def check_capsule(capsule: Any) -> CapsuleCheck:
     """Run Class 1 on any parsed JSON value."""
     if not isinstance(capsule, dict):
         return CapsuleCheck(None, {}, [Finding("not_an_object", 1, "a capsule is a JSON object")])
-    plain = canonical.is_plain(capsule)
-    derived = derive_assurance(capsule)
-    cited = list(check_references(capsule))
-    recomputed, identity = _identity(capsule, plain)
-    findings = [
-        *check_structure(capsule, plain),
-        *[finding for finding in cited if finding.check == 1],
-        *identity,
-        *_effect(capsule, derived["effect_mode"]),
-        *_chain(capsule),
-        *[finding for finding in cited if finding.check == 6],
-        *_overclaims(block(capsule, "assurance"), derived),
-        *_registries(capsule),
-        *[finding for finding in cited if finding.check == 8],
-        *check_provenance(capsule),
-        *_open_scalars(capsule),
-    ]
-    return CapsuleCheck(recomputed, derived, findings, plain)
+    plain, derived = canonical.is_plain(capsule), derive_assurance(capsule)
+    result = CapsuleCheck(None, derived, list(check_structure(capsule, plain)))
+    findings = result.findings
+    _identify(capsule, plain, result)
+    findings += _effect(capsule, derived["effect_mode"])
+    findings += _chain(capsule)
+    findings += _overclaims(block(capsule, "assurance"), derived)
+    findings += _registries(capsule)
+    if "references" in capsule:
+        findings += check_references(capsule)
+        findings.sort(key=lambda finding: finding.check or 1)
+    findings += check_provenance(capsule)
+    findings += _open_scalars(capsule)
+    return result
 
 
-def check_loggable(capsule: Any, given_bytes: int = MAX_CAPSULE_BYTES + 1) -> CapsuleCheck:
-    """Class 1, and the size that a log allows. `given_bytes` is the length of its JSON."""
+def check_loggable(capsule: Any) -> CapsuleCheck:
+    """Class 1, and the size that a log allows."""
     result = check_capsule(capsule)
-    # Canonical JSON is never longer than another spelling, so most capsules need no measuring.
-    if given_bytes > MAX_CAPSULE_BYTES and result.ok:
-        size = len(canonical.logged_text(capsule, plain=result.plain))
-        if size > MAX_CAPSULE_BYTES:
-            detail = f"the capsule has {size:,} bytes, over the limit of 256 KiB"
-            result.findings.append(Finding("capsule_too_large", None, detail))
+    if len(result.text) > MAX_CAPSULE_BYTES and result.ok:
+        detail = f"the capsule has {len(result.text):,} bytes, over the limit of 256 KiB"
+        result.findings.append(Finding("capsule_too_large", None, detail))
     return result
 
 
@@ -107,22 +100,22 @@ def _cross_party_rung(evidence: JsonObject) -> str:
     return "full_bilateral" if evidence.get("substantive") is True else "acknowledged_receipt"
 
 
-def _identity(capsule: JsonObject, plain: bool) -> tuple[str | None, list[Finding]]:
+def _identify(capsule: JsonObject, plain: bool, result: CapsuleCheck) -> None:
     """Check 2. When no id can be computed, check 1 has already said why."""
     carried = capsule.get("capsule_id")
     profile = capsule.get("format_version"), capsule.get("canonicalization_id")
     if not is_digest(carried) or profile != (FORMAT_VERSION, "jcs"):
-        return None, []
+        return
     try:
-        recomputed = canonical.capsule_id(capsule, plain=plain)
+        result.text = canonical.logged_text(capsule, plain=plain)
     except Malformed as error:
-        if any(canonical.undigestible(capsule)):
-            return None, []
-        return None, [Finding("capsule_id_uncomputable", 2, str(error))]
-    if recomputed == carried:
-        return recomputed, []
-    detail = f"the content hashes to {recomputed}, not to its capsule_id: it changed after sealing"
-    return recomputed, [Finding("capsule_id_mismatch", 2, detail)]
+        if not any(canonical.undigestible(capsule)):
+            result.findings.append(Finding("capsule_id_uncomputable", 2, str(error)))
+        return
+    found = result.capsule_id = canonical.id_from(result.text, capsule)
+    if found != carried:
+        detail = f"the content hashes to {found}, not to its capsule_id: it changed after sealing"
+        result.findings.append(Finding("capsule_id_mismatch", 2, detail))
 
 
 def _effect(capsule: JsonObject, mode: str) -> Iterator[Finding]:
@@ -168,7 +161,7 @@ def _overclaims(claims: JsonObject, derived: dict[str, str]) -> Iterator[Finding
 def _registries(capsule: JsonObject) -> Iterator[Finding]:
     """Check 8."""
     for (name, member), registered in REGISTRIES.items():
-        value = block(capsule, name).get(member)
+        value = inner.get(member) if isinstance(inner := capsule.get(name), dict) else None
         if isinstance(value, str) and value not in registered:
             detail = f"{name}.{member} {quoted(value)} is not a registered value"
             yield Finding("unknown_registry_value", 8, detail, "info")

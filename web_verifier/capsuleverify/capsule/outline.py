@@ -36,32 +36,33 @@ class Outline(NamedTuple):
 def outline_of(capsule: JsonObject) -> Outline:
     """The outline of any JSON object, whether or not it is a sound capsule."""
     disposition, effect = block(capsule, "disposition"), block(capsule, "effect")
-    link = link_of(capsule)
+    action, operator, agent, time, decision, approver, verdict, kind, status = [
+        (text if len(text) <= MAX_NAME else shortened(text)) if isinstance(text, str) else ""
+        for text in (
+            capsule.get("action_id"),
+            capsule.get("operator"),
+            capsule.get("developer"),
+            capsule.get("timestamp"),
+            disposition.get("decision"),
+            disposition.get("approver"),
+            disposition.get("verdict_class"),
+            effect.get("type"),
+            effect.get("status"),
+        )
+    ]
+    if (link := link_of(capsule)) and len(link.parent) + len(link.relation) > MAX_NAME:
+        link = Link(*map(shortened, link))
+    by_human = disposition.get("human_disposed") is True
+    status = _status(status, effect) if isinstance(capsule.get("effect"), dict) else ""
     return Outline(
-        _text(capsule, "action_id"),
-        _text(capsule, "operator"),
-        _text(capsule, "developer"),
-        _text(capsule, "timestamp"),
-        link and Link(*map(shortened, link)),
-        _text(disposition, "decision"),
-        _text(disposition, "approver"),
-        disposition.get("human_disposed") is True,
-        _text(disposition, "verdict_class"),
-        _text(effect, "type"),
-        _status(effect) if isinstance(capsule.get("effect"), dict) else "",
+        action, operator, agent, time, link, decision, approver, by_human, verdict, kind, status
     )
 
 
-def _status(effect: JsonObject) -> str:
+def _status(status: str, effect: JsonObject) -> str:
     """As in Class 1, an effect that is neither planned nor shown to have ended was dispatched."""
-    status = _text(effect, "status")
     confirmed = status == "confirmed" and is_digest(effect.get("response_digest"))
     return status if confirmed or status in ("planned", "failed", "reverted") else "dispatched"
-
-
-def _text(members: JsonObject, name: str) -> str:
-    value = members.get(name)
-    return shortened(value) if isinstance(value, str) else ""
 
 
 def shortened(name: str) -> str:

@@ -1,7 +1,10 @@
 """How a trail stands. Only `trail_of` says whether an action is open, refused or done."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
 
+from .chain import Link
 from .outline import Outline
 from .trail import Human, Mark, Member, State, Trail
 from .vocabulary import OPEN_VERDICTS
@@ -43,7 +46,25 @@ def may_wait(outline: Outline) -> bool:
 
 def trail_of(members: Sequence[Member], *, whole: bool = True) -> Trail:
     """Fold one trail's members, given in log order. `whole` is false if some are left out."""
-    ordered = list(_parents_first(members)) if len(members) > 1 else members
+    [first, *others] = members
+    if others or not (whole and first.outline) or first.parent:
+        return _folded(members, whole)
+    # Most capsules stand alone, and differ only in their names.
+    name, relation = first.capsule_id, first.outline.link and first.outline.link.relation
+    _, _, _, state, human, effect, waiting, marks, _ = _alone(relation, first.outline[5:])
+    marks = marks and tuple((name, mark) for _, mark in marks)
+    return Trail(name, (first,), first, state, human, effect, waiting and first, marks, True)
+
+
+@lru_cache(maxsize=256)
+def _alone(relation: str | None, rest: tuple[Any, ...]) -> Trail:
+    """The trail of a nameless capsule that joins no other. `rest` follows its outline's link."""
+    link = None if relation is None else Link("", relation)
+    return _folded([Member("", 0, Outline("", "", "", "", link, *rest))], True)
+
+
+def _folded(members: Sequence[Member], whole: bool) -> Trail:
+    ordered = list(_parents_first(members))
     root = ordered[0]
     reading = _Reading(root, _own_effects(members))
     for member in ordered:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..capsule.candidate import Candidate
-from ..capsule.canonical import logged_text
 from ..capsule.chain import link_of
 from ..capsule.class1 import check_loggable
 from ..capsule.disclosure import from_envelope
@@ -45,7 +44,7 @@ async def check_pieces(pieces: Iterable[Piece], verify: Verify) -> list[Checked]
     for piece in pieces:
         for row in interpret(piece):
             if isinstance(row, CapsuleRow):
-                candidate, signatures = _capsule(row, len(piece.data))
+                candidate, signatures = _capsule(row)
                 questions += [(len(results), *asked) for asked in signatures]
                 results.append(candidate)
             elif isinstance(row, EnvelopeRow):
@@ -87,10 +86,10 @@ def _loose(
     results.append(Loose(row.where, envelope.capsule_id, row.data, b"", BAD_SIGNATURE))
 
 
-def _capsule(row: CapsuleRow, given_bytes: int) -> tuple[Candidate, list[tuple[bytes, Signature]]]:
+def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]:
     capsule = row.value
     carried, action = capsule.get("capsule_id"), capsule.get("action_id")
-    result = check_loggable(capsule, given_bytes)
+    result = check_loggable(capsule)
     candidate = Candidate(
         row.where,
         result.findings,
@@ -105,7 +104,7 @@ def _capsule(row: CapsuleRow, given_bytes: int) -> tuple[Candidate, list[tuple[b
     if not result.ok:
         return candidate, []
 
-    candidate.text = logged_text(capsule, plain=result.plain)
+    candidate.text = result.text
     try:
         beside = map(envelope_bytes, row.envelopes)
         signatures = [(data, parse_envelope(data, carried).signature) for data in beside]

@@ -19,6 +19,7 @@ from ..scitt.receipt import Receipt, parse_receipt
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import origin_of
 from ..tlog.merkle import leaf_hash
+from ..tlog.note import VerifierKey
 from .notice import Notice
 from .producers import Producer
 from .records import parse_record
@@ -70,9 +71,9 @@ def examine(
     position: int, data: bytes, statement: Statement, line: bytes | Problem, keys: Succession
 ) -> Entry:
     """Everything but the signatures. `line` is the record's JSON, or the reason it is absent."""
-    entry, key = Entry(position, data, statement), keys.key_at(position)
+    entry, since = Entry(position, data, statement), keys.keys_from(position)
     entry.questions.append(("statement", statement.signature))
-    if statement.signature.key != key.public or origin_of(statement.issuer) != key.name:
+    if statement.signature.key != since[0].public or origin_of(statement.issuer) != since[0].name:
         entry.problems.append(("statement", Contradiction("the entry names another log or key")))
     try:
         if isinstance(line, Problem):
@@ -83,29 +84,30 @@ def examine(
         return entry
 
     entry.line, entry.withheld = record.line() if record.padded else line, record.capsule is None
-    _capsule(entry, record.capsule, len(line))
+    _capsule(entry, record.capsule)
     try:
         _envelopes(entry, record.envelopes)
     except Problem as problem:
         entry.problems.append(("envelopes", problem.with_traceback(None)))
     try:
-        _receipt(entry, record.receipt, keys)
+        _receipt(entry, record.receipt, since)
     except Problem as problem:
         entry.problems.append(("receipt", Contradiction(f"the receipt is wrong: {problem}")))
     return entry
 
 
-def _capsule(entry: Entry, capsule: Any, size: int) -> None:
+def _capsule(entry: Entry, capsule: Any) -> None:
     if capsule is None:
         entry.problems.append(
             ("record", Withheld("the capsule is logged, but its text is withheld"))
         )
         return
-    result = check_loggable(capsule, size)
-    problems = problems_of(result.findings)
-    entry.problems += [("class1", problem) for problem in problems]
-    if problems and isinstance(problems[0], Unproven):
-        return  # A later format computes its id by other rules.
+    result = check_loggable(capsule)
+    if not result.ok:
+        problems = problems_of(result.findings)
+        entry.problems += [("class1", problem) for problem in problems]
+        if isinstance(problems[0], Unproven):
+            return  # A later format computes its id by other rules.
 
     logged_id = entry.statement.capsule_id
     if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
@@ -124,9 +126,10 @@ def _envelopes(entry: Entry, envelopes: list[bytes]) -> None:
         entry.questions.append(("envelopes", signature))
 
 
-def _receipt(entry: Entry, data: bytes, keys: Succession) -> None:
+def _receipt(entry: Entry, data: bytes, keys: list[VerifierKey]) -> None:
+    """`keys` are the one that logged the entry, and those that came after it."""
     receipt = parse_receipt(data, leaf_hash(entry.data))
-    if all(receipt.signature.key != key.public for key in keys.keys_from(entry.position)):
+    if receipt.signature.key not in [key.public for key in keys]:
         raise Contradiction("it names another key")
     if (receipt.inclusion.position, receipt.subject) != (
         entry.position,
@@ -139,13 +142,14 @@ def _receipt(entry: Entry, data: bytes, keys: Succession) -> None:
 
 async def settle(entries: Sequence[Entry], verify: Verify) -> None:
     """Verify the signatures of all these entries in one batch."""
-    asked = [(entry, name, signature) for entry in entries for name, signature in entry.questions]
-    answers = await holds(verify, [signature for _, _, signature in asked])
-    for (entry, name, signature), valid in zip(asked, answers, strict=True):
-        if name == "envelopes" and valid:
-            entry.signers.append(signature.key)
-        elif not valid:
-            fault = BAD_SIGNATURE if name == "envelopes" else f"the {name}'s signature is not valid"
-            entry.problems.append((name, Contradiction(str(fault))))
+    batch = [signature for entry in entries for _, signature in entry.questions]
+    answers = iter(await holds(verify, batch))
     for entry in entries:
+        for name, signature in entry.questions:
+            if not next(answers):
+                unsigned = f"the {name}'s signature is not valid"
+                fault = str(BAD_SIGNATURE) if name == "envelopes" else unsigned
+                entry.problems.append((name, Contradiction(fault)))
+            elif name == "envelopes":
+                entry.signers.append(signature.key)
         entry.questions = []

@@ -22,7 +22,7 @@ SHARD_LINES = 1024
 MAX_DEPTH = 16
 _FULL_SHARD_BYTES = 76 * SHARD_LINES
 _MAX_SHARD_BYTES = 16 * 1024 * 1024
-_SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}(?: confirms| supersedes| child)?\n)*")
+_SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}+(?: confirms| supersedes| child)?+\n)*+")
 
 
 class Line(NamedTuple):
@@ -33,7 +33,12 @@ class Line(NamedTuple):
     relation: str = ""
 
     def __str__(self) -> str:
-        return f"{self.capsule_id} {self.entry} {self.relation}".rstrip() + "\n"
+        return line_text(*self)
+
+
+def line_text(capsule_id: str, entry: int, relation: str = "") -> str:
+    """A line as a shard has it."""
+    return f"{capsule_id} {entry} {relation}\n" if relation else f"{capsule_id} {entry}\n"
 
 
 def child_line(link: Link, entry: int) -> Line:

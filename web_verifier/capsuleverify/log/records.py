@@ -26,6 +26,7 @@ MAX_RECORDS_BYTES = WIDTH * MAX_RECORD_BYTES
 USUAL_RECORDS_BYTES = 4 * 1024 * 1024
 """A file up to this size may be parsed whole, or be held beside several others."""
 
+_MEMBERS = {"capsule", "envelopes", "receipt"}
 _OPENING, _LINE = re.compile(rb"\[\r?\n"), re.compile(rb"(\{.*\}|null)(?:,\r?\n|(\r?\n\]\s*\Z))")
 
 
@@ -74,10 +75,13 @@ def parse_record(line: bytes) -> Record:
     """One line of a records file, with nothing in it checked yet."""
     if len(line) > MAX_RECORD_BYTES:
         raise Unproven("the record is larger than a record can be")
-    match _loads(line, "the record"):
-        case {"capsule": capsule, "envelopes": list() as envelopes, "receipt": receipt, **rest}:
-            return Record(capsule, list(map(unb64, envelopes)), unb64(receipt), bool(rest))
-    raise Malformed("the record is not a capsule with its envelopes and receipt")
+    record = _loads(line, "the record")
+    if not (
+        type(record) is dict and record.keys() >= _MEMBERS and type(record["envelopes"]) is list
+    ):
+        raise Malformed("the record is not a capsule with its envelopes and receipt")
+    envelopes, padded = list(map(unb64, record["envelopes"])), len(record) > len(_MEMBERS)
+    return Record(record["capsule"], envelopes, unb64(record["receipt"]), padded)
 
 
 def _loads(data: bytes, what: str) -> Any:

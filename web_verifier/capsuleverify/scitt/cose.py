@@ -75,8 +75,9 @@ def parse(data: bytes) -> Sign1:
     if not data.startswith(TAG):
         raise Malformed("it is not a tagged COSE_Sign1 message")
     match decode(data[1:]):
-        case [bytes() as protected, unprotected, bytes() | None as payload, bytes() as value]:
-            return Sign1(protected, _protected(protected), header(unprotected), payload, value)
+        case [protected, unprotected, payload, value] if type(protected) is type(value) is bytes:
+            if payload is None or type(payload) is bytes:
+                return Sign1(protected, _protected(protected), header(unprotected), payload, value)
     raise Malformed("it does not have the four parts of a COSE_Sign1 message")
 
 

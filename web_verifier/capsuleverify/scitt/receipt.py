@@ -43,7 +43,7 @@ class Receipt(NamedTuple):
 def proofs_of(message: cose.Sign1) -> list[bytes]:
     """A receipt's inclusion proofs, each still encoded."""
     proofs = cose.header(message.unprotected.get(PROOFS)).get(INCLUSION)
-    if not (isinstance(proofs, list) and proofs and all(type(p) is bytes for p in proofs)):
+    if type(proofs) is not list or set(map(type, proofs)) != {bytes}:
         raise Malformed("it holds no inclusion proof")
     if message.payload is not None:
         raise Malformed("its root is not detached")
@@ -53,8 +53,8 @@ def proofs_of(message: cose.Sign1) -> list[bytes]:
 def inclusion_of(proof: Any) -> Inclusion:
     """An RFC 9162 proof, from its decoded CBOR."""
     match proof:
-        case [size, index, list() as path] if set(map(type, path)) <= {bytes}:
-            if type(size) is type(index) is int:
+        case [size, index, path] if type(size) is type(index) is int and type(path) is list:
+            if {bytes}.issuperset(map(type, path)):
                 return Inclusion(size, index, path)
     raise Malformed("its proof is not [tree size, leaf index, path]")
 

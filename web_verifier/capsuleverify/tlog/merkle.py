@@ -1,7 +1,7 @@
 """The Merkle tree of RFC 9162, §2.1, with SHA-256.
 
-A proof is the hashes of a list of subtrees, each named here by its span of leaves. The prover and
-the verifier derive that list from the same numbers, so a proof of any other length is refused.
+A proof is the hashes of a list of subtrees, each named here by its span of leaves. That list follows
+from the sizes and the index alone, so a proof of any other length is refused.
 """
 
 from collections.abc import Sequence
@@ -66,9 +66,13 @@ def consistency_spans(old: int, new: int) -> list[Span]:
     return peak + inclusion_spans(old - 1, new, width.bit_length() - 1)
 
 
-def _paired(spans: list[Span], proof: Sequence[bytes]) -> list[tuple[Span, bytes]]:
-    if len(spans) != len(proof) or not set(map(len, proof)) <= {HASH_SIZE}:
+def _check_shape(proof: Sequence[bytes], length: int) -> None:
+    if len(proof) != length or not {HASH_SIZE}.issuperset(map(len, proof)):
         raise Contradiction("the proof has the wrong shape for its tree")
+
+
+def _paired(spans: list[Span], proof: Sequence[bytes]) -> list[tuple[Span, bytes]]:
+    _check_shape(proof, len(spans))
     return list(zip(spans, proof, strict=True))
 
 
@@ -76,9 +80,13 @@ def root_from_inclusion(index: int, size: int, leaf: bytes, proof: Sequence[byte
     """The root to which a proof leads from a leaf hash. It is still to be compared."""
     if not 0 <= index < size < 1 << 64 or len(leaf) != HASH_SIZE:
         raise Contradiction("the proof is for a leaf outside its tree")
+    # Above the height where its path meets the last leaf's, a node has only siblings on its left.
+    meeting = (index ^ (size - 1)).bit_length()
+    _check_shape(proof, meeting + (index >> meeting).bit_count())
     node = leaf
-    for (start, _), sibling in _paired(inclusion_spans(index, size), proof):
-        node = node_hash(sibling, node) if start < index else node_hash(node, sibling)
+    for height, sibling in enumerate(proof):
+        on_left = height >= meeting or index >> height & 1
+        node = node_hash(sibling, node) if on_left else node_hash(node, sibling)
     return node
 
 

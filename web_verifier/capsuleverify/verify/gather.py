@@ -16,12 +16,10 @@ _ID, _BATCH = 32, 1024
 
 def _member_of(entry: Entry, *, named: bool) -> Member:
     """An entry tells a trail nothing unless it passed every check, or is merely withheld."""
-    if any(not isinstance(problem, Withheld) for _, problem in entry.problems):
+    if entry.problems and not all(isinstance(problem, Withheld) for _, problem in entry.problems):
         return Member(entry.statement.capsule_id, entry.position, None)
-    signers = tuple(dict.fromkeys(key.hex() for key in entry.signers))
-    outline = entry.outline
-    if outline and not named:
-        outline = outline.unnamed()
+    signers = tuple(map(bytes.hex, dict.fromkeys(entry.signers)))
+    outline = entry.outline if named else entry.outline and entry.outline.unnamed()
     return Member(entry.statement.capsule_id, entry.position, outline, signers)
 
 
@@ -42,9 +40,10 @@ class Gatherer:
         held = self._fold.add(members)
         self._whole &= not checked.unread
         self._all_read &= not checked.unread and all(entry.line for entry in checked.entries)
+        anyone_named = self._view.trust.producers or self._view.notices.producers
         unaccepted = [
             entry.statement.capsule_id
-            for entry in checked.entries
+            for entry in (checked.entries if anyone_named else ())
             if entry.line and not self._accepted(held[entry.statement.capsule_id].member)
         ]
         self._unaccepted += bytes.fromhex("".join(unaccepted))
@@ -52,8 +51,6 @@ class Gatherer:
         return chained and not (unaccepted or checked.not_understood or any(checked.faults()))
 
     def _accepted(self, member: Member) -> bool:
-        if not (self._view.trust.producers or self._view.notices.producers):
-            return True  # Nobody has named any producer.
         signers = list(map(bytes.fromhex, member.signers))
         accepted = accepts(self._view.trust.producers, signers)
         return accepted and not doubt_of(self._view, signers, member.outline)

@@ -45,7 +45,7 @@ async def check_index(fetch: Fetch, roster: Roster, report: Report, known: int) 
                 raise Contradiction(f"{hides} {_spelt(line)}")
 
     async def seek_all(prefix: str) -> None:
-        if true := set(map(str, roster.lines(prefix))):
+        if true := set(roster.lines(prefix)):
             await seek(prefix[0], sorted({line[:64] for line in true}), true, true.copy())
 
     async for _ in ahead((seek_all(f"{byte:02x}") for byte in range(256)), 6):
