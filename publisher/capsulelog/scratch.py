@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice
 from typing import Any, Generic, TypeVar
 
+from capsuleverify.capsule.candidate import Candidate
+
 V = TypeVar("V")
 
 IN_MEMORY = 64 * 1024 * 1024
@@ -79,12 +81,11 @@ class SpillingShelf(Generic[V]):
         return row and pickle.loads(row[0])  # type: ignore[no-any-return]
 
     def __setitem__(self, key: str, value: V, /) -> None:
-        data = pickle.dumps(value)
         if self._held is None:
-            self._store(key, data)
+            self._store(key, value)
             return
         self._held[key] = value
-        weight = len(key) + len(data) + _OVERHEAD
+        weight = len(key) + _weight(value) + _OVERHEAD
         self._weight += weight
         self._shelves.room -= weight
         if self._shelves.room < 0:
@@ -93,11 +94,12 @@ class SpillingShelf(Generic[V]):
     def _spill(self, held: dict[str, V]) -> None:
         self._run(f"CREATE TABLE {self._table} (key TEXT UNIQUE, value BLOB)")
         for key, value in held.items():
-            self._store(key, pickle.dumps(value))
+            self._store(key, value)
         self._held = None
         self._shelves.room += self._weight
 
-    def _store(self, key: str, data: bytes) -> None:
+    def _store(self, key: str, value: V) -> None:
+        data = pickle.dumps(value)
         insert = f"INSERT OR IGNORE INTO {self._table} (value, key) VALUES (?, ?)"
         if self._run(insert, data, _safe(key)).rowcount:
             self._spilt += 1
@@ -133,6 +135,13 @@ class SpillingList(Generic[V]):
 
     def __iter__(self) -> Iterator[V]:
         return self._shelf.values()
+
+
+def _weight(value: object) -> int:
+    """About the length of its pickle. Making that for every capsule of a batch would be slow."""
+    if type(value) is Candidate and not value.disclosures:
+        return value.weight
+    return len(pickle.dumps(value))
 
 
 def _safe(key: str) -> str:

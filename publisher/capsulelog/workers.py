@@ -22,6 +22,7 @@ from typing import Any, Self, TypeVar
 from capsuleverify.problems import Problem
 
 from .errors import CapsulelogError
+from .pickling import pickled
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ class Workers:
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """Start one job in a worker."""
-        return self._threads.submit(self._call, pickle.dumps((function, arguments)))
+        return self._threads.submit(self._call, pickled((function, arguments)))
 
     def map(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         """Results in order. Only a few MB of jobs are under way, and a few jobs alone run here."""
@@ -71,7 +72,7 @@ class Workers:
             return
         running: deque[tuple[Future[T], int]] = deque()
         while job := first.popleft() if first else next(jobs, None):
-            data = pickle.dumps((function, job))
+            data = pickled((function, job))
             running.append((self._threads.submit(self._call, data), len(data)))
             while len(running) > 4 * self._count or sum(size for _, size in running) > _UNDER_WAY:
                 yield running.popleft()[0].result()
@@ -124,7 +125,7 @@ def serve() -> None:
 def _answer(result: object) -> None:
     try:
         # Wrapped as one string, a message costs the parent's thread one read, not thousands.
-        pickle.dump(pickle.dumps(result), sys.stdout.buffer)
+        pickle.dump(pickled(result), sys.stdout.buffer)
         sys.stdout.buffer.flush()
     except OSError:
         os._exit(0)  # The parent is gone. An ordinary exit would flush again, and complain.

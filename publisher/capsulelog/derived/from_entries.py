@@ -9,7 +9,7 @@ from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.capsule.trail import Member
 from capsuleverify.log.entry import Entry
-from capsuleverify.log.index import Line, child_line
+from capsuleverify.log.index import child_line, line_text
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.producers import Producer, Producers
 from capsuleverify.present.outcome import outcome_in, time_in_words
@@ -48,8 +48,9 @@ class Item(NamedTuple):
 
 def name_of(producers: Producers, envelopes: list[bytes]) -> str:
     """An item's `producer`, from envelopes that have been checked."""
-    signers = [parse_envelope(data).signature.key for data in envelopes if producers.listed]
-    return _names(producers.among(signers))
+    if not producers.listed:
+        return ""
+    return _names(producers.among([parse_envelope(data).signature.key for data in envelopes]))
 
 
 def _names(producers: Iterable[Producer]) -> str:
@@ -131,12 +132,14 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
             derived.parents[item.capsule_id[:DIGITS]] = link.parent[:DIGITS] if link else ""
         derived.rows.append(row)
         if item.position >= base:
-            derived.index_lines.append(str(Line(item.capsule_id, item.position)))
+            derived.index_lines.append(line_text(item.capsule_id, item.position))
             derived.recent.append(row)
             if item.first:
                 derived.members.append(member)
             if item.first and member.outline and member.outline.link:
-                derived.index_lines.append(str(child_line(member.outline.link, item.position)))
+                derived.index_lines.append(
+                    line_text(*child_line(member.outline.link, item.position))
+                )
             if item.first and theme.settings.pages:
                 page = permalinks.render(member, item.capsule)
                 derived.pages[page_path(item.capsule_id)] = page

@@ -10,7 +10,8 @@ from capsuleverify.log.records import records_path
 from capsuleverify.present.card import Card, card_of
 from capsuleverify.strictjson import JsonObject
 
-from .theme import Theme, definitions
+from .pieces import definitions
+from .theme import Theme
 
 # A card never holds a control character, so these can stand for the parts that differ.
 _ID, _SENTENCE = "\5", "\6"
@@ -23,6 +24,7 @@ class Permalinks:
 
     def __init__(self, theme: Theme, bundle: int) -> None:
         self._theme, self._records = theme, records_path(bundle)
+        self._framed = not theme.has_templates
         self._frames: dict[tuple[Any, ...], bytes] = {}
 
     def _render(self, capsule_id: str, card: Card | None) -> bytes:
@@ -33,7 +35,7 @@ class Permalinks:
         """A capsule's page. `capsule` is None if it is withheld."""
         capsule_id = member.capsule_id
         card = card_of(capsule, outline=member.outline) if capsule else None
-        if not card or self._theme.has_templates:
+        if not (card and self._framed):
             return self._render(capsule_id, card)
         kind = (card.label, *card.cautions, *card.assurance)
         if kind not in self._frames:

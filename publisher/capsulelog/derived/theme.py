@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from markupsafe import Markup, escape
 
 from capsuleverify.log.permalink import page_path
 from capsuleverify.text import visible
@@ -18,6 +17,7 @@ from ..errors import CapsulelogError
 from ..settings import Settings
 from ..storage.base import Storage
 from ..system import utc
+from .pieces import definitions, short, table_rows
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the templates. A checkout has them at its top.
@@ -30,24 +30,6 @@ TEMPLATES = next(
 
 def _utc(time: int, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return utc(time).strftime(pattern)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 60 else f"{name[:60]}…"
-
-
-def definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:
-    """A card's sections as HTML, escaped in one pass because there is one for every capsule.
-
-    The separators are control characters, which a card never holds.
-    """
-    text = "".join(
-        f"\0{heading}\1\2{chr(2).join(map(chr(3).join, rows))}\4" for heading, rows in sections
-    )
-    html = str(escape(text))
-    for separator, tags in enumerate(("<h2>", "</h2><dl>", "<dt>", "<dd>", "</dl>")):
-        html = html.replace(chr(separator), tags)
-    return Markup(html)
 
 
 @lru_cache(maxsize=4)
@@ -69,7 +51,7 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
         keep_trailing_newline=True,
     )
     jinja.filters |= {"spell": spell, "utc": _utc, "visible": visible, "number": "{:,}".format}
-    jinja.filters |= {"definitions": definitions, "short": _short}
+    jinja.filters |= {"definitions": definitions, "short": short, "table_rows": table_rows}
     jinja.globals.clear()  # They are copied at every render.
     return jinja
 

@@ -15,6 +15,7 @@ from capsuleverify.problems import Problem
 from capsuleverify.tlog.tiles import WIDTH
 
 from ..loop import wait
+from ..pickling import pickled
 from ..scratch import Shelves, SpillingShelf
 from ..storage.base import Storage
 from ..trail_store import SqliteStore
@@ -50,7 +51,7 @@ class TrailChanges:
 
     def take(self, members: list[Member]) -> None:
         """An older capsule may be the parent of a new one, or a child that came first."""
-        pickle.dump(members, self._spool)
+        self._spool.write(pickled(members))
         self._parts += 1
         for parent in filter(None, (member.parent for member in members)):
             self._parents[parent] = True

@@ -120,7 +120,7 @@ def _issue(
             position,
             row.capsule_id,
             now,
-            row.text and json.loads(row.text),
+            row.text and json.loads(row.text.decode()),
             row.first,
             name_of(producers, row.envelopes),
         )

@@ -7,7 +7,9 @@ from typing import Any
 
 from .chain import Link
 from .disclosure import Disclosure
-from .findings import Finding, errors
+from .findings import Finding, is_sound
+
+_EACH_PART = 100
 
 
 @dataclass(slots=True)
@@ -33,7 +35,15 @@ class Candidate:
     @property
     def ok(self) -> bool:
         """Whether it has no error."""
-        return not errors(self.findings)
+        return is_sound(self.findings)
+
+    @property
+    def weight(self) -> int:
+        """About how many bytes it holds, apart from its disclosures."""
+        texts = self.text, self.where, self.capsule_id, self.action_id, *(self.link or ())
+        details = [finding.detail for finding in self.findings]
+        parts = filter(None, (*texts, *details, *self.envelopes))
+        return sum(map(len, parts)) + _EACH_PART * (len(details) + len(self.envelopes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By position, which is several times quicker to copy or send between processes."""

@@ -11,7 +11,7 @@ from ..problems import Malformed
 from ..strictjson import JsonObject
 from ..text import is_digest, quoted
 from . import canonical
-from .findings import Finding, block, errors, is_text
+from .findings import Finding, block, is_sound, is_text
 from .provenance import check_provenance, time_rung
 from .references import check_references
 from .structure import check_structure, missing
@@ -38,7 +38,7 @@ class CapsuleCheck:
     @property
     def ok(self) -> bool:
         """Whether no finding is an error."""
-        return not errors(self.findings)
+        return is_sound(self.findings)
 
 
 def check_capsule(capsule: Any) -> CapsuleCheck:

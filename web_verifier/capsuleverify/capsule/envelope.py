@@ -76,7 +76,7 @@ def inline_envelope(sealed: JsonObject) -> tuple[bytes, Signature] | None:
     if sealed.keys().isdisjoint(LOCAL_ONLY):
         return None
     try:
-        data, key = (bytes.fromhex(sealed[name]) for name in LOCAL_ONLY)
+        data, key = bytes.fromhex(sealed["signature"]), bytes.fromhex(sealed["key_id"])
     except (KeyError, ValueError, TypeError):
         raise EnvelopeError("envelope_malformed", "signature and key_id must both be hex") from None
     signature = parse_envelope(data, sealed["capsule_id"]).signature

@@ -1,11 +1,13 @@
 """A Class 1 finding. Codes, check numbers and severities are the reference implementation's."""
 
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from ..problems import Contradiction, Problem, Unproven
 from ..strictjson import JsonObject
 
 _MAX_PROBLEMS = 20
+_SEVERITY = attrgetter("severity")
 
 
 class Finding(NamedTuple):
@@ -36,6 +38,11 @@ def problems_of(findings: list[Finding]) -> list[Problem]:
 def errors(findings: list[Finding]) -> list[Finding]:
     """The findings that make a capsule unsound."""
     return [finding for finding in findings if finding.severity == "error"]
+
+
+def is_sound(findings: list[Finding]) -> bool:
+    """Whether no finding is an error."""
+    return "error" not in map(_SEVERITY, findings)
 
 
 def block(capsule: Any, name: str) -> JsonObject:

@@ -6,7 +6,7 @@ An envelope belongs to the capsule that it signs, whatever its file's name or it
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import strictjson
@@ -121,20 +121,8 @@ def interpret(piece: Piece) -> Iterator[Row]:
     elif len(piece.data) > MAX_PIECE_VALUES and _values(piece.data) > MAX_PIECE_VALUES:
         detail = f"a JSON document has over {MAX_PIECE_VALUES:,} values; use one capsule a line"
         yield Broken(at(1), Unsupported("input_too_large", None, detail))
-    elif _is_from_a_log(piece.data):
-        yield Document("cose", visible(piece.name), piece.data)
-    elif piece.data.startswith(COSE_START[:1]):
-        yield EnvelopeRow(visible(piece.name), piece.data)
-    elif trimmed(piece.data[:64]).startswith(PROOF_START):
-        # No signed note holds a carriage return, so only an editor can have put one there.
-        text = trimmed(piece.data).replace(b"\r\n", b"\n") + b"\n"
-        yield Document("tlog-proof", visible(piece.name), text)
-    elif piece.name.endswith(KEY_FILE):
-        yield Document("key", visible(piece.name), piece.data)
-    elif BUNDLE_LINK.match(trimmed(piece.data)):
-        yield Document("bundle", visible(piece.name), trimmed(piece.data))
-    elif ENVELOPE_TEXT.fullmatch(piece.data):
-        yield EnvelopeRow(at(1), envelope_bytes(piece.data.decode()))
+    elif other := _not_json(piece, at):
+        yield other
     elif limit := _limit_for_wide_text(piece.data):
         detail = (
             f"a JSON document with emoji or non-Latin text is over the limit of {limit >> 20} MiB; "
@@ -162,6 +150,28 @@ def interpret(piece: Piece) -> Iterator[Row]:
         text = piece.data if len(documents) == 1 else b""
         for line, value in documents:
             yield from _rows(value, at(line), listed=bool(piece.item), text=text)
+
+
+def _not_json(piece: Piece, at: Callable[[int], str]) -> Row | None:
+    """What the piece is, if it is of one of the kinds that are not read as JSON."""
+    data, is_key = piece.data, piece.name.endswith(KEY_FILE)
+    if data.startswith(b"{") and not is_key:
+        return None
+    if _is_from_a_log(data):
+        return Document("cose", visible(piece.name), data)
+    if data.startswith(COSE_START[:1]):
+        return EnvelopeRow(visible(piece.name), data)
+    if trimmed(data[:64]).startswith(PROOF_START):
+        # No signed note holds a carriage return, so only an editor can have put one there.
+        text = trimmed(data).replace(b"\r\n", b"\n") + b"\n"
+        return Document("tlog-proof", visible(piece.name), text)
+    if is_key:
+        return Document("key", visible(piece.name), data)
+    if BUNDLE_LINK.match(trimmed(data)):
+        return Document("bundle", visible(piece.name), trimmed(data))
+    if ENVELOPE_TEXT.fullmatch(data):
+        return EnvelopeRow(at(1), envelope_bytes(data.decode()))
+    return None
 
 
 def _values(text: bytes) -> int:

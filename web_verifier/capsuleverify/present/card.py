@@ -7,6 +7,8 @@ been through `visible`, but is still a stranger's text and must be escaped as su
 import json
 from collections.abc import Iterator
 from functools import reduce
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..capsule.class1 import derive_assurance
@@ -123,33 +125,34 @@ class Card(NamedTuple):
 
 
 def _plan() -> dict[Any, Any]:
-    """The layout as a tree in the shape of a capsule. Its leaves are (section, rank, label)."""
+    """The layout as a tree in the shape of a capsule. A leaf is (section, rank, label, glosses)."""
     tree: dict[Any, Any] = {}
     for section, rows in enumerate(_LAYOUT.values()):
         for rank, (path, label) in enumerate(rows.items()):
             *outer, last = (_ANY_ITEM if name == "*" else name for name in path.split("."))
-            reduce(lambda node, name: node.setdefault(name, {}), outer, tree)[last] = (
-                section,
-                rank,
-                label,
-            )
+            holder = reduce(lambda node, name: node.setdefault(name, {}), outer, tree)
+            glossed = {text: f"{text} ({why})" for text, why in _GLOSSES.get(label, {}).items()}
+            holder[last] = section, rank, label, glossed
     return tree
 
 
 _ANY_ITEM = 0
-_PLAN = _plan()
 _GLOSSES = {
-    ("Made by a human", "no"): "this step alone; a human may have decided another",
-    ("Status", "dispatched"): "sent, but not known to have happened",
-    ("Status", "planned"): "not sent",
-    ("Observed by", "runtime_claimed"): "only the agent's runtime says so",
-    ("Observed by", "gate_executed"): "the gate carried it out",
-    ("Reversibility", "two_way"): "can be undone",
-    ("Reversibility", "one_way_recoverable"): "cannot be undone, but can be made good",
-    ("Reversibility", "one_way_consequential"): "cannot be undone",
-    ("Reversibility", "one_way_terminal"): "final",
-    ("Relation", "follows"): "order only",
+    "Made by a human": {"no": "this step alone; a human may have decided another"},
+    "Status": {"dispatched": "sent, but not known to have happened", "planned": "not sent"},
+    "Observed by": {
+        "runtime_claimed": "only the agent's runtime says so",
+        "gate_executed": "the gate carried it out",
+    },
+    "Reversibility": {
+        "two_way": "can be undone",
+        "one_way_recoverable": "cannot be undone, but can be made good",
+        "one_way_consequential": "cannot be undone",
+        "one_way_terminal": "final",
+    },
+    "Relation": {"follows": "order only"},
 }
+_PLAN = _plan()
 _AXES = {
     "effect_mode": "Effect",
     "attestation_mode": "Attestation",
@@ -192,9 +195,10 @@ def shown(value: Any) -> str:
     return ("no", "yes")[value] if type(value) is bool else visible(json.dumps(value))
 
 
-_Row = tuple[int, int, int, str, str]  # section, item of a list or -1, rank, label, text
+_Row = tuple[int, int, int, tuple[str, str]]  # section, item of a list or -1, rank, label and text
+_SECTION, _LINE = itemgetter(0), itemgetter(3)
 # Undefined members come last, so one that is met after `MAX_ROWS` others is never shown.
-_ONLY_COUNTED: _Row = (len(_LAYOUT), 1, 0, "", "")
+_ONLY_COUNTED: _Row = (len(_LAYOUT), 1, 0, ("", ""))
 
 
 def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_Row]) -> None:
@@ -204,31 +208,36 @@ def _place(value: Any, plan: dict[Any, Any], path: Path, item: int, rows: list[_
         if (kind is dict or kind is list) and (member or type(known) is dict):
             inner = known if type(known) is dict else {}
             _place(member, inner, (*path, name), name if listed else item, rows)
-        elif type(known) is not tuple and len(rows) >= MAX_ROWS:
-            rows.append(_ONLY_COUNTED)
-        elif type(known) is not tuple:
-            rows.append((len(_LAYOUT), 0, len(rows), spell_path((*path, name)), shown(member)))
-        elif label := known[2]:
-            text = shown(member)
-            if name == "human_disposed" and value.get("approver") != "human":
-                text = "no"
-            if gloss := _GLOSSES.get((label, text)):
-                text = f"{text} ({gloss})"
+        elif type(known) is tuple:
+            section, rank, label, glossed = known
+            if not label:
+                continue
+            text = visible(member) if kind is str and member else shown(member)
+            if glossed:
+                no_human = name == "human_disposed" and value.get("approver") != "human"
+                text = "no" if no_human else text
+                text = glossed.get(text, text)
             rows.append(
-                (known[0], item, known[1], label if item < 0 else f"{item + 1}. {label}", text)
+                (section, item, rank, (label if item < 0 else f"{item + 1}. {label}", text))
             )
+        elif len(rows) < MAX_ROWS:
+            rows.append((len(_LAYOUT), 0, len(rows), (spell_path((*path, name)), shown(member))))
+        else:
+            rows.append(_ONLY_COUNTED)
 
 
 def _sections(capsule: JsonObject) -> list[tuple[str, list[tuple[str, str]]]]:
     placed: list[_Row] = []
     _place(capsule, _PLAN, (), -1, placed)
     placed.sort()
-    sections: dict[str, list[tuple[str, str]]] = {}
-    for section, _, _, label, text in placed[:MAX_ROWS]:
-        sections.setdefault(_HEADINGS[section], []).append((label, text))
+    sections = [
+        (_HEADINGS[section], list(map(_LINE, rows)))
+        for section, rows in groupby(placed[:MAX_ROWS], _SECTION)
+    ]
     if len(placed) > MAX_ROWS:
-        sections["More"] = [("Not shown", f"{len(placed) - MAX_ROWS:,} values; see the raw JSON")]
-    return list(sections.items())
+        more = f"{len(placed) - MAX_ROWS:,} values; see the raw JSON"
+        sections.append(("More", [("Not shown", more)]))
+    return sections
 
 
 def card_of(

@@ -1,7 +1,7 @@
 """The Merkle tree of RFC 9162, §2.1, with SHA-256.
 
-A proof is the hashes of a list of subtrees, each named here by its span of leaves. That list follows
-from the sizes and the index alone, so a proof of any other length is refused.
+A proof is the hashes of a list of subtrees, each named here by its span of leaves. That list
+follows from the sizes and the index alone, so a proof of any other length is refused.
 """
 
 from collections.abc import Sequence
