@@ -15,6 +15,7 @@ from .system import WINDOWS
 
 # Hidden files, and what Windows would read as another drive, machine or folder.
 _NOT_SERVED = re.compile(r"/\.|^//|[\0\\:]")
+_GZIP = b"\x1f\x8b"
 
 
 class PagesServer(ThreadingHTTPServer):
@@ -86,7 +87,8 @@ class PagesHandler(BaseHTTPRequestHandler):
         return next((f for f in files if f.is_relative_to(self.server.root) and f.is_file()), None)
 
     def _send(self, status: int, body: bytes, kind: str = "text/plain", **headers: str) -> None:
-        if "gzip" in self.headers.get("Accept-Encoding", "") and 256 < len(body) < 1024 * 1024:
+        shrinks = 256 < len(body) < 1024 * 1024 and not body.startswith(_GZIP)
+        if shrinks and "gzip" in self.headers.get("Accept-Encoding", ""):
             body, headers = gzip.compress(body, 1), {**headers, "Content-Encoding": "gzip"}
         self.send_response(status)
         common = {

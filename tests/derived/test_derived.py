@@ -5,7 +5,8 @@ import pytest
 
 import capsulelog
 from capsulelog.server import server_for
-from capsuleverify.present.wording import outcome_of
+from capsuleverify.capsule.outline import outline_of
+from capsuleverify.present.outcome import outcome_in
 from support import snapshot
 from support.logs import STRANGER, capsule, signed
 
@@ -72,7 +73,7 @@ def test_one_append_touches_few_files_and_no_old_permalink(log):
     ],
 )
 def test_only_a_confirmed_effect_reads_as_done(members, group, words):
-    outcome = outcome_of(capsule(**members))
+    outcome = outcome_in(outline_of(capsule(**members)))
     assert outcome.group == group
     assert words in outcome.phrase
 

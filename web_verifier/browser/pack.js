@@ -33,12 +33,12 @@ const stdLibURL = resolve(wheels, "library.zip");
 writeFileSync(stdLibURL, library);
 const trial = await loadPyodide({ env, stdLibURL });
 trial.FS.writeFile("/lib/_cbor2.so", extension);
-trial.runPython(readFileSync("runtime/split.py", "utf8"));
-const needs = ["SOMETIMES", JSON.stringify(core)].map((names) =>
-  trial.runPython(`imported(${names})`).toJs(),
+trial.runPython(readFileSync("runtime/rehearse.py", "utf8"));
+const learnt = ["imported(SOMETIMES)", "prepared()", `imported(${JSON.stringify(core)})`].map(
+  (step) => trial.runPython(step).toJs(),
 );
 const [python, rest] = pyodide.globals
-  .get("split")(...needs)
+  .get("split")(...learnt)
   .toJs();
 
 /** @param {Uint8Array} bytes */

@@ -1,49 +1,27 @@
 """Runs inside Pyodide: gives the core its ports, from the worker's JavaScript functions."""
 
+import asyncio
 import json
-import os
-import sys
 from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from struct import pack
 from typing import TYPE_CHECKING, Any, get_args
 
-EXTENSION = "/lib/_cbor2.so"
-REST = "/lib/rest.zip"
+from pyodide.ffi import JsBuffer
+from quick_loop import run_steps_together
 
-
-class _CompiledModule:
-    """cbor2's compiled half cannot be loaded from the zip, so the worker puts it in a file."""
-
-    @staticmethod
-    def find_spec(name: str, *_: object) -> ModuleSpec | None:
-        if name != "cbor2._cbor2":
-            return None
-        return ModuleSpec(name, ExtensionFileLoader(name, EXTENSION), origin=EXTENSION)
-
-
-class _Rest:
-    """What a permalink does not need is in a second zip, which comes with any other question."""
-
-    @staticmethod
-    def find_spec(name: str, *_: object) -> ModuleSpec | None:
-        folder = "/".join([REST, *name.split(".")[:-1]])
-        return PathFinder.find_spec(name, [folder]) if os.path.exists(REST) else None
-
-
-sys.meta_path += [_CompiledModule, _Rest]
-
-from capsuleverify.ports import Algorithm, Fetch, Signature, Verify  # noqa: E402
-from capsuleverify.present.page import answer  # noqa: E402
-from capsuleverify.problems import Missing, TooLarge, Unproven  # noqa: E402
-from capsuleverify.strictjson import JsonObject  # noqa: E402
-from capsuleverify.text import visible  # noqa: E402
+from capsuleverify.ports import Algorithm, Fetch, Signature, Verify
+from capsuleverify.present.page import answer
+from capsuleverify.problems import Missing, TooLarge, Unproven
+from capsuleverify.strictjson import JsonObject
+from capsuleverify.text import visible
 
 if TYPE_CHECKING:
     from capsuleverify.present.explore import Explorer
 
 _ALGORITHMS = get_args(Algorithm)
+
+run_steps_together(asyncio.get_event_loop())
 
 
 def verifier(host: Any) -> Verify:
@@ -62,14 +40,16 @@ def verifier(host: Any) -> Verify:
 
 
 async def ask(request: str, host: Any) -> str:
+    download = host.download
+
     def fetch_from(log: str) -> Fetch:
         async def fetch(path: str, limit: int) -> bytes:
             url = path if path.startswith(("http://", "https://")) else log + path
-            reply = await host.download(url, limit)
-            if reply.trouble:
-                kind = Missing if reply.missing else TooLarge if reply.tooLarge else Unproven
-                raise kind(f"{visible(url)} {reply.trouble}")
-            return bytes(reply.body.to_bytes())
+            reply = await download(url, limit)
+            if isinstance(reply, JsBuffer):
+                return bytes(reply.to_bytes())
+            kind = Missing if reply.missing else TooLarge if reply.tooLarge else Unproven
+            raise kind(f"{visible(url)} {reply.trouble}")
 
         return fetch
 

@@ -22,6 +22,7 @@ ON_DEMAND = (
 # Modules that are slow to load, and of which the verifier needs next to nothing.
 STAND_INS = {
     "_colorize.py": "no_colour.py",
+    "_pyodide/docstring.py": "no_docstrings.py",
     "asyncio/__init__.py": "slim_asyncio.py",
     "hashlib.py": "only_sha256.py",
     "logging/__init__.py": "no_logging.py",
@@ -30,6 +31,7 @@ STAND_INS = {
     "socket.py": "no_system.py",
     "subprocess.py": "no_system.py",
 }
+START, PREPARED = "sitecustomize.py", "prepared.marshal"
 PACKAGES = Path("/packages")
 files: dict[str, bytes] = {}
 
@@ -40,7 +42,8 @@ def compress(data: Any) -> bytes:
 
 def _bytecode(source: bytes, name: str) -> bytes:
     """A .pyc of the unchecked kind, which holds no date (PEP 552)."""
-    code = compile(source, name, "exec", dont_inherit=True, optimize=2)
+    # A dataclass that has no docstring makes itself one, which is slow.
+    code = compile(source, name, "exec", dont_inherit=True, optimize=2 - (b"@dataclass" in source))
     return MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
 
 
@@ -73,6 +76,8 @@ def pack() -> tuple[bytes, list[str], bytes, str]:
 
     for name, file in STAND_INS.items():
         files[f"{name}c"] = _bytecode(Path(roots[1], "standins", file).read_bytes(), name)
+    files[f"{START}c"] = _bytecode(Path(roots[1], START).read_bytes(), START)
+    files[PREPARED] = marshal.dumps({})
 
     [extension] = PACKAGES.glob("cbor2/*.so")
     licences = sorted(PACKAGES.glob("*.dist-info/**/LICENSE*"))
@@ -80,7 +85,8 @@ def pack() -> tuple[bytes, list[str], bytes, str]:
     return _zip(files), core, extension.read_bytes(), notices
 
 
-def split(first: Iterable[str], whole: Iterable[str]) -> tuple[bytes, bytes]:
-    """The zip that a permalink needs, and that of the rest. `split.py` names their files."""
-    needed = {*first, *(name for name in files if name.startswith("encodings/"))}
+def split(first: Iterable[str], prepared: Any, whole: Iterable[str]) -> tuple[bytes, bytes]:
+    """The zip that a permalink needs, and that of the rest, from what `rehearse.py` found."""
+    files[PREPARED] = prepared.to_bytes()
+    needed = {*first, PREPARED, *(name for name in files if name.startswith("encodings/"))}
     return _zip(files.keys() & needed), _zip((files.keys() & whole) - needed)

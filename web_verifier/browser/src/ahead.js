@@ -47,13 +47,18 @@ export class Downloads {
   /** @type {Promise<unknown> | undefined} */
   #planned;
 
-  /** @param {string} [id] The capsule of this site's log that the question is about. */
-  constructor(id) {
+  /**
+   * @param {string} [id] The capsule of this site's log that the question is about.
+   * @param {Promise<unknown>} [started] The worker. The log's files wait for it, since they would
+   *   hold it up, and have time to arrive while Python starts.
+   */
+  constructor(id, started) {
     if (!id) return;
     const checkpoint = this.#start(CHECKPOINT);
     this.#ahead.set(CHECKPOINT, checkpoint);
-    const tired = checkpoint.then(() => new Promise((done) => setTimeout(done, PATIENCE_MS)));
-    this.#planned = Promise.race([this.#plan(id, checkpoint).catch(() => {}), tired]);
+    const ready = Promise.all([checkpoint, started]).then(([reply]) => reply);
+    const tired = ready.then(() => new Promise((done) => setTimeout(done, PATIENCE_MS)));
+    this.#planned = Promise.race([this.#plan(id, ready).catch(() => {}), tired]);
   }
 
   /** @param {string} url */

@@ -18,6 +18,8 @@ export class Core {
   #runtime;
   /** @type {Worker | undefined} */
   #worker;
+  /** @type {Worker | undefined} */
+  #helper;
   /** @type {((answer: null) => void) | undefined} */
   #waiting;
   /** @type {(progress: Progress) => void} */
@@ -38,8 +40,7 @@ export class Core {
    */
   ask(request, onProgress = () => {}, onPartial = () => {}, id = undefined) {
     this.stop();
-    this.#downloads = new Downloads(id);
-    const answer = this.#ask(request, onProgress, onPartial, !id);
+    const answer = this.#ask(request, onProgress, onPartial, id);
     this.#answered = answer.catch(() => {});
     return answer;
   }
@@ -48,13 +49,17 @@ export class Core {
    * @param {Request} request
    * @param {(progress: Progress) => void} onProgress
    * @param {(answer: Answer) => void} onPartial
-   * @param {boolean} whole Whether it may need more of the core than a permalink does.
+   * @param {string} [id] Without one, it may need more of the core than a permalink does.
    * @returns {Promise<Answer | null>}
    */
-  async #ask(request, onProgress, onPartial, whole) {
-    const turn = this.#turn;
+  async #ask(request, onProgress, onPartial, id) {
+    const [turn, whole] = [this.#turn, !id];
     this.#onProgress = onProgress;
     this.#runtime ??= loadRuntime((progress) => this.#onProgress(progress));
+    /** @type {(started: void) => void} */
+    let onStart = () => {};
+    const started = this.#worker ? undefined : new Promise((resolve) => (onStart = resolve));
+    this.#downloads = new Downloads(id, started);
     const parts = this.#runtime.parts(whole);
     parts.catch(() => {}); // It is reported below.
     const url = await this.#runtime.source;
@@ -71,15 +76,22 @@ export class Core {
       };
       worker.onerror = (event) => fail(event.message || "the worker did not start");
       worker.onmessage = (/** @type {MessageEvent<FromWorker>} */ { data }) => {
+        if (data.kind === "started") return onStart();
         if (data.kind === "download") return this.#serve(worker, data);
+        if (data.kind === "verify") {
+          this.#helper ??= startWorker(url);
+          this.#helper.onerror = worker.onerror;
+          this.#helper.onmessage = worker.onmessage;
+          return this.#helper.postMessage(data, [data.packed.buffer]);
+        }
+        if (data.kind === "reply") return worker.postMessage(data);
         if (data.kind === "progress") return onProgress(data.progress);
         if (data.kind === "partial") return onPartial(data.answer);
         if (data.kind === "failure") {
           if (whole || !data.message.startsWith("ModuleNotFoundError")) return fail(data.message);
           // It needs more of the core than most permalinks do, so it starts again with all of it.
-          this.#downloads = new Downloads();
           this.#waiting = undefined;
-          return resolve(this.#ask(request, onProgress, onPartial, true));
+          return resolve(this.#ask(request, onProgress, onPartial));
         }
         this.#waiting = undefined;
         resolve(data.answer);
@@ -97,7 +109,7 @@ export class Core {
   /** @param {Worker} worker @param {Extract<FromWorker, { kind: "download" }>} wanted */
   async #serve(worker, { ticket, url, limit }) {
     const reply = await this.#downloads.get(url, limit);
-    const message = /** @satisfies {ToWorker} */ ({ kind: "downloaded", ticket, reply });
+    const message = /** @satisfies {ToWorker} */ ({ kind: "reply", ticket, reply });
     worker.postMessage(message, reply.body ? [reply.body.buffer] : []);
   }
 
@@ -113,10 +125,12 @@ export class Core {
     this.#turn += 1;
     if (!this.#waiting || !this.#worker) return;
     this.#downloads.stop();
-    this.#worker.onmessage = null;
-    this.#worker.terminate();
+    for (const worker of [this.#worker, this.#helper]) {
+      if (worker) worker.onmessage = null;
+      worker?.terminate();
+    }
     this.generation += 1;
     this.#waiting(null);
-    this.#worker = this.#waiting = undefined;
+    this.#worker = this.#helper = this.#waiting = undefined;
   }
 }

@@ -4,17 +4,30 @@ import type { Found, Row, Terms, Trail } from "./trails.js";
 
 export type ToWorker =
   | { kind: "request"; request: Request; parts: RuntimeParts }
-  | { kind: "downloaded"; ticket: number; reply: Download }
+  | Reply
+  /** To the helper. */
+  | (Batch & { ticket: number })
   /** Fetch nothing more for the request in hand, and answer with what is known. */
   | { kind: "interrupt" };
 
 export type FromWorker =
+  | { kind: "started" }
   | { kind: "progress"; progress: Progress }
-  /** The page fetches, since it can start before the worker does, and go on while that is busy. */
-  | { kind: "download"; ticket: number; url: string; limit: number }
+  | (Errand & { ticket: number })
+  /** From the helper. */
+  | Reply
   | { kind: "partial"; answer: Answer }
   | { kind: "answer"; answer: Answer }
   | { kind: "failure"; message: string };
+
+/** The page fetches, since it can start before the worker does, and go on while that is busy. */
+export type Errand = { kind: "download"; url: string; limit: number } | Batch;
+
+/** Signatures, as `signatures.js` takes them. */
+type Batch = { kind: "verify"; packed: Uint8Array<ArrayBuffer> };
+
+/** What came of the errand with this ticket. */
+type Reply = { kind: "reply"; ticket: number; reply: Download | Uint8Array };
 
 /** A body, or else the trouble in words that follow the URL. */
 export interface Download {

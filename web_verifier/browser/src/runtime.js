@@ -58,8 +58,8 @@ export function loadRuntime(onProgress) {
     return inflate(bytes, type);
   };
   // A worker made from a blob inherits the page's security policy. One from a URL does not.
-  const source = load("worker", "text/javascript").then(async (code) =>
-    URL.createObjectURL(await code.blob()),
+  const source = load("worker").then(async (code) =>
+    URL.createObjectURL(new Blob([await code.arrayBuffer()], { type: "text/javascript" })),
   );
   const first = Promise.all([
     WebAssembly.compileStreaming(load("wasm", "application/wasm")),

@@ -60,7 +60,7 @@ def shard_path(prefix: Iterable[str]) -> str:
 
 def parse_shard(data: bytes, prefix: str) -> str:
     """The shard's text. One that is malformed proves nothing, and accuses nobody."""
-    text = data.decode("ascii", "replace")
+    text = data.decode("latin-1")
     if not _SHARD.fullmatch(text):
         raise Unproven(f"{shard_path(prefix)} is cut short, or is not an index file")
     return text

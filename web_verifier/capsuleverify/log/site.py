@@ -157,12 +157,12 @@ class Site:
     async def anticipate(self, position: int, generations: int) -> None:
         """Start on the shards of the ancestors that the same records file seems to hold."""
         lines = await self.records(position // WIDTH)
-        line = lines[position % WIDTH]
+        line, earlier = lines[position % WIDTH], reversed(lines[: position % WIDTH])
         for _ in range(generations):
             if parent := _PARENT.search(line):
                 start(self.lookup(parent[1].decode()))
                 own_id = b'"capsule_id":"%b"' % parent[1]
-                line = next((other for other in lines if own_id in other), b"")
+                line = next((other for other in earlier if own_id in other), b"")
 
     async def entry(self, position: int) -> bytes:
         self.records(position // WIDTH)

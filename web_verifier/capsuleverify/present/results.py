@@ -14,7 +14,7 @@ from ..tlog.note import VerifierKey
 from ..verify.evidence import fork_evidence
 from ..verify.relatives import Relative
 from ..verify.report import Report
-from .wording import outcome_of
+from .outcome import outcome_in
 
 
 def to_json(value: Any) -> Any:
@@ -29,8 +29,8 @@ def to_json(value: Any) -> Any:
         case Report():
             return _report(value)
         case Relative(logged=logged):
-            capsule = logged and logged.capsule
-            return _members(value) | {"outcome": to_json(capsule and outcome_of(capsule))}
+            outline = logged and logged.outline
+            return _members(value) | {"outcome": to_json(outline and outcome_in(outline))}
         case Trail():
             capsules = [member.capsule_id for member in value.members]
             judged = {"state": value.state, "human": value.human, "findings": list(value.findings)}

@@ -1,15 +1,8 @@
-"""What a whole capsule says, and what should make its reader wary."""
+"""What should make the reader of a capsule wary."""
 
 from ..capsule.findings import block
-from ..capsule.outline import outline_of
 from ..capsule.provenance import is_backfilled
 from ..strictjson import JsonObject
-from .outcome import Outcome, outcome_in
-
-
-def outcome_of(capsule: JsonObject) -> Outcome:
-    """What a capsule says happened, taken alone."""
-    return outcome_in(outline_of(capsule))
 
 
 def cautions(capsule: JsonObject) -> list[str]:

@@ -14,6 +14,7 @@ from .tiles import HEIGHT, WIDTH
 
 Layers = list[list[bytes]]
 _CACHED_BYTES = 2 * 1024 * 1024
+_CACHED_HASHES = 1024
 
 
 class Tree:
@@ -25,6 +26,7 @@ class Tree:
         self._raw = Memo(self._read_tile, 16)
         self._edge = Memo(self._check_edge, 1)
         self._full = Memo(self._check_full, 64)
+        self._subtrees: dict[merkle.Span, bytes] = {}
         self.bundle = Memo(
             self._check_bundle, _CACHED_BYTES, lambda entries: sum(map(len, entries))
         )
@@ -62,7 +64,14 @@ class Tree:
         return await self._hashes(merkle.consistency_spans(old, self.size))
 
     async def _hashes(self, spans: list[merkle.Span]) -> list[bytes]:
-        return [merkle.fold(await self.peaks(*span)) for span in spans]
+        """Neighbouring leaves share most of their proofs, so the latest hashes are kept."""
+        if len(self._subtrees) > _CACHED_HASHES:
+            self._subtrees = {}
+        known = self._subtrees
+        for span in spans:
+            if span not in known:
+                known[span] = merkle.fold(await self.peaks(*span))
+        return [known[span] for span in spans]
 
     async def _check_edge(self, _: None) -> dict[int, Layers]:
         reads = {
