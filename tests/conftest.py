@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 import threading
 from pathlib import Path
 
@@ -25,7 +26,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 PEM_END = "-----END CERTIFICATE-----\n"
+RAM = "/dev/shm"
 SLOW_FOLDERS = ("browser", "interop", "writing")
+
+
+def pytest_configure():
+    """Files are a fifth of the tests' time, so they stay in memory on a machine that has room."""
+    if os.path.isdir(RAM) and "TMPDIR" not in os.environ:
+        room = os.statvfs(RAM)
+        if room.f_bavail * room.f_frsize > 4e9 and not room.f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = RAM
 
 
 @pytest.hookimpl(wrapper=True)

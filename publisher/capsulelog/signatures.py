@@ -12,6 +12,8 @@ from capsuleverify.ports import Algorithm, Signature, Verify
 
 from .workers import Workers
 
+_WORTH_SENDING, _WORTH_STARTING = 512, 1500  # signatures in a batch, and in all
+
 
 def _holds(key: bytes, message: bytes, value: bytes, algorithm: Algorithm) -> bool:
     if algorithm != "Ed25519":
@@ -56,9 +58,12 @@ async def verify_here(batch: Sequence[Signature]) -> list[bool]:
 
 def verify_with(workers: Workers) -> Verify:
     """Large batches go to other cores, while this one parses the next."""
+    asked = 0
 
     async def verify(batch: Sequence[Signature]) -> list[bool]:
-        if len(batch) < 512:
+        nonlocal asked
+        asked += len(batch)
+        if len(batch) < _WORTH_SENDING or asked < _WORTH_STARTING:
             return _answers(batch)
         # Plain tuples are pickled several times faster than named ones.
         return await asyncio.wrap_future(workers.submit(_answers, list(map(tuple, batch))))

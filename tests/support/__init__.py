@@ -53,8 +53,12 @@ def cli_json(*arguments):
 
 
 def snapshot(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+    files = {}
+    for parent, _, names in os.walk(folder):
+        for path in (f"{parent}/{name}" for name in names if name != ".lock"):
+            with open(path, "rb", buffering=0) as file:
+                files[path.removeprefix(f"{folder}/")] = file.read()
+    return files
 
 
 def statuses(result):

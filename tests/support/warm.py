@@ -9,23 +9,26 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import cache
+from multiprocessing import forkserver
+from pathlib import Path
 from tempfile import NamedTemporaryFile
-
-import capsulelog
+from unittest import mock
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *(f"capsulelog.{module}" for module in ("cli", *capsulelog._MODULES)),
-        "anyio._backends._asyncio",  # httpx imports these two at its first request.
-        "httpcore",
-        "pytest",  # Each fork loads the script that started the tests.
-    ]
-)
+_FORKS.set_forkserver_preload(["support.preloaded"])
+
+
+@cache
+def _start_server():
+    """Some versions of Python do not pass `sys.path` on to it."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        forkserver.ensure_running()
 
 
 def run(arguments, timeout, cwd=None):
     """What `subprocess.run` gives for `capsulelog` with these arguments, and no input."""
+    _start_server()
     with ExitStack() as stack:
         outputs = [stack.enter_context(NamedTemporaryFile("r")) for _ in range(2)]
         given = arguments, dict(os.environ), cwd or os.getcwd(), [file.name for file in outputs]

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from typing import Literal, Protocol, get_args
+from typing import Protocol, get_args
 
 from capsuleverify.capsule.trail import Trail
 from capsuleverify.capsule.trail_filter import Filter
@@ -29,10 +28,9 @@ from ..storage.locate import open_storage
 from ..trail_store import SqliteStore
 from ..witness.outcome import KeptFork
 from .cache import Cache
+from .matches import Format, Matches
 from .remote import is_url
 from .report_file import write_report
-
-Format = Literal["table", "csv", "jsonl", "ledger"]
 
 
 class Output(Protocol):
@@ -52,14 +50,6 @@ class Answer(Result):
     def trails(self) -> list[Row]:
         """The trails that match, unless they were written to an `output`."""
         return [Row(**row) for row in self.details.get("trails", ())]
-
-
-@dataclass(frozen=True)
-class Matches:
-    """How many trails match, and they themselves if they were written nowhere else."""
-
-    matches: int
-    trails: list[Row]
 
 
 class QueryRun(ExitStack):

@@ -38,7 +38,8 @@ from ..services.keys import read_service_keys
 from ..signatures import verify_with
 from ..trail_store import SqliteStore
 from ..workers import Workers
-from .query import Answer, Format, QueryRun
+from .matches import Format
+from .query import Answer, QueryRun
 from .remote import Fetcher, Given, is_url, trust_from
 from .report_file import asking, write_report
 from .target import Target, interpret

@@ -124,7 +124,7 @@ class _Census:
                 label if label in self._verdicts or len(self._verdicts) < 50 else "…"
             ] += 1
         parent = child_line(link, entry.position) if link and is_digest(link.parent) else None
-        if parent and not self.roster.mention(parent):
+        if parent and not self.roster.mention(*parent):
             self.roster.unplaced.add(entry.position)
 
     def finish(self, fold: Fold, *, whole: bool) -> AuditFacts:

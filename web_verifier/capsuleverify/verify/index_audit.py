@@ -44,11 +44,11 @@ async def check_index(fetch: Fetch, roster: Roster, report: Report, known: int) 
                     )
                 raise Contradiction(f"{hides} {_spelt(line)}")
 
-    async def seek_all(prefix: str) -> None:
-        if true := set(roster.lines(prefix)):
-            await seek(prefix[0], sorted({line[:64] for line in true}), true, true.copy())
-
-    async for _ in ahead((seek_all(f"{byte:02x}") for byte in range(256)), 6):
+    seeks = (
+        seek(prefix[0], sorted({line[:64] for line in true}), true, true.copy())
+        for prefix, true in roster.lines()
+    )
+    async for _ in ahead(seeks, 6):
         pass
 
 
