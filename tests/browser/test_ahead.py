@@ -85,7 +85,7 @@ def test_after_a_slow_start_nothing_that_came_early_is_used(page, log, host):
     assert "withheld" in page.inner_text("#banner")
 
 
-def test_a_step_and_back_keep_the_worker_and_check_afresh(page, log, host):
+def test_a_step_and_back_keep_the_worker_and_check_again(page, log, host):
     parent = capsule(operator="Parent Co")
     log.add(parent, child := capsule(parent=parent, operator="Child Co"))
     file = log.site / page_path(child["capsule_id"])
@@ -109,3 +109,25 @@ def test_a_step_and_back_keep_the_worker_and_check_afresh(page, log, host):
     assert after(page, page.go_back) == "failed"
     is_about(child, 1)
     assert " Co" not in page.inner_text("#story")
+
+
+def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdict(page, log, host):
+    log.add(*(capsules := chain(4)))
+    assert visit(page, host.link(capsules[3])) == "verified"
+
+    def folders_fetched(action, expected="verified"):
+        host.asked.clear()
+        assert after(page, action) == expected
+        return {path.partition("/")[0] for path in host.asked}
+
+    def to(entry):
+        return page.get_by_role("link", name=f"Entry {entry}").click
+
+    always, lasting = {"checkpoint", "ahead", "records"}, {"tile", "index"}
+    assert folders_fetched(to(2)) == always
+    assert folders_fetched(lambda: page.evaluate("dispatchEvent(new Event('popstate'))")) > lasting
+    log.add(capsule())
+    assert folders_fetched(to(1)) > lasting
+    capsulelog.withhold(log.site, capsules[0]["capsule_id"])
+    assert folders_fetched(to(0), "incomplete") == always
+    assert folders_fetched(page.go_back, "incomplete") > lasting

@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+from base64 import b64decode
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import capsulelog
+from capsuleverify.text import b64
 from support import cli, vectors
 from support.browser import after, fragment, pages, verdict, visit
 from support.logs import PRODUCER, capsule
@@ -16,6 +19,23 @@ IN_WORKER = """async ([source, packed]) => {
   pyodide.runPython(source);
   return pyodide.globals.get("run")(packed, bridge.verifier(host));
 }"""
+COMPILE_AGAIN = """
+import _sre, marshal, re, sitecustomize, types
+def bare(code):  # The build leaves out column numbers.
+    if not isinstance(code, types.CodeType):
+        return code
+    return code.replace(co_linetable=b"", co_consts=tuple(map(bare, code.co_consts)))
+shipped, wrong = marshal.loads(sitecustomize._members["prepared.marshal"]), []
+held = len(sitecustomize.prepared)
+sitecustomize.prepared.clear()
+for key, ready in shipped.items():
+    if len(key) == 2:
+        right = bare(ready) == bare(compile(key[0], "<string>", key[1]))
+    else:
+        right = _sre.compile(*ready) == re._compiler.compile(key[2], key[0])
+    wrong += [] if right else [repr(key)]
+[len(shipped), held, wrong]
+"""
 
 
 @pytest.fixture
@@ -35,6 +55,34 @@ def test_every_public_vector_gives_its_expected_result(page, link, corpus):
     [worker] = page.workers
     source = Path(vectors.__file__).read_text()
     vectors.check(worker.evaluate(IN_WORKER, [source, vectors.pack(corpus)]))
+
+
+def test_what_the_build_compiled_is_all_that_a_permalink_needs_and_is_right(page, link):
+    assert visit(page, link) == "verified"
+    [worker] = page.workers
+    shipped, held, wrong = worker.evaluate(
+        "async source => (await self.runtime).pyodide.runPython(source).toJs()", COMPILE_AGAIN
+    )
+    assert shipped == held > 100
+    assert wrong == []
+
+
+def test_a_helper_checks_large_batches_and_its_failure_is_no_verdict(page, link, log):
+    log.add(*(capsule() for _ in range(150)))
+    assert visit(page, audit_of(link)) == "verified"
+    _, helper = page.workers
+
+    with log.records() as records:
+        receipt = b64decode(records[99]["receipt"])
+        records[99]["receipt"] = b64(receipt[:-9] + bytes([receipt[-9] ^ 1]) + receipt[-8:])
+    again = partial(page.evaluate, "dispatchEvent(new Event('popstate'))")
+    assert after(page, again) == "failed"
+    assert "ntry 99: the receipt's signature is not valid" in page.inner_text("#banner")
+
+    helper.evaluate("crypto.subtle.verify = () => Promise.reject(new Error('out of order')), 0")
+    assert after(page, again) == "unable"
+    assert "ut of order" in page.inner_text("#banner")
+    assert after(page, again) == "failed"
 
 
 def test_no_request_leaves_the_site_and_the_policy_is_never_broken(page, link):

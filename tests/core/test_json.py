@@ -1,4 +1,6 @@
 import json
+from functools import reduce
+from operator import or_
 
 import pytest
 import rfc8785
@@ -6,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from capsuleverify import strictjson
-from capsuleverify.capsule.canonical import MAX_SAFE_INTEGER, jcs
+from capsuleverify.capsule.canonical import MAX_SAFE_INTEGER, capsule_id, id_from, jcs, logged_text
 from capsuleverify.capsule.class1 import check_capsule
 from capsuleverify.problems import Malformed
 from support.logs import bare, capsule, resealed
@@ -67,3 +69,14 @@ def test_a_capsule_may_nest_to_exactly_128():
     assert check_capsule(resealed(capsule() | {"extra": nested(127)})).ok
     too_deep = check_capsule(bare(capsule()) | {"extra": nested(128)})
     assert [finding.code for finding in too_deep.findings] == ["nesting_too_deep"]
+
+
+@given(st.dictionaries(st.text(), values(st.text()), max_size=4), st.sampled_from([0, 1, 2]))
+@example({}, 0)
+@example({"a": {"b": 1}}, 1)
+def test_the_id_cut_from_the_logged_text_is_the_id(members, decoys):
+    """Even when other members are spelt just like `capsule_id`, before it or after."""
+    carried = {"capsule_id": "ab" * 32}
+    alike = [{"a": {"a": 1, **carried}}, {'z"capsule_id': carried["capsule_id"]}][:decoys]
+    for changed in (reduce(or_, [members, *alike, carried]), bare(capsule()) | members | carried):
+        assert id_from(logged_text(changed), changed) == capsule_id(changed)

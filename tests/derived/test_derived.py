@@ -1,9 +1,14 @@
+import gzip
 import json
+import re
 
 import httpx
 import pytest
+from markupsafe import escape
 
 import capsulelog
+from capsulelog.derived.from_entries import Row
+from capsulelog.derived.pieces import table_rows
 from capsulelog.server import server_for
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.present.outcome import outcome_in
@@ -88,6 +93,15 @@ def test_pages_filled_from_a_frame_equal_those_rendered_one_by_one(log, tmp_path
     assert snapshot(log.site / "c") == framed
 
 
+def test_every_cell_of_a_listing_stays_text():
+    markup = "\"'<x>&" * 20
+    row = Row(7, markup, 0, *[markup] * 9)
+    html = table_rows([row], markup, str)
+    assert not re.search("<x|\"'|&(?!amp;|lt;|gt;|#3[49];)", html)
+    assert html.count("…") == 4
+    assert f'data-agent="{escape(markup)}" data-operator="{escape(markup)}"' in html
+
+
 def test_serve_behaves_as_github_pages(log, serve):
     log.add(one := capsule())
     page = f"c/{one['capsule_id'][:2]}/{one['capsule_id']}"
@@ -97,6 +111,9 @@ def test_serve_behaves_as_github_pages(log, serve):
         assert found.content == (log.site / f"{page}.html").read_bytes()
         assert found.headers["access-control-allow-origin"] == "*"
         assert client.get("list").headers["location"] == "/agents/list/"
+        (log.site / "packed.bin").write_bytes(gzip.compress(bytes(1000), 0))
+        assert found.headers["content-encoding"] == "gzip"
+        assert "content-encoding" not in client.get("packed.bin").headers
         for path in ("missing", "%2e%2e/log.key", "..%2flog.key", ".gitattributes", "a%00"):
             lost = client.get(path)
             assert (lost.status_code, lost.content) == (404, (log.site / "404.html").read_bytes())

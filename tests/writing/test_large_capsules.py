@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -12,10 +13,16 @@ import pytest
 import capsulelog
 from capsulelog import scratch, workers
 from capsulelog.errors import CapsulelogError
+from capsulelog.loop import wait
+from capsulelog.signatures import verify_here
 from capsulelog.writing import dry_run
+from capsuleverify.capsule.chain import Link
+from capsuleverify.capsule.findings import Unsupported
+from capsuleverify.inputs.checking import check_pieces
+from capsuleverify.inputs.pieces import Piece
 from capsuleverify.present.card import MAX_ROWS, card_of
 from support import COMMAND, snapshot
-from support.logs import STRANGER, capsule, ledger, signed
+from support.logs import STRANGER, capsule, ledger, resealed, signed
 from writing.history import ids, logged
 from writing.stores import InDirectory, at
 
@@ -51,6 +58,23 @@ def test_memory_does_not_grow_with_the_size_of_a_batch(log, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < source.stat().st_size / 2
+
+
+@pytest.mark.parametrize(
+    "members",
+    [{}, {"note": "x" * 9000}, {"action_id": "x" * 9000}, {"references": [7] * 900}],
+    ids=["usual", "text", "name", "findings"],
+)
+def test_a_capsule_counts_for_what_it_holds(members):
+    line = json.dumps(resealed(capsule() | members)).encode()
+    [candidate] = wait(check_pieces([Piece("ledger", 1, line)], verify_here))
+    assert candidate.weight > 0.6 * len(pickle.dumps(candidate))
+
+
+def test_named_tuples_reach_a_worker_and_return_as_they_were():
+    sent = [Unsupported("code", 1, "detail"), (Link("parent", "follows"),), Link("", "")]
+    with workers.Workers() as pool:
+        assert repr(pool.submit(list, sent).result()) == repr(sent)
 
 
 def test_where_parts_are_cut_changes_no_file(log, monkeypatch):

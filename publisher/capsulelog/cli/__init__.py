@@ -60,6 +60,8 @@ def main() -> None:
         sys.exit(130)
     except BaseException as error:  # A panic in a compiled library is not an `Exception`.
         _break_off(error)
+    finally:
+        gc.freeze()  # Otherwise Python looks through every object once more as it ends.
 
 
 def _break_off(error: BaseException) -> NoReturn:

@@ -101,6 +101,17 @@ def test_proofs_from_tiles_are_those_of_the_rfc(size):
             merkle.check_consistency(old, size, bytes(32), tree.root, proof)
 
 
+@pytest.mark.parametrize("size", range(1, 35))
+def test_an_inclusion_proof_has_one_shape(size):
+    for index in range(size):
+        leaf, proof = mth(index, index + 1), path(index, 0, size)
+        assert merkle.root_from_inclusion(index, size, leaf, proof) == mth(0, size)
+        shorter = [proof[:-1], [*proof[:-1], bytes(31)]] if proof else []
+        for wrong in ([*proof, leaf], *shorter):
+            with pytest.raises(Contradiction, match="wrong shape"):
+                merkle.root_from_inclusion(index, size, leaf, wrong)
+
+
 @pytest.mark.parametrize(
     "name", ["tile/entries/000", "tile/0/000", "tile/1/000", "tile/2/000.p/1", "tile/0/273.p/112"]
 )

@@ -8,6 +8,7 @@ import { download, TIMEOUT_MS, TOO_LARGE, TOO_SLOW } from "./download.js";
 /**
  * @typedef {{ size: number, files: string[], each: string[], ancestors: number }} HeadHint
  * @typedef {{ files: Record<string, number>, parents: Record<string, string> }} BundleHint
+ * @typedef {{ id: string, checkpoint: string, files: Map<string, Download> }} Kept
  */
 
 const MAX_FILES = 128;
@@ -17,6 +18,8 @@ const PATIENCE_MS = 1000;
 const DIGITS = 8;
 /** It cannot lead out of the log. */
 const PATH = /^\w+(?:[./]\w+)*$/;
+/** These change only with the checkpoint. Records do not: a capsule can be taken down. */
+const LASTING = /^(tile|index)\//;
 const CHECKPOINT = `${SITE}checkpoint`;
 /** A permalink's page links to its records, and their hint has the same number. */
 const BUNDLE = document
@@ -46,19 +49,25 @@ export class Downloads {
   #ahead = new Map();
   /** @type {Promise<unknown> | undefined} */
   #planned;
+  /**
+   * What a step from here to another capsule may use again.
+   * @type {Kept | undefined}
+   */
+  kept;
 
   /**
    * @param {string} [id] The capsule of this site's log that the question is about.
    * @param {Promise<unknown>} [started] The worker. The log's files wait for it, since they would
    *   hold it up, and have time to arrive while Python starts.
+   * @param {Kept} [before] From the last question, if it was verified.
    */
-  constructor(id, started) {
+  constructor(id, started, before) {
     if (!id) return;
     const checkpoint = this.#start(CHECKPOINT);
     this.#ahead.set(CHECKPOINT, checkpoint);
     const ready = Promise.all([checkpoint, started]).then(([reply]) => reply);
     const tired = ready.then(() => new Promise((done) => setTimeout(done, PATIENCE_MS)));
-    this.#planned = Promise.race([this.#plan(id, ready).catch(() => {}), tired]);
+    this.#planned = Promise.race([this.#plan(id, ready, before).catch(() => {}), tired]);
   }
 
   /** @param {string} url */
@@ -70,16 +79,20 @@ export class Downloads {
     return body && JSON.parse(new TextDecoder().decode(body));
   }
 
-  /** @param {string} id @param {Promise<Download>} checkpoint */
-  async #plan(id, checkpoint) {
+  /** @param {string} id @param {Promise<Download>} checkpoint @param {Kept} [before] */
+  async #plan(id, checkpoint, before) {
     const ahead = this.#ahead;
     const hints = [this.#hint("head"), BUNDLE && this.#hint(BUNDLE).catch(() => {})];
     // The checkpoint comes first, as it does in the core, so that no file is older than it.
     const [{ body }, head, bundle] = await Promise.all([checkpoint, ...hints]);
-    if (!body) return;
+    if (!body || ahead !== this.#ahead) return;
+    this.kept = { id, checkpoint: body.join(), files: new Map() };
+    const isStep = before?.checkpoint === this.kept.checkpoint && before.id !== id;
     for (const path of [...new Set(foreseen(id, head, bundle))].slice(0, MAX_FILES)) {
       const url = SITE + path;
-      if (PATH.test(path) && url !== CHECKPOINT) ahead.set(url, this.#start(url));
+      if (!PATH.test(path) || url === CHECKPOINT) continue;
+      const again = isStep && before.files.get(url);
+      ahead.set(url, again ? Promise.resolve(again) : this.#start(url));
     }
   }
 
@@ -100,6 +113,10 @@ export class Downloads {
     if (reply?.body && reply.body.length > limit) {
       return { trouble: TOO_LARGE, missing: false, tooLarge: true };
     }
+    if (reply?.body && LASTING.test(url.slice(SITE.length))) {
+      this.kept?.files.set(url, reply);
+      return structuredClone(reply);
+    }
     // Any other trouble may be with the smaller limit, or may have passed. A time-out is enough.
     if (reply && (reply.body || reply.missing || reply.trouble === TOO_SLOW)) return reply;
     if (url === CHECKPOINT) this.#forget();
@@ -109,6 +126,7 @@ export class Downloads {
   /** Nothing that was asked for until now is given out, nor anything that a late hint adds. */
   #forget() {
     this.#ahead = new Map();
+    this.kept = undefined;
   }
 
   /** Every download ends now, and later ones at once. */

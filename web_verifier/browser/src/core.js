@@ -27,6 +27,7 @@ export class Core {
   /** @type {Promise<unknown>} */
   #answered = Promise.resolve();
   #downloads = new Downloads();
+  #wasVerified = false;
   #turn = 0;
   /** It changes when the worker is ended, and all that it held is lost. */
   generation = 0;
@@ -59,7 +60,9 @@ export class Core {
     /** @type {(started: void) => void} */
     let onStart = () => {};
     const started = this.#worker ? undefined : new Promise((resolve) => (onStart = resolve));
-    this.#downloads = new Downloads(id, started);
+    const before = this.#wasVerified ? this.#downloads.kept : undefined;
+    this.#downloads = new Downloads(id, started, before);
+    this.#wasVerified = false;
     const parts = this.#runtime.parts(whole);
     parts.catch(() => {}); // It is reported below.
     const url = await this.#runtime.source;
@@ -94,6 +97,7 @@ export class Core {
           return resolve(this.#ask(request, onProgress, onPartial));
         }
         this.#waiting = undefined;
+        this.#wasVerified = data.answer.report?.verdict === "verified";
         resolve(data.answer);
       };
       parts

@@ -1,8 +1,11 @@
 // Numbers, times and names, as the page spells them.
 /** @import { SignedLog } from "./report.js" */
 
-/** @param {number} value */
-export const number = (value) => value.toLocaleString("en");
+/**
+ * `toLocaleString` would hold up a verdict while it loads its tables.
+ * @param {number} whole
+ */
+export const number = (whole) => String(whole).replace(/\B(?=(\d{3})+$)/g, ",");
 
 /** @param {number} n @param {string} one */
 export const counted = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
