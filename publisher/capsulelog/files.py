@@ -1,6 +1,7 @@
 """Small files that the user names."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkstemp
 
@@ -10,6 +11,11 @@ from .system import name_if_free, sync
 StrPath = str | os.PathLike[str]
 
 _SMALL = 1024 * 1024
+
+
+def one_or_more(given: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    """One path or several, as a list."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def read_bytes(path: StrPath, limit: int = _SMALL) -> bytes:

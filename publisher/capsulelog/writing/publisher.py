@@ -13,7 +13,7 @@ from capsuleverify.ports import Progress, quiet
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..files import StrPath
+from ..files import StrPath, one_or_more
 from ..intake.check import require_capsules
 from ..intake.inputs import Input, Inputs, each_input, load
 from ..scratch import Shelves
@@ -48,7 +48,7 @@ class Publisher:
         self.site, self.settings, self.push = site, own_settings(site), push
         self.producers, self.allow_orphans = keys.producer_keys(producer_keys), allow_missing_parent
         self._key, self._progress, self._first_deployment = key, progress, first_deployment
-        self._against = [against] if isinstance(against, str | os.PathLike) else list(against)
+        self._against = one_or_more(against)
         self.links = None if links is None else LinksFile(links, self.settings)
         self.workers = Workers()
         self._signing: Signing | None = None

@@ -1,6 +1,5 @@
 """The way in for every command that signs."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from capsuleverify.ports import Progress, quiet
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..files import StrPath
+from ..files import StrPath, one_or_more
 from ..settings import Settings, load_settings
 from ..storage.locate import open_storage
 from ..storage.repository import find_repository, seems_in_git
@@ -53,7 +52,7 @@ class Signing:
         self._site, self._push, self._workers, self._progress = site, push, workers, progress
         self._storage, self.first_deployment = open_storage(site), first_deployment
         """It ends once the log has been seen live, so that a later 404 is an outage again."""
-        addresses = [against] if isinstance(against, str | os.PathLike) else list(against)
+        addresses = one_or_more(against)
         if first_deployment and not addresses:
             raise CapsulelogError("--first-deployment goes with --against")
         self._addresses, settings = list(map(str, addresses)), own_settings(site)
