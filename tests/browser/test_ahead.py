@@ -128,6 +128,10 @@ def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdic
     assert folders_fetched(lambda: page.evaluate("dispatchEvent(new Event('popstate'))")) > lasting
     log.add(capsule())
     assert folders_fetched(to(1)) > lasting
+    page.evaluate("const now = Date.now; Date.now = () => now() + 121_000; 0")
+    assert folders_fetched(page.go_back) > lasting
+    assert folders_fetched(to(1)) == always
     capsulelog.withhold(log.site, capsules[0]["capsule_id"])
-    assert folders_fetched(to(0), "incomplete") == always
+    assert folders_fetched(to(0), "incomplete") > lasting
+    assert host.asked.count("checkpoint") == 2
     assert folders_fetched(page.go_back, "incomplete") > lasting

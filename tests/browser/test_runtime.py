@@ -85,6 +85,28 @@ def test_a_helper_checks_large_batches_and_its_failure_is_no_verdict(page, link,
     assert after(page, again) == "failed"
 
 
+def test_a_helper_that_cannot_start_is_reported(page, link, log):
+    log.add(*(capsule() for _ in range(150)))
+    page.add_init_script("""let count = 0;
+    Worker = class extends Worker {
+      constructor(url) {
+        if (count++) throw new Error("one worker is enough");
+        super(url);
+      }
+    }""")
+    assert visit(page, audit_of(link)) == "unable"
+    assert "worker is enough" in page.inner_text("#banner")
+
+
+def test_the_collector_runs_as_usual_once_python_has_started(page, link):
+    """A question's files are held in cycles, and WebAssembly's memory never shrinks."""
+    assert visit(page, link) == "verified"
+    run = "async source => (await self.runtime).pyodide.runPython(source)"
+    assert page.workers[0].evaluate(
+        run, "import gc; gc.isenabled() and gc.get_threshold()[0] < 5000"
+    )
+
+
 def test_no_request_leaves_the_site_and_the_policy_is_never_broken(page, link):
     asked, complaints = [], []
     page.context.on("request", lambda request: asked.append(request.url))

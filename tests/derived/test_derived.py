@@ -96,7 +96,7 @@ def test_pages_filled_from_a_frame_equal_those_rendered_one_by_one(log, tmp_path
 def test_every_cell_of_a_listing_stays_text():
     markup = "\"'<x>&" * 20
     row = Row(7, markup, 0, *[markup] * 9)
-    html = table_rows([row], markup, str)
+    html = table_rows(iter([row]), markup, str)
     assert not re.search("<x|\"'|&(?!amp;|lt;|gt;|#3[49];)", html)
     assert html.count("…") == 4
     assert f'data-agent="{escape(markup)}" data-operator="{escape(markup)}"' in html

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from base64 import b64decode, b64encode
 from types import SimpleNamespace
 
@@ -82,6 +83,7 @@ class _Handler(PagesHandler):
 def endless():
     while True:
         yield b" " * 2**20
+        time.sleep(0.01)  # WebKit buffers all that it is sent, and would be busy in the next test.
 
 
 def put(path, content):

@@ -90,12 +90,11 @@ def seaweed(tmp_path_factory):
         "s3.port.iceberg": 0,
     }
     command = [weed, "server", *(f"-{name}={value}" for name, value in options.items())]
+    env = os.environ | {"HOME": str(home), "TMPDIR": str(home)}
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     with (
         open(home / "output", "wb") as output,
-        subprocess.Popen(
-            command, cwd=home, env=os.environ | {"HOME": str(home)}, stdout=output, stderr=output
-        ) as server,
+        subprocess.Popen(command, cwd=home, env=env, stdout=output, stderr=output) as server,
     ):
         try:
             for _ in range(600):

@@ -1,6 +1,6 @@
 """The HTML that is written for every capsule, and for which a template would be too slow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -32,14 +32,14 @@ def definitions(sections: list[tuple[str, list[tuple[str, str]]]]) -> Markup:
     return Markup(html)
 
 
-def table_rows(rows: Sequence["Row"], root: str, link: Callable[[str], str]) -> Markup:
+def table_rows(rows: Iterable["Row"], root: str, link: Callable[[str], str]) -> Markup:
     """The rows of a listing, newest first.
 
     `listing/filters.js` reads these cells by their order, and the attributes where a name is cut.
     """
     html = lru_cache(lambda text: str(escape(text)))  # Most of a row is as in some other row.
     lines = []
-    for row in reversed(rows):
+    for row in reversed(list(rows)):
         names = (("agent", row.agent), ("operator", row.operator))
         whole = [f' data-{of}="{html(name)}"' for of, name in names if len(name) > _LONGEST]
         signer = row.producer and (

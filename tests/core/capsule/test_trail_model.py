@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capsulelog.trail_store import SqliteStore
+from capsuleverify.capsule import trail_rules
 from capsuleverify.capsule.chain import Link
 from capsuleverify.capsule.fold import Fold, MemoryStore, trails_of
 from capsuleverify.capsule.outline import Outline
@@ -139,3 +140,9 @@ def test_neither_the_order_of_arrival_nor_the_store_matters(in_sqlite, forest, d
                 assert list(fold.trails()) == trails_of(arrivals[:done])
         for wanted in map(Filter.of, FILTERS):
             assert list(fold.trails(wanted)) == list(filter(wanted.matches, trails_of(forest)))
+
+
+@given(forests())
+def test_a_lone_capsule_is_folded_as_any_other(forest):
+    for member in forest:
+        assert trail_rules.trail_of([member]) == trail_rules._folded([member], True)

@@ -1,6 +1,7 @@
 """Runs inside Pyodide: gives the core its ports, from the worker's JavaScript functions."""
 
 import asyncio
+import gc
 import json
 from collections.abc import Sequence
 from functools import cache
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _ALGORITHMS = get_args(Algorithm)
 
 run_steps_together(asyncio.get_event_loop())
+gc.freeze()
+gc.enable()
 
 
 def verifier(host: Any) -> Verify:

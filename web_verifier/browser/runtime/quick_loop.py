@@ -13,10 +13,15 @@ def run_steps_together(loop: AbstractEventLoop) -> None:
     schedule = loop.call_soon
 
     def run_ready() -> None:
-        while ready:
-            if not ready[0].cancelled():
-                ready[0]._run()
-            ready.popleft()  # Only now, so that no step schedules another run.
+        try:
+            while ready:
+                if not ready[0].cancelled():
+                    ready[0]._run()
+                ready.popleft()  # Only now, so that no step schedules another run.
+        except BaseException:
+            ready.popleft()
+            schedule(run_ready)
+            raise
 
     def call_soon(
         step: Callable[..., object], *args: Any, context: Context | None = None

@@ -78,7 +78,7 @@ def _matching(anew: "Callable[..., Any]", load: "Callable[..., Any]") -> "Callab
     return pattern
 
 
-gc.set_threshold(100_000)  # Importing and checking make many small objects, and almost no cycles.
+gc.disable()  # Until `bridge` is imported. Nearly all that imports make is there to stay.
 add_library(next(entry for entry in sys.path if entry.endswith(".zip")))
 prepared: "dict[tuple[Any, ...], Any]" = marshal.loads(_members["prepared.marshal"])
 sys.meta_path.insert(2, _Library)  # After the built-in and the frozen modules.

@@ -43,7 +43,8 @@ def compress(data: Any) -> bytes:
 def _bytecode(source: bytes, name: str) -> bytes:
     """A .pyc of the unchecked kind, which holds no date (PEP 552)."""
     # A dataclass that has no docstring makes itself one, which is slow.
-    code = compile(source, name, "exec", dont_inherit=True, optimize=2 - (b"@dataclass" in source))
+    level = 1 if b"@dataclass" in source else 2
+    code = compile(source, name, "exec", dont_inherit=True, optimize=level)
     return MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
 
 

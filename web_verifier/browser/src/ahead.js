@@ -8,17 +8,19 @@ import { download, TIMEOUT_MS, TOO_LARGE, TOO_SLOW } from "./download.js";
 /**
  * @typedef {{ size: number, files: string[], each: string[], ancestors: number }} HeadHint
  * @typedef {{ files: Record<string, number>, parents: Record<string, string> }} BundleHint
- * @typedef {{ id: string, checkpoint: string, files: Map<string, Download> }} Kept
+ * @typedef {{ id: string, checkpoint: string, since: number, files: Map<string, Download> }} Kept
  */
 
 const MAX_FILES = 128;
 const MAX_BYTES = 2 * 1024 * 1024;
 /** A host that is slow with its hints holds up a verdict no longer than this. */
 const PATIENCE_MS = 1000;
+/** A shard may have been stale when it came, so none is kept for as long as a host may cache it. */
+const KEPT_MS = 120_000;
 const DIGITS = 8;
 /** It cannot lead out of the log. */
 const PATH = /^\w+(?:[./]\w+)*$/;
-/** These change only with the checkpoint. Records do not: a capsule can be taken down. */
+/** These are written only as the log grows. Records are not: a capsule can be taken down. */
 const LASTING = /^(tile|index)\//;
 const CHECKPOINT = `${SITE}checkpoint`;
 /** A permalink's page links to its records, and their hint has the same number. */
@@ -54,6 +56,8 @@ export class Downloads {
    * @type {Kept | undefined}
    */
   kept;
+  /** Whether it uses what an earlier question fetched. */
+  isStep = false;
 
   /**
    * @param {string} [id] The capsule of this site's log that the question is about.
@@ -65,7 +69,8 @@ export class Downloads {
     if (!id) return;
     const checkpoint = this.#start(CHECKPOINT);
     this.#ahead.set(CHECKPOINT, checkpoint);
-    const ready = Promise.all([checkpoint, started]).then(([reply]) => reply);
+    const spelt = checkpoint.then(({ body }) => body?.join());
+    const ready = Promise.all([spelt, started]).then(([text]) => text);
     const tired = ready.then(() => new Promise((done) => setTimeout(done, PATIENCE_MS)));
     this.#planned = Promise.race([this.#plan(id, ready, before).catch(() => {}), tired]);
   }
@@ -79,19 +84,21 @@ export class Downloads {
     return body && JSON.parse(new TextDecoder().decode(body));
   }
 
-  /** @param {string} id @param {Promise<Download>} checkpoint @param {Kept} [before] */
+  /** @param {string} id @param {Promise<string | undefined>} checkpoint @param {Kept} [before] */
   async #plan(id, checkpoint, before) {
     const ahead = this.#ahead;
     const hints = [this.#hint("head"), BUNDLE && this.#hint(BUNDLE).catch(() => {})];
     // The checkpoint comes first, as it does in the core, so that no file is older than it.
-    const [{ body }, head, bundle] = await Promise.all([checkpoint, ...hints]);
-    if (!body || ahead !== this.#ahead) return;
-    this.kept = { id, checkpoint: body.join(), files: new Map() };
-    const isStep = before?.checkpoint === this.kept.checkpoint && before.id !== id;
+    const [text, head, bundle] = await Promise.all([checkpoint, ...hints]);
+    if (!text || ahead !== this.#ahead) return;
+    const fits = before?.checkpoint === text && this.#began - before.since < KEPT_MS;
+    const earlier = fits && before.id !== id ? before : undefined;
+    this.isStep = Boolean(earlier);
+    this.kept = { id, checkpoint: text, since: earlier?.since ?? this.#began, files: new Map() };
     for (const path of [...new Set(foreseen(id, head, bundle))].slice(0, MAX_FILES)) {
       const url = SITE + path;
       if (!PATH.test(path) || url === CHECKPOINT) continue;
-      const again = isStep && before.files.get(url);
+      const again = earlier?.files.get(url);
       ahead.set(url, again ? Promise.resolve(again) : this.#start(url));
     }
   }

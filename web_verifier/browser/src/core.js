@@ -81,12 +81,8 @@ export class Core {
       worker.onmessage = (/** @type {MessageEvent<FromWorker>} */ { data }) => {
         if (data.kind === "started") return onStart();
         if (data.kind === "download") return this.#serve(worker, data);
-        if (data.kind === "verify") {
-          this.#helper ??= startWorker(url);
-          this.#helper.onerror = worker.onerror;
-          this.#helper.onmessage = worker.onmessage;
-          return this.#helper.postMessage(data, [data.packed.buffer]);
-        }
+        if (data.kind === "verify")
+          return this.#help(worker, url, data).catch((error) => fail(error.message));
         if (data.kind === "reply") return worker.postMessage(data);
         if (data.kind === "progress") return onProgress(data.progress);
         if (data.kind === "partial") return onPartial(data.answer);
@@ -98,7 +94,9 @@ export class Core {
         }
         this.#waiting = undefined;
         this.#wasVerified = data.answer.report?.verdict === "verified";
-        resolve(data.answer);
+        // What was kept from an earlier question may speed a verdict up, but never worsen it.
+        const again = this.#downloads.isStep && !this.#wasVerified;
+        resolve(again ? this.#ask(request, onProgress, onPartial, id) : data.answer);
       };
       parts
         .then((parts) => {
@@ -115,6 +113,17 @@ export class Core {
     const reply = await this.#downloads.get(url, limit);
     const message = /** @satisfies {ToWorker} */ ({ kind: "reply", ticket, reply });
     worker.postMessage(message, reply.body ? [reply.body.buffer] : []);
+  }
+
+  /**
+   * The helper's replies and failures are heard as the worker's own are.
+   * @param {Worker} worker
+   * @param {string} url
+   * @param {Extract<FromWorker, { kind: "verify" }>} batch
+   */
+  async #help({ onerror, onmessage }, url, batch) {
+    this.#helper ??= startWorker(url);
+    Object.assign(this.#helper, { onerror, onmessage }).postMessage(batch, [batch.packed.buffer]);
   }
 
   /** Have the question in hand answered now, from what has been read. */

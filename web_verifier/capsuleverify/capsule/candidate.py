@@ -39,7 +39,7 @@ class Candidate:
 
     @property
     def weight(self) -> int:
-        """About how many bytes it holds, apart from its disclosures."""
+        """About how many bytes and characters it holds, apart from its disclosures."""
         texts = self.text, self.where, self.capsule_id, self.action_id, *(self.link or ())
         details = [finding.detail for finding in self.findings]
         parts = filter(None, (*texts, *details, *self.envelopes))

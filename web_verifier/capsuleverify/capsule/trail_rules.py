@@ -11,6 +11,7 @@ from .vocabulary import OPEN_VERDICTS
 
 REVIEW = "review_action"
 
+_AFTER_LINK = Outline._fields.index("link") + 1
 _ENDINGS: dict[str, State] = {"confirmed": "confirmed", "failed": "failed", "reverted": "reverted"}
 _DECISIONS: dict[str, Human] = {
     "accept": "approved", "approve": "approved", "reject": "refused", "deny": "refused",
@@ -51,9 +52,10 @@ def trail_of(members: Sequence[Member], *, whole: bool = True) -> Trail:
         return _folded(members, whole)
     # Most capsules stand alone, and differ only in their names.
     name, relation = first.capsule_id, first.outline.link and first.outline.link.relation
-    _, _, _, state, human, effect, waiting, marks, _ = _alone(relation, first.outline[5:])
-    marks = marks and tuple((name, mark) for _, mark in marks)
-    return Trail(name, (first,), first, state, human, effect, waiting and first, marks, True)
+    like = _alone(relation, first.outline[_AFTER_LINK:])
+    marks = like.marks and tuple((name, mark) for _, mark in like.marks)
+    waiting = like.waiting and first
+    return Trail(name, (first,), first, like.state, like.human, like.effect, waiting, marks, True)
 
 
 @lru_cache(maxsize=256)

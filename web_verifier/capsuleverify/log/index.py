@@ -22,7 +22,8 @@ SHARD_LINES = 1024
 MAX_DEPTH = 16
 _FULL_SHARD_BYTES = 76 * SHARD_LINES
 _MAX_SHARD_BYTES = 16 * 1024 * 1024
-_SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}+(?: confirms| supersedes| child)?+\n)*+")
+# Possessive repeats would be quicker, but with them Python 3.11.2 passes a line that is cut short.
+_SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}(?: confirms| supersedes| child)?\n)*")
 
 
 class Line(NamedTuple):
