@@ -1,5 +1,6 @@
 """The shipped bundle: what it computes, loads and asks for."""
 
+import gzip
 import hashlib
 import re
 from base64 import b64decode
@@ -18,6 +19,14 @@ IN_WORKER = """async ([source, packed]) => {
   const { pyodide, host, bridge } = await self.runtime;
   pyodide.runPython(source);
   return pyodide.globals.get("run")(packed, bridge.verifier(host));
+}"""
+LINKS = """async (base64) => {
+  const symbols = (await self.runtime).pyodide._module.LDSO.loadedLibsByName.__main__.exports;
+  const module = new WebAssembly.Module(Uint8Array.from(atob(base64), (c) => c.charCodeAt(0)));
+  const own = WebAssembly.Module.exports(module).map(({ name }) => name);
+  const names = WebAssembly.Module.imports(module).map(({ name }) => name);
+  const unbound = names.filter((name) => !(name in symbols) && !own.includes(name));
+  return [names.length, Object.keys(symbols).length, unbound];
 }"""
 COMPILE_AGAIN = """
 import _sre, marshal, re, sitecustomize, types
@@ -65,6 +74,17 @@ def test_what_the_build_compiled_is_all_that_a_permalink_needs_and_is_right(page
     )
     assert shipped == held > 100
     assert wrong == []
+
+
+def test_python_exports_little_but_all_that_its_extension_imports(page, link, log):
+    """Emscripten binds an import late, so a missing one would show only when it is called."""
+    assert visit(page, link) == "verified"
+    [file] = (log.site / "verify" / "runtime").glob("cbor-*")
+    imported, exported, unbound = page.workers[0].evaluate(
+        LINKS, b64(gzip.decompress(file.read_bytes()))
+    )
+    assert 50 < imported < exported < 2500
+    assert unbound == ["__memory_base", "__table_base"]  # The loader gives each module its own.
 
 
 def test_a_helper_checks_large_batches_and_its_failure_is_no_verdict(page, link, log):
@@ -144,7 +164,7 @@ def test_a_permalink_loads_only_what_it_can_need_even_with_notices(page, link, l
     assert visit(page, link) == "verified"
     assert "key changed" in page.inner_text("main")
     parts = [name for name in asked if name.endswith(".bin")]
-    assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 4_400_000
+    assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 4_300_000
     assert not [name for name in parts if name.startswith("rest-")]
 
     assert after(page, page.get_by_role("link", name="Look for later capsules").click) == "verified"

@@ -4,16 +4,25 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { buildSync } from "esbuild";
 import { loadPyodide } from "pyodide";
+import { unexport } from "./unexport.js";
 
 const [wheels, output] = process.argv.slice(2);
 mkdirSync(output, { recursive: true });
 
-/** @param {string} entry @param {Record<string, string>} define */
-function bundle(entry, define = {}) {
-  const options = { bundle: true, minify: true, target: "es2022", define };
+/** @param {string} entry @param {Record<string, string>} define @param {Record<string, string>} alias */
+function bundle(entry, define = {}, alias = {}) {
+  const options = { bundle: true, minify: true, target: "es2022", define, alias };
   const external = ["node:*", "ws"];
+  const logLevel = "error"; // It would warn of Pyodide's script. Ours has a linter.
   const entryPoints = [`src/${entry}`];
-  const built = buildSync({ ...options, entryPoints, external, format: "iife", write: false });
+  const built = buildSync({
+    ...options,
+    entryPoints,
+    external,
+    logLevel,
+    format: "iife",
+    write: false,
+  });
   return built.outputFiles[0].contents;
 }
 
@@ -26,8 +35,17 @@ pyodide.runPython(readFileSync("runtime/trim.py", "utf8"));
 const [library, core, extension, notices] = pyodide.runPython("pack()").toJs();
 
 pyodide.runPython(readFileSync("runtime/blank.py", "utf8"));
-const stock = new Uint8Array(readFileSync("node_modules/pyodide/pyodide.asm.wasm"));
-const wasm = pyodide.globals.get("blank_tables")(stock).toJs();
+/** @param {string} name */
+const stock = (name) => readFileSync(`node_modules/pyodide/pyodide.${name}`);
+const blanked = pyodide.globals
+  .get("blank_tables")(new Uint8Array(stock("asm.wasm")))
+  .toJs();
+const { wasm, script } = unexport(
+  { wasm: blanked, script: String(stock("asm.mjs")) },
+  { wasm: extension, script: String(stock("mjs")) },
+);
+const alias = { "pyodide/pyodide.asm.mjs": resolve(wheels, "pyodide.asm.mjs") };
+writeFileSync(alias["pyodide/pyodide.asm.mjs"], script);
 
 const stdLibURL = resolve(wheels, "library.zip");
 writeFileSync(stdLibURL, library);
@@ -45,8 +63,8 @@ const [python, rest] = pyodide.globals
 const gzip = (bytes) => pyodide.globals.get("compress")(bytes).toJs();
 
 const parts = {
-  worker: bundle("worker.js", { "import.meta.url": '"https://runtime.invalid/"' }),
-  wasm,
+  worker: bundle("worker.js", { "import.meta.url": '"https://runtime.invalid/"' }, alias),
+  wasm: new Uint8Array(wasm),
   python,
   rest,
   cbor: extension,

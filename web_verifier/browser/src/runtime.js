@@ -4,6 +4,7 @@ import { readBody } from "./download.js";
 
 /** @import { Progress, RuntimeParts } from "./messages.js" */
 
+const SLICE = 200_000;
 const PARTS = Object.values(RUNTIME);
 /** The offline verifier holds its parts in elements, which do not outlast the first drawing. */
 const INLINED = new Map(PARTS.map(({ name }) => [name, document.getElementById(name)]));
@@ -14,9 +15,30 @@ async function sha256(bytes) {
   return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-/** @param {Uint8Array<ArrayBuffer>} bytes @param {string} type */
+/** After whatever else is waiting. A timer would crawl in a hidden tab. */
+const nextTurn = () =>
+  new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resolve(port1.close());
+    port2.postMessage(null);
+  });
+
+/**
+ * A slice at a time, since the worker cannot start while this thread is busy.
+ * @param {Uint8Array<ArrayBuffer>} bytes
+ * @param {string} type
+ */
 function inflate(bytes, type) {
-  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip"));
+  let at = 0;
+  const slices = new ReadableStream({
+    async pull(queue) {
+      if (at) await nextTurn();
+      queue.enqueue(bytes.subarray(at, at + SLICE));
+      at += SLICE;
+      if (at >= bytes.length) queue.close();
+    },
+  });
+  const stream = slices.pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream, { headers: { "Content-Type": type } });
 }
 
