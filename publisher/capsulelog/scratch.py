@@ -4,9 +4,13 @@ import pickle
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice
+from os import SEEK_END
+from tempfile import SpooledTemporaryFile
 from typing import Any, Generic, TypeVar
 
 from capsuleverify.capsule.candidate import Candidate
+
+from .pickling import pickled
 
 V = TypeVar("V")
 
@@ -45,9 +49,15 @@ class Shelves:
         self.room = IN_MEMORY
         self._names = (f"shelf{n}" for n in count())
         self._database: sqlite3.Connection | None = None
+        self._spools: list[Spool[Any]] = []
 
     def __call__(self) -> "SpillingShelf[Any]":
         return SpillingShelf(self, next(self._names))
+
+    def spool(self) -> "Spool[Any]":
+        """A list that lasts as long as the shelves do."""
+        self._spools.append(Spool())
+        return self._spools[-1]
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         """Run SQL in the database, which is opened only if a shelf ever needs it."""
@@ -58,6 +68,8 @@ class Shelves:
 
     def close(self) -> None:
         """Give back the disk. No shelf may be used afterwards."""
+        for spool in self._spools:
+            spool.close()
         if self._database:
             self._database.close()
 
@@ -120,21 +132,31 @@ class SpillingShelf(Generic[V]):
         return (key for (key,) in self._run(f"SELECT key FROM {self._table} ORDER BY key"))
 
 
-class SpillingList(Generic[V]):
-    """A list that can only grow and be read through, on a shelf."""
+class Spool(Generic[V]):
+    """A list that can only grow and be read through. Past a few parts, it is in a file."""
 
-    def __init__(self, shelves: Shelves) -> None:
-        self._shelf: SpillingShelf[V] = shelves()
+    def __init__(self) -> None:
+        self._file, self._length = SpooledTemporaryFile(4 * PART_BYTES), 0  # noqa: SIM115
 
     def append(self, item: V, /) -> None:
         """Add an item at the end."""
-        self._shelf[str(len(self._shelf))] = item
+        self._file.seek(0, SEEK_END)
+        self._file.write(pickled(item))
+        self._length += 1
 
     def __len__(self) -> int:
-        return len(self._shelf)
+        return self._length
 
     def __iter__(self) -> Iterator[V]:
-        return self._shelf.values()
+        offset = 0
+        for _ in range(self._length):
+            self._file.seek(offset)
+            item, offset = pickle.load(self._file), self._file.tell()
+            yield item
+
+    def close(self) -> None:
+        """Give back the disk."""
+        self._file.close()
 
 
 def _weight(value: object) -> int:

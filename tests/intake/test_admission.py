@@ -1,11 +1,14 @@
 """What `publish` lets into the log, and in what order."""
 
 import json
+from unittest import mock
 
 import pytest
 
 import capsulelog
-from capsulelog import scratch
+from capsulelog import scratch, workers
+from capsulelog.storage.directory import Directory
+from capsulelog.writing import staging
 from capsuleverify.verify.logged import MAX_ENTRIES
 from support import cli, snapshot
 from support.logs import PRODUCER, STRANGER, capsule, chain, ledger, signed
@@ -39,6 +42,32 @@ def test_one_bad_capsule_refuses_the_batch_and_touches_nothing(log, tmp_path):
     assert "l.jsonl:2" in done.stderr
     assert "check 2, capsule_id_mismatch" in done.stderr
     assert snapshot(log.site) == before
+
+
+@pytest.fixture
+def signs(monkeypatch):
+    """Watches entries being signed, in parts of one capsule and in this process."""
+    monkeypatch.setattr(scratch, "PART_BYTES", 1)
+    monkeypatch.setattr(workers, "_WORTH_STARTING", 100)
+    monkeypatch.setattr(staging, "make_statement", spy := mock.Mock(wraps=staging.make_statement))
+    return spy
+
+
+def test_a_late_refusal_stops_the_signing_and_no_entry_reaches_the_site(log, signs):
+    rows = [capsule() for _ in range(12)]
+    rows[6], rows[11] = (capsule(parent=capsule()) for _ in range(2))
+    with mock.patch.object(Directory, "replace", autospec=True) as writes:
+        result = log.publish(*rows)
+    assert (len(result.details["refused"]), result.details["added"]) == (2, 0)
+    assert 0 < signs.call_count <= 6
+    assert log.site not in [call.args[0].root for call in writes.call_args_list]
+
+
+def test_nothing_is_signed_for_a_batch_that_ends_in_an_unsound_capsule(log, signs):
+    sound, edited = [capsule() for _ in range(6)], capsule() | {"operator": "edited"}
+    assert log.publish(*sound, edited).verdict == "failed"
+    assert not signs.called
+    assert log.publish(*sound, edited, keep_going=True).details["added"] == signs.call_count == 6
 
 
 def test_keep_going_logs_the_rest_and_lists_the_descendants(log):

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from contextlib import closing
 
 import cbor2
 import pytest
@@ -92,6 +93,15 @@ def test_where_parts_are_cut_changes_no_file(log, monkeypatch):
     assert snapshot(twin.site) == snapshot(log.site)
     capsulelog.rebuild(twin.site)
     assert snapshot(twin.site) == snapshot(log.site)
+
+
+def test_a_spool_can_grow_between_readings_and_when_it_has_moved_to_a_file():
+    items = [bytes([number]) * scratch.PART_BYTES for number in range(6)]
+    with closing(scratch.Spool()) as spool:
+        for count, item in enumerate(items, 1):
+            spool.append(item)
+            assert list(zip(spool, spool, strict=True)) == [(one, one) for one in items[:count]]
+            assert next(iter(spool)) == items[0]
 
 
 def test_a_job_is_finished_before_any_input_is_read(log, monkeypatch):

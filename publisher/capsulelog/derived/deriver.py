@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from capsuleverify.capsule.findings import block
+from capsuleverify.capsule.trail import Trail
 from capsuleverify.log.index import Index, Line
 from capsuleverify.log.notice import Notice, Takedown, takedown_path
 from capsuleverify.log.statement import LAST_TIME, parse_statement
@@ -86,14 +87,19 @@ class Deriver:
         self.storage.replace(derived.pages, self._fence, pages=True)
         self._lines.add(derived.index_lines)
         self._open.take(derived.members)
-        self._trails.take(derived.members)
         self._summary.take(derived)
+        for trail in self._trails.take(derived.members):
+            self._count(trail, 1)
         if self._listing is None or self._listing.number != derived.number:
             self._write_listing(derived.number * WIDTH)
             self._listing = Derived(derived.number)
         self._listing.rows += derived.rows
         self._listing.repeats += derived.repeats
         self._listing.parents |= derived.parents
+
+    def _count(self, trail: Trail, change: int) -> None:
+        self._summary.count(trail, change)
+        self._open.count(trail, change)
 
     def take_notice(self, notice: Notice) -> None:
         """Note the next notice that is new."""
@@ -126,8 +132,7 @@ class Deriver:
             self._write_listing(size)
             self._write_facets()
             for trail, change in self._trails.changes():
-                state.count(trail, change)
-                self._open.count(trail, change)
+                self._count(trail, change)
             written = self._lines.write(storage, self.base, self._fence)
             if self._afresh:
                 self._remove_all_but(written, "index")

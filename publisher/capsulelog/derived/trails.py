@@ -1,10 +1,8 @@
 """Which trails an append changes, found without reading the rest of the log."""
 
-import pickle
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from tempfile import TemporaryFile
 
 from capsuleverify.capsule.fold import Fold, trails_of
 from capsuleverify.capsule.trail import JOINING, Member, Trail
@@ -15,8 +13,7 @@ from capsuleverify.problems import Problem
 from capsuleverify.tlog.tiles import WIDTH
 
 from ..loop import wait
-from ..pickling import pickled
-from ..scratch import Shelves, SpillingShelf
+from ..scratch import Shelves, SpillingShelf, Spool
 from ..storage.base import Storage
 from ..trail_store import SqliteStore
 from .from_entries import member_of
@@ -32,7 +29,7 @@ class TrailChanges:
         self._base, self._index, self._shelves = base, Index(storage.fetch), shelves
         self._store = SqliteStore(longest=LONGEST_TRAIL)
         self._fold = Fold(self._store)
-        self._spool, self._parts = TemporaryFile(), 0  # noqa: SIM115 - `close` closes it
+        self._new: Spool[list[Member]] = shelves.spool()
         self._parents: SpillingShelf[bool] = shelves()
         self._named: SpillingShelf[bool] = shelves()
         self._read_back: SpillingShelf[bool] = shelves()
@@ -47,37 +44,38 @@ class TrailChanges:
     def close(self) -> None:
         """Give back the disk."""
         self._store.close()
-        self._spool.close()
 
-    def take(self, members: list[Member]) -> None:
-        """An older capsule may be the parent of a new one, or a child that came first."""
-        self._spool.write(pickled(members))
-        self._parts += 1
-        for parent in filter(None, (member.parent for member in members)):
-            self._parents[parent] = True
-        for member in members if self._base else ():
-            for capsule_id in filter(None, (member.capsule_id, member.parent)):
+    def take(self, members: list[Member]) -> list[Trail]:
+        """The trails of those that name no parent. Most stay alone, and need never be filed."""
+        self._new.append(members)
+        alone = []
+        for member in members:
+            if parent := member.parent:
+                self._parents[parent] = True
+            else:
+                alone.append(trail_of([member]))
+            # An older capsule may be the parent of a new one, or a child that came first.
+            for capsule_id in filter(None, (member.capsule_id, parent)) if self._base else ():
                 self._named[capsule_id] = True
+        return alone
 
     def changes(self) -> Iterator[tuple[Trail, int]]:
-        """Each touched trail as it was, with -1. Then each as it now is, with 1."""
+        """Each joined trail as it was last counted, with -1. Then each as it now is, with 1."""
         for name in self._starts():
             if not self._read_back.get(name):
                 members = wait(self._walk(name))
                 self._fold.add(members)
                 if len(members) <= LONGEST_TRAIL:
                     yield from ((trail, -1) for trail in trails_of(members))
-        self._spool.seek(0)
-        for _ in range(self._parts):
-            joined = []
-            for member in pickle.load(self._spool):
-                name = member.capsule_id
-                if member.parent or self._parents.get(name) or self._read_back.get(name):
-                    joined.append(member)
-                else:  # Most capsules stand alone, and need never be filed.
-                    yield trail_of([member]), 1
+        for members in self._new if self._parents or self._read_back else ():
+            joined = list(filter(self._is_joined, members))
+            yield from ((trail_of([member]), -1) for member in joined if not member.parent)
             self._fold.add(joined)
         yield from ((trail, 1) for trail in self._fold.trails() if trail.whole)
+
+    def _is_joined(self, member: Member) -> bool:
+        name = member.capsule_id
+        return bool(member.parent or self._parents.get(name) or self._read_back.get(name))
 
     def _starts(self) -> Iterator[str]:
         """Those of the capsules that older entries name, in log order, to share records files."""

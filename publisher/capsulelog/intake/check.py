@@ -14,7 +14,7 @@ from ..errors import CapsulelogError
 from ..files import StrPath
 from ..loop import wait
 from ..result import Result
-from ..scratch import Shelves, SpillingList
+from ..scratch import Shelves
 from ..signatures import verify_with
 from ..workers import Workers
 from .inputs import Inputs, as_list, is_alone, load
@@ -53,7 +53,7 @@ def check_on(
         if not any(document.kind == "bundle" for document in batch.documents):
             require_capsules(batch, warnings)
         verify, alone = verify_with(workers), is_alone(batch, given)
-        report = wait(check_given(batch, verify, SpillingList(shelves), alone=alone))
+        report = wait(check_given(batch, verify, shelves.spool(), alone=alone))
     report.warnings[:0] = warnings
     report.learn(SkippedRows(dict(batch.skipped)))
     return report

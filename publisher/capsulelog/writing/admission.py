@@ -1,6 +1,7 @@
 """From a checked batch to the job that logs it, and to an account of what became of it."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.inputs.batch import Batch
@@ -12,13 +13,13 @@ from ..derived.deriver import is_current
 from ..errors import Refused
 from ..keys import SigningKey
 from ..loop import wait
-from ..scratch import Shelves, SpillingList
+from ..scratch import Shelves
 from ..workers import Workers
 from . import keyless_job
 from .appended import Appended, Logged, Rejected
 from .jobs import Job
 from .plan import Plan, StaleIndex, Tally, look_up
-from .staging import Addition, Packed, packed, stage
+from .staging import Addition, Stage, parts_of
 from .state import State, check_right_edge, undamaged
 
 
@@ -34,7 +35,7 @@ class Admission:
 
     @property
     def _blocked(self) -> bool:
-        return bool(self.tally.refused) and not self._keep_going
+        return bool(self.batch.unsound or self.tally.refused) and not self._keep_going
 
     def _additions(self, state: State) -> Iterator[Addition]:
         plan = Plan(self.batch, state, self._shelves, allow_orphans=self._allow_orphans)
@@ -62,10 +63,10 @@ class Admission:
             return keyless_job.job_for(state.settings, rebuild=True, preliminary=True)
 
         # The whole batch is judged before any of it reaches the site, even as a staged file.
-        accepted: SpillingList[Packed] = SpillingList(self._shelves)
-        for part in packed(additions, state.checkpoint.size):
-            accepted.append(part)
-        return None if self._blocked else stage(accepted, state, key, workers, progress)
+        with closing(Stage(state, key)) as stage:
+            parts = parts_of(additions, state.checkpoint.size)
+            stage.sign((part for part in parts if not self._blocked), workers, progress)
+            return None if self._blocked else stage.write()
 
     def logged(self, state: State) -> list[Logged]:
         """Where the batch's capsules are, now that the append has led to `state`."""

@@ -95,7 +95,7 @@ class Signing:
         """Carry out the job that `prepare` makes, and return the site as it then is.
 
         `prepare` is given a site that extends every known root, and is called again after a lost
-        race. It signs no root: it returns the job of `append.stage`, a `Refresh`, or None.
+        race. It signs no root: it returns the job of a `Stage`, a `Refresh`, or None.
         """
         guard = self._guard
         with guard.mark.lock():

@@ -7,9 +7,10 @@ the append works on the same parts. So it never holds more than this half did.
 
 import hmac
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cbor2
 
@@ -21,7 +22,7 @@ from capsuleverify.tlog.tiles import WIDTH
 
 from ..errors import Refused
 from ..keys import SigningKey
-from ..scratch import in_parts
+from ..scratch import Spool, in_parts
 from ..storage.base import Storage
 from ..workers import Workers
 from .edge import Edge
@@ -53,56 +54,61 @@ class Staged(NamedTuple):
 Row = TypeVar("Row", Addition, Staged)
 
 
-def _parts(rows: Iterable[Row], start: int) -> Iterator[tuple[int, list[Row]]]:
-    """Each part, with the position of its first entry."""
+def parts_of(rows: Iterable[Row], start: int) -> Iterator[list[Row]]:
+    """The rows in parts, for an append whose first entry is at `start`."""
 
     def weigh(row: Row) -> int:
         return len(row.text or b"") + sum(map(len, row.envelopes))
 
     for _, bundle in groupby(enumerate(rows, start), lambda placed: placed[0] // WIDTH):
-        for part in in_parts((row for _, row in bundle), weigh):
-            yield start, part
-            start += len(part)
+        yield from in_parts((row for _, row in bundle), weigh)
 
 
-class Packed(NamedTuple):
-    """A part's additions as CBOR, so that only bytes are held and handed to a worker."""
+class Stage:
+    """An append in the making. Nothing of it reaches the site before `write`."""
 
-    start: int
-    additions: bytes
+    def __init__(self, state: State, key: SigningKey) -> None:
+        self._state, self._key, self._time = state, key, int(time.time())
+        self._files: Spool[tuple[int, bytes]] = Spool()
+        with undamaged(state.storage):
+            self._frontier = Edge(state.tree).frontier()
 
+    def close(self) -> None:
+        """Drop what was signed."""
+        self._files.close()
 
-def packed(additions: Iterable[Addition], start: int) -> Iterator[Packed]:
-    """The parts of an append whose first entry will be at `start`."""
-    return (
-        Packed(at, cbor2.dumps(list(map(tuple, rows)))) for at, rows in _parts(additions, start)
-    )
+    def sign(self, parts: Iterable[list[Addition]], workers: Workers, progress: Progress) -> None:
+        """Make the parts' entries. Those hold no capsule's text, so a worker is sent none."""
+        state, frontier = self._state, self._frontier
+        author = state.settings.url, self._time, self._key, state.notices.heads
+        waiting: deque[list[Addition]] = deque()
 
+        def jobs() -> Iterator[tuple[Any, ...]]:
+            for part in parts:
+                waiting.append(part)
+                yield [(new.capsule_id, new.envelopes) for new in part], *author
 
-def stage(
-    parts: Iterable[Packed],
-    state: State,
-    key: SigningKey,
-    workers: Workers,
-    progress: Progress,
-) -> Append | None:
-    """The job that would log the additions, or None if there are none."""
-    base, name, now = state.checkpoint.size, stage_name(state.storage), int(time.time())
-    jobs = (
-        (part, _path(name, start), state.settings.url, now, key, state.notices.heads)
-        for start, part in parts
-    )
-    with undamaged(state.storage):
-        frontier = Edge(state.tree).frontier()
-    for path, staged, leaves in workers.map(_register, jobs):
-        state.storage.replace({path: staged}, pages=True)  # The commit makes them durable.
-        for leaf in leaves:
-            frontier.append(leaf)
-        progress("Signing entries", frontier.size - base, None)
-    if frontier.size == base:
-        return None
-    roots = state.checkpoint.root.hex(), frontier.root().hex()
-    return Append(name, base, roots[0], frontier.size, roots[1], now).sealed(key)
+        for statements in workers.map(_register, jobs()):
+            rows = [(entry, *new) for entry, new in zip(statements, waiting.popleft(), strict=True)]
+            self._files.append((frontier.size, cbor2.dumps(rows)))
+            for entry in statements:
+                frontier.append(leaf_hash(entry))
+            progress("Signing entries", frontier.size - state.checkpoint.size, None)
+
+    def write(self) -> Append | None:
+        """Stage the entries. Returns the job that would log them, or None if there are none."""
+        if not self._files:
+            return None
+        storage, before, after = self._state.storage, self._state.checkpoint, self._frontier
+        name = stage_name(storage)
+        for start, rows in self._files:
+            path = _path(name, start)
+            # The commit makes them durable.
+            storage.replace({path: tag(self._key, path, rows) + rows}, pages=True)
+        job = Append(
+            name, before.size, before.root.hex(), after.size, after.root().hex(), self._time
+        )
+        return job.sealed(self._key)
 
 
 def _path(folder: str, start: int) -> str:
@@ -110,14 +116,9 @@ def _path(folder: str, start: int) -> str:
 
 
 def _register(
-    part: bytes, path: str, url: str, now: int, key: SigningKey, heads: Heads
-) -> tuple[str, bytes, list[bytes]]:
-    rows = [
-        (make_statement(new.capsule_id, new.envelopes, url, now, key.public, key.sign, heads), *new)
-        for new in map(Addition._make, cbor2.loads(part))
-    ]
-    data = cbor2.dumps(rows)
-    return path, tag(key, path, data) + data, [leaf_hash(statement) for statement, *_ in rows]
+    capsules: list[tuple[str, list[bytes]]], url: str, now: int, key: SigningKey, heads: Heads
+) -> list[bytes]:
+    return [make_statement(*one, url, now, key.public, key.sign, heads) for one in capsules]
 
 
 def staged_parts(storage: Storage, job: Append, key: SigningKey) -> Iterator[list[Staged]]:
@@ -125,7 +126,7 @@ def staged_parts(storage: Storage, job: Append, key: SigningKey) -> Iterator[lis
     position = job.base
     while position < job.size:
         rows = _read(storage, job, position, key)
-        yield from (part for _, part in _parts(rows, position))
+        yield from parts_of(rows, position)
         position += len(rows)
 
 
