@@ -18,6 +18,15 @@ SLOW_START = """Worker = class extends Worker {
     window.proceed = () => super.postMessage(message);
   }
 }"""
+HELD_HINT = """{
+  const real = fetch;
+  window.asked = [];
+  fetch = (url, options) => {
+    asked.push(String(url));
+    if (!String(url).endsWith("ahead/head.json")) return real(url, options);
+    return new Promise((reply) => (window.give = (text) => reply(new Response(text))));
+  };
+}"""
 
 
 class Slow(PagesHandler):
@@ -83,6 +92,20 @@ def test_after_a_slow_start_nothing_that_came_early_is_used(page, log, host):
     page.evaluate("const later = Date.now() + 21000; Date.now = () => later; proceed()")
     assert verdict(page) == "incomplete"
     assert "withheld" in page.inner_text("#banner")
+
+
+def test_a_late_hint_holds_up_no_verdict_and_is_not_followed_after_a_slow_start(page, log, host):
+    """Its files could be older than the checkpoint that is read again."""
+    log.add(one := capsule())
+    page.add_init_script(HELD_HINT + SLOW_START)
+    page.goto(host.link(one))
+    page.wait_for_function("() => window.proceed")
+    page.evaluate("const later = Date.now() + 21000; Date.now = () => later; proceed()")
+    assert verdict(page) == "verified"
+    asked = page.evaluate("asked")
+    page.evaluate("text => give(text)", (log.site / "ahead/head.json").read_text())
+    page.wait_for_timeout(200)
+    assert page.evaluate("asked") == asked
 
 
 def test_a_step_and_back_keep_the_worker_and_check_again(page, log, host):
