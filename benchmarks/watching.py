@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from capsuleverify.text import counted
 from common import BIN, Log, ratio, report
 from workload import capsules
 
@@ -87,7 +88,8 @@ def _latency(feed, seconds):
     os.sync()
     size, delays = feed.written, feed.delays(seconds)
     median, worst = statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
-    measure = f"`--watch` at {RATE} a second, from {size:,} entries: write to checkpoint"
+    start = counted(size, "entry", "entries")
+    measure = f"`--watch` at {RATE} a second, from {start}: write to checkpoint"
     figure = f"median {median:.2f} s, 99% within {worst:.2f} s"
     report(measure, "", "", figure, "median ≤ 1 s", median <= 1)
 
