@@ -18,6 +18,7 @@ SLOW_START = """Worker = class extends Worker {
     window.proceed = () => super.postMessage(message);
   }
 }"""
+PROCEED_LATE = "const later = Date.now() + 21000; Date.now = () => later; proceed()"
 HELD_HINT = """{
   const real = fetch;
   window.asked = [];
@@ -89,7 +90,7 @@ def test_after_a_slow_start_nothing_that_came_early_is_used(page, log, host):
         page.goto(host.link(one))
     page.wait_for_function("() => window.proceed")
     capsulelog.withhold(log.site, one["capsule_id"])
-    page.evaluate("const later = Date.now() + 21000; Date.now = () => later; proceed()")
+    page.evaluate(PROCEED_LATE)
     assert verdict(page) == "incomplete"
     assert "withheld" in page.inner_text("#banner")
 
@@ -100,7 +101,7 @@ def test_a_late_hint_holds_up_no_verdict_and_is_not_followed_after_a_slow_start(
     page.add_init_script(HELD_HINT + SLOW_START)
     page.goto(host.link(one))
     page.wait_for_function("() => window.proceed")
-    page.evaluate("const later = Date.now() + 21000; Date.now = () => later; proceed()")
+    page.evaluate(PROCEED_LATE)
     assert verdict(page) == "verified"
     asked = page.evaluate("asked")
     page.evaluate("text => give(text)", (log.site / "ahead/head.json").read_text())
