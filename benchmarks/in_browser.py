@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from capsulelog.server import PagesHandler
+from capsulelog.extras.server import PagesHandler
 from capsuleverify.log.permalink import page_path
 from common import ratio, report, shared_log, side_by_side
 from support import ROOT

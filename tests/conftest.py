@@ -8,7 +8,7 @@ import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
-from capsulelog.derived import assets
+from capsulelog.site import assets
 from capsulelog.storage import directory
 from support import ROOT, need
 from support.browser import WAIT_SECONDS, open_chromium

@@ -7,29 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .derived.assets import verifier
     from .errors import CapsulelogError, Refused
-    from .health.status import status
+    from .extras.health.status import status
+    from .extras.plimsoll import import_plimsoll
+    from .extras.producer import seal
+    from .extras.services.register import register
     from .intake.check import check
     from .keys import witness_key
-    from .plimsoll import import_plimsoll
-    from .producer import seal
-    from .reading.export import export
-    from .reading.producers import list_producers
-    from .reading.verifier import Verifier
-    from .reading.verify import audit, query, verify, verify_receipt
+    from .log.appended import Appended, Logged
+    from .log.create import init
+    from .log.links import link
+    from .log.log import Log
+    from .log.maintenance import rebuild, withhold
+    from .log.publish import publish
+    from .log.registry import add_producer, forbid_fields, retire_producer
+    from .log.rotation import recovery_key, rotate
+    from .reader.export import export
+    from .reader.producers import list_producers
+    from .reader.verifier import Verifier
+    from .reader.verify import audit, query, verify, verify_receipt
     from .result import Result
-    from .services.register import register
+    from .site.assets import verifier
     from .witness.cosign import cosign
     from .witness.mirror import mirror
-    from .writing.appended import Appended, Logged
-    from .writing.create import init
-    from .writing.links import link
-    from .writing.log import Log
-    from .writing.maintenance import rebuild, withhold
-    from .writing.publish import publish
-    from .writing.registry import add_producer, forbid_fields, retire_producer
-    from .writing.rotation import recovery_key, rotate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,29 +42,29 @@ __all__ = [
 
 # Each is imported on first use, so a command pays only for the libraries that it needs.
 _MODULES = {
-    "derived.assets": ["verifier"],
+    "site.assets": ["verifier"],
     "errors": ["CapsulelogError", "Refused"],
-    "health.status": ["status"],
+    "extras.health.status": ["status"],
     "intake.check": ["check"],
     "keys": ["witness_key"],
-    "plimsoll": ["import_plimsoll"],
-    "producer": ["seal"],
-    "reading.export": ["export"],
-    "reading.producers": ["list_producers"],
-    "reading.verifier": ["Verifier"],
-    "reading.verify": ["audit", "query", "verify", "verify_receipt"],
+    "extras.plimsoll": ["import_plimsoll"],
+    "extras.producer": ["seal"],
+    "reader.export": ["export"],
+    "reader.producers": ["list_producers"],
+    "reader.verifier": ["Verifier"],
+    "reader.verify": ["audit", "query", "verify", "verify_receipt"],
     "result": ["Result"],
-    "services.register": ["register"],
+    "extras.services.register": ["register"],
     "witness.cosign": ["cosign"],
     "witness.mirror": ["mirror"],
-    "writing.appended": ["Appended", "Logged"],
-    "writing.create": ["init"],
-    "writing.links": ["link"],
-    "writing.log": ["Log"],
-    "writing.publish": ["publish"],
-    "writing.registry": ["add_producer", "forbid_fields", "retire_producer"],
-    "writing.rotation": ["recovery_key", "rotate"],
-    "writing.maintenance": ["rebuild", "withhold"],
+    "log.appended": ["Appended", "Logged"],
+    "log.create": ["init"],
+    "log.links": ["link"],
+    "log.log": ["Log"],
+    "log.publish": ["publish"],
+    "log.registry": ["add_producer", "forbid_fields", "retire_producer"],
+    "log.rotation": ["recovery_key", "rotate"],
+    "log.maintenance": ["rebuild", "withhold"],
 }
 
 if not TYPE_CHECKING:

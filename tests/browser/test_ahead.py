@@ -7,7 +7,7 @@ import time
 import pytest
 
 import capsulelog
-from capsulelog.server import PagesHandler
+from capsulelog.extras.server import PagesHandler
 from capsuleverify.log.permalink import page_path
 from support.browser import after, fragment, pages, round_trips, verdict, visit
 from support.logs import capsule, chain

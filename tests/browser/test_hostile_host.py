@@ -159,7 +159,7 @@ def trickle():
 def test_a_response_that_never_finishes_times_out(host, verifier, page, monkeypatch):
     host.reset()
     host.changes["checkpoint"] = trickle
-    monkeypatch.setattr("capsulelog.reading.web.TIMEOUT", 0.3)
+    monkeypatch.setattr("capsulelog.reader.web.TIMEOUT", 0.3)
     assert "too long" in capsulelog.verify(0, log=host.url, log_key=host.world.vkey).reason
     assert visit(page, verifier + fragment(log=host.url, id=0, key=host.world.vkey)) == "incomplete"
     assert "too long" in page.inner_text("#banner")

@@ -7,9 +7,9 @@ import pytest
 from markupsafe import escape
 
 import capsulelog
-from capsulelog.derived.from_entries import Row
-from capsulelog.derived.pieces import table_rows
-from capsulelog.server import server_for
+from capsulelog.extras.server import server_for
+from capsulelog.site.from_entries import Row
+from capsulelog.site.pieces import table_rows
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.present.outcome import outcome_in
 from support import snapshot
@@ -19,8 +19,8 @@ SENT = {"type": "write_order", "effect_attestation": "runtime_claimed"}
 
 
 def test_appends_leave_the_same_derived_files_as_a_rebuild(log, monkeypatch):
-    monkeypatch.setattr("capsulelog.derived.open_items.SPAN", 256)
-    monkeypatch.setattr("capsulelog.derived.shards.SHARD_LINES", 8)
+    monkeypatch.setattr("capsulelog.site.open_items.SPAN", 256)
+    monkeypatch.setattr("capsulelog.site.shards.SHARD_LINES", 8)
     monkeypatch.setattr("capsuleverify.log.index.SHARD_LINES", 8)
     waiting = [capsule(verdict="deferred") for _ in range(3)]
     days = [capsule(timestamp=f"2026-{1 + n % 2:02}-{1 + n % 27:02}T00:00:00Z") for n in range(300)]

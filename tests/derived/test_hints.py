@@ -3,7 +3,7 @@
 import json
 
 import capsulelog
-from capsulelog.derived import shards
+from capsulelog.site import shards
 from capsuleverify.log import index
 from support.logs import PRODUCER, Log, capsule, chain
 

@@ -7,7 +7,7 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError
-from capsulelog.server import PagesHandler, server_for
+from capsulelog.extras.server import PagesHandler, server_for
 from capsuleverify.log.permalink import permalink
 from capsuleverify.log.statement import parse_statement
 from capsuleverify.tlog.tiles import parse_bundle

@@ -5,7 +5,7 @@ import shlex
 from datetime import UTC, datetime
 
 import capsulelog
-from capsulelog.sample import sample_capsules
+from capsulelog.extras.sample import sample_capsules
 from support import ROOT
 
 

@@ -27,7 +27,7 @@ def assert_a_rebuild_changes_nothing(log):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_appends_in_any_order_count_as_a_query_and_a_rebuild_do(log, monkeypatch, seed):
-    monkeypatch.setattr("capsulelog.derived.summary.CHART_DAYS", 5)
+    monkeypatch.setattr("capsulelog.site.summary.CHART_DAYS", 5)
     chance, made = random.Random(seed), []
     for number in range(60):
         parent = chance.choice(made) if made and chance.random() < 0.6 else None
@@ -51,7 +51,7 @@ def test_appends_in_any_order_count_as_a_query_and_a_rebuild_do(log, monkeypatch
 
 
 def test_an_append_reads_back_only_so_much_of_a_long_trail(log, monkeypatch):
-    monkeypatch.setattr("capsulelog.derived.trails.LONGEST_TRAIL", 3)
+    monkeypatch.setattr("capsulelog.site.trails.LONGEST_TRAIL", 3)
     long = story(*["asked"] * 9)
     log.add(capsule(), *long[:3])
     assert summary(log)["totals"] == {"recorded": 1, "open": 1}
@@ -109,7 +109,7 @@ def test_each_figure_of_the_home_page_leads_to_its_query(log):
 def test_an_append_that_is_finished_after_a_crash_counts_once(log, monkeypatch):
     log.add(asked := step("asked"), step("blocked"))
     with monkeypatch.context() as patch:
-        patch.setattr("capsulelog.derived.summary.Summary.serialize", lambda _: 1 / 0)
+        patch.setattr("capsulelog.site.summary.Summary.serialize", lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             log.add(escalated := step("escalated", asked), step("sent"))
     log.add(step("refused", escalated))

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import capsulelog
-from capsulelog.health import checkup, room
+from capsulelog.extras.health import checkup, room
 from support import cli, cli_json, snapshot, statuses
 from support.browser import pages
 from support.logs import Log, another_machine, capsule, chain, ledger

@@ -7,8 +7,8 @@ import pytest
 
 import capsulelog
 from capsulelog import scratch, workers
+from capsulelog.log import staging
 from capsulelog.storage.directory import Directory
-from capsulelog.writing import staging
 from capsuleverify.verify.logged import MAX_ENTRIES
 from support import cli, snapshot
 from support.logs import PRODUCER, STRANGER, capsule, chain, ledger, signed
@@ -108,7 +108,7 @@ def test_a_new_envelope_adds_an_entry_and_rewrites_no_page(log):
 
 def test_a_capsule_gains_only_as_many_entries_as_a_reader_will_check(log, monkeypatch):
     assert MAX_ENTRIES > 1
-    monkeypatch.setattr("capsulelog.writing.plan.MAX_ENTRIES", 1)
+    monkeypatch.setattr("capsulelog.log.plan.MAX_ENTRIES", 1)
     log.add(one := capsule())
     assert "too_many_entries" in log.publish(signed(one, STRANGER)).reason
 

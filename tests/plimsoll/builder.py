@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 import capsulelog
-from capsulelog.plimsoll import digests
-from capsulelog.plimsoll.messages import CLASSES
+from capsulelog.extras.plimsoll import digests
+from capsulelog.extras.plimsoll.messages import CLASSES
 from capsuleverify.text import b64
 
 KEY = Ed25519PrivateKey.from_private_bytes(b"h" * 32)

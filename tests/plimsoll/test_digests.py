@@ -2,8 +2,8 @@
 
 import pytest
 
-from capsulelog.plimsoll import digests
-from capsulelog.plimsoll.messages import decode, whole_digest
+from capsulelog.extras.plimsoll import digests
+from capsulelog.extras.plimsoll.messages import decode, whole_digest
 from capsuleverify.capsule.canonical import json_digest
 from plimsoll.builder import Record, Request, Response, digest
 

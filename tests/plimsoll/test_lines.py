@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from capsulelog.plimsoll.lines import MAX_LINE_BYTES
+from capsulelog.extras.plimsoll.lines import MAX_LINE_BYTES
 from plimsoll.builder import Bundle, compact, one_call, refusal, run_import
 
 GOOD = bytes(one_call())

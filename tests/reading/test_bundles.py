@@ -10,7 +10,7 @@ import pytest
 import capsulelog
 from capsulelog.errors import CapsulelogError
 from capsulelog.loop import wait
-from capsulelog.reading.remote import Fetcher
+from capsulelog.reader.remote import Fetcher
 from capsulelog.signatures import verify_here
 from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.ports import quiet

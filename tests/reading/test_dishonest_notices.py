@@ -5,9 +5,9 @@ import io
 import pytest
 
 import capsulelog
+from capsulelog.log.edge import Edge
+from capsulelog.log.state import load_state
 from capsulelog.loop import wait
-from capsulelog.writing.edge import Edge
-from capsulelog.writing.state import load_state
 from capsuleverify.log import notice as wire
 from capsuleverify.log.notice import Takedown, make_notice
 from capsuleverify.log.producers import Producers

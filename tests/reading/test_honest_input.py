@@ -10,8 +10,9 @@ import pytest
 import capsulelog
 from capsulelog.keys import NoteKey
 from capsuleverify.text import b64
-from capsuleverify.tlog.checkpoint import Checkpoint, Note, SignatureLine
+from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.merkle import EMPTY_ROOT
+from capsuleverify.tlog.note import Note, SignatureLine
 from support import COMMAND, cli, statuses
 from support.browser import fragment, pages
 from support.logs import PRODUCER, STRANGER, capsule, chain, ledger, signed

@@ -10,7 +10,7 @@ import pytest
 
 import capsulelog
 from capsulelog.loop import wait
-from capsulelog.reading.remote import trust_from
+from capsulelog.reader.remote import trust_from
 from capsulelog.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsuleverify.log.site import Site

@@ -3,8 +3,8 @@
 import pytest
 
 import capsulelog
+from capsulelog.extras.server import PagesServer
 from capsulelog.result import report_of
-from capsulelog.server import PagesServer
 from capsuleverify.present.card import card_of
 from capsuleverify.present.trail_words import permalink_trail
 from support import cli

@@ -1,7 +1,7 @@
 import pytest
 
 import capsulelog
-from capsulelog.server import PagesHandler, PagesServer
+from capsulelog.extras.server import PagesHandler, PagesServer
 from support.logs import capsule
 
 

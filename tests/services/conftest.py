@@ -1,7 +1,7 @@
 import pytest
 
 import capsulelog
-from capsulelog.services import scrapi
+from capsulelog.extras.services import scrapi
 from support.scrapi import Scrapi
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import capsulelog
-from capsulelog.writing import keyless_job
+from capsulelog.log import keyless_job
 from capsuleverify.log.statement import parse_statement
 from capsuleverify.problems import Malformed
 from capsuleverify.scitt import cose

@@ -8,8 +8,8 @@ import cbor2
 import pytest
 
 from capsulelog import CapsulelogError
+from capsulelog.extras.services import scrapi
 from capsulelog.loop import wait
-from capsulelog.services import scrapi
 from capsuleverify.log.statement import make_statement
 from capsuleverify.problems import Unproven
 from support.logs import PRODUCER

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from urllib.parse import quote
 
-from capsulelog.server import PagesServer
+from capsulelog.extras.server import PagesServer
 from support import ROOT, tool
 
 SETTLED = '#banner[data-verify]:not([data-verify="checking"])'

@@ -2,10 +2,10 @@
 
 import json
 
+from capsulelog.log.edge import Edge
+from capsulelog.log.state import load_state
 from capsulelog.loop import wait
 from capsulelog.storage.directory import Directory
-from capsulelog.writing.edge import Edge
-from capsulelog.writing.state import load_state
 from capsuleverify.log.notice import make_notice
 from capsuleverify.log.records import record_line, records_path, serialize_records
 from capsuleverify.log.statement import make_statement

@@ -6,7 +6,7 @@ import time
 from base64 import b64decode, b64encode
 from types import SimpleNamespace
 
-from capsulelog.server import PagesHandler, PagesServer
+from capsulelog.extras.server import PagesHandler, PagesServer
 from capsuleverify.text import b64
 from support.logs import STRANGER, Log, another_machine, bare, capsule, chain, envelope, resealed
 

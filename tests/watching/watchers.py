@@ -5,9 +5,9 @@ import threading
 import time
 from contextlib import closing, contextmanager
 
+from capsulelog.log.publisher import Publisher
 from capsulelog.storage.locate import open_storage
 from capsulelog.watching.watcher import Watcher
-from capsulelog.writing.publisher import Publisher
 
 
 def lines(*rows):

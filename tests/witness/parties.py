@@ -7,8 +7,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
 import capsulelog
+from capsulelog.extras.server import PagesHandler, PagesServer
 from capsulelog.keys import NoteKey
-from capsulelog.server import PagesHandler, PagesServer
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import make_checkpoint, parse_checkpoint
 from capsuleverify.tlog.note import ML_DSA_44, SignatureLine, VerifierKey

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import capsulelog
-from capsulelog.reading import web
+from capsulelog.reader import web
 from capsuleverify.tlog.note import SignatureLine
 from support import cli, cli_json, snapshot, statuses
 from witness.parties import (

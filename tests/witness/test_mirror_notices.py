@@ -7,7 +7,7 @@ import pytest
 
 import capsulelog
 from capsulelog.keys import load_log_key
-from capsulelog.writing import keyless_job
+from capsulelog.log import keyless_job
 from capsuleverify.tlog.checkpoint import make_checkpoint
 from support import cli, snapshot, statuses
 from support.logs import PRODUCER, STRANGER, another_machine, capsule, signed

@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 import capsulelog
-from capsulelog.derived.deriver import Deriver
+from capsulelog.site.deriver import Deriver
 from support import snapshot, statuses
 from support.logs import STRANGER, another_machine, capsule, signed
 from witness.parties import Host, folder_of, shown

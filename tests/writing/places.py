@@ -13,7 +13,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from capsulelog.writing import journal, pushing
+from capsulelog.log import journal, pushing
 from support import tool
 from support.logs import Log, capsule
 from writing import stores

@@ -9,8 +9,8 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError, Outage, Refused
-from capsulelog.server import PagesServer
-from capsulelog.writing import against
+from capsulelog.extras.server import PagesServer
+from capsulelog.log import against
 from capsuleverify.tlog.cosignature import origin_hash
 from support import cli, snapshot
 from support.logs import Log, another_machine, capsule, ledger
@@ -114,7 +114,7 @@ def test_a_first_deployment_must_be_declared(log, answering, tmp_path):
 
 @pytest.mark.parametrize("review", [0, 1000])
 def test_a_first_deployment_ends_when_the_log_is_live(log, tmp_path, monkeypatch, review):
-    monkeypatch.setattr("capsulelog.writing.publisher.REVIEW", review)
+    monkeypatch.setattr("capsulelog.log.publisher.REVIEW", review)
     live = tmp_path / "live"
     with capsulelog.Log.open(log.site, key=log.key, against=live, first_deployment=True) as opened:
         opened.append([capsule()])

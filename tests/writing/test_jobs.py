@@ -1,7 +1,7 @@
 """Jobs as the first release wrote them. A site may hold one across an upgrade."""
 
 from capsulelog.keys import NoteKey
-from capsulelog.writing.jobs import Head, Refresh, job_to_json, parse_job
+from capsulelog.log.jobs import Head, Refresh, job_to_json, parse_job
 
 
 def test_a_released_append():

@@ -14,9 +14,9 @@ import pytest
 import capsulelog
 from capsulelog import scratch, workers
 from capsulelog.errors import CapsulelogError
+from capsulelog.log import dry_run
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
-from capsulelog.writing import dry_run
 from capsuleverify.capsule.chain import Link
 from capsuleverify.capsule.findings import Unsupported
 from capsuleverify.inputs.checking import check_pieces

@@ -1,8 +1,8 @@
 import pytest
 
 import capsulelog
-from capsulelog.derived import assets
 from capsulelog.errors import CapsulelogError
+from capsulelog.site import assets
 from support import cli, snapshot
 from support.logs import STRANGER, Log, capsule, ledger, signed
 from writing.history import records

@@ -158,7 +158,7 @@ class World:
             self.in_flight.pop()()
 
     def rebuild(self):
-        with suppress(CapsulelogError), mock.patch("capsulelog.writing.journal.PATIENCE", 0):
+        with suppress(CapsulelogError), mock.patch("capsulelog.log.journal.PATIENCE", 0):
             capsulelog.rebuild(self.clone().site, title=str(next(self.names)), push=True)
 
     def forget(self):
@@ -264,7 +264,7 @@ def test_one_history_across_notices_and_keys(remote, first, seed):
 
 
 def test_the_model_notices_a_fork(remote, first, monkeypatch):
-    monkeypatch.setattr("capsulelog.writing.guard.Guard.sight", lambda *_: None)
+    monkeypatch.setattr("capsulelog.log.guard.Guard.sight", lambda *_: None)
     world = World(remote, first, 0)
     world.on_a_runner()
     remote.revert("HEAD", "HEAD~")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import capsulelog
-from capsulelog.server import PagesServer
+from capsulelog.extras.server import PagesServer
 from support import cli
 from support.browser import visit
 from support.logs import another_machine

@@ -8,8 +8,8 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
+from capsulelog.log import pushing
 from capsulelog.storage import checkout
-from capsulelog.writing import pushing
 from support import snapshot
 from support.logs import another_machine, capsule, ledger
 from writing.history import dying_at, ids, logged, race

@@ -8,7 +8,7 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
-from capsulelog.writing import journal, pushing
+from capsulelog.log import journal, pushing
 from support.logs import another_machine, capsule, ledger
 from writing.history import ids
 from writing.repositories import HUNG_UP, at_push, commit_all, git, push_to, sizes_signed

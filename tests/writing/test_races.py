@@ -7,7 +7,7 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import Refused
-from capsulelog.writing import journal
+from capsulelog.log import journal
 from support import snapshot
 from support.logs import Log, another_machine, capsule
 from writing.history import Observer, ids, logged, race, records

@@ -7,10 +7,10 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
+from capsulelog.log.jobs import job_to_json
+from capsulelog.log.keyless_job import job_for
 from capsulelog.settings import load_settings
 from capsulelog.storage.directory import Directory
-from capsulelog.writing.jobs import job_to_json
-from capsulelog.writing.keyless_job import job_for
 from capsuleverify.text import b64, unb64
 from support import snapshot
 from support.logs import Log, another_machine, capsule

@@ -10,8 +10,8 @@ import yaml
 
 import capsulelog
 from capsulelog.errors import CapsulelogError
-from capsulelog.github import MirrorWorkflow, PublishWorkflow
-from capsulelog.server import PagesServer
+from capsulelog.extras.github import MirrorWorkflow, PublishWorkflow
+from capsulelog.extras.server import PagesServer
 from support import cli, snapshot, tool
 from support.logs import Log, capsule, ledger
 from witness.parties import PlainLog, Witness, checkpoint_at, folder_of, write_policy

@@ -8,7 +8,7 @@ from typer import Option
 import capsulelog
 from capsuleverify.text import counted
 
-from ..health.facts import Status
+from ..extras.health.facts import Status
 from ..result import Result, report_of
 from . import show
 from .options import Json, Policy, ProducerKeys, Site

@@ -40,7 +40,7 @@ def demo(
     browser: Annotated[bool, Option("--open/--no-open", help="Open the permalink.")] = True,
 ) -> None:
     """Build a sample log with a witness, serve it, and open a permalink."""
-    from ..demo import run_demo
+    from ..extras.demo import run_demo
 
     run_demo(directory, port, browser, say)
 
@@ -59,7 +59,7 @@ def init(
     source: Source = None,
 ) -> None:
     """Start an empty log, and print its vkey. On a log, --github rewrites its workflow."""
-    from ..github import PublishWorkflow, settings_of_log
+    from ..extras.github import PublishWorkflow, settings_of_log
     from ..keys import locate_log_key
 
     if github and (log := settings_of_log(site, url)):
@@ -144,7 +144,7 @@ def publish(
     if not watch and (interval is not None or policy):
         raise CapsulelogError("--interval and --policy go with --watch; see also `cosign`")
     if watch:
-        from ..writing.publisher import Publisher
+        from ..log.publisher import Publisher
         from .watch import run_watcher
 
         publisher = Publisher(
@@ -195,7 +195,7 @@ def link(site: Site, capsule_ids: Annotated[list[str], Argument(metavar="ID...")
 @app.command()
 def serve(site: Site, port: Port = None) -> None:
     """Serve a site or a mirror on loopback, as GitHub Pages would."""
-    from ..server import server_for
+    from ..extras.server import server_for
 
     with server_for(site, port) as server, suppress(KeyboardInterrupt):
         say(server.url)
@@ -230,7 +230,7 @@ def rebuild(
         )
     say(f"rebuilt; the log's size is {size}")
     if address:
-        from ..github import readdress_workflow
+        from ..extras.github import readdress_workflow
 
         if workflow := readdress_workflow(site, address):
             tell(f"Put the new address in {workflow}; commit and push that file.")

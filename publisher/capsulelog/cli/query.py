@@ -14,7 +14,7 @@ from capsuleverify.capsule.trail import Finding, Human, State
 from capsuleverify.text import counted
 
 from ..errors import about
-from ..reading.matches import Format, Matches
+from ..reader.matches import Format, Matches
 from ..result import Result, report_of
 from ..witness.outcome import KeptFork
 from .options import AcceptWithheld, LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog

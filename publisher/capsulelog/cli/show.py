@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.recognise import Parts
-from capsuleverify.log.statement import LAST_TIME
+from capsuleverify.log.signed_entry import LAST_TIME
 from capsuleverify.present import notice_panels
 from capsuleverify.present.meaning import has_foreign_receipts
 from capsuleverify.present.trail_words import TrailView, permalink_trail

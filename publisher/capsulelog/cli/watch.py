@@ -10,10 +10,10 @@ from capsuleverify.capsule.findings import errors
 from capsuleverify.text import counted
 
 from ..files import StrPath
+from ..log.appended import Appended
+from ..log.publish import result_of
+from ..log.publisher import Publisher
 from ..watching.watcher import Watcher
-from ..writing.appended import Appended
-from ..writing.publish import result_of
-from ..writing.publisher import Publisher
 from .terminal import complain, say, tell
 
 

@@ -46,7 +46,7 @@ def mirror(
     as_json: Json = False,
 ) -> None:
     """Keep a verified copy of a log, and cosign it."""
-    from ..github import MirrorWorkflow
+    from ..extras.github import MirrorWorkflow
 
     flags = ["--accept-withheld"] * accept_withheld + ["--honour-takedowns"] * honour_takedowns
     if github and origin:

@@ -11,13 +11,13 @@ from capsuleverify.inputs.pieces import Piece
 from capsuleverify.log.records import parse_record
 
 from ..intake.inputs import check_in_parts
+from ..log.admission import Admission
+from ..log.plan import NO_PARENT, Known, StaleIndex, look_up
+from ..log.publisher import Publisher
+from ..log.state import State, load_state, undamaged
 from ..loop import wait
 from ..scratch import Shelves
 from ..storage.locate import open_storage
-from ..writing.admission import Admission
-from ..writing.plan import NO_PARENT, Known, StaleIndex, look_up
-from ..writing.publisher import Publisher
-from ..writing.state import State, load_state, undamaged
 from .sources import Warn
 from .waiting import WaitingRoom
 

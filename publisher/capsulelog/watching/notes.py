@@ -14,8 +14,8 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from ..errors import CapsulelogError
+from ..log.state import State, undamaged
 from ..loop import wait
-from ..writing.state import State, undamaged
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;

@@ -15,12 +15,12 @@ from capsuleverify.text import counted
 
 from ..errors import CapsulelogError, Outage, Refused
 from ..files import StrPath
-from ..reading.remote import read_policy
+from ..log.appended import Appended
+from ..log.publisher import Publisher
+from ..log.state import load_state
+from ..reader.remote import read_policy
 from ..storage.locate import open_storage
 from ..witness.cosign import cosign
-from ..writing.appended import Appended
-from ..writing.publisher import Publisher
-from ..writing.state import load_state
 from .cosigning import Cosigning
 from .follower import Follower
 from .intake import Intake, known_to

@@ -16,21 +16,21 @@ from capsuleverify.verify.report import Report
 from capsuleverify.verify.trust import Trust
 from capsuleverify.verify.view import View
 
-from ..derived.deriver import is_current
 from ..errors import CapsulelogError, about
 from ..files import StrPath
+from ..log.jobs import Job
+from ..log.keyless_job import job_for
+from ..log.maintenance import run_keyless
+from ..log.state import State, undamaged
 from ..loop import wait
-from ..reading.remote import Given, is_url, read_policy
-from ..reading.web import Web
+from ..reader.remote import Given, is_url, read_policy
+from ..reader.web import Web
 from ..result import Result
 from ..settings import load_settings
 from ..signatures import verify_here
+from ..site.deriver import is_current
 from ..storage.base import Storage
 from ..storage.locate import open_storage
-from ..writing.jobs import Job
-from ..writing.keyless_job import job_for
-from ..writing.maintenance import run_keyless
-from ..writing.state import State, undamaged
 from .client import ask, line_of
 
 

@@ -19,7 +19,7 @@ from capsuleverify.verify.scan import CheckedEntries, scan_under
 from capsuleverify.verify.view import View
 from capsuleverify.verify.witnessing import Monitor
 
-from ..writing.state import undamaged
+from ..log.state import undamaged
 from .folders import MirrorFolders
 from .texts import Texts
 

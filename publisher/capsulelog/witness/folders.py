@@ -8,9 +8,9 @@ from capsuleverify.tlog.cosignature import origin_hash
 from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.tlog.tree import Tree
 
+from ..log.state import undamaged
 from ..loop import wait
 from ..storage.directory import Directory
-from ..writing.state import undamaged
 
 
 def checkpoint_in(folder: Directory) -> Checkpoint | None:

@@ -13,17 +13,17 @@ from capsuleverify.tlog.tiles import MAX_BUNDLE_BYTES
 from capsuleverify.verify.view import View
 
 from .. import settings as settings_file
-from ..derived import assets
-from ..derived.deriver import Deriver
-from ..derived.stored import derive_stored
 from ..errors import CapsulelogError
+from ..log.edge import remove_superseded
+from ..log.state import undamaged
 from ..loop import wait
 from ..settings import Settings, check_url, load_settings
+from ..site import assets
+from ..site.deriver import Deriver
+from ..site.stored import derive_stored
 from ..storage.base import unfenced
 from ..system import sync
 from ..workers import Workers
-from ..writing.edge import remove_superseded
-from ..writing.state import undamaged
 from .cosigner import Cosigner
 from .download import Download
 from .folders import MirrorFolders

@@ -12,13 +12,13 @@ from capsuleverify.verify.view import View, open_view
 from capsuleverify.verify.witnessing import Monitored
 
 from .. import keys
-from ..derived import assets
 from ..errors import CapsulelogError
 from ..files import StrPath
 from ..loop import wait
-from ..reading.remote import Given, fetching, trust_from
+from ..reader.remote import Given, fetching, trust_from
 from ..result import Result
 from ..signatures import verify_with
+from ..site import assets
 from ..storage.base import unfenced
 from ..storage.directory import Directory
 from ..workers import Workers

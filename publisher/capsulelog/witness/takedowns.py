@@ -4,13 +4,13 @@ from collections.abc import Set
 
 from capsuleverify.ports import Progress
 
+from ..log.jobs import Job
+from ..log.journal import Journal
+from ..log.keyless_job import job_for
+from ..log.maintenance import run_keyless
+from ..log.state import State, sound_entries
 from ..settings import load_settings
 from ..storage.directory import Directory
-from ..writing.jobs import Job
-from ..writing.journal import Journal
-from ..writing.keyless_job import job_for
-from ..writing.maintenance import run_keyless
-from ..writing.state import State, sound_entries
 
 
 def finish_unfinished(copy: Directory, progress: Progress) -> None:

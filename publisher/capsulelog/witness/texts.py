@@ -13,8 +13,8 @@ from capsuleverify.verify.scan import CheckedEntries, scan_under
 from capsuleverify.verify.view import View
 
 from .. import settings as settings_file
-from ..derived import summary
-from ..writing.state import record_lines, undamaged
+from ..log.state import record_lines, undamaged
+from ..site import summary
 from .folders import MirrorFolders
 
 AWAITED = "awaited.txt"

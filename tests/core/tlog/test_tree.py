@@ -6,8 +6,8 @@ from hashlib import sha256
 
 import pytest
 
+from capsulelog.log.edge import Edge
 from capsulelog.loop import wait
-from capsulelog.writing.edge import Edge
 from capsuleverify.problems import Contradiction, Missing
 from capsuleverify.tlog import merkle
 from capsuleverify.tlog.tree import Tree

@@ -3,12 +3,12 @@
 from typing import Any
 
 from .. import strictjson
-from ..bundle import disclose_file
-from ..bundle.dossier import Dossier
-from ..bundle.facts import BundleFacts
-from ..bundle.link import carried_by
-from ..bundle.members import Members
-from ..bundle.v2 import checklist, closure
+from ..foreign import disclose_file
+from ..foreign.dossier import Dossier
+from ..foreign.facts import BundleFacts
+from ..foreign.link import carried_by
+from ..foreign.members import Members
+from ..foreign.v2 import checklist, closure
 from ..ports import Verify
 from ..problems import Problem, Unproven
 from ..tlog.note import ED25519, VerifierKey

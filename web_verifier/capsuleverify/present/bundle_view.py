@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from ..bundle.facts import BundleFacts, Contents, Record
 from ..capsule.disclosure import committed_digest
 from ..capsule.fold import trails_of
 from ..capsule.outline import outline_of
 from ..capsule.trail import Member, Trail
+from ..foreign.facts import BundleFacts, Contents, Record
 from ..text import counted, quoted, visible
 from ..verify.report import Report
 from .card import card_of

@@ -1,0 +1,1 @@
+"""What is built on a log or a reader, and that neither of them needs."""

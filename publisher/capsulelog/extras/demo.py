@@ -1,0 +1,62 @@
+"""A sample log with a witness, served on loopback. Its companies and agents are made up."""
+
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote
+
+from capsuleverify.capsule.canonical import jcs
+from capsuleverify.log.permalink import page_path, permalink
+
+from .. import keys
+from ..errors import CapsulelogError
+from ..log.create import init
+from ..log.publish import publish
+from ..witness.cosign import cosign
+from ..witness.mirror import mirror
+from .sample import sample_capsules
+from .server import PagesServer
+
+_QUESTION = "--finding effect_after_refusal"
+
+
+def run_demo(
+    directory: Path | None, port: int | None, browser: bool, say: Callable[[str], None]
+) -> None:
+    """Build the sample log and its witness, and serve them until Ctrl-C."""
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        home = directory or Path(stack.enter_context(TemporaryDirectory(prefix="capsulelog-")))
+        site, copy, key, policy = (home / name for name in ("site", "witness", "log.key", "policy"))
+        if directory and directory.exists() and any(directory.iterdir()):
+            raise CapsulelogError(f"{directory} is not empty")
+        log = stack.enter_context(PagesServer(site, port or 0, "/demo/"))
+        witness = stack.enter_context(PagesServer(copy, 0))
+        threading.Thread(target=witness.serve_forever, daemon=True).start()
+        stack.callback(witness.shutdown)
+
+        vkey = init(site, log.url, key=key, title="Example Foods agent log")
+        capsules = list(sample_capsules(datetime.now(UTC)))
+        (home / "ledger.jsonl").write_bytes(b"".join(jcs(capsule) + b"\n" for capsule in capsules))
+        publish(site, home / "ledger.jsonl", key=key)
+        witness_vkey = keys.witness_key("witness.example", home / "witness.key")
+        mirror(site, copy, log_key=vkey, witness_key=home / "witness.key")
+        rules = f"log {vkey}\nwitness example {witness_vkey} {witness.url}\nquorum example\n"
+        policy.write_text(rules, encoding="utf-8")
+        cosign(site, policy)
+
+        shown = capsules[-1]["capsule_id"]
+        witnessed = f"{log.url}{page_path(shown)}#policy={quote(rules, safe='')}"
+        say(f"A sample log of {len(capsules)} capsules is at {log.url}, with its files in {home}")
+        say(f"A permalink: {permalink(log.url, shown, vkey)}")
+        say(f"The same, with a policy that requires the witness: {witnessed}")
+        question = f"explore/index.html#finding=effect_after_refusal&key={quote(vkey, safe='')}"
+        say(f"What ran after a human refused it? {log.url}{question}")
+        say(f"The same here: capsulelog query {log.url} --log-key {vkey} {_QUESTION}")
+        say("Press Ctrl-C to stop.")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[witnessed], daemon=True).start()
+        log.serve_forever()

@@ -1,0 +1,105 @@
+"""Permalinks: for any capsule id, and as a file with a line for each capsule of the log."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote
+
+from capsuleverify.log.permalink import permalink
+from capsuleverify.log.statement import parse_statement
+from capsuleverify.text import is_digest, quoted
+from capsuleverify.tlog.tiles import WIDTH, bundles_between
+
+from ..errors import CapsulelogError, about
+from ..files import StrPath
+from ..loop import wait
+from ..settings import Settings, load_settings
+from ..site.deriver import Deriver
+from ..storage.base import unfenced
+from ..storage.locate import open_storage
+from .appended import Logged
+from .state import State, sound_bundle, undamaged
+
+_LONGEST_LINE = 2 * 1024 * 1024  # An action id of 256 KiB, with each character escaped.
+
+
+def link(site: StrPath, capsule_id: str) -> str:
+    """The permalink that `publish` gives this capsule, whether or not it is logged yet."""
+    if not is_digest(wanted := capsule_id.strip().lower()):
+        raise CapsulelogError(f"{quoted(capsule_id)} is not a capsule id, which is 64 hex digits")
+    settings = load_settings(open_storage(site))
+    return permalink(settings.home, wanted, settings.vkey)
+
+
+class LinksFile:
+    """JSON lines in log order. They follow from the log, so the last says where to go on from."""
+
+    def __init__(self, path: StrPath, settings: Settings) -> None:
+        """Fails now, rather than after an append, if the file cannot be ours."""
+        self.path, self._next = Path(path), 0
+        if self.path.exists() and not self.path.is_file():
+            raise CapsulelogError(f"--links needs an ordinary file, which {path} is not")
+        with about(path), open(path, "a+b") as file:
+            last = self._last(file)
+        if last and settings.key.name != _origin(last):
+            raise self._foreign()
+
+    def catch_up(self, state: State) -> None:
+        """Add a line for each capsule that lacks one. One process may do this at a time."""
+        with about(self.path), open(self.path, "a+b") as file:
+            if last := self._last(file):
+                self._require_in_log(last, state)
+                self._next = last.entry + 1
+            for logged in _logged(state, self._next):
+                file.write(json.dumps(logged._asdict(), separators=(",", ":")).encode() + b"\n")
+        # A reader may move the file away once it has dealt with it.
+        self._next = state.checkpoint.size
+
+    def _last(self, file: IO[bytes]) -> Logged | None:
+        """The last whole line. What a crash left of a later one is removed."""
+        size, tail = file.seek(0, os.SEEK_END), b""
+        for length in (4096, 2 * _LONGEST_LINE):
+            if tail.count(b"\n") < 2:
+                file.seek(max(0, size - length))
+                tail = file.read()
+        *lines, torn = tail.split(b"\n")
+        try:
+            last = Logged(**json.loads(lines[-1].decode("utf-8-sig"))) if lines else None
+        except (ValueError, TypeError):
+            raise self._foreign() from None
+        if not b'{"capsule_id":"'.startswith(torn[:15]) or (last and type(last.entry) is not int):
+            raise self._foreign()
+        if torn:
+            file.truncate(size - len(torn))
+        return last
+
+    def _require_in_log(self, last: Logged, state: State) -> None:
+        number, offset = divmod(last.entry, WIDTH)
+        with undamaged(state.storage):
+            present = 0 <= last.entry < state.tree.size
+            found = present and parse_statement(wait(state.tree.bundle.get(number))[offset])
+        if not (found and found.capsule_id == last.capsule_id):
+            raise self._foreign()
+
+    def _foreign(self) -> CapsulelogError:
+        return CapsulelogError(f"{self.path} does not hold this log's links; name another file")
+
+
+def _origin(logged: Logged) -> str:
+    """The name of the key in its link, which a log keeps through a move and a change of key."""
+    return unquote(str(logged.permalink).partition("#key=")[2]).partition("+")[0]
+
+
+def _logged(state: State, start: int) -> Iterator[Logged]:
+    """The capsules whose first entry is at `start` or later."""
+    settings, deriver = state.settings, Deriver(state.storage, state.settings, unfenced)
+    for number in bundles_between(start, state.tree.size):
+        repeats = deriver.repeats(number)
+        for entry in sound_bundle(state, number).entries:
+            if entry.position >= start and entry.position not in repeats:
+                capsule_id = entry.statement.capsule_id
+                action_id = entry.outline.action_id if entry.outline else None
+                address = permalink(settings.home, capsule_id, settings.vkey)
+                yield Logged(capsule_id, action_id, entry.position, address)

@@ -1,0 +1,107 @@
+"""Verifying and auditing from the command line or Python."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from capsuleverify.ports import Progress, quiet
+
+from ..errors import about
+from ..extras.services.keys import read_service_keys
+from ..files import StrPath, read_bytes
+from ..loop import wait
+from ..result import Result, Verification
+from ..signatures import verify_here
+from .query import Answer
+from .remote import Given
+from .target import Target
+from .verifier import Verifier
+
+
+def verify(
+    target: Target,
+    *,
+    log: StrPath | None = None,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
+    origin: str | None = None,
+    producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
+    since: Given | None = None,
+    disclose: Mapping[str, StrPath | bytes] | None = None,
+    full_chain: bool = False,
+    complete: bool = False,
+    progress: Progress = quiet,
+) -> Verification:
+    """Verify a permalink, a capsule id or entry number, an evidence file, or capsules."""
+    with Verifier(
+        log,
+        log_key=log_key,
+        policy=policy,
+        origin=origin,
+        producer_keys=producer_keys,
+        service_keys=service_keys,
+        since=since,
+    ) as verifier:
+        return verifier.verify(
+            target, disclose=disclose, full_chain=full_chain, complete=complete, progress=progress
+        )
+
+
+def audit(
+    log: StrPath | None = None,
+    *,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
+    origin: str | None = None,
+    producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
+    since: Given | None = None,
+    report: StrPath | None = None,
+    accept_withheld: bool = False,
+    progress: Progress = quiet,
+) -> Result:
+    """Check every entry, tile and record of a log. `log` may be any of its permalinks."""
+    with Verifier(
+        log,
+        log_key=log_key,
+        policy=policy,
+        origin=origin,
+        producer_keys=producer_keys,
+        service_keys=service_keys,
+        since=since,
+    ) as verifier:
+        return verifier.audit(report=report, accept_withheld=accept_withheld, progress=progress)
+
+
+def query(
+    log: StrPath | None = None,
+    *,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
+    producer_keys: Iterable[StrPath] = (),
+    since: Given | None = None,
+    **question: Any,
+) -> Answer:
+    """Find trails in a log. The other arguments are those of `Verifier.query`."""
+    with Verifier(
+        log, log_key=log_key, policy=policy, producer_keys=producer_keys, since=since
+    ) as verifier:
+        return verifier.query(**question)
+
+
+def verify_receipt(
+    receipt: StrPath,
+    *,
+    service_key: StrPath,
+    statement: StrPath | None = None,
+    leaf: str | None = None,
+) -> Result:
+    """Check another service's receipt for a statement or a leaf, or a statement's own receipts."""
+    from capsuleverify.scitt.foreign import MAX_STATEMENT_BYTES
+    from capsuleverify.verify import scitt_receipt
+
+    keys, data = read_service_keys(service_key), read_bytes(receipt, MAX_STATEMENT_BYTES)
+    beside = None if statement is None else read_bytes(statement, MAX_STATEMENT_BYTES)
+    with about(receipt):
+        work = scitt_receipt.verify_receipt(data, keys, verify_here, statement=beside, leaf=leaf)
+        return Result.of(wait(work))
