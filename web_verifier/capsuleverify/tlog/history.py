@@ -22,6 +22,8 @@ class Bridge(NamedTuple):
 class Fork(Contradiction):
     """Two signed checkpoints of which neither extends the other, with the proof of that."""
 
+    code = "fork"
+
     def __init__(
         self, smaller: Checkpoint, larger: Checkpoint, bridge: Bridge | None, how: str = ""
     ) -> None:
