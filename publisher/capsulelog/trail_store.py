@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from capsuleverify.capsule.fold import ABSENT, Filed, member_from_json
 from capsuleverify.capsule.outline import MAX_NAME
 from capsuleverify.capsule.times import instant_of
-from capsuleverify.capsule.trail import Member, Trail
-from capsuleverify.capsule.trail_filter import Filter
-from capsuleverify.capsule.trail_rules import trail_of
+from capsuleverify.trails.filter import Filter
+from capsuleverify.trails.fold import ABSENT, Filed, member_from_json
+from capsuleverify.trails.rules import trail_of
+from capsuleverify.trails.trail import Member, Trail
 
 from .scratch import batched
 

@@ -1,7 +1,7 @@
 """The capsules of an action, for the tests of trails."""
 
 from capsuleverify.capsule.outline import outline_of
-from capsuleverify.capsule.trail import Member
+from capsuleverify.trails.trail import Member
 
 from .logs import capsule
 

@@ -17,7 +17,7 @@ from capsulelog.errors import CapsulelogError
 from capsulelog.log import dry_run
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
-from capsuleverify.capsule.chain import Link
+from capsuleverify.capsule.chain import Chain
 from capsuleverify.capsule.findings import Unsupported
 from capsuleverify.inputs.checking import check_pieces
 from capsuleverify.inputs.pieces import Piece
@@ -73,7 +73,7 @@ def test_a_capsule_counts_for_what_it_holds(members):
 
 
 def test_named_tuples_reach_a_worker_and_return_as_they_were():
-    sent = [Unsupported("code", 1, "detail"), (Link("parent", "follows"),), Link("", "")]
+    sent = [Unsupported("code", 1, "detail"), (Chain("parent", "follows"),), Chain("", "")]
     with workers.Workers() as pool:
         assert repr(pool.submit(list, sent).result()) == repr(sent)
 

@@ -10,8 +10,8 @@ import typer
 from typer import Option
 
 import capsulelog
-from capsuleverify.capsule.trail import Finding, Human, State
 from capsuleverify.text import counted
+from capsuleverify.trails.trail import Finding, Human, State
 
 from ..errors import about
 from ..reader.matches import Format, Matches

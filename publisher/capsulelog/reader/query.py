@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import Protocol, get_args
 
-from capsuleverify.capsule.trail import Trail
-from capsuleverify.capsule.trail_filter import Filter
 from capsuleverify.inputs.kept_fork import judge_kept_fork
 from capsuleverify.log.site import Site
 from capsuleverify.log.succession import claimed_keys
@@ -14,6 +12,8 @@ from capsuleverify.ports import Progress, Verify
 from capsuleverify.present.report_file import Asked, query_report
 from capsuleverify.present.rows import Row, csv_lines, row_of, table_lines
 from capsuleverify.problems import Problem
+from capsuleverify.trails.filter import Filter
+from capsuleverify.trails.trail import Trail
 from capsuleverify.verify.evidence import fork_evidence
 from capsuleverify.verify.query import Trails
 from capsuleverify.verify.report import Report

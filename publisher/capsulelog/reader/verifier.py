@@ -7,8 +7,6 @@ from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 from capsuleverify.capsule import disclosure
-from capsuleverify.capsule.trail import Finding, Human, State
-from capsuleverify.capsule.trail_filter import Filter
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.recognise import verify_given
 from capsuleverify.log.permalink import Address
@@ -20,6 +18,8 @@ from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.tlog.tree import Tree
+from capsuleverify.trails.filter import Filter
+from capsuleverify.trails.trail import Finding, Human, State
 from capsuleverify.verify.audit import audit_log
 from capsuleverify.verify.capsule import verify_capsule
 from capsuleverify.verify.histories import joins

@@ -9,7 +9,6 @@ from contextlib import closing, suppress
 from typing import Any
 
 from capsuleverify.capsule.findings import block
-from capsuleverify.capsule.trail import Trail
 from capsuleverify.log.index import Index, Line
 from capsuleverify.log.notice import Notice, Takedown, takedown_path
 from capsuleverify.log.signed_entry import LAST_TIME
@@ -20,6 +19,7 @@ from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.tiles import WIDTH, spell
 from capsuleverify.tlog.tree import Tree
+from capsuleverify.trails.trail import Trail
 
 from ..loop import wait
 from ..scratch import Shelves

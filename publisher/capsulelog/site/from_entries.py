@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
-from capsuleverify.capsule.trail import Member
 from capsuleverify.log.entry import Entry
 from capsuleverify.log.index import child_line, line_text
 from capsuleverify.log.permalink import page_path
@@ -15,6 +14,7 @@ from capsuleverify.log.producers import Producer, Producers
 from capsuleverify.present.outcome import outcome_in, time_in_words
 from capsuleverify.text import visible
 from capsuleverify.tlog.tiles import spell
+from capsuleverify.trails.trail import Member
 
 from .hints import DIGITS
 from .permalinks import Permalinks

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from itertools import groupby
 
-from capsuleverify.capsule.trail import Member, Trail
-from capsuleverify.capsule.trail_rules import may_wait
 from capsuleverify.tlog.tiles import spell
+from capsuleverify.trails.rules import may_wait
+from capsuleverify.trails.trail import Member, Trail
 
 from ..scratch import Shelves, SpillingShelf
 from ..storage.base import Fence, Storage

@@ -4,11 +4,11 @@ from typing import Any
 
 from markupsafe import escape
 
-from capsuleverify.capsule.trail import Member
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.records import records_path
 from capsuleverify.present.card import Card, card_of
 from capsuleverify.strictjson import JsonObject
+from capsuleverify.trails.trail import Member
 
 from .pieces import definitions
 from .theme import Theme

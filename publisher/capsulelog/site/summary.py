@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from capsuleverify.capsule.trail import State, Trail
 from capsuleverify.present.rows import Chart, chart_of, first_day
+from capsuleverify.trails.trail import State, Trail
 
 from ..storage.base import Storage
 from .from_entries import RECENT, Derived, Row

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from capsuleverify.capsule.fold import Fold, trails_of
-from capsuleverify.capsule.trail import JOINING, Member, Trail
-from capsuleverify.capsule.trail_rules import trail_of
 from capsuleverify.log.index import Index
 from capsuleverify.log.records import parse_record, records_path, split_records
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.tiles import WIDTH
+from capsuleverify.trails.fold import Fold, trails_of
+from capsuleverify.trails.rules import trail_of
+from capsuleverify.trails.trail import JOINING, Member, Trail
 
 from ..loop import wait
 from ..scratch import Shelves, SpillingShelf, Spool

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
-from .chain import Link
+from .chain import Chain
 from .disclosure import Disclosure
 from .findings import Finding, is_sound
 
@@ -21,7 +21,7 @@ class Candidate:
     capsule_id: str | None = None
     """As carried. It is the true id only if `ok`."""
     action_id: str | None = None
-    link: Link | None = None
+    link: Chain | None = None
     backfilled: bool = False
     listed: bool = False
     text: bytes = b""

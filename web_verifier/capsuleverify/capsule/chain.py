@@ -5,22 +5,23 @@ from typing import Any, NamedTuple
 from ..text import visible
 from .class1 import PARENT_NOT_CHECKED
 from .findings import Finding, block
+from .links import starts_chain
 
 
-class Link(NamedTuple):
+class Chain(NamedTuple):
     """A capsule's parent, and how it stands to that parent."""
 
     parent: str
     relation: str
 
 
-def link_of(capsule: Any) -> Link | None:
+def link_of(capsule: Any) -> Chain | None:
     """None unless the value names a parent. The parent may still be no id."""
     chain = block(capsule, "chain")
     parent, relation = chain.get("parent_capsule_id"), chain.get("relation")
-    if not isinstance(parent, str):
+    if not isinstance(parent, str) or starts_chain(chain):
         return None
-    return Link(parent, relation if isinstance(relation, str) else "")
+    return Chain(parent, relation if isinstance(relation, str) else "")
 
 
 class StoreRules:
@@ -30,7 +31,7 @@ class StoreRules:
         self._superseded: set[str] = set()
 
     def apply(
-        self, findings: list[Finding], link: Link | None, *, has_parent: bool, backfilled: bool
+        self, findings: list[Finding], link: Chain | None, *, has_parent: bool, backfilled: bool
     ) -> list[Finding]:
         """`findings` with the chain settled. `backfilled` describes the parent."""
         absent = []

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ..strictjson import JsonObject
 from ..text import is_digest
-from .chain import Link, link_of
+from .chain import Chain, link_of
 from .findings import block
+from .links import Link, links_of
 
 MAX_NAME = 1000
 """Characters. A longer name is cut, so that an outline is small whatever the capsule holds."""
@@ -19,7 +20,8 @@ class Outline(NamedTuple):
     operator: str = ""
     developer: str = ""
     timestamp: str = ""
-    link: Link | None = None
+    link: Chain | None = None
+    """The `chain` block, as it is spelt."""
     decision: str = ""
     approver: str = ""
     human_disposed: bool = False
@@ -27,6 +29,7 @@ class Outline(NamedTuple):
     effect_type: str = ""
     effect_status: str = ""
     """`planned`, `dispatched`, `confirmed`, `failed` or `reverted`, if there is an effect."""
+    links: tuple[Link, ...] = ()
 
     def unnamed(self) -> "Outline":
         """Without its action, operator, agent and time."""
@@ -51,12 +54,13 @@ def outline_of(capsule: JsonObject) -> Outline:
         )
     ]
     if (link := link_of(capsule)) and len(link.parent) + len(link.relation) > MAX_NAME:
-        link = Link(*map(shortened, link))
+        link = Chain(*map(shortened, link))
     by_human = disposition.get("human_disposed") is True
     status = _status(status, effect) if isinstance(capsule.get("effect"), dict) else ""
     return Outline(
-        action, operator, agent, time, link, decision, approver, by_human, verdict, kind, status
-    )
+        action, operator, agent, time, link, decision, approver, by_human, verdict, kind, status,
+        links_of(capsule),
+    )  # fmt: skip
 
 
 def _status(status: str, effect: JsonObject) -> str:

@@ -13,7 +13,7 @@ import re
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
-from ..capsule.chain import Link
+from ..capsule.chain import Chain
 from ..concurrency import Memo
 from ..ports import Fetch
 from ..problems import Missing, Unproven
@@ -42,7 +42,7 @@ def line_text(capsule_id: str, entry: int, relation: str = "") -> str:
     return f"{capsule_id} {entry} {relation}\n" if relation else f"{capsule_id} {entry}\n"
 
 
-def child_line(link: Link, entry: int) -> Line:
+def child_line(link: Chain, entry: int) -> Line:
     """The line that leads from a parent to the child at this entry."""
     relation = link.relation if link.relation in ("confirms", "supersedes") else "child"
     return Line(link.parent, entry, relation)

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Mapping
 
 from ..capsule.disclosure import committed_digest
-from ..capsule.fold import trails_of
 from ..capsule.outline import outline_of
-from ..capsule.trail import Member, Trail
 from ..foreign.facts import BundleFacts, Contents, Record
 from ..text import counted, quoted, visible
+from ..trails.fold import trails_of
+from ..trails.trail import Member, Trail
 from ..verify.report import Report
 from .card import card_of
 from .panels import Panel

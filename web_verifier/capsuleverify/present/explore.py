@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ..capsule.trail import Trail
-from ..capsule.trail_filter import Filter
 from ..ports import Fetch, Progress, Verify
 from ..problems import Malformed
 from ..strictjson import JsonObject
 from ..text import counted
 from ..tlog.tiles import WIDTH
+from ..trails.filter import Filter
+from ..trails.trail import Trail
 from ..verify.query import Coverage, Trails
 from ..verify.report import Report
 from .found import Found, found_among, line_of, read_query

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..capsule.trail import State, Trail
-from ..capsule.trail_filter import Filter
 from ..text import quoted, visible
+from ..trails.filter import Filter
+from ..trails.trail import State, Trail
 from .rows import Chart, Tally, producers_of
 from .search import Choice, choices
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS, Step, trail_view

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ..capsule.outline import Outline
 from ..capsule.times import instant_of
-from ..capsule.trail_rules import REVIEW, by_human, decision_of
 from ..text import quoted
+from ..trails.rules import REVIEW, by_human, decision_of
 
 _ACTS = {
     "write_order": "place an order",

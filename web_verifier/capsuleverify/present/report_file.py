@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from ..capsule.trail import Trail
-from ..capsule.trail_filter import Filter
 from ..text import counted, quoted, visible
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.policy import Policy
+from ..trails.filter import Filter
+from ..trails.trail import Trail
 from ..verify.audit import AuditFacts
 from ..verify.registry import names_in
 from ..verify.report import Report

@@ -7,10 +7,10 @@ declared with `repr=False`. So a field's name, once released, cannot change.
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from ..capsule.trail import Trail
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
+from ..trails.trail import Trail
 from ..verify.evidence import fork_evidence
 from ..verify.relatives import Relative
 from ..verify.report import Report

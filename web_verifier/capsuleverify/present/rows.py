@@ -9,8 +9,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from ..capsule.times import day_of
-from ..capsule.trail import Finding, Human, State, Trail
 from ..text import visible
+from ..trails.trail import Finding, Human, State, Trail
 from .outcome import time_in_words
 from .trail_words import STATE_GROUPS, STATE_LABELS
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..capsule.trail import Trail
-from ..capsule.trail_filter import Filter
 from ..log.permalink import parse_address
 from ..problems import Malformed
 from ..text import quoted
+from ..trails.filter import Filter
+from ..trails.trail import Trail
 
 _SHORTEST_ID = 4
 

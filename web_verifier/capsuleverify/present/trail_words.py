@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ..capsule.trail import Finding, Human, Mark, Member, State, Trail
 from ..text import quoted
+from ..trails.trail import Finding, Human, Mark, Member, State, Trail
 from ..verify.capsule import Sought
 from ..verify.report import Report
 from ..verify.shown_trail import TrailFacts

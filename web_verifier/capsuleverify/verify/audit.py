@@ -5,15 +5,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..capsule.fold import Fold, TrailStore
 from ..capsule.outline import Outline
-from ..capsule.trail_filter import Filter
 from ..log.entry import Entry
 from ..log.index import child_line
 from ..log.roster import Roster
 from ..log.site import Site
 from ..ports import Progress, Verify, quiet
 from ..text import is_digest, visible
+from ..trails.filter import Filter
+from ..trails.fold import Fold, TrailStore
 from .gather import Gatherer
 from .index_audit import check_index
 from .quorum import check_quorum

@@ -1,10 +1,10 @@
 """Gathering a scan's entries into trails, with the two checks that need more than one entry."""
 
-from ..capsule.fold import ABSENT, Filed, Fold
-from ..capsule.trail import Member
 from ..log.entry import Entry, Withheld
 from ..problems import Contradiction, Unproven
 from ..text import is_digest
+from ..trails.fold import ABSENT, Filed, Fold
+from ..trails.trail import Member
 from .logged import NOT_ACCEPTED
 from .scan import CheckedEntries
 from .standing import doubt_of

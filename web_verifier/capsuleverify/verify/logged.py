@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..capsule.chain import Link
+from ..capsule.chain import Chain
 from ..capsule.outline import Outline
 from ..log.entry import Entry, examine, settle
 from ..log.notice import parse_notice
@@ -48,7 +48,7 @@ class Logged:
         return next((entry.outline for entry in self.entries if entry.outline), None)
 
     @property
-    def link(self) -> Link | None:
+    def link(self) -> Chain | None:
         """Its parent, if its text was read and names one."""
         return self.outline.link if self.outline else None
 

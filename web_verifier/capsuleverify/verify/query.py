@@ -11,9 +11,6 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Self
 
-from ..capsule.fold import EVERY_TRAIL, Filed, Fold, MemoryStore, TrailStore, member_from_json
-from ..capsule.trail import Trail
-from ..capsule.trail_filter import Filter
 from ..log.entry import Entry
 from ..log.permalink import page_path, permalink
 from ..log.records import parse_record
@@ -22,6 +19,9 @@ from ..ports import Progress, Verify, quiet
 from ..problems import Problem, Unproven
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH
+from ..trails.filter import Filter
+from ..trails.fold import EVERY_TRAIL, Filed, Fold, MemoryStore, TrailStore, member_from_json
+from ..trails.trail import Trail
 from .evidence import read_checkpoint
 from .gather import Gatherer
 from .quorum import check_quorum

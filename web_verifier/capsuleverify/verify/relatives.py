@@ -4,12 +4,12 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ..capsule.trail import JOINING
 from ..log.site import Site
 from ..ports import Progress, quiet
 from ..problems import Contradiction, Problem, Unproven
 from ..text import is_digest, quoted
 from ..tlog.tiles import WIDTH
+from ..trails.trail import JOINING
 from .logged import Logged, conclude, find
 from .quorum import is_witnessed
 from .report import Verdict

@@ -5,8 +5,8 @@ Each member is verified like the capsule itself. Nothing proves that there are n
 
 from dataclasses import dataclass, field
 
-from ..capsule.trail import JOINING, Member, Trail
-from ..capsule.trail_rules import trail_of
+from ..trails.rules import trail_of
+from ..trails.trail import JOINING, Member, Trail
 from .logged import Logged
 from .relatives import children_of, judge_relative
 from .report import Verdict

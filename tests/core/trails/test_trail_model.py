@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capsulelog.trail_store import SqliteStore
-from capsuleverify.capsule import trail_rules
-from capsuleverify.capsule.chain import Link
-from capsuleverify.capsule.fold import Fold, MemoryStore, trails_of
+from capsuleverify.capsule.chain import Chain
 from capsuleverify.capsule.outline import Outline
-from capsuleverify.capsule.trail import Member
-from capsuleverify.capsule.trail_filter import Filter
+from capsuleverify.trails import rules as trail_rules
+from capsuleverify.trails.filter import Filter
+from capsuleverify.trails.fold import Fold, MemoryStore, trails_of
+from capsuleverify.trails.trail import Member
 from support.trails import STEPS
 
 WAITING = ("hitl_dispatched", "blocked", "escalated")
@@ -25,7 +25,7 @@ def forests(draw):
     for at in range(draw(st.integers(1, 12))):
         decision, approver, verdict, status = draw(st.sampled_from(list(STEPS.values())))
         relation = draw(st.sampled_from(["supersedes", "supersedes", "confirms", "follows", None]))
-        link = found and relation and Link(draw(st.sampled_from(found)).capsule_id, relation)
+        link = found and relation and Chain(draw(st.sampled_from(found)).capsule_id, relation)
         operator, signer = (draw(st.sampled_from("aaab")) for _ in range(2))
         outline = Outline(
             f"é{at}", operator, "agent", f"2026-03-{1 + at % 3:02}T00:00:00Z", link or None,
@@ -82,7 +82,7 @@ def judge(trail):
         return human(n) == "refused" and (sent or first_try)
 
     def waits(n):
-        closed = Link(trail[n].capsule_id, "supersedes") in [step.link for step in steps]
+        closed = Chain(trail[n].capsule_id, "supersedes") in [step.link for step in steps]
         return steps[n].verdict_class in WAITING and not lost(n) and not closed
 
     ends = [

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from .outline import Outline
-from .times import instant_of
+from ..capsule.outline import Outline
+from ..capsule.times import instant_of
 
 State = Literal[
     "confirmed", "unconfirmed", "open", "refused", "failed", "reverted", "recorded", "unknown"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
+from ..capsule.outline import MAX_NAME, shortened
+from ..capsule.times import Instant, instant_of, parse_bound
 from ..problems import Malformed
 from ..text import quoted
-from .outline import MAX_NAME, shortened
-from .times import Instant, instant_of, parse_bound
 from .trail import FINDINGS, HUMANS, STATES, Trail
 
 _CHOICES = {"state": STATES, "human": HUMANS, "finding": FINDINGS}

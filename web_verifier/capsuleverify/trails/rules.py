@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from .chain import Link
-from .outline import Outline
+from ..capsule.chain import Chain
+from ..capsule.outline import Outline
+from ..capsule.vocabulary import OPEN_VERDICTS
 from .trail import Human, Mark, Member, State, Trail
-from .vocabulary import OPEN_VERDICTS
 
 REVIEW = "review_action"
 
@@ -52,7 +52,7 @@ def trail_of(members: Sequence[Member], *, whole: bool = True) -> Trail:
         return _folded(members, whole)
     # Most capsules stand alone, and differ only in their names.
     name, relation = first.capsule_id, first.outline.link and first.outline.link.relation
-    like = _alone(relation, first.outline[_AFTER_LINK:])
+    like = _alone(relation, first.outline[_AFTER_LINK:-1])
     marks = like.marks and tuple((name, mark) for _, mark in like.marks)
     waiting = like.waiting and first
     return Trail(name, (first,), first, like.state, like.human, like.effect, waiting, marks, True)
@@ -61,7 +61,7 @@ def trail_of(members: Sequence[Member], *, whole: bool = True) -> Trail:
 @lru_cache(maxsize=256)
 def _alone(relation: str | None, rest: tuple[Any, ...]) -> Trail:
     """The trail of a nameless capsule that joins no other. `rest` follows its outline's link."""
-    link = None if relation is None else Link("", relation)
+    link = None if relation is None else Chain("", relation)
     return _folded([Member("", 0, Outline("", "", "", "", link, *rest))], True)
 
 

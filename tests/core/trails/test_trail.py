@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from capsuleverify.capsule.fold import trails_of
 from capsuleverify.capsule.times import day_of, instant_of
-from capsuleverify.capsule.trail_filter import Filter
 from capsuleverify.problems import Malformed
+from capsuleverify.trails.filter import Filter
+from capsuleverify.trails.fold import trails_of
 from support import ROOT, need
 from support.logs import STRANGER
 from support.trails import members, step, story

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from .chain import Link
-from .outline import Outline
+from ..capsule.chain import Chain
+from ..capsule.links import Link
+from ..capsule.outline import Outline
+from .filter import Filter
+from .rules import trail_of
 from .trail import Member, Trail
-from .trail_filter import Filter
-from .trail_rules import trail_of
 
 ABSENT = -1
 """The entry of a capsule that is known only because another names it as its parent."""
@@ -111,7 +112,8 @@ def member_from_json(value: list[Any]) -> Member:
     """The member that `json.dumps` wrote."""
     capsule_id, entry, outline, signers, further = value
     if outline:
-        outline[4] = outline[4] and Link(*outline[4])
+        outline[4] = outline[4] and Chain(*outline[4])
+        outline[11] = tuple(Link(*link) for link in outline[11])
     return Member(capsule_id, entry, outline and Outline(*outline), tuple(signers), (*further,))
 
 

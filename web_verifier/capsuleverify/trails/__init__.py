@@ -1,0 +1,1 @@
+"""Trails: what the capsules of one action say, taken together."""
