@@ -14,8 +14,8 @@ from typing import Protocol, runtime_checkable
 import platformdirs
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
-from capsuleverify.capsule.keys import parse_producer_keys
 from capsuleverify.problems import Malformed
+from capsuleverify.scitt.keys import parse_producer_keys
 from capsuleverify.text import b64, unb64
 from capsuleverify.tlog.note import COSIGNATURE_V1, ED25519, VerifierKey
 

@@ -11,7 +11,7 @@ import capsulelog
 from capsulelog.errors import CapsulelogError, Outage, Refused
 from capsulelog.extras.server import PagesServer
 from capsulelog.log import against
-from capsuleverify.tlog.cosignature import origin_hash
+from capsuleverify.tlog.checkpoint import origin_hash
 from support import cli, snapshot
 from support.logs import Log, another_machine, capsule, ledger
 from writing.stores import InDirectory, at

@@ -6,6 +6,7 @@ Infinity. Nesting is measured before parsing, so no input can exhaust the stack.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NoReturn
@@ -28,24 +29,21 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 class JsonError(Malformed):
     """`code` is `not_json`, `duplicate_member` or `nesting_too_deep`. Lines count from 1."""
 
-    def __init__(self, code: str, message: str, line: int = 1) -> None:
-        super().__init__(message)
-        self.code, self.line = code, line
+    def __init__(self, message: str, code: str, line: int = 1) -> None:
+        super().__init__(message, code)
+        self.line = line
 
 
 def _object(pairs: list[tuple[str, Any]]) -> JsonObject:
     members = dict(pairs)
     if len(members) != len(pairs):
-        seen = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise JsonError("duplicate_member", f"an object has two {quoted(name)} members")
-            seen.add(name)
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise JsonError(f"an object has two {quoted(name)} members", "duplicate_member")
     return members
 
 
 def _constant(name: str) -> NoReturn:
-    raise JsonError("not_json", f"{name} is not JSON")
+    raise JsonError(f"{name} is not JSON", "not_json")
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_constant)
@@ -57,17 +55,17 @@ def _check_depth(data: bytes, limit: int) -> None:
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     brackets = b"".join(marks.split(b'"')[::2])
     if max(accumulate(map(_STEP.__getitem__, brackets)), default=0) > limit:
-        raise JsonError("nesting_too_deep", f"JSON is nested more than {MAX_DEPTH} levels deep")
+        raise JsonError(f"JSON is nested more than {MAX_DEPTH} levels deep", "nesting_too_deep")
 
 
 def _translated(error: ValueError) -> JsonError:
     if isinstance(error, json.JSONDecodeError):
         message = f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        return JsonError("not_json", message, error.lineno)
+        return JsonError(message, "not_json", error.lineno)
     if isinstance(error, UnicodeDecodeError):
         line = error.object.count(b"\n", 0, error.start) + 1
-        return JsonError("not_json", "not UTF-8 text; save the file as UTF-8", line)
-    return JsonError("not_json", "a number has too many digits")
+        return JsonError("not UTF-8 text; save the file as UTF-8", "not_json", line)
+    return JsonError("a number has too many digits", "not_json")
 
 
 def loads(data: bytes, depth: int = MAX_DEPTH) -> Any:

@@ -1,4 +1,4 @@
-"""Spellings shared by the wire formats, and the taming of text that came from a stranger."""
+"""Spellings shared by the wire formats, and how to show untrusted text safely."""
 
 import binascii
 import re
@@ -73,9 +73,8 @@ def visible(text: str, limit: int = 2000) -> str:
         return text
     ordinary = {found.start() for found in re.finditer(_ORDINARY, text)}
     if re.search(_RIGHT_TO_LEFT, text):
-        ordinary |= {found.start() for found in re.finditer(_DIRECTION_MARK, text)} | _isolates(
-            text
-        )
+        ordinary |= {found.start() for found in re.finditer(_DIRECTION_MARK, text)}
+        ordinary |= _isolates(text)
     blank = {found.start() for found in re.finditer(_BLANK, text)}
     return "".join(
         c if at in ordinary or (c.isprintable() and at not in blank) else f"⟨U+{ord(c):04X}⟩"
@@ -98,11 +97,9 @@ def _isolates(text: str) -> set[int]:
 def isolated(value: str, limit: int = 2000) -> str:
     """`visible`, and fenced in if it runs right to left, so that it moves no word around it."""
     shown = visible(value, limit)
-    return (
-        f"{_FSI}{shown}{_PDI}"
-        if not shown.isascii() and re.search(_RIGHT_TO_LEFT, shown)
-        else shown
-    )
+    if shown.isascii() or not re.search(_RIGHT_TO_LEFT, shown):
+        return shown
+    return f"{_FSI}{shown}{_PDI}"
 
 
 def quoted(value: object, limit: int = 80) -> str:

@@ -11,8 +11,7 @@ from typing import Any
 
 import jinja2
 
-from capsuleverify.tlog.checkpoint import origin_of
-from capsuleverify.tlog.cosignature import origin_hash
+from capsuleverify.tlog.checkpoint import origin_hash, origin_of
 
 from .. import __version__, keys
 from ..errors import CapsulelogError

@@ -6,10 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from capsuleverify.capsule.canonical import LOCAL_ONLY, capsule_id, jcs, json_digest, without
-from capsuleverify.capsule.class1 import MAX_CAPSULE_BYTES, check_capsule, derive_assurance
+from capsuleverify.capsule.class1 import (
+    FORMAT_VERSION,
+    MAX_CAPSULE_BYTES,
+    SPEC_VERSION,
+    STRENGTH,
+    check_capsule,
+    derive_assurance,
+)
 from capsuleverify.capsule.disclosure import DIGESTS
 from capsuleverify.capsule.envelope import make_envelope
-from capsuleverify.capsule.vocabulary import FORMAT_VERSION, SPEC_VERSION, STRENGTH
 from capsuleverify.problems import Malformed
 from capsuleverify.strictjson import JsonObject
 

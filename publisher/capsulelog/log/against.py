@@ -6,8 +6,7 @@ from uuid import uuid4
 from capsuleverify.log.succession import signers_among
 from capsuleverify.problems import Malformed, Unproven
 from capsuleverify.text import visible
-from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
-from capsuleverify.tlog.cosignature import origin_hash
+from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
 from capsuleverify.tlog.note import MAX_NOTE_BYTES
 
 from ..errors import CapsulelogError, Outage, Refused

@@ -18,7 +18,7 @@ from typing import Self
 from filelock import FileLock
 
 from capsuleverify.strictjson import JsonObject
-from capsuleverify.tlog.cosignature import origin_hash
+from capsuleverify.tlog.checkpoint import origin_hash
 from capsuleverify.verify.query import Coverage, Trails
 
 from .. import __version__

@@ -8,8 +8,8 @@ import time
 
 import platformdirs
 
-from capsuleverify.tlog.checkpoint import Checkpoint
-from capsuleverify.tlog.cosignature import make_cosignature, origin_hash
+from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash
+from capsuleverify.tlog.cosignature import make_cosignature
 
 from ..keys import NoteKey
 from ..storage.directory import Directory

@@ -3,8 +3,7 @@
 import shutil
 from contextlib import suppress
 
-from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
-from capsuleverify.tlog.cosignature import origin_hash
+from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
 from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.tlog.tree import Tree
 

@@ -8,8 +8,7 @@ from agent_action_capsule import verify, verify_store
 
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
-from capsuleverify.capsule.class1 import check_capsule
-from capsuleverify.capsule.vocabulary import REGISTRIES, STRENGTH
+from capsuleverify.capsule.class1 import REGISTRIES, STRENGTH, check_capsule
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import check_pieces
 from capsuleverify.inputs.pieces import Piece

@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsuleverify.foreign import rekor
-from capsuleverify.foreign.link import unb64url
+from capsuleverify.foreign import witnesses
+from capsuleverify.foreign.evidence_bundle import unb64url
 from capsuleverify.foreign.members import Members
 from capsuleverify.present import bundle_view
 from capsuleverify.present.results import to_json
@@ -98,10 +98,10 @@ def test_base64url_has_one_spelling(text):
 @given(st.integers(1, 2**256 - 1), st.integers(1, 2**256 - 1), st.integers(1, 8))
 def test_der_signatures(r, s, cut):
     der = encode_dss_signature(r, s)
-    assert rekor._r_and_s(der) == r.to_bytes(32) + s.to_bytes(32)
+    assert witnesses._r_and_s(der) == r.to_bytes(32) + s.to_bytes(32)
     for wrong in (der[:-cut], der + bytes(cut)):
         with pytest.raises(Malformed):
-            rekor._r_and_s(wrong)
+            witnesses._r_and_s(wrong)
 
 
 @given(st.dictionaries(st.sampled_from("abcd"), st.just({"x": 1, "y": 2})), st.data())

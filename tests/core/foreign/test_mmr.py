@@ -62,7 +62,7 @@ def test_an_empty_range_has_a_root_of_zeros():
 def test_inclusion(leaves, data):
     index = data.draw(st.integers(0, leaves - 1))
     theirs = core.inclusion_proof(nodes(), index, core.node_count(leaves))
-    proof = mmr.Inclusion(*map(raw, (theirs.witness, theirs.peaks_left, theirs.peaks_right)))
+    proof = mmr.InclusionProof(*map(raw, (theirs.witness, theirs.peaks_left, theirs.peaks_right)))
     entry, tree = ENTRIES[index], (leaves, root(leaves))
     mmr.check_inclusion(entry, index, proof, *tree)
 

@@ -9,8 +9,8 @@ from hashlib import sha256
 import pytest
 
 from capsuleverify.capsule.canonical import json_digest
-from capsuleverify.foreign import dossier
-from capsuleverify.foreign.facts import BundleFacts
+from capsuleverify.foreign import checker
+from capsuleverify.foreign.checker import BundleFacts
 from capsuleverify.text import b64, unb64
 from support.bundles import (
     LOG,
@@ -280,7 +280,7 @@ def test_limits(monkeypatch):
     deep = "https://v.example/#" + b64url(b'{"a":' * 5000)
     expect(judged(deep.encode()), "incomplete", "bundle_parts", "nested")
     expect(judged(b"{" + bytes(24 << 20)), "incomplete", "bundle_parts", "24 MiB")
-    monkeypatch.setattr(dossier, "MAX_RECORDS", 4)
+    monkeypatch.setattr(checker, "MAX_RECORDS", 4)
     expect(judged(WHOLE()), "incomplete", "bundle_parts", "limit of 4")
 
 

@@ -10,8 +10,7 @@ from capsulelog.signatures import verify_here
 from capsuleverify.problems import Contradiction, Malformed, Problem, Unproven
 from capsuleverify.scitt import foreign
 from capsuleverify.scitt.service_keys import parse_service_keys
-from capsuleverify.scitt.service_receipt import OtherService, check_receipt
-from capsuleverify.scitt.trees import MOUNTAIN_RANGE
+from capsuleverify.scitt.service_receipt import MOUNTAIN_RANGE, OtherService, check_receipt
 from support.services import CCF, MMR, RFC9162, Notary, digest, prove, sign1, statement
 
 NOTARY, ENTRY = Notary(), digest(b"entry")

@@ -9,7 +9,7 @@ from .chain import Chain
 from .disclosure import Disclosure
 from .findings import Finding, is_sound
 
-_EACH_PART = 100
+_OVERHEAD = 100  # Roughly what Python adds to the bytes of each finding and envelope.
 
 
 @dataclass(slots=True)
@@ -34,7 +34,6 @@ class Candidate:
 
     @property
     def ok(self) -> bool:
-        """Whether it has no error."""
         return is_sound(self.findings)
 
     @property
@@ -43,17 +42,17 @@ class Candidate:
         texts = self.text, self.where, self.capsule_id, self.action_id, *(self.link or ())
         details = [finding.detail for finding in self.findings]
         parts = filter(None, (*texts, *details, *self.envelopes))
-        return sum(map(len, parts)) + _EACH_PART * (len(details) + len(self.envelopes))
+        return sum(map(len, parts)) + _OVERHEAD * (len(details) + len(self.envelopes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By position, which is several times quicker to copy or send between processes."""
         return Candidate, _FIELDS(self)
 
     def copy(self) -> "Candidate":
-        """A twin whose findings and envelopes can be added to."""
-        twin = Candidate(*_FIELDS(self))
-        twin.findings, twin.envelopes = self.findings.copy(), self.envelopes.copy()
-        return twin
+        """A copy whose findings and envelopes can be added to."""
+        copied = Candidate(*_FIELDS(self))
+        copied.findings, copied.envelopes = self.findings.copy(), self.envelopes.copy()
+        return copied
 
 
 _FIELDS = attrgetter(*(member.name for member in fields(Candidate)))

@@ -84,7 +84,7 @@ def json_digest(value: Any) -> str:
 
 
 def pruned(value: Any) -> Any:
-    """Without null and empty members, as capsule-emit has a value before some digests."""
+    """Without null and empty members, which capsule-emit drops before some of its digests."""
     if isinstance(value, dict):
         members = ((name, pruned(item)) for name, item in value.items())
         return {name: item for name, item in members if item not in (None, [], {})}

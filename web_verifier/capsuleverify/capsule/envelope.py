@@ -27,14 +27,12 @@ BAD_SIGNATURE = Finding("envelope_signature_invalid", None, "a producer's signat
 class EnvelopeError(Malformed):
     """A malformed envelope, with the reference's code for the fault."""
 
-    def __init__(self, code: str, detail: str) -> None:
-        super().__init__(detail)
-        self.finding = Finding(code, None, detail)
+    @property
+    def finding(self) -> Finding:
+        return Finding(self.code, None, str(self))
 
 
 class Envelope(NamedTuple):
-    """A well-formed envelope."""
-
     capsule_id: str
     signature: Signature
     """Still to be verified."""
@@ -43,9 +41,9 @@ class Envelope(NamedTuple):
 def parse_envelope(data: bytes, capsule_id: str | None = None) -> Envelope:
     """Check all but the signature. With `capsule_id`, the envelope must be for that capsule."""
     if capsule_id is not None and not is_digest(capsule_id):
-        raise EnvelopeError("capsule_id_malformed", "a capsule id is 64 lowercase hex digits")
+        raise EnvelopeError("a capsule id is 64 lowercase hex digits", "capsule_id_malformed")
     if len(data) > MAX_ENVELOPE_BYTES:
-        raise EnvelopeError("envelope_too_large", "an envelope is over the limit of 4 KiB")
+        raise EnvelopeError("an envelope is over the limit of 4 KiB", "envelope_too_large")
     try:
         message = cose.parse(data)
         if message.unprotected or message.payload is None:
@@ -53,20 +51,20 @@ def parse_envelope(data: bytes, capsule_id: str | None = None) -> Envelope:
         if str in map(type, message.protected):
             raise Malformed("its header has a text label")
     except Malformed as error:
-        raise EnvelopeError("envelope_malformed", f"an envelope is malformed: {error}") from None
+        raise EnvelopeError(f"an envelope is malformed: {error}", "envelope_malformed") from None
 
     protected, signed_id = message.protected, message.payload.hex()
     key = protected.get(cose.KEY_ID)
     if not cose.is_int(protected.get(cose.ALGORITHM), cose.EDDSA):
-        raise EnvelopeError("envelope_algorithm_mismatch", "an envelope's algorithm is not EdDSA")
+        raise EnvelopeError("an envelope's algorithm is not EdDSA", "envelope_algorithm_mismatch")
     if protected.get(cose.CONTENT_TYPE) != cose.CAPSULE_ID_TYPE:
-        raise EnvelopeError("envelope_content_type_mismatch", "an envelope is not for a capsule id")
+        raise EnvelopeError("an envelope is not for a capsule id", "envelope_content_type_mismatch")
     if not isinstance(key, bytes) or len(key) != 32:
-        raise EnvelopeError("envelope_kid_invalid", "an envelope does not name an Ed25519 key")
+        raise EnvelopeError("an envelope does not name an Ed25519 key", "envelope_kid_invalid")
     if len(protected) != 3:
-        raise EnvelopeError("envelope_protected_headers_invalid", "an envelope has extra headers")
+        raise EnvelopeError("an envelope has extra headers", "envelope_protected_headers_invalid")
     if len(signed_id) != 64 or capsule_id not in (None, signed_id):
-        raise EnvelopeError("envelope_payload_mismatch", "an envelope signs some other capsule")
+        raise EnvelopeError("an envelope signs some other capsule", "envelope_payload_mismatch")
     signed = cose.to_be_signed(message.protected_bytes, message.payload)
     return Envelope(signed_id, Signature(key, signed, message.signature))
 
@@ -78,10 +76,10 @@ def inline_envelope(sealed: JsonObject) -> tuple[bytes, Signature] | None:
     try:
         data, key = bytes.fromhex(sealed["signature"]), bytes.fromhex(sealed["key_id"])
     except (KeyError, ValueError, TypeError):
-        raise EnvelopeError("envelope_malformed", "signature and key_id must both be hex") from None
+        raise EnvelopeError("signature and key_id must both be hex", "envelope_malformed") from None
     signature = parse_envelope(data, sealed["capsule_id"]).signature
     if signature.key != key:
-        raise EnvelopeError("envelope_kid_invalid", "key_id is not the key in the signature")
+        raise EnvelopeError("key_id is not the key in the signature", "envelope_kid_invalid")
     return data, signature
 
 

@@ -1,13 +1,11 @@
 """A Class 1 finding. Codes, check numbers and severities are the reference implementation's."""
 
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from ..problems import Contradiction, Problem, Unproven
 from ..strictjson import JsonObject
 
 _MAX_PROBLEMS = 20
-_SEVERITY = attrgetter("severity")
 
 
 class Finding(NamedTuple):
@@ -31,8 +29,17 @@ class Unsupported(Finding):
 
 def problems_of(findings: list[Finding]) -> list[Problem]:
     """What one capsule's findings mean for a reader's verdict."""
-    beyond: list[Problem] = [Unproven(str(f)) for f in findings if isinstance(f, Unsupported)]
-    return beyond or [Contradiction(str(finding)) for finding in errors(findings)[:_MAX_PROBLEMS]]
+    if unsupported := [finding for finding in findings if isinstance(finding, Unsupported)]:
+        return [Unproven(str(finding), finding.code) for finding in unsupported]
+    return [Contradiction(str(error), error.code) for error in errors(findings)[:_MAX_PROBLEMS]]
+
+
+def missing(path: str, check: int = 1) -> Finding:
+    return Finding("missing_required_field", check, f"{path} is required")
+
+
+def not_string(path: str, code: str = "field_not_string") -> Finding:
+    return Finding(code, 1, f"{path} must be a string")
 
 
 def errors(findings: list[Finding]) -> list[Finding]:
@@ -41,8 +48,7 @@ def errors(findings: list[Finding]) -> list[Finding]:
 
 
 def is_sound(findings: list[Finding]) -> bool:
-    """Whether no finding is an error."""
-    return "error" not in map(_SEVERITY, findings)
+    return not errors(findings)
 
 
 def block(capsule: Any, name: str) -> JsonObject:

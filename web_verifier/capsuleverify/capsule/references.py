@@ -5,18 +5,18 @@ from typing import Any
 
 from ..strictjson import JsonObject
 from ..text import is_digest
-from .findings import Finding, block, is_text
-from .structure import missing, not_string
-from .vocabulary import CITATION_PURPOSES, FORMAT_VERSION
+from .findings import Finding, block, is_text, missing, not_string
 
 TYPED_DIGEST = ("type", "digest_alg", "digest")
+CITATION_PURPOSES = (
+    "acted_on", "responds_to", "ran_under", "corroborates_source_time",
+    "counterparty_half", "counterparty_inclusion",
+)  # fmt: skip
 _BOUNDS = ("retained_until", "not_retained_after")
 
 
 def check_references(capsule: JsonObject) -> Iterator[Finding]:
     """Findings for checks 1, 6 and 8, in the order of the references."""
-    if "references" not in capsule or capsule.get("format_version") != FORMAT_VERSION:
-        return
     if not isinstance(capsule["references"], list):
         yield Finding("references_malformed", 1, "references must be an array")
         return

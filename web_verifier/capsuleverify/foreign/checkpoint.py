@@ -4,8 +4,8 @@
         {}, <<{"kind": "cll-checkpoint", "log_size", "commitment": <<[peak, ...]>>, "prev_size",
                "prev_commitment", "issued_at", ? "cadence", ? "consistency_proof"}>>, signature])
 
-The older form is the JSON of `Head`, with a signature over its digest in hex. Either names its own
-key, so a signature that holds says nothing until the reader knows that key.
+The older form is the JSON of `CllCheckpoint`, with a signature over its digest in hex. Either names
+its own key, so a signature that holds says nothing until the reader knows that key.
 """
 
 import json
@@ -25,8 +25,8 @@ _JSON_FORM = {"v": 1, "kind": "mmr_checkpoint"}
 _HEADERS = {cose.ALGORITHM, cose.CONTENT_TYPE, cose.KEY_ID, cose.CLAIMS}
 
 
-class Tree(NamedTuple):
-    """What proofs are held to."""
+class MountainRange(NamedTuple):
+    """The Merkle Mountain Range that a checkpoint commits to."""
 
     leaves: int
     root: bytes
@@ -37,7 +37,7 @@ class Tree(NamedTuple):
         return mmr.size_of(self.leaves)
 
 
-class Head(NamedTuple):
+class CllCheckpoint(NamedTuple):
     """What a checkpoint says, under the names and in the spellings of its JSON form."""
 
     log_id: str
@@ -49,9 +49,8 @@ class Head(NamedTuple):
     timestamp: str
 
     @property
-    def tree(self) -> Tree:
-        """The tree that it commits to."""
-        return Tree(mmr.leaves_in(self.mmr_size), bytes.fromhex(self.root))
+    def tree(self) -> MountainRange:
+        return MountainRange(mmr.leaves_in(self.mmr_size), bytes.fromhex(self.root))
 
     @property
     def digest(self) -> bytes:
@@ -60,25 +59,27 @@ class Head(NamedTuple):
         return sha256(body.encode()).digest()
 
 
-async def open_cose(data: bytes, verify: Verify) -> tuple[Head, Members]:
+async def open_cose(data: bytes, verify: Verify) -> tuple[CllCheckpoint, Members]:
     """What a COSE checkpoint says once it holds under its own key, and its claims as read."""
     if len(data) > MAX_CHECKPOINT_BYTES:
-        raise Unproven("the checkpoint is over the limit of 128 KiB")
+        raise Unproven("the checkpoint is over the limit of 128 KiB", "too_large")
     try:
         message = cose.parse(data)
     except Malformed as error:
         raise Malformed(f"the signed checkpoint is malformed: {error}") from None
     header, key = message.protected, message.protected.get(cose.KEY_ID)
     if not cose.is_int(header.get(cose.ALGORITHM), cose.EDDSA):
-        raise Unproven("the checkpoint is signed with an algorithm other than EdDSA")
+        raise Unproven("the checkpoint is signed with an algorithm other than EdDSA", "unsupported")
     if not isinstance(key, bytes) or message.payload is None:
         raise Malformed("the signed checkpoint lacks its key or its claims")
     signed = cose.to_be_signed(message.protected_bytes, message.payload)
     await _check_signature(Signature(key, signed, message.signature), verify)
     if header.get(cose.CONTENT_TYPE) != _CONTENT_TYPE:
-        raise Contradiction("what is signed is not a checkpoint")
+        raise Contradiction("what is signed is not a checkpoint", "mismatch")
     if message.unprotected or header.keys() != _HEADERS:
-        raise Unproven("the signed checkpoint's headers are not the ones that we read")
+        raise Unproven(
+            "the signed checkpoint's headers are not the ones that we read", "unsupported"
+        )
 
     claims = Members(_as_json(cose.decode(message.payload)), "the signed checkpoint")
     claims.supported(kind="cll-checkpoint")
@@ -94,19 +95,21 @@ async def open_cose(data: bytes, verify: Verify) -> tuple[Head, Members]:
         root_before = _root(claims, "prev_commitment", before)
     elif "prev_commitment" in claims:
         claims.agree("its being the first", prev_commitment="")
-    head = Head(log_id, size, root, before, root_before, key.hex(), claims.text("issued_at"))
+    head = CllCheckpoint(
+        log_id, size, root, before, root_before, key.hex(), claims.text("issued_at")
+    )
     if before:
         check_extends(head, claims.object("consistency_proof"))
     return head, claims
 
 
-async def open_json(stated: Members, verify: Verify) -> Head:
+async def open_json(stated: Members, verify: Verify) -> CllCheckpoint:
     """What a JSON checkpoint says, once it holds under its own key."""
     stated.supported(**_JSON_FORM)
     before, key = stated.number("prev_size"), stated.hash("key_id")
     if not before:
         stated.agree("its being the first", prev_root="")
-    head = Head(
+    head = CllCheckpoint(
         stated.text("log_id"),
         stated.number("mmr_size"),
         stated.hash("root").hex(),
@@ -120,7 +123,7 @@ async def open_json(stated: Members, verify: Verify) -> Head:
     return head
 
 
-def check_extends(head: Head, proof: Members) -> None:
+def check_extends(head: CllCheckpoint, proof: Members) -> None:
     """The checkpoint's log starts with the whole of the earlier one that it names."""
     proof.agree("the checkpoint", size_a=head.prev_size, size_b=head.mmr_size)
     paths = [hashes(path, proof.path("witness")) for path in proof.items("witness")]
@@ -129,18 +132,18 @@ def check_extends(head: Head, proof: Members) -> None:
     mmr.check_extension(extension, *earlier, *head.tree)
 
 
-def check_included(capsule_id: str, seq: int, proof: Members, tree: Tree) -> None:
+def check_included(capsule_id: str, seq: int, proof: Members, tree: MountainRange) -> None:
     """The capsule is in the log at `seq`, which counts from 1."""
     proof.supported(v=1, kind="inclusion")
     proof.agree("the checkpoint", size=tree.size)
     proof.agree("the record's seq", leaf_index=seq - 1)
-    inclusion = mmr.Inclusion(*map(proof.hashes, ("witness", "peaks_left", "peaks_right")))
+    inclusion = mmr.InclusionProof(*map(proof.hashes, ("witness", "peaks_left", "peaks_right")))
     mmr.check_inclusion(bytes.fromhex(capsule_id), proof.number("leaf_index"), inclusion, *tree)
 
 
 async def _check_signature(signature: Signature, verify: Verify) -> None:
     if not all(await holds(verify, [signature])):
-        raise Contradiction("the checkpoint's signature is not valid")
+        raise Contradiction("the checkpoint's signature is not valid", "bad_signature")
 
 
 def _root(claims: Members, name: str, size: int) -> str:

@@ -1,4 +1,4 @@
-"""Reading a stranger's JSON so that whatever was not read can be named afterwards."""
+"""Reading untrusted JSON so that whatever was not read can be named afterwards."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def hashes(value: Any, path: str) -> list[bytes]:
 class Members:
     """A JSON object that remembers which members were taken from it, at any depth.
 
-    Whoever takes a member answers for checking it. A member that is absent or has the wrong form
+    Whoever takes a member must check it. A member that is absent or has the wrong form
     raises `Malformed`, with its path.
     """
 
@@ -62,35 +62,30 @@ class Members:
         return self.raw[name]
 
     def take_all(self) -> None:
-        """For an object that is reported as a whole."""
+        """Mark every member as read, once the object has been reported as a whole."""
         self._taken = {name: [] for name in self.raw}
 
     def text(self, name: str) -> str:
-        """A member that is a string."""
         if not isinstance(value := self.take(name), str):
             raise Malformed(f"{self.path(name)} is not text")
         return value
 
     def number(self, name: str) -> int:
-        """A member that is a whole number, from 0 to the largest that every JSON reader holds."""
         if type(value := self.take(name)) is not int or not 0 <= value <= MAX_SAFE_INTEGER:
             raise Malformed(f"{self.path(name)} is not a whole number from 0 to 2^53 - 1")
         return value
 
     def hex(self, name: str) -> bytes:
-        """A member that is bytes of any length, in lowercase hex."""
         if not re.fullmatch("[0-9a-f]*", text := self.text(name)) or len(text) % 2:
             raise Malformed(f"{self.path(name)} is not lowercase hex")
         return bytes.fromhex(text)
 
     def hash(self, name: str) -> bytes:
-        """A member that is a SHA-256 hash in lowercase hex."""
         if not is_digest(value := self.take(name)):
             raise Malformed(f"{self.path(name)} is not a hash in lowercase hex")
         return bytes.fromhex(value)
 
     def hashes(self, name: str) -> list[bytes]:
-        """A member that is a list of such hashes."""
         return hashes(self.take(name), self.path(name))
 
     def items(self, name: str) -> list[Any]:
@@ -107,7 +102,6 @@ class Members:
         return self._taken[name][0]
 
     def objects(self, name: str) -> list["Members"]:
-        """A member that is a list of such objects."""
         items, path = self.items(name), self.path(name)
         self._taken[name] = [Members(item, f"{path}[{at}]") for at, item in enumerate(items)]
         return self._taken[name]
@@ -116,14 +110,15 @@ class Members:
         """Each of these members repeats a value that `source` has settled."""
         for name, value in expected.items():
             if not same(self.take(name), value):
-                raise Contradiction(f"{self.path(name)} does not agree with {source}")
+                raise Contradiction(f"{self.path(name)} does not agree with {source}", "mismatch")
 
     def supported(self, **known: Any) -> None:
         """Each of these members names a form, and it is the one that we read."""
         for name, value in known.items():
             if not same(found := self.take(name), value):
                 raise Unproven(
-                    f"{self.path(name)} is {quoted(found)}, which needs a newer verifier"
+                    f"{self.path(name)} is {quoted(found)}, which needs a newer verifier",
+                    "unsupported",
                 )
 
     def unread(self) -> Iterator[str]:

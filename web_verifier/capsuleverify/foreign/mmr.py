@@ -14,7 +14,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from ..problems import Contradiction, Malformed
-from ..tlog.merkle import leaf_hash
+from ..tlog.merkle import leaf_hash, peaks_of
 
 MAX_SIZE = 2**50 - 1
 
@@ -32,7 +32,7 @@ class _Subtree(NamedTuple):
         return sha256(number.to_bytes(8) + left + right).digest()
 
 
-class Inclusion(NamedTuple):
+class InclusionProof(NamedTuple):
     """The path from a leaf up to its peak, and the peaks on either side of that one."""
 
     path: Sequence[bytes]
@@ -65,14 +65,15 @@ def leaves_in(size: int) -> int:
 
 
 def _mountains(leaves: int) -> list[_Subtree]:
-    heights = [height for height in reversed(range(leaves.bit_length())) if leaves >> height & 1]
-    return [_Subtree(leaves >> height + 1 << height + 1, height) for height in heights]
+    return [_Subtree(number << height, height) for height, number in peaks_of(0, leaves)]
 
 
 def root_of(peaks: Sequence[bytes], leaves: int) -> bytes:
     """The root of a range of so many leaves, which must have just these peaks."""
     if len(peaks) != leaves.bit_count():
-        raise Contradiction(f"a log of {leaves:,} entries does not have {len(peaks):,} peaks")
+        raise Contradiction(
+            f"a log of {leaves:,} entries does not have {len(peaks):,} peaks", "bad_proof"
+        )
     return reduce(lambda r, left: sha256(r + left).digest(), reversed(peaks or [bytes(32)]))
 
 
@@ -81,7 +82,9 @@ def _climb(at: _Subtree, node: bytes, path: Sequence[bytes], leaves: int) -> tup
     mountains = _mountains(leaves)
     peak = sum(mountain.end <= at.start for mountain in mountains)
     if at.end > leaves or len(path) != mountains[peak].height - at.height:
-        raise Contradiction("the proof does not fit that position in a log of this size")
+        raise Contradiction(
+            "the proof does not fit that position in a log of this size", "bad_proof"
+        )
     for height, sibling in enumerate(path, at.height + 1):
         parent = _Subtree(at.start >> height << height, height)
         on_right = at.start >> height - 1 & 1
@@ -89,11 +92,15 @@ def _climb(at: _Subtree, node: bytes, path: Sequence[bytes], leaves: int) -> tup
     return peak, node
 
 
-def check_inclusion(entry: bytes, index: int, proof: Inclusion, leaves: int, root: bytes) -> None:
+def check_inclusion(
+    entry: bytes, index: int, proof: InclusionProof, leaves: int, root: bytes
+) -> None:
     """`entry` is the leaf at `index`, counting from 0."""
     peak, node = _climb(_Subtree(index, 0), leaf_hash(entry), proof.path, leaves)
     if len(proof.left) != peak or root_of([*proof.left, node, *proof.right], leaves) != root:
-        raise Contradiction("the proof of membership does not lead to the checkpoint's root")
+        raise Contradiction(
+            "the proof of membership does not lead to the checkpoint's root", "bad_proof"
+        )
 
 
 def check_tail(entries: Sequence[bytes], left: Sequence[bytes], leaves: int, root: bytes) -> None:
@@ -101,7 +108,9 @@ def check_tail(entries: Sequence[bytes], left: Sequence[bytes], leaves: int, roo
     first, supplied = leaves - len(entries), iter(left)
     # Those subtrees are the peaks that the range had before it grew by the entries.
     if first < 0 or len(left) != first.bit_count():
-        raise Contradiction("the range proof does not fit that stretch of a log of this size")
+        raise Contradiction(
+            "the range proof does not fit that stretch of a log of this size", "bad_proof"
+        )
 
     def rebuilt(tree: _Subtree) -> bytes:
         if tree.end <= first:
@@ -112,14 +121,16 @@ def check_tail(entries: Sequence[bytes], left: Sequence[bytes], leaves: int, roo
         return tree.hash(rebuilt(half), rebuilt(half._replace(start=half.end)))
 
     if root_of(list(map(rebuilt, _mountains(leaves))), leaves) != root:
-        raise Contradiction("the range proof does not lead to the checkpoint's root")
+        raise Contradiction("the range proof does not lead to the checkpoint's root", "bad_proof")
 
 
 def check_extension(
     proof: Extension, old_leaves: int, old_root: bytes, new_leaves: int, new_root: bytes
 ) -> None:
     """The larger range starts with every leaf of the smaller."""
-    broken = Contradiction("the checkpoint does not extend the one that it names before it")
+    broken = Contradiction(
+        "the checkpoint does not extend the one that it names before it", "bad_proof"
+    )
     roots = root_of(proof.old_peaks, old_leaves), root_of(proof.new_peaks, new_leaves)
     if roots != (old_root, new_root) or len(proof.paths) != len(proof.old_peaks):
         raise broken

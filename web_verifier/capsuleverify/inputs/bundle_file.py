@@ -3,12 +3,10 @@
 from typing import Any
 
 from .. import strictjson
-from ..foreign import disclose_file
-from ..foreign.dossier import Dossier
-from ..foreign.facts import BundleFacts
-from ..foreign.link import carried_by
+from ..foreign import disclose_file, evidence_bundle
+from ..foreign.checker import BundleChecker, BundleFacts
+from ..foreign.evidence_bundle import carried_by
 from ..foreign.members import Members
-from ..foreign.v2 import checklist, closure
 from ..ports import Verify
 from ..problems import Problem, Unproven
 from ..tlog.note import ED25519, VerifierKey
@@ -24,13 +22,13 @@ MAX_BUNDLE_BYTES = 24 * 1024 * 1024
 async def verify_bundle(data: bytes, question: Question) -> Report:
     """All that the bundle claims, under the reader's keys."""
     trust = question.trust
-    report, dossier = await _examine(data, trust, trust.producers, question.verify)
-    if dossier.records:
-        _answer(question, dossier, is_link=not data.startswith(b"{"))
-    if report.verdict != "failed" and dossier.records:
-        records = sorted(dossier.records.values(), key=lambda record: record.seq or 0)
-        dossier.contents.records = records
-        report.learn(BundleFacts(dossier.contents))
+    report, checker = await _examine(data, trust, trust.producers, question.verify)
+    if checker.records:
+        _answer(question, checker, is_link=not data.startswith(b"{"))
+    if report.verdict != "failed" and checker.records:
+        records = sorted(checker.records.values(), key=lambda record: record.seq or 0)
+        checker.contents.records = records
+        report.learn(BundleFacts(checker.contents))
     return report
 
 
@@ -41,36 +39,36 @@ async def check_bundle(data: bytes, producers: frozenset[bytes], verify: Verify)
 
 async def _examine(
     data: bytes, trust: Trust | None, producers: frozenset[bytes], verify: Verify
-) -> tuple[Report, Dossier]:
-    dossier = Dossier(report := Report(), trust, producers, verify)
+) -> tuple[Report, BundleChecker]:
+    checker = BundleChecker(report := Report(), trust, producers, verify)
     try:
         if len(data) > MAX_BUNDLE_BYTES:
             raise Unproven("the bundle is over the limit of 24 MiB; ask for it in several parts")
         value: Any = strictjson.loads(data, strictjson.WRAPPED_DEPTH) if data[:1] == b"{" else None
         file = Members(carried_by(data) if value is None else value)
-        rules = checklist.check_bundle if "bundle_kind" in file else disclose_file.check_file
-        await rules(file, dossier)
+        rules = evidence_bundle.check_bundle if "bundle_kind" in file else disclose_file.check_file
+        await rules(file, checker)
     except Problem as problem:
         report.problem("bundle_parts", problem)
-    return report, dossier
+    return report, checker
 
 
-def _answer(question: Question, dossier: Dossier, *, is_link: bool) -> None:
+def _answer(question: Question, checker: BundleChecker, *, is_link: bool) -> None:
     """Whatever else the reader asked for is checked, or is said not to be."""
-    report, contents, trust = dossier.report, dossier.contents, question.trust
+    report, contents, trust = checker.report, checker.contents, question.trust
     if question.disclosures:
-        only = next(iter(dossier.records)) if len(dossier.records) == 1 else None
+        only = next(iter(checker.records)) if len(checker.records) == 1 else None
         if subject := contents.root or only:
-            check_disclosures(dossier.records[subject].capsule, question.disclosures, report)
+            check_disclosures(checker.records[subject].capsule, question.disclosures, report)
         else:
             report.problem("disclosure", Unproven("a disclosed value needs one capsule, or a root"))
-    if contents.kind == checklist.KIND and question.site and not (trust.bare_keys or is_link):
+    if contents.kind == evidence_bundle.KIND and question.site and not (trust.bare_keys or is_link):
         return  # The file's capsules are looked up in that log, which answers the rest.
     if trust.services and "bundle_witnesses" not in report.checks:
         report.problem("service", Unproven("the bundle carries no receipt from any service"))
     if question.full_chain:
-        capsules = {name: record.capsule for name, record in dossier.records.items()}
-        for source, target in closure.absent(capsules, len(capsules), capsules):
+        capsules = {name: record.capsule for name, record in checker.records.items()}
+        for source, target in evidence_bundle.absent(capsules, len(capsules), capsules):
             lacks = f"{source[:12]} cites {target[:12]}, which is not in the bundle"
             report.problem("closure", Unproven(lacks))
     if question.complete and contents.unbroken_from != 1:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from ..capsule.candidate import Candidate
 from ..capsule.chain import link_of
-from ..capsule.class1 import check_loggable
+from ..capsule.class1 import check_loggable, is_backfilled
 from ..capsule.disclosure import from_envelope
 from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, inline_envelope, parse_envelope
 from ..capsule.findings import Finding
-from ..capsule.provenance import is_backfilled
 from ..ports import Signature, Verify, holds
 from .layouts import (
     Broken,

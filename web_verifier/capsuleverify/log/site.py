@@ -11,8 +11,7 @@ from ..ports import Fetch
 from ..problems import Malformed, Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import decimal
-from ..tlog.checkpoint import Checkpoint, parse_checkpoint
-from ..tlog.cosignature import origin_hash
+from ..tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
 from ..tlog.history import Bridge, build_bridge
 from ..tlog.note import MAX_NOTE_BYTES, VerifierKey
 from ..tlog.policy import Party

@@ -9,11 +9,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..capsule.findings import block
-from ..capsule.keys import parse_producer_keys
 from ..log.permalink import Address
 from ..log.succession import claimed_keys, is_succession_line
 from ..problems import Problem
-from ..scitt.keys import ServiceKey
+from ..scitt.keys import ServiceKey, parse_producer_keys
 from ..tlog.checkpoint import Checkpoint, origin_of
 from ..tlog.note import Note, SignatureLine, VerifierKey
 from ..tlog.policy import Policy

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from ..capsule.disclosure import committed_digest
 from ..capsule.outline import outline_of
-from ..foreign.facts import BundleFacts, Contents, Record
+from ..foreign.checker import BundleFacts, BundleRecord, Contents
 from ..text import counted, quoted, visible
 from ..trails.fold import trails_of
 from ..trails.trail import Member, Trail
@@ -34,7 +34,7 @@ def panels(report: Report) -> Iterator[Panel]:
         room -= len(trail.members)
 
 
-def _member(place: int, record: Record) -> Member:
+def _member(place: int, record: BundleRecord) -> Member:
     signers = (record.signer,) if record.signer else ()
     return Member(record.capsule_id, place, outline_of(record.capsule), signers)
 
@@ -67,7 +67,7 @@ def _about(contents: Contents, trails: int) -> Panel:
     )
 
 
-def _trail(trail: Trail, records: Mapping[str, Record], room: int) -> Panel:
+def _trail(trail: Trail, records: Mapping[str, BundleRecord], room: int) -> Panel:
     view = trail_view(trail)
     shown = [(step, records[step.capsule_id]) for step in view.steps[:room]]
     return Panel(
@@ -79,7 +79,7 @@ def _trail(trail: Trail, records: Mapping[str, Record], room: int) -> Panel:
     )
 
 
-def _rows(step: Step, record: Record) -> Iterator[tuple[str, str]]:
+def _rows(step: Step, record: BundleRecord) -> Iterator[tuple[str, str]]:
     place = f"Seq {record.seq:,}," if record.seq else "Capsule"
     said = " ".join([f"{step.time}. {step.label}: {step.phrase}.", *step.notes])
     yield f"{place} {step.capsule_id[:12]}", said
@@ -90,7 +90,7 @@ def _rows(step: Step, record: Record) -> Iterator[tuple[str, str]]:
         yield "Which matches its digest", str(committed_digest(record.capsule, name))
 
 
-def _in_full(record: Record) -> Panel:
+def _in_full(record: BundleRecord) -> Panel:
     card = card_of(record.capsule)
     rows = [("Capsule id", record.capsule_id), ("Signed by", record.signer or "nobody")]
     rows += [

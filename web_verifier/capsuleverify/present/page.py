@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from ..capsule import disclosure
 from ..capsule.canonical import without
-from ..capsule.keys import parse_producer_keys
 from ..log.permalink import Address, parse_address
 from ..log.site import Site
 from ..ports import Fetch, Progress, Verify
 from ..problems import Malformed, Problem
+from ..scitt.keys import parse_producer_keys
 from ..strictjson import JsonObject
 from ..text import unb64
 from ..tlog.checkpoint import Checkpoint

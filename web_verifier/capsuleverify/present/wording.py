@@ -1,7 +1,7 @@
 """What should make the reader of a capsule wary."""
 
+from ..capsule.class1 import is_backfilled
 from ..capsule.findings import block
-from ..capsule.provenance import is_backfilled
 from ..strictjson import JsonObject
 
 

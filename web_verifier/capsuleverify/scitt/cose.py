@@ -93,5 +93,4 @@ def to_be_signed(protected: bytes, payload: bytes) -> bytes:
 
 
 def serialize(protected: bytes, unprotected: Header, payload: bytes | None, value: bytes) -> bytes:
-    """The tagged message with these four parts."""
     return TAG + cbor2.dumps([protected, unprotected, payload, value])

@@ -132,7 +132,9 @@ def receipts_in(statement: cose.Sign1) -> list[bytes]:
         listed = statement.unprotected.get(label, [])
         receipts += listed if isinstance(listed, list) else [listed]
     if len(receipts) > MAX_RECEIPTS:
-        raise Unproven(f"the statement has more than the limit of {MAX_RECEIPTS} receipts")
+        raise Unproven(
+            f"the statement has more than the limit of {MAX_RECEIPTS} receipts", "too_large"
+        )
     try:
         return [item if isinstance(item, bytes) else cbor2.dumps(item) for item in receipts]
     except cbor2.CBORError:

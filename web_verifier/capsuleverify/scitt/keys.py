@@ -1,9 +1,11 @@
-"""The public keys that sign COSE messages."""
+"""The public keys that sign COSE messages, and a producer's keys as people hand them over."""
 
+import base64
 import re
 from hashlib import sha256
 from typing import NamedTuple
 
+from .. import strictjson
 from ..ports import Algorithm
 from ..problems import Malformed
 from ..text import b64, unb64
@@ -63,6 +65,35 @@ def parse_public_key(pem: str) -> tuple[Algorithm, bytes]:
 
 
 def ed25519_pem(key: bytes) -> str:
-    """A raw Ed25519 public key as PEM."""
     der = bytes.fromhex(KEY_FORMS["Ed25519"].prefix) + key
     return f"-----BEGIN PUBLIC KEY-----\n{b64(der)}\n-----END PUBLIC KEY-----\n"
+
+
+def parse_producer_keys(text: str) -> frozenset[bytes]:
+    """Every Ed25519 public key in hex, PEM, a JWK or a JWK Set. There must be at least one."""
+    if "PRIVATE" in text:
+        raise Malformed("that is a private key; give the public one")
+    if text.lstrip().startswith("{"):
+        keys = _from_jwk(text)
+    elif "-----BEGIN" in text:
+        found = map(parse_public_key, re.split("(?=-----BEGIN)", text)[1:])
+        keys = [key for algorithm, key in found if algorithm == "Ed25519"]
+    else:
+        words = re.findall(r"[^\s,]+", text)
+        hexadecimal = all(re.fullmatch("[0-9a-fA-F]{64}", word) for word in words)
+        keys = list(map(bytes.fromhex, words)) if hexadecimal else []
+    if not keys:
+        raise Malformed("it holds no Ed25519 public key in hex, PEM or JWK form")
+    return frozenset(keys)
+
+
+def _from_jwk(text: str) -> list[bytes]:
+    value = strictjson.loads(text.encode(errors="replace"))
+    keys = []
+    for jwk in value["keys"] if isinstance(value.get("keys"), list) else [value]:
+        match jwk:
+            case {"kty": "OKP", "crv": "Ed25519", "x": str(x)} if re.fullmatch(
+                "[A-Za-z0-9_-]{43}=?", x
+            ):
+                keys.append(base64.urlsafe_b64decode(x + "="))
+    return keys

@@ -8,6 +8,7 @@ CsUYapGGPo4dkMgIAUqom/Xajj7h2fB2MPA3j2jxq2I=
 """
 
 from collections.abc import Callable
+from hashlib import sha256
 from typing import NamedTuple
 
 from ..ports import Signature, Verify, holds
@@ -53,17 +54,21 @@ async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify)
         f"the checkpoint is of the log {quoted(checkpoint.origin)}, "
         f"but the key is for {quoted(key.origin)}"
     )
+    if not offered and checkpoint.origin == key.origin:
+        raise Contradiction("the checkpoint is not signed by this key", "wrong_key")
     if not offered:
-        ours = checkpoint.origin == key.origin
-        raise Contradiction("the checkpoint is not signed by this key" if ours else other)
+        raise Contradiction(other, "wrong_origin")
     if not all(await holds(verify, [Signature(key.public, text, value) for value in offered])):
-        raise Contradiction("the checkpoint's signature is not valid")
+        raise Contradiction("the checkpoint's signature is not valid", "bad_signature")
     if checkpoint.origin != key.origin:
         if key.signs_for:
-            raise Contradiction(other)
-        raise Unproven(f"{other}. The key did sign it; if you expect that origin, give --origin")
+            raise Contradiction(other, "wrong_origin")
+        raise Unproven(
+            f"{other}. The key did sign it; if you expect that origin, give --origin",
+            "wrong_origin",
+        )
     if checkpoint.size == 0 and checkpoint.root != EMPTY_ROOT:
-        raise Contradiction("the checkpoint gives an empty log the wrong root")
+        raise Contradiction("the checkpoint gives an empty log the wrong root", "bad_root")
 
 
 def make_checkpoint(
@@ -78,3 +83,8 @@ def make_checkpoint(
 def origin_of(url: str) -> str:
     """A site's origin line is its URL without the scheme or a trailing slash."""
     return url.split("://", 1)[-1].rstrip("/")
+
+
+def origin_hash(origin: str) -> str:
+    """The folder in which a witness or mirror shows its view of a log."""
+    return sha256(origin.encode()).hexdigest()

@@ -4,7 +4,6 @@ The value is a 64-bit POSIX time and then a signature, by Ed25519 or ML-DSA-44.
 """
 
 from collections.abc import Callable
-from hashlib import sha256
 
 from ..ports import Signature, Verify, holds
 from ..problems import Contradiction
@@ -15,11 +14,6 @@ from .note import COSIGNATURE_V1, SignatureLine, VerifierKey
 _LAST_TIME = 2**63 - 1
 
 
-def origin_hash(origin: str) -> str:
-    """The folder in which a witness or mirror shows its view of a log."""
-    return sha256(origin.encode()).hexdigest()
-
-
 def _v1_message(checkpoint: Checkpoint, time: int) -> bytes:
     return f"cosignature/v1\ntime {time}\n{checkpoint.note.text}".encode()
 
@@ -27,7 +21,7 @@ def _v1_message(checkpoint: Checkpoint, time: int) -> bytes:
 def _short(text: str) -> bytes:
     data = text.encode()
     if len(data) > 255:
-        raise Contradiction("a name is too long for an ML-DSA-44 cosignature")
+        raise Contradiction("a name is too long for an ML-DSA-44 cosignature", "bad_signature")
     return bytes([len(data)]) + data
 
 
@@ -46,7 +40,7 @@ async def cosigned_at(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) 
     times = [int.from_bytes(value[:8]) for value in offered]
     valid = await holds(verify, [_question(checkpoint, key, value) for value in offered])
     if not all(valid) or any(time > _LAST_TIME for time in times):
-        raise Contradiction(f"the cosignature by {quoted(key.name)} is not valid")
+        raise Contradiction(f"the cosignature by {quoted(key.name)} is not valid", "bad_signature")
     return max(times, default=None)
 
 

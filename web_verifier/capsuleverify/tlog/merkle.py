@@ -17,12 +17,10 @@ Span = tuple[int, int]  # leaves start <= i < end
 
 
 def leaf_hash(entry: bytes) -> bytes:
-    """SHA-256(0x00 || entry)."""
     return sha256(b"\x00" + entry).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
-    """SHA-256(0x01 || left || right)."""
     return sha256(b"\x01" + left + right).digest()
 
 
@@ -68,7 +66,7 @@ def consistency_spans(old: int, new: int) -> list[Span]:
 
 def _check_shape(proof: Sequence[bytes], length: int) -> None:
     if len(proof) != length or not {HASH_SIZE}.issuperset(map(len, proof)):
-        raise Contradiction("the proof has the wrong shape for its tree")
+        raise Contradiction("the proof has the wrong shape for its tree", "bad_proof")
 
 
 def _paired(spans: list[Span], proof: Sequence[bytes]) -> list[tuple[Span, bytes]]:
@@ -79,7 +77,7 @@ def _paired(spans: list[Span], proof: Sequence[bytes]) -> list[tuple[Span, bytes
 def root_from_inclusion(index: int, size: int, leaf: bytes, proof: Sequence[bytes]) -> bytes:
     """The root to which a proof leads from a leaf hash. It is still to be compared."""
     if not 0 <= index < size < 1 << 64 or len(leaf) != HASH_SIZE:
-        raise Contradiction("the proof is for a leaf outside its tree")
+        raise Contradiction("the proof is for a leaf outside its tree", "bad_proof")
     # Above the height where its path meets the last leaf's, a node has only siblings on its left.
     meeting = (index ^ (size - 1)).bit_length()
     _check_shape(proof, meeting + (index >> meeting).bit_count())
@@ -95,7 +93,7 @@ def check_inclusion(
 ) -> None:
     """Prove that a leaf hash is at this index of the tree with this root."""
     if root_from_inclusion(index, size, leaf, proof) != root:
-        raise Contradiction("the inclusion proof does not lead to the signed root")
+        raise Contradiction("the inclusion proof does not lead to the signed root", "bad_proof")
 
 
 def root_before(index: int, size: int, proof: Sequence[bytes]) -> bytes:
@@ -111,7 +109,7 @@ def check_consistency(
 ) -> None:
     """Prove that one tree is a prefix of another. The empty tree has no such proof."""
     if not 0 < old <= new:
-        raise Contradiction("there is no consistency proof between these sizes")
+        raise Contradiction("there is no consistency proof between these sizes", "bad_proof")
     earlier = later = old_root
     for (start, end), node in _paired(consistency_spans(old, new), proof):
         if end == old:
@@ -121,7 +119,7 @@ def check_consistency(
         else:
             later = node_hash(later, node)
     if (earlier, later) != (old_root, new_root):
-        raise Contradiction("the consistency proof does not join the two roots")
+        raise Contradiction("the consistency proof does not join the two roots", "bad_proof")
 
 
 @dataclass(slots=True)
@@ -141,5 +139,4 @@ class Frontier:
         return proof
 
     def root(self) -> bytes:
-        """The root of the tree so far."""
         return fold(self.peaks)

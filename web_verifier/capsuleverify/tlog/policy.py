@@ -44,7 +44,6 @@ class Policy:
 
     @property
     def log_keys(self) -> set[VerifierKey]:
-        """The keys on its `log` lines."""
         return {log.key for log in self.logs}
 
     def is_met(self, cosigners: Collection[str]) -> bool:

@@ -63,5 +63,4 @@ def parse_bundle(data: bytes, width: int) -> list[bytes]:
 
 
 def serialize_bundle(entries: Sequence[bytes]) -> bytes:
-    """The entry bundle that holds these entries."""
     return b"".join(len(entry).to_bytes(2) + entry for entry in entries)

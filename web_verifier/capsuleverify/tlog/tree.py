@@ -56,7 +56,6 @@ class Tree:
         return self.root if size == self.size else merkle.fold(await self.peaks(0, size))
 
     async def inclusion_proof(self, index: int) -> list[bytes]:
-        """The path from a leaf to the root."""
         return await self._hashes(merkle.inclusion_spans(index, self.size))
 
     async def consistency_proof(self, old: int) -> list[bytes]:
@@ -82,7 +81,7 @@ class Tree:
         edge = {level: await read for level, read in reads.items()}
         peaks = [edge[h // HEIGHT][h % HEIGHT][-1] for h, _n in merkle.peaks_of(0, self.size)]
         if merkle.fold(peaks) != self.root:
-            raise Contradiction("the newest tiles do not add up to the signed root")
+            raise Contradiction("the newest tiles do not add up to the signed root", "bad_tile")
         return edge
 
     async def _check_full(self, tile: tuple[int, int]) -> Layers:
@@ -91,7 +90,9 @@ class Tree:
         expected = (await self.tile(level + 1, number // WIDTH))[0][number % WIDTH]
         layers = await read
         if layers[HEIGHT][0] != expected:
-            raise Contradiction(f"{tiles.tile_path(*tile)} does not match the signed root")
+            raise Contradiction(
+                f"{tiles.tile_path(*tile)} does not match the signed root", "bad_tile"
+            )
         return layers
 
     async def _check_bundle(self, number: int) -> list[bytes]:
@@ -100,7 +101,7 @@ class Tree:
         entries = await self._read("entries", number, width, tiles.parse_bundle)
         if list(map(merkle.leaf_hash, entries)) != (await self.tile(0, number))[0]:
             path = tiles.tile_path("entries", number, width)
-            raise Contradiction(f"{path} does not match the signed root")
+            raise Contradiction(f"{path} does not match the signed root", "bad_tile")
         return entries
 
     async def _read_tile(self, tile: tuple[int, int]) -> Layers:
@@ -121,7 +122,7 @@ class Tree:
                     raise Missing(f"the host sent a web page in place of {path}")
                 return parse(data, tried)[:width]
             except Malformed as error:
-                failures.append(Unproven(f"{path} is not a tile: {error}"))
+                failures.append(Unproven(f"{path} is not a tile: {error}", "unreadable"))
             except Unproven as error:
                 failures.append(error)
         raise failures[0]

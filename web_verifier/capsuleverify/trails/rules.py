@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from ..capsule.chain import Chain
+from ..capsule.class1 import OPEN_VERDICTS
 from ..capsule.outline import Outline
-from ..capsule.vocabulary import OPEN_VERDICTS
 from .trail import Human, Mark, Member, State, Trail
 
 REVIEW = "review_action"

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..capsule.keys import parse_producer_keys
 from ..log.records import parse_record
 from ..log.statement import Statement, parse_statement
 from ..ports import Signature, holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..scitt import cose, foreign
+from ..scitt.keys import parse_producer_keys
 from ..scitt.receipt import RECEIPTS, STRUCTURE, parse_receipt
 from ..scitt.service_receipt import check_receipt
 from ..text import quoted

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..capsule.keys import parse_producer_keys
 from ..log.permalink import Address
 from ..problems import Malformed
-from ..scitt.keys import ServiceKey
+from ..scitt.keys import ServiceKey, parse_producer_keys
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import ED25519, VerifierKey
 from ..tlog.policy import Party, Policy, key_policy, parse_policy

@@ -1,6 +1,7 @@
 """The checks that every kind of bundle shares: records, keys, disclosures and witnesses."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -16,12 +17,48 @@ from ..text import counted, quoted
 from ..verify.logged import NOT_ACCEPTED
 from ..verify.report import MAX_PROBLEMS, Report
 from ..verify.trust import Trust, accepts
-from .checkpoint import Head
-from .facts import Contents, Record
+from .checkpoint import CllCheckpoint
 from .members import Members
-from .stamps import MAX_STAMPS, check_stamp
+from .witnesses import check_witness
 
 MAX_RECORDS = 10_000
+MAX_RECEIPTS = 64
+
+
+@dataclass
+class BundleRecord:
+    """A capsule of the bundle that is sound."""
+
+    capsule_id: str
+    capsule: JsonObject
+    """Without the members that its id leaves out."""
+    signer: str | None = None
+    seq: int | None = None
+    """Its place in the log, counting from 1, if a signed checkpoint proves it."""
+    disclosures: JsonObject = field(default_factory=dict)
+    """The values that match its digests."""
+
+
+@dataclass
+class Contents:
+    """What a bundle was found to hold. Only what was checked is here."""
+
+    kind: str = ""
+    records: list[BundleRecord] = field(default_factory=list)
+    root: str | None = None
+    checkpoint: CllCheckpoint | None = None
+    """The latest one that is signed."""
+    unbroken_from: int | None = None
+    """The seq from which the records are proved to be all that the checkpoint covers."""
+    digest: str | None = None
+    """What names this very bundle, for whoever cites or countersigns it."""
+
+
+@dataclass
+class BundleFacts:
+    """The member `bundle` of a result that has not failed."""
+
+    bundle: Contents
 
 
 def signature_in(sealed: JsonObject) -> Signature | None:
@@ -32,8 +69,8 @@ def signature_in(sealed: JsonObject) -> Signature | None:
     return envelope[1] if envelope else None
 
 
-class Dossier:
-    """A bundle as its checks go by. With no `trust`, nobody asks whose the log's key is."""
+class BundleChecker:
+    """Runs those checks, and keeps what passed. With no `trust`, any key may sign the log."""
 
     def __init__(
         self, report: Report, trust: Trust | None, producers: frozenset[bytes], verify: Verify
@@ -41,21 +78,24 @@ class Dossier:
         self.report, self.trust, self.verify = report, trust, verify
         self._producers = producers
         self.contents = Contents()
-        self.records: dict[str, Record] = {}
+        self.records: dict[str, BundleRecord] = {}
         self._witnesses: set[str] = set()
         self._disclosed = 0
 
     def begin(self, kind: str, *claims: str) -> None:
-        """Owe the checks of a format, so that none can be skipped unseen."""
+        """List a format's checks as not run, so that skipping one worsens the verdict."""
         self.contents.kind = kind
-        for name in (*["bundle_key"] * bool(self.trust), *claims, "bundle_parts"):
+        if self.trust:
+            self.report.owe("bundle_key")
+        for name in (*claims, "bundle_parts"):
             self.report.owe(name)
 
-    async def admit(self, capsules: Sequence[Any]) -> bool:
+    async def check_records(self, capsules: Sequence[Any]) -> bool:
         """Run Class 1 and check the signatures. Returns whether every capsule is sound."""
         if len(capsules) > MAX_RECORDS:
-            raise Unproven(f"it has more records than the limit of {MAX_RECORDS:,}")
-        report, asked = self.report, list[tuple[str, Record, Signature]]()
+            raise Unproven(f"it has more records than the limit of {MAX_RECORDS:,}", "too_large")
+        report = self.report
+        asked: list[tuple[str, BundleRecord, Signature]] = []
         for number, capsule in enumerate(capsules, 1):
             where, result = f"record {number:,}", check_loggable(capsule)
             for problem in problems_of(result.findings):
@@ -63,25 +103,29 @@ class Dossier:
             if not (result.ok and result.capsule_id):
                 continue
             if result.capsule_id in self.records:
-                report.problem("records", Contradiction("it is in the bundle twice"), where)
+                report.problem(
+                    "records", Contradiction("it is in the bundle twice", "duplicate"), where
+                )
                 continue
-            record = Record(result.capsule_id, without(capsule, *LOCAL_ONLY))
+            record = BundleRecord(result.capsule_id, without(capsule, *LOCAL_ONLY))
             self.records[record.capsule_id] = record
             with report.checking("signatures", where):
                 if (signature := signature_in(capsule)) is None:
-                    raise Unproven("nobody signed it")
+                    raise Unproven("nobody signed it", "unsigned")
                 asked.append((where, record, signature))
         await self._check_signatures(asked)
         report.ran("records", counted(len(capsules), "capsule"))
         return len(self.records) == len(capsules)
 
-    async def _check_signatures(self, asked: list[tuple[str, Record, Signature]]) -> None:
+    async def _check_signatures(self, asked: list[tuple[str, BundleRecord, Signature]]) -> None:
         answers = await holds(self.verify, [signature for _, _, signature in asked])
         for (where, record, signature), valid in zip(asked, answers, strict=True):
             if valid:
                 record.signer = signature.key.hex()
             else:
-                self.report.problem("signatures", Contradiction(str(BAD_SIGNATURE)), where)
+                self.report.problem(
+                    "signatures", Contradiction(str(BAD_SIGNATURE), BAD_SIGNATURE.code), where
+                )
         if self.records:
             signers = {record.signer for record in self.records.values()}
             self.report.ran("signatures", f"signed by {counted(len(signers), 'key')}")
@@ -89,7 +133,9 @@ class Dossier:
             for record in self.records.values():
                 if not accepts(self._producers, [bytes.fromhex(record.signer or "")]):
                     where = record.capsule_id[:12]
-                    self.report.problem("producer", Contradiction(NOT_ACCEPTED), where)
+                    self.report.problem(
+                        "producer", Contradiction(NOT_ACCEPTED, "producer_not_accepted"), where
+                    )
             self.report.ran("producer")
 
     def _is_log_key(self, key: bytes) -> bool:
@@ -98,8 +144,8 @@ class Dossier:
         named = {log.key.public for log in policy.logs} if policy else set()
         return self.trust is not None and key in named | self.trust.bare_keys
 
-    def vouch(self, head: Head) -> None:
-        """Take a checkpoint whose signature holds, and hold its key to the reader's."""
+    def check_key(self, head: CllCheckpoint) -> None:
+        """Take a checkpoint whose signature holds, and compare its key with the reader's."""
         latest = self.contents.checkpoint
         if latest is None or head.mmr_size > latest.mmr_size:
             self.contents.checkpoint = latest = head
@@ -111,55 +157,66 @@ class Dossier:
         if self._is_log_key(bytes.fromhex(head.key_id)):
             self.report.ran("bundle_key", self.trust.given_by)
         elif self.trust.bare_keys:
-            self.report.problem("bundle_key", Contradiction(f"{signed}, which is not yours"))
-        else:  # A vkey names some other log, and so says nothing against this one.
-            advice = (
-                "get the key of the bundle's log from its owner by another route, and supply it"
-            )
             self.report.problem(
-                "bundle_key", Unproven(f"{signed}, but anyone can make one; {advice}")
+                "bundle_key", Contradiction(f"{signed}, which is not yours", "wrong_key")
             )
+        else:  # A vkey names some other log, and so says nothing against this one.
+            advice = "get the key of the bundle's log from its owner by another route"
+            reason = f"{signed}, but anyone can make one; {advice}, and supply it"
+            self.report.problem("bundle_key", Unproven(reason, "no_key"))
 
-    async def hear(self, checkpoint: Members, head: Head, signed: bytes | None) -> None:
+    async def check_witnesses(
+        self, checkpoint: Members, head: CllCheckpoint, signed: bytes | None
+    ) -> None:
         """Check the witnesses' receipts that are listed in a checkpoint's JSON."""
         if "witnesses" not in checkpoint or not (listed := checkpoint.items("witnesses")):
             return
         keys = self.trust.services if self.trust else ()
         with self.report.checking("bundle_witnesses"):
-            if len(listed) > MAX_STAMPS:
-                raise Unproven(f"a checkpoint has more receipts than the limit of {MAX_STAMPS}")
-            for stamp in checkpoint.objects("witnesses"):
+            if len(listed) > MAX_RECEIPTS:
+                raise Unproven(
+                    f"a checkpoint has more receipts than the limit of {MAX_RECEIPTS}", "too_large"
+                )
+            for receipt in checkpoint.objects("witnesses"):
                 try:
-                    self._witnesses.add(await check_stamp(stamp, head, signed, keys, self.verify))
+                    self._witnesses.add(
+                        await check_witness(receipt, head, signed, keys, self.verify)
+                    )
                 except (Contradiction, Unproven) as problem:
-                    where = f"the receipt from {quoted(stamp.raw.get('ts_url'))}"
+                    where = f"the receipt from {quoted(receipt.raw.get('ts_url'))}"
                     self.report.problem("bundle_witnesses", problem, where)
-                    stamp.take_all()
+                    receipt.take_all()
             fingerprints = ", ".join(sorted(key[:16] for key in self._witnesses))
             self.report.ran("bundle_witnesses", f"under your service keys {fingerprints}")
 
     def disclose(self, capsule_id: str, values: Members) -> None:
-        """Hold each value to the digest that a record has for it."""
+        """Compare each value with the digest that a record has for it."""
         record, where = self.records.get(capsule_id), f"record {quoted(capsule_id[:12])}"
         for disclosure in from_envelope(values.raw):
             with self.report.checking("disclosures", where):
                 value = values.take(name := disclosure.member)
                 if record is None:
-                    raise Unproven(f"{quoted(name)} is disclosed, but the bundle lacks the record")
+                    raise Unproven(
+                        f"{quoted(name)} is disclosed, but the bundle lacks the record", "missing"
+                    )
                 code, detail = judge(record.capsule, disclosure)
                 if code != "disclosure_match":
-                    raise (Contradiction if code == "disclosure_mismatch" else Unproven)(detail)
+                    raise (Contradiction if code == "disclosure_mismatch" else Unproven)(
+                        detail, code
+                    )
                 if json_digest(value) != committed_digest(record.capsule, name):
-                    raise Unproven(f"{detail}; a bundle's disclosure must match exactly")
+                    raise Unproven(
+                        f"{detail}; a bundle's disclosure must match exactly", "disclosure_inexact"
+                    )
                 record.disclosures[name] = value
                 self._disclosed += 1
         self.report.ran("disclosures", counted(self._disclosed, "value"))
 
-    def name_unread(self, *parts: Members) -> None:
+    def report_unread(self, *parts: Members) -> None:
         """Whatever no check has taken from these keeps the verdict from `verified`."""
         unread = (path for part in parts for path in part.unread())
         if names := list(islice(unread, MAX_PROBLEMS)):
             more = sum(1 for _ in unread)
             listing = ", ".join(names) + (f" and {more:,} more" if more else "")
-            self.report.problem("bundle_parts", Unproven(f"not checked: {listing}"))
+            self.report.problem("bundle_parts", Unproven(f"not checked: {listing}", "unread"))
         self.report.ran("bundle_parts")
