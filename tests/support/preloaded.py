@@ -6,7 +6,7 @@ from io import StringIO
 
 import capsulelog
 from capsulelog.cli import app
-from capsulelog.site.theme import environment
+from capsulelog.site.pages import environment
 
 # httpx imports the first two at its first request. Each fork loads pytest's script.
 for module in ("anyio._backends._asyncio", "httpcore", "pytest"):

@@ -17,7 +17,7 @@ from .. import __version__, keys
 from ..errors import CapsulelogError
 from ..files import StrPath, read_text
 from ..settings import Settings, check_url, load_settings
-from ..site.theme import TEMPLATES
+from ..site.pages import TEMPLATES
 from ..storage.directory import Directory
 
 LEDGER = "capsules"

@@ -20,7 +20,7 @@ from ..keys import SigningKey
 from ..site import summary
 from ..site.deriver import Deriver
 from ..site.from_entries import Derived, Item, derive_bundle, name_of
-from ..site.theme import Theme
+from ..site.pages import Theme
 from ..storage.base import Fence
 from ..workers import Workers
 from .edge import Edge, remove_superseded

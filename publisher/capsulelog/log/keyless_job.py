@@ -11,9 +11,7 @@ from capsuleverify.tlog.tiles import WIDTH
 from .. import settings as settings_file
 from ..settings import Settings, parse_settings
 from ..site import assets
-from ..site.deriver import Deriver
-from ..site.hints import bundle_hints
-from ..site.stored import derive_stored
+from ..site.deriver import Deriver, bundle_hints, derive_stored
 from ..storage.base import Fence
 from ..workers import Workers
 from .jobs import Refresh

@@ -13,7 +13,7 @@ from ..files import StrPath, read_text
 from ..keys import KeySource
 from ..loop import wait
 from ..settings import THEME_FILE, check_url, load_settings
-from ..site.theme import Theme
+from ..site.pages import Theme
 from ..storage.locate import open_storage
 from ..workers import Workers
 from . import notice_job

@@ -18,8 +18,7 @@ from capsuleverify.tlog.tree import Tree
 from ..keys import SigningKey
 from ..settings import Settings
 from ..site import assets
-from ..site.deriver import Deriver, is_current
-from ..site.stored import derive_stored
+from ..site.deriver import Deriver, derive_stored, is_current
 from ..storage.base import Fence
 from ..workers import Workers
 from . import keyless_job

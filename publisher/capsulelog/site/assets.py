@@ -11,7 +11,7 @@ from capsuleverify.text import b64
 from ..errors import CapsulelogError, about
 from ..files import StrPath
 from ..storage.base import Fence, Storage
-from .theme import TEMPLATES, Theme, environment
+from .pages import TEMPLATES, Theme, environment
 
 RUNTIME = Path(__file__).parents[1] / "_runtime"
 OFFLINE = "verify/capsulelog-verifier.html"

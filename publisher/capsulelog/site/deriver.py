@@ -5,34 +5,48 @@ from its part below `base`, and the summary, which sets `base`, is written last.
 """
 
 import json
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import starmap
 from typing import Any
 
 from capsuleverify.capsule.findings import block
-from capsuleverify.log.index import Index, Line
-from capsuleverify.log.notice import Notice, Takedown, takedown_path
+from capsuleverify.concurrency import Memo
+from capsuleverify.log.index import Index, Line, shard_path
+from capsuleverify.log.notice import PRODUCERS, Notice, Takedown, parse_notice, takedown_path
+from capsuleverify.log.producers import Producers
+from capsuleverify.log.records import parse_record, records_path
+from capsuleverify.log.roster import Roster
 from capsuleverify.log.signed_entry import LAST_TIME
+from capsuleverify.log.site import Site, record_at
 from capsuleverify.log.statement import parse_statement
 from capsuleverify.log.succession import claimed_keys, successor_path
+from capsuleverify.ports import Progress, Signature
 from capsuleverify.present.outcome import LABELS
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
-from capsuleverify.tlog.tiles import WIDTH, spell
+from capsuleverify.tlog.note import VerifierKey
+from capsuleverify.tlog.tiles import WIDTH, bundles_between, spell, tile_path
 from capsuleverify.tlog.tree import Tree
 from capsuleverify.trails.trail import Trail
+from capsuleverify.verify.notices import open_notices
+from capsuleverify.verify.relatives import NEAREST
 
 from ..loop import wait
-from ..scratch import Shelves
+from ..scratch import Shelves, in_parts
 from ..settings import Settings
 from ..storage.base import Fence, Storage
+from ..workers import Workers
 from . import summary
-from .from_entries import Derived, facets_of, listing_path, render_listing
-from .hints import bundle_hint, head_hint
+from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, name_of
 from .open_items import OpenItems
+from .pages import Row, Theme
 from .shards import NewLines
 from .summary import Summary, load_summary
-from .theme import Theme
 from .trails import TrailChanges
+
+_MAX_FACET_VALUES = 16
+_HINTED_LEVELS = 4
 
 
 def is_current(storage: Storage, tree: Tree) -> bool:
@@ -50,10 +64,6 @@ def is_current(storage: Storage, tree: Tree) -> bool:
             stored and stored.size == tree.size and (not tree.size or wait(last_is_indexed()))
         )
     return False
-
-
-def _facets_path(bundle: int) -> str:
-    return f"list/{spell(bundle // WIDTH)}.json"
 
 
 class Deriver:
@@ -179,3 +189,143 @@ class Deriver:
         }
         vkeys = (str(witness.get("vkey")) for witness in self.theme.settings.witnesses)
         return [{"vkey": vkey, "time": times.get("+".join(vkey.split("+")[:2]))} for vkey in vkeys]
+
+
+def derive_stored(deriver: Deriver, tree: Tree, workers: Workers, progress: Progress) -> None:
+    """Give the deriver every stored entry from its base on. They must have been checked.
+
+    Only workers parse, a capsule at a time.
+    """
+    storage, base = deriver.storage, deriver.base
+    seen, index = Roster(), Index(storage.fetch)
+
+    async def producers_at(position: int | None) -> Producers:
+        if position is None:
+            return Producers()
+        notice = parse_notice((await tree.bundle(position // WIDTH))[position % WIDTH])
+        return notice.body if notice and isinstance(notice.body, Producers) else Producers()
+
+    in_force = Memo(producers_at, 1)
+
+    async def items(number: int) -> list[tuple[Item, Producers]]:
+        found, repeats = [], deriver.repeats(number) if number * WIDTH < base else []
+        for position, data in enumerate(await tree.bundle(number), number * WIDTH):
+            if statement := parse_statement(data):
+                capsule_id = statement.capsule_id
+                first = position not in repeats
+                if position >= base:
+                    older = await index.lines(capsule_id, base) if base else []
+                    first = seen.add(capsule_id, position) and all(o.relation for o in older)
+                item = Item(position, capsule_id, statement.time, None, first)
+                found.append((item, await in_force(statement.heads.get(PRODUCERS))))
+            elif position >= base and (notice := parse_notice(data)):
+                deriver.take_notice(notice)
+        return found
+
+    def jobs() -> Iterator[tuple[Any, ...]]:
+        for number in bundles_between(base, tree.size):
+            found = wait(items(number))
+            lines = wait(Site(storage.fetch).read_records(number)) if found else []
+            records = (
+                (item, record_at(lines, item.position), producers) for item, producers in found
+            )
+            # A bundle with no capsule in it still has a listing.
+            for part in in_parts(records, lambda record: len(record[1])) if found else [[]]:
+                yield deriver.theme, number, part, base
+            del lines
+
+    for derived in workers.map(_derive, jobs()):
+        deriver.take(derived)
+        done = min(tree.size, (derived.number + 1) * WIDTH) - base
+        progress("Writing pages", done, tree.size - base)
+
+
+def _derive(
+    theme: Theme, number: int, records: list[tuple[Item, bytes, Producers]], base: int
+) -> Derived:
+    def filled(item: Item, line: bytes, producers: Producers) -> Item:
+        record = parse_record(line)
+        return item._replace(capsule=record.capsule, producer=name_of(producers, record.envelopes))
+
+    return derive_bundle(theme, number, starmap(filled, records), base)
+
+
+# `list/`: a page for each bundle, and what a filter needs to skip pages.
+
+
+def listing_path(number: int) -> str:
+    """Where the listing of an entry bundle is."""
+    return f"list/{spell(number)}.html"
+
+
+def render_listing(theme: Theme, number: int, rows: list[Row], *, full: bool) -> bytes:
+    """The listing page of an entry bundle."""
+    return theme.render("listing.html", listing_path(number), number=number, rows=rows, full=full)
+
+
+def _facets_path(bundle: int) -> str:
+    return f"list/{spell(bundle // WIDTH)}.json"
+
+
+def facets_of(rows: list[Row], repeats: list[int]) -> dict[str, Any]:
+    """Enough for a filter to skip a listing page. A list that would be long is null."""
+    days = sorted(row.day for row in rows if row.day) or [""]
+    facets: dict[str, Any] = {"from": days[0], "to": days[-1]}
+    for name in ("label", "agent", "operator"):
+        values = sorted({getattr(row, name) for row in rows})
+        facets[name] = values if len(values) <= _MAX_FACET_VALUES or name == "label" else None
+    return facets | {"repeats": repeats}
+
+
+# `ahead/`: what a page may fetch while Python starts. A wrong hint only wastes a fetch.
+# `docs/format.md` has the layout, and `web_verifier/browser/src/ahead.js` is the reader.
+
+
+def bundle_hint(number: int, parents: dict[str, str]) -> dict[str, bytes]:
+    """The files that prove a bundle's entries, each with the log size from which it exists."""
+    files = {records_path(number): 0, tile_path("entries", number): (number + 1) * WIDTH}
+    for level in range(_HINTED_LEVELS):
+        tile = number // WIDTH**level
+        files[tile_path(level, tile)] = (tile + 1) * WIDTH ** (level + 1)
+    return _hint(spell(number), files=files, parents=parents)
+
+
+def bundle_hints(storage: Storage) -> set[str]:
+    """The paths of those that are stored. Only a permalink's page leads to one."""
+    return set(storage.walk("ahead")) - {_hint_path("head")}
+
+
+def head_hint(storage: Storage, checkpoint: Checkpoint, key: VerifierKey) -> dict[str, bytes]:
+    """The files that every verdict under this checkpoint needs, learnt by watching the core."""
+    read: set[str] = set()
+
+    async def fetch(path: str, limit: int) -> bytes:
+        if path == "checkpoint":  # The stored one moves last.
+            return str(checkpoint).encode()
+        data = await storage.fetch(path, limit)
+        read.add(path)
+        return data
+
+    async def watch() -> int:
+        index, depth = Index(storage.fetch), 1
+        with suppress(Problem):
+            await open_notices(Site(fetch), key, _unchecked)
+            while depth < HINT_DIGITS and (await index.shard("0" * depth)).full:
+                depth += 1  # Ids are hashes, so the index is about as deep everywhere.
+        return depth
+
+    digits = [f"{{{place}}}" for place in range(wait(watch()))]
+    each = [shard_path(digits[: place + 1]) for place in range(len(digits))]
+    return _hint("head", size=checkpoint.size, files=sorted(read), each=each, ancestors=NEAREST)
+
+
+async def _unchecked(batch: Sequence[Signature]) -> list[bool]:
+    return [True] * len(batch)
+
+
+def _hint_path(name: str) -> str:
+    return f"ahead/{name}.json"
+
+
+def _hint(name: str, **members: object) -> dict[str, bytes]:
+    return {_hint_path(name): json.dumps(members, separators=(",", ":")).encode()}

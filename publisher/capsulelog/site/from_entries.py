@@ -11,17 +11,17 @@ from capsuleverify.log.entry import Entry
 from capsuleverify.log.index import child_line, line_text
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.producers import Producer, Producers
+from capsuleverify.log.records import records_path
+from capsuleverify.present.card import card_of
 from capsuleverify.present.outcome import outcome_in, time_in_words
 from capsuleverify.text import visible
-from capsuleverify.tlog.tiles import spell
 from capsuleverify.trails.trail import Member
 
-from .hints import DIGITS
-from .permalinks import Permalinks
-from .theme import Theme
+from .pages import Row, Theme
 
 RECENT = 50
-_MAX_FACET_VALUES = 16
+HINT_DIGITS = 8
+"""A hint in `ahead/` knows a capsule by this much of its id."""
 
 
 class Item(NamedTuple):
@@ -57,23 +57,6 @@ def _names(producers: Iterable[Producer]) -> str:
     return ", ".join(dict.fromkeys(one.name for one in producers if one.name))
 
 
-class Row(NamedTuple):
-    """A line of a listing."""
-
-    position: int
-    capsule_id: str
-    logged_at: int
-    group: str = "other"
-    label: str = "Withheld"
-    phrase: str = "its text is withheld"
-    day: str = ""
-    time: str = ""
-    agent: str = ""
-    operator: str = ""
-    action: str = ""
-    producer: str = ""
-
-
 @dataclass
 class Derived:
     """What a part of one bundle adds to the derived files."""
@@ -89,16 +72,6 @@ class Derived:
     index_lines: list[str] = field(default_factory=list)
     recent: list[Row] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
-
-
-def listing_path(number: int) -> str:
-    """Where the listing of an entry bundle is."""
-    return f"list/{spell(number)}.html"
-
-
-def render_listing(theme: Theme, number: int, rows: list[Row], *, full: bool) -> bytes:
-    """The listing page of an entry bundle."""
-    return theme.render("listing.html", listing_path(number), number=number, rows=rows, full=full)
 
 
 def member_of(capsule_id: str, position: int, capsule: Any) -> Member:
@@ -118,7 +91,8 @@ def row_for(member: Member, logged_at: int = 0) -> Row:
 
 def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -> Derived:
     """`items` are the next part of a bundle. Those from position `base` on are new."""
-    derived, permalinks = Derived(number), Permalinks(theme, number)
+    derived = Derived(number)
+    records = records_path(number)
     for item in items:
         member = member_of(item.capsule_id, item.position, item.capsule)
         row = row_for(member, item.time)
@@ -129,7 +103,8 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
             derived.repeats.append(item.position)
         else:
             link = member.outline and member.outline.link
-            derived.parents[item.capsule_id[:DIGITS]] = link.parent[:DIGITS] if link else ""
+            parent = link.parent if link else ""
+            derived.parents[item.capsule_id[:HINT_DIGITS]] = parent[:HINT_DIGITS]
         derived.rows.append(row)
         if item.position >= base:
             derived.index_lines.append(line_text(item.capsule_id, item.position))
@@ -141,17 +116,10 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
                     line_text(*child_line(member.outline.link, item.position))
                 )
             if item.first and theme.settings.pages:
-                page = permalinks.render(member, item.capsule)
-                derived.pages[page_path(item.capsule_id)] = page
+                path = page_path(item.capsule_id)
+                card = card_of(item.capsule, outline=member.outline) if item.capsule else None
+                derived.pages[path] = theme.render(
+                    "capsule.html", path, id=item.capsule_id, card=card, records=records
+                )
     del derived.recent[:-RECENT]
     return derived
-
-
-def facets_of(rows: list[Row], repeats: list[int]) -> dict[str, Any]:
-    """Enough for a filter to skip a listing page. A list that would be long is null."""
-    days = sorted(row.day for row in rows if row.day) or [""]
-    facets: dict[str, Any] = {"from": days[0], "to": days[-1]}
-    for name in ("label", "agent", "operator"):
-        values = sorted({getattr(row, name) for row in rows})
-        facets[name] = values if len(values) <= _MAX_FACET_VALUES or name == "label" else None
-    return facets | {"repeats": repeats}

@@ -10,9 +10,9 @@ from capsuleverify.trails.trail import Member, Trail
 
 from ..scratch import Shelves, SpillingShelf
 from ..storage.base import Fence, Storage
-from .from_entries import Row, row_for
+from .from_entries import row_for
+from .pages import Row, Theme
 from .summary import Summary
-from .theme import Theme
 
 SPAN = 4096
 

@@ -7,8 +7,9 @@ from capsuleverify.present.rows import Chart, chart_of, first_day
 from capsuleverify.trails.trail import State, Trail
 
 from ..storage.base import Storage
-from .from_entries import RECENT, Derived, Row
+from .from_entries import RECENT, Derived
 from .history import History
+from .pages import Row
 
 PATH = "summary.json"
 CHART_DAYS = 30

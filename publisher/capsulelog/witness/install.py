@@ -19,8 +19,7 @@ from ..log.state import undamaged
 from ..loop import wait
 from ..settings import Settings, check_url, load_settings
 from ..site import assets
-from ..site.deriver import Deriver
-from ..site.stored import derive_stored
+from ..site.deriver import Deriver, derive_stored
 from ..storage.base import unfenced
 from ..system import sync
 from ..workers import Workers

@@ -1,13 +1,14 @@
-"""Rendering templates, with the operator's overrides."""
+"""Rendering pages from the templates, with the operator's overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup, escape
 
 from capsuleverify.log.permalink import page_path
 from capsuleverify.text import visible
@@ -17,7 +18,6 @@ from ..errors import CapsulelogError
 from ..settings import Settings
 from ..storage.base import Storage
 from ..system import utc
-from .pieces import definitions, short, table_rows
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the templates. A checkout has them at its top.
@@ -26,10 +26,83 @@ TEMPLATES = next(
     for folder in (_PACKAGE / "_templates", _PACKAGE.parents[1] / "site_templates")
     if folder.is_dir()
 )
+_LONGEST_NAME = 60
+
+
+class Row(NamedTuple):
+    """A line of a listing."""
+
+    position: int
+    capsule_id: str
+    logged_at: int
+    group: str = "other"
+    label: str = "Withheld"
+    phrase: str = "its text is withheld"
+    day: str = ""
+    time: str = ""
+    agent: str = ""
+    operator: str = ""
+    action: str = ""
+    producer: str = ""
+
+
+# The templates' filters. The HTML that is repeated for every capsule is written here, since a
+# template's loops would slow bulk publishing down.
 
 
 def _utc(time: int, pattern: str = "%Y-%m-%d %H:%M UTC") -> str:
     return utc(time).strftime(pattern)
+
+
+def short(name: str) -> str:
+    """A name as a table has room for it."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+
+
+@lru_cache(maxsize=1024)
+def _escaped(text: str) -> str:
+    """Most labels and values recur from one capsule to the next."""
+    return str(escape(text))
+
+
+def definitions(sections: Iterable[tuple[str, Iterable[tuple[str, str]]]]) -> Markup:
+    """A card's sections, each as a heading and a definition list."""
+    html = []
+    for heading, rows in sections:
+        html.append(f"<h2>{_escaped(heading)}</h2><dl>")
+        html += [f"<dt>{_escaped(label)}<dd>{_escaped(text)}" for label, text in rows]
+        html.append("</dl>")
+    return Markup("".join(html))
+
+
+def cells(rows: Iterable[Iterable[str]]) -> Markup:
+    """The rows of a table that holds only text."""
+    return Markup("".join(["<tr><td>" + "<td>".join(map(_escaped, row)) for row in rows]))
+
+
+def table_rows(rows: Iterable[Row], root: str, link: Callable[[str], str]) -> Markup:
+    """The rows of a listing, newest first.
+
+    `listing/filters.js` reads these cells by their order, and the attributes where a name is cut.
+    """
+    lines = []
+    for row in reversed(list(rows)):
+        names = (("agent", row.agent), ("operator", row.operator))
+        whole = [
+            f' data-{of}="{_escaped(name)}"' for of, name in names if len(name) > _LONGEST_NAME
+        ]
+        signer = row.producer and (
+            f'<br><span class="small">Signed by <bdi>{_escaped(short(row.producer))}</bdi>, says '
+            "the log's operator.</span>"
+        )
+        lines.append(
+            f'<tr{"".join(whole)}><td><a href="{escape(root + link(row.capsule_id))!s}">'
+            f"{int(row.position)}</a><td>{_escaped(row.time)}"
+            f'<td><b class="{_escaped(row.group)}">{_escaped(row.label)}</b>'
+            f'<td><bdi class="action">{escape(short(row.action))!s}</bdi> {_escaped(row.phrase)}'
+            f"{signer}<td>{_escaped(short(row.agent))}<td>{_escaped(short(row.operator))}\n"
+        )
+    return Markup("".join(lines))
 
 
 @lru_cache(maxsize=4)
@@ -46,12 +119,14 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         auto_reload=False,
+        cache_size=-1,  # A plain dictionary, which is quicker than the default.
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     jinja.filters |= {"spell": spell, "utc": _utc, "visible": visible, "number": "{:,}".format}
-    jinja.filters |= {"definitions": definitions, "short": short, "table_rows": table_rows}
+    jinja.filters |= {"short": short, "definitions": definitions, "cells": cells}
+    jinja.filters |= {"table_rows": table_rows}
     jinja.globals.clear()  # They are copied at every render.
     return jinja
 
@@ -70,11 +145,6 @@ class Theme:
         return cls(
             settings, {n: data.decode(errors="replace") for n, data in files.items() if data}
         )
-
-    @property
-    def has_templates(self) -> bool:
-        """Whether it overrides more than styles."""
-        return any(not name.endswith(".css") for name in self.overrides)
 
     def link(self, capsule_id: str) -> str:
         """From the site's root. Never with a key: a key that the host gives proves nothing."""

@@ -8,9 +8,9 @@ from markupsafe import escape
 
 import capsulelog
 from capsulelog.extras.server import server_for
-from capsulelog.site.from_entries import Row
-from capsulelog.site.pieces import table_rows
+from capsulelog.site.pages import Row, cells, table_rows
 from capsuleverify.capsule.outline import outline_of
+from capsuleverify.log.permalink import page_path
 from capsuleverify.present.outcome import outcome_in
 from support import snapshot
 from support.logs import STRANGER, capsule, signed
@@ -83,14 +83,23 @@ def test_only_a_confirmed_effect_reads_as_done(members, group, words):
     assert words in outcome.phrase
 
 
-def test_pages_filled_from_a_frame_equal_those_rendered_one_by_one(log, tmp_path):
-    odd = {"operator": "<&'\5\6\7>", "extra": ["\0\1\2\3\4"]}
-    log.add(first := capsule(), capsule(**odd), capsule(parent=first), capsule(verdict="blocked"))
-    framed = snapshot(log.site / "c")
+def test_a_capsule_stays_text_on_its_page_with_or_without_a_theme(log, tmp_path):
+    odd = capsule(operator="<x>&'\5\6\7", **{"<x>": ["\0\1\2\3\4"]})
+    log.add(first := capsule(), odd, capsule(parent=first), capsule(verdict="blocked"))
+    html = (log.site / page_path(odd["capsule_id"])).read_text()
+    assert not re.search("<x|[\0-\7]", html)
+    assert "<dt>Operator<dd>&lt;x&gt;&amp;&#39;⟨U+0005⟩" in html
+    assert "<dt>&lt;x&gt;[0]<dd>⟨U+0000⟩" in html
+
+    plain = snapshot(log.site / "c")
     (theme := tmp_path / "theme").mkdir()
     (theme / "capsule.html").write_text('{% extends "default/capsule.html" %}')
     capsulelog.rebuild(log.site, theme=theme)
-    assert snapshot(log.site / "c") == framed
+    assert snapshot(log.site / "c") == plain
+
+
+def test_the_cells_of_a_table_stay_text():
+    assert cells([("<x>", "&"), ("a",)]) == "<tr><td>&lt;x&gt;<td>&amp;<tr><td>a"
 
 
 def test_every_cell_of_a_listing_stays_text():
