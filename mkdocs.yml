@@ -17,20 +17,18 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Guides:
+  - guide.md
+  - How to:
       - operator.md
       - watching.md
+      - hosting.md
+      - keys.md
+      - sharing.md
+      - recovery.md
       - reader.md
       - auditor.md
-      - bundles.md
       - witness.md
-      - github-pages.md
-      - buckets.md
-      - moving.md
-      - notices.md
-      - recovery.md
-      - plimsoll.md
-      - services.md
+      - other-tools.md
   - Reference:
       - concepts.md
       - inputs.md

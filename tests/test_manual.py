@@ -17,38 +17,57 @@ from support.browser import pages
 from support.logs import chain
 
 BLOCK = re.compile(r"<!-- run -->\n```(sh|python)\n(.*?)```", re.DOTALL)
-GUIDES = [page for page in sorted((ROOT / "docs").glob("*.md")) if BLOCK.search(page.read_text())]
+GUIDE = ROOT / "docs" / "guide.md"
+RUNNABLE = [page for page in (ROOT / "docs").glob("*.md") if BLOCK.search(page.read_text())]
 
 
-def test_the_main_guides_have_commands_to_run():
-    assert {guide.stem for guide in GUIDES} >= {"operator", "reader", "witness", "python"}
+def test_the_main_pages_have_commands_to_run():
+    assert {page.stem for page in RUNNABLE} >= {"guide", "operator", "reader", "witness", "python"}
 
 
-@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
-def test_guide(guide, log, serve, tmp_path):
-    tool("curl"), tool("openssl")
-    log.add(*chain(3))
-    (folder := tmp_path / "empty").mkdir()
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "LOG": serve(pages(log.site)).url,
-        "LOG_KEY": log.vkey,
-        "SITE": str(log.site),
-    }
-    languages, blocks = zip(*BLOCK.findall(guide.read_text()), strict=True)
+def follow(page, folder, **variables):
+    """Run a page's marked blocks in order, in a new folder."""
+    folder.mkdir()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    languages, blocks = zip(*BLOCK.findall(page.read_text()), strict=True)
     command = ["bash", "-euo", "pipefail"] if set(languages) == {"sh"} else [sys.executable]
     done = subprocess.run(
         [*command, "-c", "".join(blocks)],
         cwd=folder,
-        env=environment,
+        env=os.environ | {"PATH": path} | variables,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_guide_gives_the_answers_that_it_promises(tmp_path):
+    printed = follow(GUIDE, tmp_path / "empty")
+    assert "Confirmed" in printed
+    assert "A human approved" in printed
+    site = tmp_path / "empty" / "site"
+    vkey = (tmp_path / "empty" / "vkey").read_text().strip()
+    answer = capsulelog.query(site, log_key=vkey)
+    assert answer, answer.reason
+    assert sorted((row.state, row.human, len(row.capsules)) for row in answer.trails) == [
+        ("confirmed", "approved", 3),
+        ("refused", "refused", 2),
+    ]
+    assert not any(row.findings for row in answer.trails)
+
+
+@pytest.mark.parametrize("page", sorted(set(RUNNABLE) - {GUIDE}), ids=lambda page: page.stem)
+def test_the_commands_of_a_page_run(page, log, serve, tmp_path):
+    tool("curl"), tool("openssl")
+    log.add(*chain(3))
+    url = serve(pages(log.site)).url
+    follow(page, tmp_path / "empty", LOG=url, LOG_KEY=log.vkey, SITE=str(log.site))
 
 
 def test_every_command_and_option_is_listed():
     manual = (ROOT / "docs" / "commands.md").read_text().replace("TRUST", "--log-key --policy")
+    manual = manual.replace("SIGNING", "--key --push --against --first-deployment")
     commands = dict(typer.main.get_command(app).commands)
     commands["import plimsoll"] = commands.pop("import").commands["plimsoll"]
     commands |= {f"producers {n}": one for n, one in commands.pop("producers").commands.items()}

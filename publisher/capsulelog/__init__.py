@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .witness.cosign import cosign
     from .witness.mirror import mirror
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Appended", "CapsulelogError", "Log", "Logged", "Refused", "Result", "Verifier", "add_producer",
     "audit", "check", "cosign", "export", "forbid_fields", "import_plimsoll", "init", "link",
