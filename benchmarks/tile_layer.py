@@ -14,7 +14,7 @@ SIZE = 100_000
 
 def append(folder, site, key):
     from capsulelog.keys import load_log_key
-    from capsulelog.log.edge import Edge
+    from capsulelog.log.state import Edge
     from capsulelog.scratch import batched
     from capsulelog.storage.directory import Directory
     from capsuleverify.tlog.checkpoint import make_checkpoint

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -81,11 +82,23 @@ def test_every_command_and_option_is_listed():
             )
 
 
+def arguments_of(function):
+    """The positional ones in order, and the keywords, with `**options` spelt out."""
+    by_position, by_name = [], set()
+    for parameter in inspect.signature(function).parameters.values():
+        if typing.get_origin(parameter.annotation) is typing.Unpack:
+            by_name |= {*typing.get_args(parameter.annotation)[0].__annotations__}
+        elif parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
+            by_name.add(parameter.name)
+        else:
+            by_position.append(parameter.name)
+    return by_position, by_name
+
+
 def test_every_public_function_is_listed_with_its_arguments():
     manual = (ROOT / "docs" / "python.md").read_text()
     for name in capsulelog.__all__:
         if inspect.isfunction(function := getattr(capsulelog, name)):
             [listed] = re.findall(rf"^\| `{name}\((.*?)\)`", manual, re.MULTILINE)
-            assert listed.replace("*, ", "").split(", ") == list(
-                inspect.signature(function).parameters
-            )
+            by_position, _, by_name = (re.findall(r"\w+", part) for part in listed.partition("*"))
+            assert (by_position, set(by_name)) == arguments_of(function), name

@@ -14,14 +14,11 @@ if TYPE_CHECKING:
     from .extras.services.register import register
     from .intake.check import check
     from .keys import witness_key
-    from .log.appended import Appended, Logged
-    from .log.create import init
+    from .log.commands import init, publish, rebuild, withhold
     from .log.links import link
-    from .log.log import Log
-    from .log.maintenance import rebuild, withhold
-    from .log.publish import publish
-    from .log.registry import add_producer, forbid_fields, retire_producer
-    from .log.rotation import recovery_key, rotate
+    from .log.notices import add_producer, forbid_fields, recovery_key, retire_producer, rotate
+    from .log.outcome import Appended, Logged
+    from .log.writer import Log
     from .reader.export import export
     from .reader.producers import list_producers
     from .reader.verifier import Verifier
@@ -57,14 +54,11 @@ _MODULES = {
     "extras.services.register": ["register"],
     "witness.cosign": ["cosign"],
     "witness.mirror": ["mirror"],
-    "log.appended": ["Appended", "Logged"],
-    "log.create": ["init"],
+    "log.commands": ["init", "publish", "rebuild", "withhold"],
     "log.links": ["link"],
-    "log.log": ["Log"],
-    "log.publish": ["publish"],
-    "log.registry": ["add_producer", "forbid_fields", "retire_producer"],
-    "log.rotation": ["recovery_key", "rotate"],
-    "log.maintenance": ["rebuild", "withhold"],
+    "log.notices": ["add_producer", "forbid_fields", "recovery_key", "retire_producer", "rotate"],
+    "log.outcome": ["Appended", "Logged"],
+    "log.writer": ["Log"],
 }
 
 if not TYPE_CHECKING:

@@ -7,7 +7,7 @@ import pytest
 
 import capsulelog
 from capsulelog import scratch, workers
-from capsulelog.log import staging
+from capsulelog.log import stage
 from capsulelog.storage.directory import Directory
 from capsuleverify.verify.logged import MAX_ENTRIES
 from support import cli, snapshot
@@ -49,7 +49,7 @@ def signs(monkeypatch):
     """Watches entries being signed, in parts of one capsule and in this process."""
     monkeypatch.setattr(scratch, "PART_BYTES", 1)
     monkeypatch.setattr(workers, "_WORTH_STARTING", 100)
-    monkeypatch.setattr(staging, "make_statement", spy := mock.Mock(wraps=staging.make_statement))
+    monkeypatch.setattr(stage, "make_statement", spy := mock.Mock(wraps=stage.make_statement))
     return spy
 
 

@@ -5,8 +5,7 @@ import io
 import pytest
 
 import capsulelog
-from capsulelog.log.edge import Edge
-from capsulelog.log.state import load_state
+from capsulelog.log.state import Edge, load_state
 from capsulelog.loop import wait
 from capsuleverify.log import notice as wire
 from capsuleverify.log.notice import Takedown, make_notice

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import capsulelog
-from capsulelog.log import keyless_job
+from capsulelog.log import writer
 from capsuleverify.log.statement import parse_statement
 from capsuleverify.problems import Malformed
 from capsuleverify.scitt import cose
@@ -112,7 +112,7 @@ def test_what_is_not_in_the_log_is_refused(log, service, register, capsules):
 def test_a_crash_after_the_commit_loses_no_receipt(log, register, monkeypatch):
     log.add(capsule())
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr(keyless_job, "carry_out", lambda *_: 1 / 0)
+        patch.setattr(writer, "finish_refresh", lambda *_: 1 / 0)
         register(log)
     assert not kept(log)
     head = log.site / "journal" / "head.json"

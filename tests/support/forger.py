@@ -2,8 +2,7 @@
 
 import json
 
-from capsulelog.log.edge import Edge
-from capsulelog.log.state import load_state
+from capsulelog.log.state import Edge, load_state
 from capsulelog.loop import wait
 from capsulelog.storage.directory import Directory
 from capsuleverify.log.notice import make_notice

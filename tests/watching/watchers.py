@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import closing, contextmanager
 
-from capsulelog.log.publisher import Publisher
+from capsulelog.log.writer import Log, Options
 from capsulelog.storage.locate import open_storage
 from capsulelog.watching.watcher import Watcher
 
@@ -59,7 +59,7 @@ class Running:
 @contextmanager
 def watching(log, *inputs, policy=None, interval=0.02, **options):
     running, stop = Running(log), threading.Event()
-    publisher = Publisher(log.site, key=log.key, **options)
+    publisher = Log(Options(log.site, key=log.key, **options))
     callbacks = running.batches.append, running.warnings.append
     watcher = Watcher(publisher, list(map(str, inputs)), *callbacks, interval, policy)
 

@@ -7,7 +7,7 @@ import pytest
 
 import capsulelog
 from capsulelog.keys import load_log_key
-from capsulelog.log import keyless_job
+from capsulelog.log import writer
 from capsuleverify.tlog.checkpoint import make_checkpoint
 from support import cli, snapshot, statuses
 from support.logs import PRODUCER, STRANGER, another_machine, capsule, signed
@@ -182,7 +182,7 @@ def test_a_takedown_that_is_cut_short_is_finished_before_the_next_copy(log, witn
     assert witness.mirror(log)
     take_down(log, gone)
     with monkeypatch.context() as patch:
-        patch.setattr(keyless_job, "carry_out", lambda *_: 1 / 0)
+        patch.setattr(writer, "finish_refresh", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             witness.mirror(log, honour_takedowns=True)
     log.rotate("second.key")

@@ -10,7 +10,7 @@ import pytest
 import capsulelog
 from capsulelog.errors import CapsulelogError, Outage, Refused
 from capsulelog.extras.server import PagesServer
-from capsulelog.log import against
+from capsulelog.log import compare
 from capsuleverify.tlog.checkpoint import origin_hash
 from support import cli, snapshot
 from support.logs import Log, another_machine, capsule, ledger
@@ -114,7 +114,7 @@ def test_a_first_deployment_must_be_declared(log, answering, tmp_path):
 
 @pytest.mark.parametrize("review", [0, 1000])
 def test_a_first_deployment_ends_when_the_log_is_live(log, tmp_path, monkeypatch, review):
-    monkeypatch.setattr("capsulelog.log.publisher.REVIEW", review)
+    monkeypatch.setattr("capsulelog.log.writer.REVIEW", review)
     live = tmp_path / "live"
     with capsulelog.Log.open(log.site, key=log.key, against=live, first_deployment=True) as opened:
         opened.append([capsule()])
@@ -158,7 +158,7 @@ def test_a_fresh_machine_asks_the_witnesses(log, backup, serve, tmp_path):
 
 
 def test_no_witness_can_stop_an_honest_append(log, answering, tmp_path, monkeypatch):
-    monkeypatch.setattr(against, "_WITNESS_SECONDS", 1)
+    monkeypatch.setattr(compare, "_WITNESS_SECONDS", 1)
     (stranger := Log(tmp_path / "stranger")).add(capsule())
     forged = (stranger.site / "checkpoint").read_bytes()
     answers = [(404,), (200, forged), (200, b"junk"), (200, b"", 2)]

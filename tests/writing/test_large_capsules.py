@@ -14,7 +14,7 @@ import pytest
 import capsulelog
 from capsulelog import scratch, workers
 from capsulelog.errors import CapsulelogError
-from capsulelog.log import dry_run
+from capsulelog.log import outcome
 from capsulelog.loop import wait
 from capsulelog.signatures import verify_here
 from capsuleverify.capsule.chain import Chain
@@ -136,7 +136,7 @@ def test_a_job_that_the_first_release_staged_is_finished(log, monkeypatch):
 
 
 def test_a_dry_run_says_when_it_cannot_list_every_field(log, monkeypatch):
-    monkeypatch.setattr(dry_run, "MAX_FIELDS", 30)
+    monkeypatch.setattr(outcome, "MAX_FIELDS", 30)
     result = log.publish(capsule(note={f"k{n}": n for n in range(40)}), dry_run=True)
     assert len(result.details["public_fields"]) == 30
     assert "more fields would become public than the 30 that are listed" in result.warnings

@@ -264,7 +264,7 @@ def test_one_history_across_notices_and_keys(remote, first, seed):
 
 
 def test_the_model_notices_a_fork(remote, first, monkeypatch):
-    monkeypatch.setattr("capsulelog.log.guard.Guard.sight", lambda *_: None)
+    monkeypatch.setattr("capsulelog.log.guard.Guard.require", lambda *_: None)
     world = World(remote, first, 0)
     world.on_a_runner()
     remote.revert("HEAD", "HEAD~")

@@ -7,8 +7,7 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
-from capsulelog.log.jobs import job_to_json
-from capsulelog.log.keyless_job import job_for
+from capsulelog.log.journal import job_to_json, refresh_job
 from capsulelog.settings import load_settings
 from capsulelog.storage.directory import Directory
 from capsuleverify.text import b64, unb64
@@ -190,6 +189,6 @@ def test_a_damaged_journal(unfinished, text):
 @pytest.mark.parametrize("change", [{"withhold": [1]}, {"cosignatures": [1]}, None])
 def test_a_forged_keyless_job(unfinished, tmp_path, change):
     source = unfinished if change else Log(tmp_path / "other")
-    job = job_to_json(job_for(load_settings(Directory(source.site)), rebuild=True))
+    job = job_to_json(refresh_job(load_settings(Directory(source.site)), rebuild=True))
     edit_job(unfinished, **job | (change or {}))
     refused(unfinished, "head.json is damaged")

@@ -144,10 +144,10 @@ def publish(
     if not watch and (interval is not None or policy):
         raise CapsulelogError("--interval and --policy go with --watch; see also `cosign`")
     if watch:
-        from ..log.publisher import Publisher
+        from ..log.writer import Log, Options
         from .watch import run_watcher
 
-        publisher = Publisher(
+        options = Options(
             site,
             key=key,
             producer_keys=producer_keys or (),
@@ -157,7 +157,7 @@ def publish(
             first_deployment=first_deployment,
             links=links,
         )
-        run_watcher(publisher, [*inputs, *(envelopes or ())], interval, policy, as_json=as_json)
+        run_watcher(Log(options), [*inputs, *(envelopes or ())], interval, policy, as_json=as_json)
         return
     with progress_display() as progress:
         result = capsulelog.publish(

@@ -10,15 +10,14 @@ from capsuleverify.capsule.findings import errors
 from capsuleverify.text import counted
 
 from ..files import StrPath
-from ..log.appended import Appended
-from ..log.publish import result_of
-from ..log.publisher import Publisher
+from ..log.outcome import Appended, result_of
+from ..log.writer import Log
 from ..watching.watcher import Watcher
 from .terminal import complain, say, tell
 
 
 def run_watcher(
-    publisher: Publisher,
+    log: Log,
     inputs: Sequence[str],
     interval: float | None,
     policy: StrPath | None,
@@ -32,9 +31,9 @@ def run_watcher(
         signals.append(number)
         signal.signal(number, signal.SIG_DFL)
 
-    with closing(publisher):
+    with closing(log):
         report, warn = partial(_report, as_json=as_json), partial(complain, "warning")
-        watcher = Watcher(publisher, inputs, report, warn, interval, policy)
+        watcher = Watcher(log, inputs, report, warn, interval, policy)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
         tell(f"Watching {', '.join(inputs)}")

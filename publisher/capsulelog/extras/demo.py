@@ -14,8 +14,7 @@ from capsuleverify.log.permalink import page_path, permalink
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..log.create import init
-from ..log.publish import publish
+from ..log.commands import init, publish
 from ..witness.cosign import cosign
 from ..witness.mirror import mirror
 from .sample import sample_capsules

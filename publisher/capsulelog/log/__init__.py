@@ -1,1 +1,1 @@
-"""Changing a site, one committed job at a time."""
+"""The one writer. Start with `writer`, which names the steps of a change and their modules."""

@@ -4,28 +4,177 @@ A root that may have been seen is remembered before it can leave, and is given u
 that it was not. Nothing is signed for a site that does not extend every root that is remembered.
 """
 
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from capsuleverify.log.succession import authenticate, missed_revocation
+import platformdirs
+
+from capsuleverify.log.notice import HANDOVER, Notice
+from capsuleverify.log.signed_entry import date_of
+from capsuleverify.log.succession import Succession, authenticate, missed_revocation
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.history import extends
+from capsuleverify.tlog.note import VerifierKey
 
-from ..errors import Refused
+from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
 from ..loop import wait
 from ..signatures import verify_here
-from .high_water import HighWaterMark
-from .jobs import Append, Head
-from .keyring import Keyring
-from .state import State, undamaged
+from ..storage.directory import Directory
+from .journal import Append
+from .state import State, TreeHead, undamaged
 
 
-class Sighting(NamedTuple):
+class HighWaterMark:
+    """The largest tree that a log's key has signed on this machine.
+
+    A site cannot tell that it is an old copy of itself. This file, kept apart from both the site
+    and the key, can. A machine without one starts from whatever the site shows.
+    """
+
+    def __init__(self, key: VerifierKey) -> None:
+        self._folder = Directory(platformdirs.user_state_path("capsulelog") / key.public.hex())
+
+    def __str__(self) -> str:
+        return f"{self._folder}/signed"
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Held from check to advance, so two copies of a site cannot both pass the check."""
+        return self._folder.lock()
+
+    def read(self) -> TreeHead | None:
+        """None on a machine that has signed nothing for this log."""
+        return self._read("signed")
+
+    def advance(self, head: TreeHead) -> None:
+        """Durably remember this root, unless a larger tree is remembered."""
+        mark = self.read()
+        if mark is None or mark.size < head.size:
+            self._write("signed", head)
+
+    def claim(self) -> TreeHead | None:
+        """The root of an unsigned job that was pushed from here, to an outcome not yet known."""
+        return self._read("claimed")
+
+    def note_claim(self, head: TreeHead | None) -> None:
+        """Remember a job before it is pushed or, given None, forget one whose outcome is known."""
+        if head:
+            self._write("claimed", head)
+        else:
+            self._folder.delete(["claimed"])
+
+    def _read(self, name: str) -> TreeHead | None:
+        data = self._folder.read(name)
+        if data is None:
+            return None
+        try:
+            size, root = data.decode().split()
+            return TreeHead(int(size), bytes.fromhex(root))
+        except ValueError:
+            raise CapsulelogError(
+                f"{self._folder}/{name} is damaged. Make sure that the site is the latest copy, "
+                "then delete that file"
+            ) from None
+
+    def _write(self, name: str, head: TreeHead) -> None:
+        self._folder.replace({name: f"{head.size} {head.root.hex()}\n".encode()})
+        self._folder.flush()
+
+
+@dataclass(frozen=True)
+class Keyring:
+    """The keys that one command holds. There are two only while one hands over to the other."""
+
+    key: SigningKey
+    predecessor: SigningKey | None
+    """The log key or the recovery key, if `key` is about to take over."""
+    seen: Succession
+    """The log's keys, as the site's checkpoint showed them when the command began."""
+
+    @property
+    def known(self) -> list[VerifierKey]:
+        """The keys whose checkpoints, and whose successors' checkpoints, are this log's."""
+        return [*self.seen.keys, self.key.vkey]
+
+    @property
+    def _held(self) -> list[SigningKey]:
+        return [self.key, *filter(None, [self.predecessor])]
+
+    @property
+    def _recovering(self) -> bool:
+        return self.predecessor is not None and self.predecessor.vkey not in self.seen.keys
+
+    def require_current(self, succession: Succession, site: object) -> None:
+        """Refuse a key that is not the log key now."""
+        if self.key.vkey != succession.key:
+            raise wrong_key(succession, self.key, site)
+
+    def signer(self, state: State, pending: Append | None) -> SigningKey:
+        """The key with which to sign on this site, or to finish its `pending` job."""
+        succession, storage = state.notices.succession, state.storage
+        if succession.first != self.seen.first:
+            raise Refused(f"{storage} has become another log")
+        handover = _handover_in(pending)
+        due = handover.signature.key if handover else state.key.public
+        for key in self._held:
+            if pending and key.public == due and pending.is_sealed_by(key):
+                return key
+        if handover and due != self.key.public:
+            raise Refused(
+                f"a handover of {storage} to a new key is unfinished, and only that key can finish "
+                "it. Run `capsulelog rotate` again with the same --new-key"
+            )
+        if self.predecessor is None and not handover:
+            self.require_current(succession, storage)
+        if pending is None:
+            return self.key
+        if self._recovering:
+            raise Refused(
+                f"an append to {storage} is unfinished, and only the log key can finish it. That "
+                "key may have signed its root already, so a handover here could fork the log"
+            )
+        raise Refused(
+            f"the unfinished append in {storage} was not made with this key, so someone else has "
+            "written to the site. Restore the latest copy of the whole site"
+        )
+
+    def may_have_made(self, job: Append) -> bool:
+        """Whether a job that was found somewhere may lead to a signed root of this log.
+
+        A lost key's MAC cannot be checked, so a recovery believes every job. Nor can a handover's,
+        which is the new key's, and its consent may be by a recovery key that this copy never saw.
+        """
+        unchecked = self._recovering or _handover_in(job) is not None
+        return unchecked or any(map(job.is_sealed_by, self._held))
+
+
+def _handover_in(job: Append | None) -> Notice | None:
+    with suppress(Problem):
+        if job and (notice := job.notice) and notice.kind == HANDOVER:
+            return notice
+    return None
+
+
+def wrong_key(succession: Succession, key: SigningKey, site: object) -> Refused:
+    """Why this is not the key that the site is signed by."""
+    if handover := succession.end_of(key.vkey):
+        why = f"it handed over on {date_of(handover.time)}, and {site} is now signed by"
+    elif key.public == succession.recovery_key:
+        why = f"it is the recovery key, for `rotate --recovery-key` alone. {site} is signed by"
+    else:
+        why = f"it is {key.vkey}, but {site} is signed by"
+    return Refused(
+        f"that is the wrong key: {why} {succession.key}. Pass the site's own key with --key or "
+        "CAPSULELOG_KEY"
+    )
+
+
+class SignedRoot(NamedTuple):
     """A root that the log's key has signed, or has promised to sign."""
 
-    head: Head
+    head: TreeHead
     where: str
     """Completes "this key has already signed 7 ..."."""
     remedy: str
@@ -38,37 +187,37 @@ class Guard:
 
     keys: Keyring
     mark: HighWaterMark
-    sightings: dict[Head, Sighting] = field(default_factory=dict)
+    required: dict[TreeHead, SignedRoot] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    hearsay: dict[Head, str] = field(default_factory=dict)
+    by_former_keys: dict[TreeHead, str] = field(default_factory=dict)
     """Roots by keys that have since handed over, and where each was shown."""
 
-    def head_of(self, checkpoint: Checkpoint) -> Head | None:
+    def head_of(self, checkpoint: Checkpoint) -> TreeHead | None:
         """The tree that a checkpoint from anywhere commits to, if this log signed it."""
         try:
             wait(authenticate(checkpoint, self.keys.known, verify_here))
         except Problem:
             return None
-        return Head(checkpoint.size, checkpoint.root)
+        return TreeHead(checkpoint.size, checkpoint.root)
 
-    def sight(self, sighting: Sighting) -> None:
+    def require(self, root: SignedRoot) -> None:
         """From now on, the site must extend this root."""
-        self.sightings.setdefault(sighting.head, sighting)
+        self.required.setdefault(root.head, root)
 
-    def hear(self, checkpoint: Checkpoint, where: str, remedy: str) -> None:
+    def consider(self, checkpoint: Checkpoint, where: str, remedy: str) -> None:
         """Take in what a third party shows, who may still go by a key that has handed over.
 
         Anyone may have that key by now, and must not be able to stop the log with it.
         """
-        seen, head = self.keys.seen, Head(checkpoint.size, checkpoint.root)
+        seen, head = self.keys.seen, TreeHead(checkpoint.size, checkpoint.root)
         try:
             theirs = wait(authenticate(checkpoint, self.keys.known, verify_here))
         except Problem:
             return
         if seen.end_of(theirs.key) or missed_revocation(head.size, seen, theirs):
-            self.hearsay[head] = where
+            self.by_former_keys[head] = where
         else:
-            self.sight(Sighting(head, where, remedy))
+            self.require(SignedRoot(head, where, remedy))
 
     def warn(self, warning: str) -> None:
         """Note, once, something that the operator should know, such as evidence not had."""
@@ -76,17 +225,17 @@ class Guard:
             self.warnings.append(warning)
 
     def check(self, state: State, pending: Append | None = None) -> None:
-        """Refuse a site that lacks a sighted root, unless its `pending` job leads to that root."""
+        """Refuse a site that lacks a required root, unless its `pending` job leads to that root."""
         self.keys.signer(state, pending)
         if pending and state.head not in (pending.before, pending.after):
             raise Refused(
                 f"the unfinished append in {state.storage} does not fit its checkpoint, so the "
                 "site is a mix of two copies. Restore the latest copy of the whole site"
             )
-        for sighting in [*self.sightings.values(), *remembered(self.mark)]:
-            if not (pending and sighting.head == pending.after):
-                require_within(state, sighting)
-        for head, where in self.hearsay.items():
+        for root in [*self.required.values(), *remembered(self.mark)]:
+            if not (pending and root.head == pending.after):
+                require_within(state, root)
+        for head, where in self.by_former_keys.items():
             if not _extends(state, head):
                 self.warn(f"a key that has handed over has signed another history, shown {where}")
 
@@ -97,31 +246,31 @@ class Guard:
         return self.keys.signer(state, job)
 
 
-def remembered(mark: HighWaterMark) -> list[Sighting]:
+def remembered(mark: HighWaterMark) -> list[SignedRoot]:
     """What this machine knows the key to have signed."""
     remedy = (
         "Publish to the latest copy, or restore that from the live site, git or a mirror. If it is "
         f"lost for good, start a new log with a new key. (What was signed is noted in {mark}.)"
     )
-    return [Sighting(head, "on this machine", remedy)] if (head := mark.read()) else []
+    return [SignedRoot(head, "on this machine", remedy)] if (head := mark.read()) else []
 
 
-def _extends(state: State, head: Head) -> bool:
+def _extends(state: State, head: TreeHead) -> bool:
     with undamaged(state.storage):
         return wait(extends(state.tree, *head))
 
 
-def require_within(state: State, sighting: Sighting) -> None:
-    """Refuse a site that does not extend the sighted root."""
-    if _extends(state, sighting.head):
+def require_within(state: State, root: SignedRoot) -> None:
+    """Refuse a site that does not extend this root."""
+    if _extends(state, root.head):
         return
-    size, tree = sighting.head.size, state.tree
-    signed = "has already signed" if sighting.certain else "may have signed"
+    size, tree = root.head.size, state.tree
+    signed = "has already signed" if root.certain else "may have signed"
     if size > tree.size:
         fault = f"has {tree.size:,} entries, but this key {signed} {size:,}"
     else:
         fault = f"differs from the {size:,} entries that this key {signed}"
     raise Refused(
-        f"{state.storage} {fault} {sighting.where}, so it is a restored, older or second copy, and "
-        f"appending would fork the log. {sighting.remedy}"
+        f"{state.storage} {fault} {root.where}, so it is a restored, older or second copy, and "
+        f"appending would fork the log. {root.remedy}"
     )

@@ -1,27 +1,188 @@
-"""The commit point. A job is committed by one compare-and-swap on `journal/head.json`.
+"""Jobs, and the commit point: one compare-and-swap on `journal/head.json`.
 
 Before that swap, a job has signed no root and changed nothing that a reader uses. After it, the
 job will be carried out to the same bytes, by its author or by whoever comes next. So whatever a
 crash leaves behind is either meaningless or part of the one history.
 """
 
+import hmac
 import json
 import random
 import time
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
+from typing import ClassVar
 from uuid import uuid4
 
+from capsuleverify.log.notice import Notice, parse_notice
 from capsuleverify.problems import Malformed
+from capsuleverify.strictjson import JsonObject
+from capsuleverify.text import is_digest, unb64
 
-from ..errors import Refused
+from ..errors import CapsulelogError, Refused
+from ..keys import SigningKey
+from ..settings import Settings
 from ..storage.base import Overtaken, Storage
-from .jobs import Job, UnknownJob, job_to_json, parse_job
+from .state import TreeHead
 
 FOLDER = "journal"
+
 HEAD = f"{FOLDER}/head.json"
+
 
 PATIENCE = 5.0
 """Seconds to leave a job on shared storage to its author. Helping sooner is safe, but wasteful."""
+
+
+class UnknownJob(Exception):
+    """A later release left this job."""
+
+
+def tag(key: SigningKey, name: str, data: bytes) -> bytes:
+    """The journal sits on the host. Without a MAC, the host could have us sign what it likes."""
+    return hmac.digest(key.journal_secret(), name.encode() + b"\0" + data, "sha256")
+
+
+@dataclass(frozen=True)
+class Append:
+    """Grow one tree into another.
+
+    Capsules' entries wait in the folder `stage`. A notice's is in the job itself, so that whoever
+    reads the job alone, as in git's history, can tell that it hands the log to another key.
+    """
+
+    stage: str
+    base: int
+    base_root: str
+    size: int
+    root: str
+    time: int
+    mac: str = ""
+    entry: str | None = None
+    """A notice, in base64."""
+    withhold: list[int] = field(default_factory=list)
+    """The entries whose text the notice takes down."""
+
+    @property
+    def kind(self) -> str:
+        """Its name in the journal."""
+        return "append" if self.entry is None else "notice"
+
+    @property
+    def notice(self) -> Notice | None:
+        """The notice that it logs, if any. May raise a `Problem` unless the job is sealed."""
+        if self.entry is None:
+            return None
+        if notice := parse_notice(unb64(self.entry)):
+            return notice
+        raise Malformed("it holds no notice")
+
+    @property
+    def before(self) -> TreeHead:
+        """The tree that the job starts from."""
+        return TreeHead(self.base, bytes.fromhex(self.base_root))
+
+    @property
+    def after(self) -> TreeHead:
+        """The tree that it leads to."""
+        return TreeHead(self.size, bytes.fromhex(self.root))
+
+    def sealed(self, key: SigningKey) -> "Append":
+        """With the MAC that shows it to be the key holder's."""
+        terms = [self.stage, self.base, self.base_root, self.size, self.root, self.time]
+        if self.entry is not None:
+            terms += [self.entry, self.withhold]
+        return replace(self, mac=tag(key, "job", json.dumps(terms).encode()).hex())
+
+    def is_sealed_by(self, key: SigningKey) -> bool:
+        """Whether the job's MAC is this key's, so that the host did not write it."""
+        return hmac.compare_digest(ascii(self.mac), ascii(self.sealed(key).mac))
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """Change what no signature covers. It has no MAC: whoever can write to the site can do this."""
+
+    kind: ClassVar = "refresh"
+    settings: str
+    rebuild: bool
+    withhold: list[int] = field(default_factory=list)
+    cosignatures: list[str] = field(default_factory=list)
+    theme: dict[str, str] = field(default_factory=dict)
+    preliminary: bool = False
+    """It only clears the way, and its author prepares another job afterwards."""
+    receipts: dict[str, str] = field(default_factory=dict)
+    """Other services' receipts and the list of them, in base64, by path."""
+
+
+Job = Append | Refresh
+
+
+def refresh_job(
+    settings: Settings,
+    *,
+    rebuild: bool,
+    withhold: list[int] | None = None,
+    cosignatures: list[str] | None = None,
+    theme: dict[str, str] | None = None,
+    preliminary: bool = False,
+) -> Refresh:
+    """The job that leaves a site with these settings and changes."""
+    text = settings.serialize().decode()
+    return Refresh(text, rebuild, withhold or [], cosignatures or [], theme or {}, preliminary)
+
+
+def job_to_json(job: Job) -> JsonObject:
+    """As `parse_job` reads it."""
+    members = {"kind": job.kind, **asdict(job)}
+    if job.kind == "append":
+        del members["entry"], members["withhold"]
+    return members
+
+
+def parse_job(value: object) -> Job:
+    """The job that any release so far wrote. Raises `Malformed` or `UnknownJob`."""
+    match value:
+        case {
+            "kind": "append" | "notice" as kind,
+            "stage": str(stage),
+            "base": int(base),
+            "base_root": base_root,
+            "size": int(size),
+            "root": root,
+            "time": int(time),
+            **rest,
+        } if is_digest(base_root) and is_digest(root):
+            terms = stage, base, base_root, size, root, time, str(rest.get("mac"))
+            if kind == "append":
+                return Append(*terms)
+            if isinstance(positions := rest.get("withhold"), list):
+                return Append(*terms, str(rest.get("entry")), positions)
+        case {
+            "kind": "refresh",
+            "settings": str(settings),
+            "rebuild": bool(rebuild),
+            "withhold": list(positions),
+            "cosignatures": list(lines),
+            "theme": dict(theme),
+            **rest,
+        } if (
+            isinstance(receipts := rest.get("receipts", {}), dict)
+            and all(isinstance(text, str) for text in [*lines, *theme.values()])
+            and all(isinstance(position, int) for position in positions)
+        ):
+            return Refresh(settings, rebuild, positions, lines, theme, receipts=receipts)
+        case {"kind": str(kind)} if kind not in ("append", "refresh"):
+            raise UnknownJob
+    raise Malformed("it is not a job")
+
+
+def needs_key(storage: Storage) -> CapsulelogError:
+    """The error for a keyless command that meets an unfinished append."""
+    return CapsulelogError(
+        f"a publish to {storage} is unfinished, and finishing it needs the key. "
+        "Run `capsulelog publish` again first"
+    )
 
 
 def damaged_journal(storage: Storage) -> Refused:
@@ -29,13 +190,13 @@ def damaged_journal(storage: Storage) -> Refused:
     return Refused(f"{storage}/{HEAD} is damaged; restore the latest copy of the whole site")
 
 
-def _era(head: bytes | None) -> str:
+def _stage_prefix(head: bytes | None) -> str:
     return f"{FOLDER}/stage-{sha256(head or b'').hexdigest()[:16]}"
 
 
 def stage_name(storage: Storage) -> str:
     """It names the head that the job must replace, which tells a sweep when it never can."""
-    return f"{_era(storage.read(HEAD))}-{uuid4().hex}"
+    return f"{_stage_prefix(storage.read(HEAD))}-{uuid4().hex}"
 
 
 def _encode(job: Job | None) -> bytes:
@@ -117,7 +278,7 @@ class Journal:
         """Remove what was staged for jobs that are over, or that can never be committed."""
         staged = [path for path in self._storage.walk(FOLDER) if "/stage-" in path]
         if self._storage.shared:
-            staged = [path for path in staged if not path.startswith(_era(self._seen))]
+            staged = [path for path in staged if not path.startswith(_stage_prefix(self._seen))]
         # If the head has not moved since the listing, all that was listed is from before it.
         if staged and not self.pending() and not self.moved():
             self._storage.delete(staged)

@@ -19,7 +19,7 @@ from ..settings import Settings, load_settings
 from ..site.deriver import Deriver
 from ..storage.base import unfenced
 from ..storage.locate import open_storage
-from .appended import Logged
+from .outcome import Logged
 from .state import State, sound_bundle, undamaged
 
 _LONGEST_LINE = 2 * 1024 * 1024  # An action id of 256 KiB, with each character escaped.

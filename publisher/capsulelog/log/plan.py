@@ -1,7 +1,7 @@
-"""Which capsules of a batch go into the log, in what order, and which are refused."""
+"""Step 1 of a change: which capsules of a batch go in, in what order, and which are refused."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
@@ -12,19 +12,40 @@ from capsuleverify.capsule.findings import Finding
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.log.index import Index
+from capsuleverify.log.notice import Body
+from capsuleverify.log.permalink import permalink
 from capsuleverify.log.records import parse_record
 from capsuleverify.log.statement import parse_statement
-from capsuleverify.text import is_digest
+from capsuleverify.text import counted, is_digest
 from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.verify.logged import MAX_ENTRIES
 
+from ..errors import Refused
 from ..loop import wait
 from ..scratch import Shelves, SpillingShelf
-from .staging import Addition
+from .outcome import Appended, Logged, RefusedCapsule
 from .state import State, undamaged
 
 NO_PARENT = frozenset({"chain_parent_missing", "chain_parent_refused"})
 """The refusals that a parent's arrival would lift."""
+
+
+class Addition(NamedTuple):
+    """What is to be logged about one capsule."""
+
+    capsule_id: str
+    text: bytes | None
+    """None if the capsule is already logged and withheld."""
+    envelopes: list[bytes]
+    first: bool
+
+
+class NewNotice(NamedTuple):
+    """What the log is to say about itself."""
+
+    body: Body
+    withhold: Sequence[int] = ()
+    """The entries whose text goes with it."""
 
 
 class Known(NamedTuple):
@@ -39,7 +60,7 @@ class StaleIndex(Exception):
 
 
 @dataclass
-class Tally:
+class BatchTally:
     """What became of a batch's capsules."""
 
     added: int = 0
@@ -90,7 +111,7 @@ class Plan:
         if state.checkpoint.size:
             with undamaged(state.storage):
                 self._known = wait(look_up(state, self._wanted_ids(), shelves))
-        self.tally = Tally()
+        self.tally = BatchTally()
 
     def _wanted_ids(self) -> Iterator[str]:
         wanted: SpillingShelf[bool] = self._shelves()
@@ -191,3 +212,88 @@ class Plan:
 def _new_envelopes(candidate: Candidate, known: Known | None) -> list[bytes]:
     logged = known.envelope_digests if known else ()
     return [e for e in candidate.envelopes if sha256(e).digest() not in logged]
+
+
+class Admission:
+    """One batch on its way into a log. It is judged afresh for each state that it meets."""
+
+    def __init__(
+        self, batch: Batch, shelves: Shelves, *, keep_going: bool, allow_orphans: bool
+    ) -> None:
+        self.batch, self._shelves = batch, shelves
+        self._keep_going, self._allow_orphans = keep_going, allow_orphans
+        self.tally = BatchTally()
+
+    @property
+    def blocked(self) -> bool:
+        """Whether a refusal so far keeps the whole batch out."""
+        return bool(self.batch.unsound or self.tally.refused) and not self._keep_going
+
+    def additions(self, state: State) -> Iterator[Addition]:
+        """What the batch adds to this state, judged as it is read. Raises `StaleIndex`."""
+        plan = Plan(self.batch, state, self._shelves, allow_orphans=self._allow_orphans)
+        self.tally = plan.tally
+        return plan.additions()
+
+    def preview(self, state: State) -> Iterator[Addition]:
+        """What an append would add. Nothing is written."""
+        try:
+            return self.additions(state)
+        except StaleIndex:
+            raise _wrong_index(state) from None
+
+    def logged(self, state: State) -> list[Logged]:
+        """Where the batch's capsules are, now that the append has led to `state`."""
+        given = {
+            one.capsule_id: one.action_id
+            for one in ([] if self.blocked else self.batch.candidates.values())
+            if one.ok and one.capsule_id
+        }
+        try:
+            with undamaged(state.storage):
+                known = wait(look_up(state, iter(sorted(given)), self._shelves))
+        except StaleIndex:
+            raise _wrong_index(state) from None
+        url, vkey = state.settings.home, state.settings.vkey
+        return [
+            Logged(capsule_id, action_id, found.entries[0], permalink(url, capsule_id, vkey))
+            for capsule_id, action_id in given.items()
+            if (found := known.get(capsule_id))
+        ]
+
+    def outcome(self, state: State, warnings: list[str]) -> Appended:
+        """The account of the last judgement, which led to `state`. It lists no capsules."""
+        tally, settings, blocked = self.tally, state.settings, self.blocked
+        linked = None if blocked else tally.last_id
+        return Appended(
+            size=state.checkpoint.size,
+            added=0 if blocked else tally.added,
+            further_entries=0 if blocked else tally.further_entries,
+            already_logged=tally.already_logged,
+            unsigned=tally.unsigned,
+            skipped=dict(self.batch.skipped),
+            refused=list(map(_rejected, tally.refused)),
+            vkey=settings.vkey,
+            permalink=linked and permalink(settings.home, linked, settings.vkey),
+            warnings=[*warnings, *self._warnings()],
+        )
+
+    def _warnings(self) -> Iterator[str]:
+        tally = self.tally
+        if tally.unsigned and not self.blocked:
+            unsigned = counted(tally.unsigned, "capsule is", "capsules are")
+            yield f"{unsigned} unsigned; --producer-key would refuse those"
+        if tally.orphans and not self.blocked:
+            orphans = counted(tally.orphans, "capsule has", "capsules have")
+            yield f"{orphans} no parent in the log, and will stay incomplete to readers"
+
+
+def _wrong_index(state: State) -> Refused:
+    return Refused(f"the index of {state.storage} is wrong; run `capsulelog rebuild`")
+
+
+def _rejected(candidate: Candidate) -> RefusedCapsule:
+    signers = sorted({key.hex() for key in candidate.envelopes.values()})
+    return RefusedCapsule(
+        candidate.where, candidate.action_id, candidate.capsule_id, signers, candidate.findings
+    )

@@ -13,13 +13,12 @@ from contextlib import contextmanager
 from ..errors import CapsulelogError, Refused
 from ..storage.base import Storage
 from ..storage.checkout import Checkout
-from ..storage.remotes import Rejected
+from ..storage.remotes import PushRejected
 from . import journal
-from .git_history import GitHistory
+from .compare import GitHistory
 from .guard import Guard
-from .jobs import Append
+from .journal import Append, Journal, needs_key
 from .state import State, load_state
-from .writer import Prepare, Writer, needs_key
 
 _ATTEMPTS = 50
 _UNKNOWN = "the append may have reached the branch, so run `publish --push` again to settle it"
@@ -27,20 +26,21 @@ _COMMITTED = "the append is on the branch, and the next `publish --push` will fi
 
 
 class Pusher:
-    """Runs a `Writer` on top of the remote's tip, again if need be, until its pushes are taken."""
+    """Makes a change on top of the remote's tip, again if need be, until its pushes are taken."""
 
     def __init__(
         self,
         checkout: Checkout,
-        writer: Callable[[Storage], Writer],
+        finish: Callable[[Storage], object],
         guard: Guard | None,
         history: GitHistory | None,
     ) -> None:
-        self._checkout, self._writer, self._guard = checkout, writer, guard
-        self._history = history
+        """`finish` carries out the job that is committed in a draft of the site."""
+        self._checkout, self._finish_in = checkout, finish
+        self._guard, self._history = guard, history
 
-    def run(self, prepare: Prepare, message: str) -> State:
-        """As `Writer.run`. It returns once every push URL and the checkout hold the result."""
+    def run(self, change: Callable[[Storage], object], message: str) -> State:
+        """Returns once every push URL and the checkout hold what `change` did to a draft."""
         checkout, claimed, lost = self._checkout, False, 0
         with checkout.held():
             while lost < _ATTEMPTS:
@@ -50,7 +50,7 @@ class Pusher:
                 elif claimed:  # A rival has finished it.
                     won = checkout.deliver(checkout.head())
                 else:
-                    won = claimed = self._attempt(prepare, message)
+                    won = claimed = self._attempt(change, message)
                 if won and claimed and not _pending_append(checkout.site):
                     return load_state(checkout.site)
                 lost += not won
@@ -72,9 +72,9 @@ class Pusher:
             self._guard.mark.note_claim(None)  # If it landed, the mark now covers it.
         return pending
 
-    def _attempt(self, prepare: Prepare, message: str) -> bool:
+    def _attempt(self, change: Callable[[Storage], object], message: str) -> bool:
         with self._checkout.draft() as draft:
-            self._writer(draft).run(prepare)
+            change(draft)
             job, commit = _pending_append(draft), self._checkout.commit(draft, message)
         if not (job and self._guard):
             return self._checkout.deliver(commit)
@@ -82,7 +82,7 @@ class Pusher:
         self._guard.mark.note_claim(job.after)
         try:
             won = self._checkout.push(commit)
-        except Rejected as error:
+        except PushRejected as error:
             self._guard.mark.note_claim(None)
             raise CapsulelogError(f"nothing was published, since {error}") from None
         except CapsulelogError as error:
@@ -105,13 +105,13 @@ class Pusher:
             if not checkout.deliver(checkout.head()):
                 return False
             with checkout.draft() as draft:
-                self._writer(draft).run(lambda state: None)
+                self._finish_in(draft)
                 commit = checkout.commit(draft, f"Sign the log at size {job.size}")
             return checkout.deliver(commit)
 
 
 def _pending_append(site: Storage) -> Append | None:
-    job = journal.Journal(site).pending()
+    job = Journal(site).pending()
     return job if isinstance(job, Append) else None
 
 

@@ -4,28 +4,40 @@ import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records_path
 from capsuleverify.log.signed_entry import Author
 from capsuleverify.log.site import Site, fetch_checkpoint
 from capsuleverify.log.succession import Succession, authenticate
 from capsuleverify.problems import Contradiction, Problem
+from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.merkle import Frontier, leaf_hash
 from capsuleverify.tlog.note import VerifierKey
-from capsuleverify.tlog.tiles import WIDTH, tile_path
+from capsuleverify.tlog.tiles import HEIGHT, WIDTH, tile_path
 from capsuleverify.tlog.tree import Tree
 from capsuleverify.verify.notices import Notices, open_notices
 from capsuleverify.verify.scan import CheckedEntries, scan
 
-from ..errors import Refused
+from ..errors import CapsulelogError, Refused
+from ..files import StrPath
 from ..keys import SigningKey
 from ..loop import each, wait
 from ..settings import Settings, load_settings
 from ..signatures import verify_here
 from ..storage.base import Storage
-from .jobs import Head
+from ..storage.locate import open_storage
 
-_last_sound: dict[tuple[VerifierKey, Head, int, bytes], CheckedEntries] = {}
+
+class TreeHead(NamedTuple):
+    """A tree, named by its size and root."""
+
+    size: int
+    root: bytes
+
+
+_last_sound: dict[tuple[VerifierKey, TreeHead, int, bytes], CheckedEntries] = {}
 
 
 @dataclass
@@ -49,9 +61,9 @@ class State:
         return Author(self.settings.url, int(time.time()), self.notices.heads, key.public, key.sign)
 
     @property
-    def head(self) -> Head:
+    def head(self) -> TreeHead:
         """The checkpoint's size and root."""
-        return Head(self.checkpoint.size, self.checkpoint.root)
+        return TreeHead(self.checkpoint.size, self.checkpoint.root)
 
 
 @contextmanager
@@ -143,3 +155,61 @@ def _holds_more(state: State) -> bool:
         return True
     has_records = storage.read(records_path(number), 1) is not None
     return has_records and len(wait(state.site.read_records(number))) > used
+
+
+def own_settings(site: StrPath) -> Settings:
+    """The settings of a site that can be added to, which a mirror cannot."""
+    settings = load_settings(open_storage(site))
+    if settings.mirror:
+        raise CapsulelogError(f"{site} is a mirror; only `capsulelog mirror` adds to it")
+    return settings
+
+
+class Edge:
+    """A tree's partial tiles and last entry bundle, which can be grown."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.size = tree.size
+        self._hashes = {level: row.copy() for level, row in wait(tree.edge()).items()}
+        self._entries = (
+            wait(tree.bundle.get(tree.size // WIDTH)).copy() if tree.size % WIDTH else []
+        )
+
+    def frontier(self) -> Frontier:
+        """The tree's peaks, from which its root and the next proofs follow."""
+        peaks = []
+        for level in sorted(self._hashes, reverse=True):
+            for layer in reversed(tiles.layers(self._hashes[level])):
+                if len(layer) % 2:
+                    peaks.append(layer[-1])
+        return Frontier(self.size, peaks)
+
+    def extend(self, entries: list[bytes]) -> dict[str, bytes]:
+        """Add entries, up to the end of the current bundle. Returns the files that became full."""
+        self._entries += entries
+        self._hashes.setdefault(0, []).extend(map(leaf_hash, entries))
+        self.size += len(entries)
+        full, level = {}, 0
+        if len(self._entries) == WIDTH:
+            full[tiles.tile_path("entries", self.size // WIDTH - 1)] = tiles.serialize_bundle(
+                self._entries
+            )
+            self._entries = []
+        while len(self._hashes[level]) == WIDTH:
+            row, self._hashes[level] = self._hashes[level], []
+            full[tiles.tile_path(level, (self.size >> HEIGHT * (level + 1)) - 1)] = b"".join(row)
+            level += 1
+            self._hashes.setdefault(level, []).append(tiles.layers(row)[HEIGHT][0])
+        return full
+
+    def partial(self) -> dict[str, bytes]:
+        """The partial tiles and entry bundle as they now stand, by path."""
+        files = {
+            tiles.tile_path(level, self.size >> HEIGHT * (level + 1), len(row)): b"".join(row)
+            for level, row in self._hashes.items()
+            if row
+        }
+        if self._entries:
+            path = tiles.tile_path("entries", self.size // WIDTH, len(self._entries))
+            files[path] = tiles.serialize_bundle(self._entries)
+        return files

@@ -1,100 +1,403 @@
-"""The loop that every change to a site goes through: recover, prepare, commit, carry out."""
+"""The one writer. Every change to a site, a notice too, goes through `Log._apply`:
 
-from collections.abc import Callable
-from dataclasses import dataclass
+1. plan    what to add to the site as it now is (`plan`);
+2. stage   sign those entries, and put them aside (`stage`);
+3. commit  one compare-and-swap makes the job part of the log's one history (`journal`);
+4. finish  write tiles, receipts and pages, and last the checkpoint (`finish`).
 
-from capsuleverify.ports import Progress
+No key signs for a site until `guard` has held that site to every root that is known to exist.
+"""
 
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Self, TypedDict, Unpack
+
+from capsuleverify.inputs.batch import Batch
+from capsuleverify.ports import Progress, quiet
+
+from .. import keys
 from ..errors import CapsulelogError
+from ..files import StrPath, one_or_more
+from ..intake.check import require_capsules
+from ..intake.inputs import Input, Inputs, each_input, load
+from ..reader.remote import Given
+from ..result import Result
+from ..scratch import Shelves
+from ..settings import load_settings
 from ..storage.base import LandedLate, Overtaken, Storage
+from ..storage.checkout import Checkout
+from ..storage.locate import open_storage
 from ..workers import Workers
-from . import append, keyless_job, notice_job
-from .guard import Guard
-from .jobs import Announce, Append, Job, Refresh
-from .journal import Journal
-from .state import State, load_state
+from .compare import GitHistory, compare_with, consult_git, consult_witnesses
+from .finish import finish_append, finish_refresh
+from .guard import Guard, HighWaterMark, Keyring, SignedRoot, remembered
+from .journal import Append, Job, Journal, Refresh, needs_key, refresh_job
+from .links import LinksFile, link
+from .outcome import Appended
+from .plan import Admission, NewNotice, StaleIndex
+from .pushing import Pusher
+from .stage import stage
+from .state import State, load_state, own_settings, succession_of
 
-Prepare = Callable[[State], Job | None]
-
-
-def needs_key(storage: Storage) -> CapsulelogError:
-    """The error for a keyless command that meets an unfinished append."""
-    return CapsulelogError(
-        f"a publish to {storage} is unfinished, and finishing it needs the key. "
-        "Run `capsulelog publish` again first"
-    )
+REVIEW = 60.0
+"""Seconds for which batches go on without asking witnesses and git remotes again."""
 
 
-@dataclass
-class Writer:
-    """Changes one storage, a committed job at a time."""
+_SETTLE = "Run `capsulelog publish --push` in the checkout, which settles how that push ended"
 
-    storage: Storage
-    workers: Workers
+
+Planner = Callable[[State], Admission | NewNotice | Refresh | None]
+"""Says what to do to a site. It is asked again after a lost race, so it must change nothing."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that a writer is told. Each means what the flag of that name does."""
+
+    site: StrPath
+    key: keys.KeySource | None = None
+    producer_keys: Iterable[StrPath | bytes] = ()
+    allow_missing_parent: bool = False
+    push: bool = False
+    against: StrPath | Iterable[StrPath] = ()
+    first_deployment: bool = False
+    links: StrPath | None = None
+    progress: Progress = quiet
+
+
+class SigningOptions(TypedDict, total=False):
+    """The `Options` that every function which signs takes as keywords."""
+
+    key: keys.KeySource | None
+    push: bool
+    against: StrPath | Iterable[StrPath]
+    first_deployment: bool
     progress: Progress
-    guard: Guard | None = None
-    """It holds the key. Without one, nothing can be signed."""
-    _must_rebuild: bool = False
 
-    def run(self, prepare: Prepare) -> State:
-        """Carry out the job that `prepare` makes for the current state, and return the new state.
 
-        `prepare` is called again after a lost race, and after a job marked `preliminary`.
+class PublishingOptions(SigningOptions, total=False):
+    """And those that only appending capsules takes."""
+
+    producer_keys: Iterable[StrPath | bytes]
+    allow_missing_parent: bool
+    links: StrPath | None
+
+
+class Log:
+    """A site with its key and workers, for many appends. Use `Log.open`, and `with` or `close`.
+
+    Threads may share it for `append`, `link` and `cosign`, and other processes may publish to the
+    site meanwhile. The methods after `close` serve this package's own commands.
+    """
+
+    def __init__(self, options: Options, predecessor: keys.SigningKey | None = None) -> None:
+        """With a `predecessor`, a log key or recovery key, `options.key` is about to take over."""
+        self.options, self._predecessor = options, predecessor
+        self._storage = open_storage(options.site)
+        load_settings(self._storage)  # So that a wrong site is named before anything else.
+        self.producers = keys.producer_keys(options.producer_keys)
+        self._against = [str(address) for address in one_or_more(options.against)]
+        self._first_deployment = options.first_deployment
+        self._links: LinksFile | None = None
+        if options.links is not None:
+            self._links = LinksFile(options.links, own_settings(options.site))
+        self.workers = Workers()
+        self._guard: Guard | None = None
+        """It holds the key, from `begin` on. Without one, nothing can be signed."""
+        self._history: GitHistory | None = None
+        self._review_at = 0.0
+        self._turn, self._closed = threading.Lock(), False
+
+    @classmethod
+    def open(cls, site: StrPath, **options: Unpack[PublishingOptions]) -> Self:
+        """Check the key and the site, and finish whatever a crash left unfinished."""
+        log = cls(Options(site, **options))
+        with ExitStack() as on_failure:
+            on_failure.callback(log.close)
+            log.catch_up()
+            on_failure.pop_all()
+        return log
+
+    def append(
+        self, capsules: Inputs, *, envelopes: Inputs = (), keep_going: bool = False
+    ) -> Appended:
+        """Log the capsules durably, and say where each is. Giving one again changes nothing.
+
+        If one is refused the result is false, and none is logged unless with `keep_going`.
         """
-        state = self._run(prepare)
-        while self._must_rebuild:
-            self._must_rebuild = False
-            state = self._run(lambda now: keyless_job.job_for(now.settings, rebuild=True))
+        with self._turn:
+            if self._closed:
+                raise CapsulelogError("this Log is closed")
+            return self.publish(capsules, envelopes, keep_going=keep_going, listing=True)
+
+    def link(self, capsule_id: str) -> str:
+        """The capsule's permalink, whether or not it is logged yet."""
+        return link(self.options.site, capsule_id)
+
+    def cosign(self, policy: Given) -> Result:
+        """Collect cosignatures, as `capsulelog.cosign` does. Appends can go on meanwhile."""
+        from ..witness.cosign import cosign
+
+        return cosign(self.options.site, policy, push=self.options.push)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Wait for any append that is under way, and end the workers."""
+        with self._turn:
+            self._closed = True
+            self.workers.close()
+
+    # A batch of capsules
+
+    def publish(
+        self, inputs: Inputs, envelopes: Inputs, *, keep_going: bool, listing: bool = False
+    ) -> Appended:
+        """Read a batch and log it. `listing` says where each capsule is, which takes memory."""
+        guard, lenient = self.begin(), self.options.allow_missing_parent
+        with self.admission(keep_going=keep_going, allow_orphans=lenient) as admission:
+            warnings = self.load(admission, inputs, envelopes)
+            state = self.admit(admission)
+            appended = admission.outcome(state, warnings + guard.warnings)
+            return replace(appended, capsules=admission.logged(state)) if listing else appended
+
+    def catch_up(self) -> State:
+        """Finish what a crash or an outage cut short: the job, and its links."""
+        self.begin()
+        with self.admission(keep_going=True) as nothing:
+            return self.admit(nothing)
+
+    @contextmanager
+    def admission(self, *, keep_going: bool, allow_orphans: bool = False) -> Iterator[Admission]:
+        """An empty batch, and the room to hold it."""
+        with closing(Shelves()) as shelves:
+            batch = Batch(self.producers, shelves)
+            yield Admission(batch, shelves, keep_going=keep_going, allow_orphans=allow_orphans)
+
+    def apart(self, inputs: Iterable[Input], *, site_too: bool = False) -> Iterator[Input]:
+        """The inputs. Refuses one that holds what we write, which would come back as capsules."""
+        written = [
+            *([self._links.path] if self._links else []),
+            *([self.options.site] if site_too else []),
+        ]
+        for given in inputs:
+            for ours in written:
+                if isinstance(given, str | os.PathLike) and _is_within(ours, given):
+                    raise CapsulelogError(f"{ours} is part of the input {given}; keep them apart")
+            yield given
+
+    def load(self, admission: Admission, inputs: Inputs, envelopes: Inputs) -> list[str]:
+        """Fill the batch. Returns what the user should be told about the input."""
+        batch, given = admission.batch, chain(each_input(inputs), each_input(envelopes))
+        warnings = load(batch, self.apart(given), self.workers, self.options.progress)
+        if batch.documents:
+            where = batch.documents[0].where
+            warnings.append(
+                f"{where}: a log takes only capsules; proofs and disclosures stay private"
+            )
+        if batch.skipped["other"] or batch.documents or batch.unsound:
+            require_capsules(batch, warnings)
+        if not len(batch.candidates):
+            warnings.append("there is no capsule in the input")
+        return warnings
+
+    def admit(self, admission: Admission) -> State:
+        """Log what the batch may add, and return the site as it then is."""
+        state = self.change(lambda _: admission, "Append to the log")
+        if self._links and self._guard:
+            # After a crash here, the next batch adds the missing lines from the log.
+            with HighWaterMark(self._guard.keys.key.vkey).lock():
+                self._links.catch_up(state)
         return state
 
-    def _run(self, prepare: Prepare) -> State:
-        with self.storage.lock():
-            while True:
-                journal = Journal(self.storage)
-                if unfinished := journal.pending():
+    # Any change
+
+    def begin(self) -> Guard:
+        """Take up the key, learn which roots exist, and finish any unfinished job.
+
+        Whatever signs starts so, before its input is read. The guard's warnings grow from then on.
+        """
+        site, push = self.options.site, self.options.push
+        review = time.monotonic() >= self._review_at
+        if review or self._guard is None:
+            self._guard = self._new_guard()
+        guard = self._guard
+        guard.warnings.clear()
+        # Others are asked before the site is read, so that a rival's newer root is never taken
+        # for a lost one.
+        new = self._first_deployment
+        live = [compare_with(guard, address, first_deployment=new) for address in self._against]
+        if new and all(live):
+            self._first_deployment = False  # So that a later 404 is an outage again.
+            guard.warn("the log is live; from now on, leave out --first-deployment")
+        if review:
+            if self._against or guard.mark.read() is None:
+                consult_witnesses(guard, load_settings(self._storage))
+            self._history = None if "://" in str(site) else consult_git(guard, Path(site), push)
+        if (review and push) or Journal(self._storage).pending():
+            self.change(_nothing, "Finish a change")
+        if review:
+            self._review_at = time.monotonic() + REVIEW
+        return guard
+
+    def _new_guard(self) -> Guard:
+        site, predecessor = self.options.site, self._predecessor
+        if self._first_deployment and not self._against:
+            raise CapsulelogError("--first-deployment goes with --against")
+        self._storage, named = open_storage(site), own_settings(site).key
+        given = self._guard.keys.key if self._guard else self.options.key
+        key = existing_key(site, given, named.name)
+        ring = Keyring(key, predecessor, succession_of(self._storage, named))
+        # With a push or an unfinished job, the key may have changed since this copy's checkpoint.
+        if not (predecessor or self.options.push or Journal(self._storage).pending()):
+            ring.require_current(ring.seen, site)
+        # The first key names the mark, so one mark serves a log for life.
+        guard = Guard(ring, HighWaterMark(ring.seen.first))
+        for root in remembered(HighWaterMark(key.vkey)) if predecessor else ():
+            guard.require(root)
+        return guard
+
+    def change(self, plan: Planner, message: str) -> State:
+        """Do what `plan` says, and return the site as it then is. `message` is for git.
+
+        Without `begin` there is no key, and only a `Refresh` can be done.
+        """
+        guard, push = self._guard, self.options.push
+        # After a failure, the next `begin` relies on nothing that was learnt before.
+        review_at, self._review_at = self._review_at, 0.0
+        with guard.mark.lock() if guard else nullcontext():
+            if guard and not push and (claim := guard.mark.claim()):
+                guard.require(SignedRoot(claim, "after a push from here", _SETTLE, certain=False))
+            state = self._push(plan, message) if push else self._apply(plan, self._storage)
+            if guard:
+                guard.mark.advance(state.head)
+                # A later key's own mark is there to keep it from starting a second log.
+                own = HighWaterMark(vkey := guard.keys.key.vkey)
+                if state.key == vkey and not ((signed := own.read()) and signed.size):
+                    own.advance(state.head)
+        self._review_at = review_at
+        return state
+
+    def _push(self, plan: Planner, message: str) -> State:
+
+        checkout = Checkout(Path(self.options.site))
+        pusher = Pusher(checkout, partial(self._apply, _nothing), self._guard, self._history)
+        state = pusher.run(partial(self._apply, plan), message)
+        if self._guard and (warning := checkout.size_warning()):
+            self._guard.warn(warning)
+        return state
+
+    def _apply(self, plan: Planner, storage: Storage) -> State:
+        """Plan, stage, commit and finish. It goes round again after a lost race or a repair."""
+        guard, done, must_rebuild = self._guard, False, False
+        with storage.lock():
+            while not done:
+                journal = Journal(storage)
+                if unfinished := journal.pending():  # A crash left it, or a rival is at work.
                     if not journal.finished_by_author():
                         journal.adopt()
-                        self._carry_out(journal, unfinished)
+                        must_rebuild |= self._finish(unfinished, journal, storage)
                     continue
                 journal.sweep()  # A full disk may be full of what an earlier run staged.
+
+                # Plan and stage. A crash leaves only staged files, which bind the log to nothing.
                 try:
-                    state = load_state(self.storage)
-                    if self.guard:
-                        self.guard.check(state)
-                    job = prepare(state)
+                    state = load_state(storage)
+                    if guard:
+                        guard.check(state)
+                    job = self._stage(plan(state), state)
                 except CapsulelogError:
                     if journal.moved():  # What looked like damage was a rival at work.
                         continue
                     raise
-                if job is None and not journal.moved():
+                if job is None:
+                    if journal.moved():
+                        continue
+                    if must_rebuild:
+                        break
                     return state
-                if job and journal.commit(job):
-                    if self.storage.tentative and isinstance(job, Append):
-                        return state  # The position is not won yet, so no root may be signed.
-                    self._carry_out(journal, job, state if isinstance(job, Append) else None)
-                    del state
-                    if not (isinstance(job, Refresh) and job.preliminary):
-                        return load_state(self.storage)
 
-    def _carry_out(self, journal: Journal, job: Job, prepared: State | None = None) -> None:
-        """An append goes on from the state that it was prepared on, whose edge is already read."""
+                # Commit. A crash after this leaves a job that whoever comes next will finish.
+                if not journal.commit(job):
+                    continue
+                if storage.tentative and isinstance(job, Append):
+                    return state  # Only a push wins the position, so no root may be signed yet.
+
+                # Finish. An append goes on from the state whose edge it has already read.
+                known = state if isinstance(job, Append) else None
+                must_rebuild |= self._finish(job, journal, storage, known)
+                del state, known
+                done = not (isinstance(job, Refresh) and job.preliminary)
+            if not must_rebuild:
+                return load_state(storage)
+        return self._apply(lambda now: refresh_job(now.settings, rebuild=True), storage)
+
+    def _stage(self, planned: Admission | NewNotice | Refresh | None, state: State) -> Job | None:
+        if planned is None or isinstance(planned, Refresh):
+            return planned
+        assert self._guard, "`begin` comes before anything that signs"
         try:
-            state = prepared or load_state(self.storage)
+            return stage(planned, state, self._guard.keys.key, self.workers, self.options.progress)
+        except StaleIndex:
+            self._guard.warn(
+                "the site's derived files were missing or out of date, and were rebuilt"
+            )
+            return refresh_job(state.settings, rebuild=True, preliminary=True)
+
+    def _finish(
+        self, job: Job, journal: Journal, storage: Storage, state: State | None = None
+    ) -> bool:
+        """Carry out a committed job. True if a late write of ours may have undone a rival's."""
+        tools = journal.fence, self.workers, self.options.progress
+        try:
+            state = state or load_state(storage)
             if isinstance(job, Refresh):
-                keyless_job.carry_out(job, state, journal.fence, self.workers, self.progress)
-            elif self.guard is None:
-                raise needs_key(self.storage)
+                finish_refresh(job, state, *tools)
+            elif self._guard is None:
+                raise needs_key(storage)
             else:
-                key, tools = self.guard.permit(state, job), (journal.fence, self.workers)
-                if isinstance(job, Announce):
-                    notice_job.carry_out(job, state, key, *tools, self.progress)
-                else:
-                    append.Finisher(state, key, *tools).carry_out(job, self.progress)
+                # `permit` remembers the root, so no crash leaves it signed and forgotten.
+                finish_append(job, state, self._guard.permit(state, job), *tools)
         except LandedLate:
-            self._must_rebuild = True
-            return
+            return True
         except (Overtaken, CapsulelogError):
             if journal.moved():
-                return
+                return False
             raise
-        journal.close()
+        journal.close()  # A crash before this leaves a job with nothing left to do.
+        return False
+
+
+def run_keyless(
+    site: StrPath, plan: Planner, push: bool, message: str, progress: Progress
+) -> State:
+    """Make one change that needs no key, and return the site as it then is."""
+    with Log(Options(site, push=push, progress=progress)) as log:
+        return log.change(plan, message)
+
+
+def _nothing(state: State) -> None:
+    """The plan of a change that only finishes what is unfinished."""
+
+
+def existing_key(site: StrPath, given: keys.KeySource | None, origin: str) -> keys.SigningKey:
+    """The key that the user named, or else the default one. It must not lie in the site."""
+    if isinstance(place := keys.locate_log_key(given, origin), Path):
+        keys.keep_outside(place, site)
+    return keys.load_log_key(given, origin)
+
+
+def _is_within(place: StrPath, folder: StrPath) -> bool:
+    inner, outer = (Path(p) if "://" in str(p) else Path(p).resolve() for p in (place, folder))
+    return inner.is_relative_to(outer)

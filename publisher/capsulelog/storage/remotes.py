@@ -10,7 +10,7 @@ _PATIENCE = 20.0
 """Seconds to wait for a remote that is only evidence."""
 
 
-class Rejected(CapsulelogError):
+class PushRejected(CapsulelogError):
     """The remote said that it did not take a push, so that push can never land."""
 
 
@@ -48,7 +48,7 @@ class Remote:
     def push(self, commit: str, ref: str) -> bool:
         """True once the branch holds the commit, and False if another push moved it first.
 
-        It is never forced. After an error that is not `Rejected`, it may have landed, or may yet.
+        It is never forced. After any error but `PushRejected`, it may have landed, or may yet.
         """
         expected = self.branches.get(ref)
         if expected == commit:
@@ -63,7 +63,7 @@ class Remote:
             return bool(tip and self.git.is_ancestor(commit, tip))
         refusal = re.search(r"^!\t.*\t(\[(remote )?rejected\].*)", pushed.stdout, re.MULTILINE)
         if refusal:
-            raise Rejected(f"{self} refused the push {refusal[1]}: {pushed.stderr.strip()}")
+            raise PushRejected(f"{self} refused the push {refusal[1]}: {pushed.stderr.strip()}")
         raise CapsulelogError(f"git push to {self} failed: {pushed.stderr.strip()}")
 
 

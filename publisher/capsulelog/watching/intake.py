@@ -11,10 +11,9 @@ from capsuleverify.inputs.pieces import Piece
 from capsuleverify.log.records import parse_record
 
 from ..intake.inputs import check_in_parts
-from ..log.admission import Admission
-from ..log.plan import NO_PARENT, Known, StaleIndex, look_up
-from ..log.publisher import Publisher
+from ..log.plan import NO_PARENT, Admission, Known, StaleIndex, look_up
 from ..log.state import State, load_state, undamaged
+from ..log.writer import Log
 from ..loop import wait
 from ..scratch import Shelves
 from ..storage.locate import open_storage
@@ -37,10 +36,8 @@ def known_to(state: State, ids: Iterable[str]) -> dict[str, Known]:
 class Intake:
     """One batch of a watcher. Its changes to the waiting room stand or fall with its append."""
 
-    def __init__(
-        self, admission: Admission, publisher: Publisher, room: WaitingRoom, warn: Warn
-    ) -> None:
-        self._admission, self._batch, self._publisher = admission, admission.batch, publisher
+    def __init__(self, admission: Admission, log: Log, room: WaitingRoom, warn: Warn) -> None:
+        self._admission, self._batch, self._log = admission, admission.batch, log
         self._room, self._warn = room, warn
         self._ids: dict[str, None] = {}
         self._envelopes: list[Loose] = []
@@ -55,7 +52,7 @@ class Intake:
         self._add(self._already_logged(), waited=False)
 
     def _add(self, pieces: Iterable[Piece], *, waited: bool) -> None:
-        for checked in check_in_parts(pieces, self._publisher.workers):
+        for checked in check_in_parts(pieces, self._log.workers):
             for item in checked:
                 if isinstance(item, Remark):
                     self._warn(item.text)
@@ -74,7 +71,7 @@ class Intake:
     def _already_logged(self) -> Iterable[Piece]:
         """An envelope that comes after its capsule finds it in the log, and adds a signature."""
         if strays := [capsule_id for capsule_id in self._ids if not self._batch.sound(capsule_id)]:
-            state = load_state(open_storage(self._publisher.site))
+            state = load_state(open_storage(self._log.options.site))
             logged = known_to(state, strays).items()
             for entry, capsule_id in sorted((known.entries[0], name) for name, known in logged):
                 with undamaged(state.storage):

@@ -15,9 +15,9 @@ from capsuleverify.text import counted
 
 from ..errors import CapsulelogError, Outage, Refused
 from ..files import StrPath
-from ..log.appended import Appended
-from ..log.publisher import Publisher
+from ..log.outcome import Appended
 from ..log.state import load_state
+from ..log.writer import Log
 from ..reader.remote import read_policy
 from ..storage.locate import open_storage
 from ..witness.cosign import cosign
@@ -41,7 +41,7 @@ class Watcher:
 
     def __init__(
         self,
-        publisher: Publisher,
+        log: Log,
         inputs: Sequence[str],
         report: Callable[[Appended], None],
         warn: Warn,
@@ -51,17 +51,13 @@ class Watcher:
         """`interval` is the least time from the start of one append to the start of the next."""
         if "-" in inputs:
             raise CapsulelogError("--watch follows files, folders and buckets, not standard input")
-        list(publisher.apart(inputs, site_too=True))
-        self._publisher, self._inputs, self._report, self._policy = (
-            publisher,
-            inputs,
-            report,
-            policy,
-        )
+        list(log.apart(inputs, site_too=True))
+        self._log, self._inputs = log, inputs
+        self._report, self._policy = report, policy
         self._warn, self._warn_once = warn, lru_cache(1024)(warn)
-        usual = BUCKET_INTERVAL if "://" in str(publisher.site) else DIRECTORY_INTERVAL
+        usual = BUCKET_INTERVAL if "://" in str(log.options.site) else DIRECTORY_INTERVAL
         self._interval = (
-            (PUSH_INTERVAL if publisher.push else usual) if interval is None else interval
+            (PUSH_INTERVAL if log.options.push else usual) if interval is None else interval
         )
         self._listing = BUCKET_INTERVAL if interval is None else interval
         self._next_recall = 0.0
@@ -69,12 +65,12 @@ class Watcher:
 
     def run(self, stopped: Callable[[], bool]) -> None:
         """Until `stopped` says so, between two batches. Raises `Refused` at risk of a fork."""
-        publisher = self._publisher
+        log = self._log
         places = [
-            p if "://" in p else os.path.abspath(p) for p in (str(publisher.site), *self._inputs)
+            p if "://" in p else os.path.abspath(p) for p in (str(log.options.site), *self._inputs)
         ]
         with ExitStack() as stack:
-            task = [*places, *sorted(key.hex() for key in publisher.producers)]
+            task = [*places, *sorted(key.hex() for key in log.producers)]
             self._notes = stack.enter_context(closing(Notes(task)))
             self._room = WaitingRoom(self._notes.database)
             follower = Follower(self._inputs, self._notes, self._listing, self._warn_once)
@@ -82,7 +78,7 @@ class Watcher:
             self._cosigning = None
             if self._policy is not None:
                 read_policy(self._policy)  # So that a mistake in it is told now.
-                ask = partial(cosign, publisher.site, self._policy, push=publisher.push)
+                ask = partial(cosign, log.options.site, self._policy, push=log.options.push)
                 cosigning = Cosigning(ask, self._interval, self._warn)
                 self._cosigning = stack.enter_context(closing(cosigning))
             gc.freeze()  # What is loaded by now stays, so a collection need not look at it.
@@ -111,16 +107,14 @@ class Watcher:
                 self._warn(f"{error}; trying again in {retry:g} s")
                 self._notes.database.rollback()
                 self._follower.start_over()
-                in_step, resume, retry = (
-                    False,
-                    time.monotonic() + retry,
-                    min(2 * retry, _LAST_RETRY),
-                )
+                in_step = False
+                resume = time.monotonic() + retry
+                retry = min(2 * retry, _LAST_RETRY)
             while (left := resume - time.monotonic()) > 0 and not stopped():
                 time.sleep(min(left, _TICK))
 
     def _catch_up(self) -> None:
-        state = self._publisher.catch_up()
+        state = self._log.catch_up()
         self._notes.keep_if_true_of(state)
         self._notes.commit(state)
         if self._cosigning:
@@ -145,10 +139,10 @@ class Watcher:
         if not self._room:
             return False
         orphans, strays = self._room.orphans(), self._room.strays()
-        state = load_state(open_storage(self._publisher.site))
+        state = load_state(open_storage(self._log.options.site))
         known = known_to(state, [*strays, *(parent for _, parent, _ in orphans)])
         ready = [stray for stray in strays if stray in known]
-        lenient = self._publisher.allow_orphans
+        lenient = self._log.options.allow_missing_parent
         for orphan, parent, since in orphans:
             if parent in known or (lenient and time.time() - since >= PATIENCE):
                 ready.append(orphan)
@@ -161,13 +155,13 @@ class Watcher:
     def _append(
         self, pieces: Iterable[Piece], recalled: Sequence[str] = (), *, allow_orphans: bool = False
     ) -> bool:
-        signing = self._publisher.begin()
-        with self._publisher.admission(keep_going=True, allow_orphans=allow_orphans) as admission:
-            intake = Intake(admission, self._publisher, self._room, self._warn_once)
+        guard = self._log.begin()
+        with self._log.admission(keep_going=True, allow_orphans=allow_orphans) as admission:
+            intake = Intake(admission, self._log, self._room, self._warn_once)
             intake.gather(pieces, recalled)
-            state = self._publisher.commit(signing, admission)
+            state = self._log.admit(admission)
             intake.settle()
-            appended = admission.outcome(state, signing.warnings)
+            appended = admission.outcome(state, guard.warnings)
         if intake.newly_waiting:
             waiting = counted(intake.newly_waiting, "capsule waits", "capsules wait")
             self._warn(f"{waiting} for a parent that has not arrived")

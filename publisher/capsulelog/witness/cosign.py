@@ -18,10 +18,9 @@ from capsuleverify.verify.view import View
 
 from ..errors import CapsulelogError, about
 from ..files import StrPath
-from ..log.jobs import Job
-from ..log.keyless_job import job_for
-from ..log.maintenance import run_keyless
+from ..log.journal import Refresh, refresh_job
 from ..log.state import State, undamaged
+from ..log.writer import run_keyless
 from ..loop import wait
 from ..reader.remote import Given, is_url, read_policy
 from ..reader.web import Web
@@ -52,7 +51,7 @@ def cosign(
     # No lock is held while witnesses are asked, so a slow one holds up no publisher.
     asked, lines = wait(_collect(storage, rules, report))
 
-    def prepare(state: State) -> Job | None:
+    def prepare(state: State) -> Refresh | None:
         named = [{"vkey": str(party.key), "url": party.url} for party in rules.witnesses.values()]
         settings, note = replace(state.settings, witnesses=named), state.checkpoint.note
         new = [line for line in lines if note.text == asked.note.text and line not in note.lines]
@@ -61,7 +60,7 @@ def cosign(
         with about("the checkpoint has no room for so many cosignatures"):
             parse_checkpoint(str(state.checkpoint.signed_also(*new)).encode())
         rebuild = not is_current(state.storage, state.tree)
-        return job_for(settings, rebuild=rebuild, cosignatures=[str(line)[:-1] for line in new])
+        return refresh_job(settings, rebuild=rebuild, cosignatures=[str(line)[:-1] for line in new])
 
     now = run_keyless(site, prepare, push, "Add cosignatures", progress).checkpoint
     if now.size != asked.size:

@@ -14,7 +14,7 @@ from capsuleverify.verify.view import View
 
 from .. import settings as settings_file
 from ..errors import CapsulelogError
-from ..log.edge import remove_superseded
+from ..log.finish import remove_superseded
 from ..log.state import undamaged
 from ..loop import wait
 from ..settings import Settings, check_url, load_settings

@@ -4,11 +4,9 @@ from collections.abc import Set
 
 from capsuleverify.ports import Progress
 
-from ..log.jobs import Job
-from ..log.journal import Journal
-from ..log.keyless_job import job_for
-from ..log.maintenance import run_keyless
+from ..log.journal import Journal, Refresh, refresh_job
 from ..log.state import State, sound_entries
+from ..log.writer import run_keyless
 from ..settings import load_settings
 from ..storage.directory import Directory
 
@@ -23,7 +21,7 @@ def honour(copy: Directory, taken_down: Set[str], progress: Progress) -> list[st
     """Take these capsules' texts off the copy for good. Returns those that were not off already."""
     new = taken_down and taken_down - {*(load_settings(copy).held_back or ())}
 
-    def prepare(state: State) -> Job:
+    def prepare(state: State) -> Refresh:
         positions = [
             entry.position
             for checked in sound_entries(state)
@@ -31,7 +29,7 @@ def honour(copy: Directory, taken_down: Set[str], progress: Progress) -> list[st
             if entry.statement.capsule_id in new and not entry.withheld
         ]
         settings = state.settings.holding_back(new)
-        return job_for(settings, rebuild=bool(positions), withhold=positions)
+        return refresh_job(settings, rebuild=bool(positions), withhold=positions)
 
     if new:
         run_keyless(copy.root, prepare, False, "", progress)

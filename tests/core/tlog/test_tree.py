@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import pytest
 
-from capsulelog.log.edge import Edge
+from capsulelog.log.state import Edge
 from capsulelog.loop import wait
 from capsuleverify.problems import Contradiction, Missing
 from capsuleverify.tlog import merkle

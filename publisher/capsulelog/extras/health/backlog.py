@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime
 
 from capsuleverify.capsule.findings import errors
@@ -11,8 +11,8 @@ from capsuleverify.ports import Progress
 from ...files import StrPath
 from ...intake.inputs import Inputs
 from ...log.plan import NO_PARENT
-from ...log.publisher import Publisher
 from ...log.state import State
+from ...log.writer import Log, Options
 from .facts import Backlog
 
 
@@ -34,10 +34,10 @@ def backlog_of(
         return 0
 
     with (
-        closing(Publisher(site, producer_keys=producer_keys, progress=progress)) as publisher,
-        publisher.admission(keep_going=True) as admission,
+        Log(Options(site, producer_keys=producer_keys, progress=progress)) as log,
+        log.admission(keep_going=True) as admission,
     ):
-        publisher.load(admission, inputs, ())
+        log.load(admission, inputs, ())
         times = [min((sealed_at(new.text) for new in admission.preview(state)), default=now)]
         tally, orphans = admission.tally, 0
         for one in tally.refused:

@@ -19,10 +19,8 @@ from capsuleverify.verify.report import Report
 from capsuleverify.verify.view import View
 
 from ...errors import Refused
-from ...log.guard import remembered, require_within
-from ...log.high_water import HighWaterMark
-from ...log.jobs import Append, Job
-from ...log.journal import Journal
+from ...log.guard import HighWaterMark, remembered, require_within
+from ...log.journal import Append, Job, Journal
 from ...log.state import State, check_right_edge, load_state, succession_of
 from ...loop import wait
 from ...storage.base import Storage

@@ -13,7 +13,7 @@ from capsuleverify.verify.view import View
 from ...errors import CapsulelogError, about
 from ...files import StrPath
 from ...intake.inputs import Inputs, as_list
-from ...log.signing import own_settings
+from ...log.state import own_settings
 from ...reader.remote import Given, fetching, read_policy
 from ...result import Result
 from ...settings import Settings

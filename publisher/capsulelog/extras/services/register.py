@@ -5,13 +5,12 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from capsuleverify.log import registration
 from capsuleverify.log.permalink import parse_target
 from capsuleverify.log.registration import Kind, kept_path
 from capsuleverify.log.statement import parse_statement
-from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Problem
 from capsuleverify.scitt import foreign
 from capsuleverify.scitt.keys import ServiceKey
@@ -23,14 +22,12 @@ from capsuleverify.verify.report import Report
 from ... import keys
 from ...errors import CapsulelogError, about
 from ...files import StrPath
-from ...log.jobs import Refresh
-from ...log.keyless_job import job_for
-from ...log.signing import Signing
+from ...log.journal import Refresh, refresh_job
 from ...log.state import State, undamaged
+from ...log.writer import Log, Options, SigningOptions
 from ...loop import wait
 from ...result import Result
 from ...signatures import verify_here
-from ...workers import Workers
 from .keys import read_service_keys
 from .scrapi import Rejected, Service
 
@@ -70,27 +67,21 @@ def register(
     *,
     service: str,
     service_key: StrPath,
-    key: keys.KeySource | None = None,
     timeout: float = 120,
-    push: bool = False,
-    against: StrPath | Iterable[StrPath] = (),
-    first_deployment: bool = False,
-    progress: Progress = quiet,
+    **options: Unpack[SigningOptions],
 ) -> Result:
     """Register the checkpoint, or else these capsules, and keep each receipt that verifies."""
     trusted, targets = read_service_keys(service_key), _targets(capsules)
     client = Service(service, timeout, os.environ.get("CAPSULELOG_SERVICE_TOKEN", "").strip())
     report, found, files = Report("service"), list[Registered](), dict[str, bytes]()
-    with Workers() as workers:
-        signing = Signing(
-            site, key, workers, push=push, against=against, first_deployment=first_deployment
-        )
+    with Log(Options(site, **options)) as log:
+        guard = log.begin()
         # The service is asked between two changes, so that a slow one holds up no publish.
-        state = signing.change(lambda _: None, "Finish an append")
-        subjects = _entries(state, targets) if targets else [_checkpoint(state, signing.key)]
+        state = log.change(lambda _: None, "Finish an append")
+        subjects = _entries(state, targets) if targets else [_checkpoint(state, guard.keys.key)]
         try:
             for done, subject in enumerate(subjects):
-                progress("Registering", done, len(subjects))
+                log.options.progress("Registering", done, len(subjects))
                 try:
                     kept = wait(_held(state, subject, trusted))
                     found.append(kept or wait(_obtain(client, subject, trusted, files)))
@@ -101,11 +92,11 @@ def register(
         finally:
             wait(client.close())
             if found:  # A service may refuse a statement twice, so not even Ctrl-C loses a receipt.
-                signing.change(lambda now: _keep(now, found, files), "Keep a service's receipts")
+                log.change(lambda now: _keep(now, found, files), "Keep a service's receipts")
     report.owe("service").heading = "The service has issued receipts that hold"
     report.ran("service", counted(len(found), "receipt"))
     report.learn(Registering(found))
-    report.warnings += dict.fromkeys(signing.warnings)
+    report.warnings += dict.fromkeys(guard.warnings)
     return Result.of(report)
 
 
@@ -185,4 +176,4 @@ def _keep(state: State, found: Sequence[Registered], files: dict[str, bytes]) ->
     newest = dict(list(services.items())[-registration.MAX_SERVICES :])
     listing = {registration.SERVICES_PATH: json.dumps(newest, indent=1).encode() + b"\n"}
     receipts = {path: b64(data) for path, data in (files | listing).items()}
-    return replace(job_for(state.settings, rebuild=False), receipts=receipts)
+    return replace(refresh_job(state.settings, rebuild=False), receipts=receipts)

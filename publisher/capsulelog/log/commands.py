@@ -1,0 +1,230 @@
+"""`init`, `publish`, `rebuild` and `withhold`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from capsuleverify.log.notice import MAX_REASON, Takedown
+from capsuleverify.ports import Progress, quiet
+from capsuleverify.text import is_digest
+from capsuleverify.tlog.checkpoint import make_checkpoint, origin_of
+from capsuleverify.tlog.merkle import EMPTY_ROOT
+from capsuleverify.tlog.note import ED25519
+from capsuleverify.verify import notices
+
+from .. import keys
+from .. import settings as settings_file
+from ..errors import CapsulelogError, Refused, about
+from ..files import StrPath, read_text
+from ..intake.inputs import Inputs
+from ..loop import wait
+from ..result import Result
+from ..settings import THEME_FILE, Settings, check_url
+from ..site import assets
+from ..site.deriver import Deriver
+from ..site.pages import Theme
+from ..storage.base import Storage, unfenced
+from ..storage.locate import open_storage
+from .finish import install_checkpoint
+from .guard import HighWaterMark
+from .journal import Refresh, refresh_job
+from .notices import check_text
+from .outcome import public_fields, result_of
+from .plan import NewNotice
+from .state import State, check_right_edge, load_state, own_settings, sound_entries, undamaged
+from .writer import Log, Options, PublishingOptions, SigningOptions, run_keyless
+
+
+def init(
+    site: StrPath,
+    url: str,
+    *,
+    key: keys.KeySource | None = None,
+    title: str | None = None,
+    pages: bool = True,
+) -> str:
+    """Create an empty log that will be served at `url`, and its key if there is none yet.
+
+    Returns the log's vkey.
+    """
+    _check_title(title)
+    url, storage = check_url(url), open_storage(site)
+    origin = origin_of(url)
+    _require_no_log(storage)
+    signer = keys.locate_log_key(key, origin)
+    if isinstance(signer, Path):
+        keys.keep_outside(signer, site)
+        signer = keys.load_or_create(signer, origin, ED25519)
+    if signer.vkey.name != origin:
+        raise CapsulelogError(
+            f"that key is for the log {signer.vkey.name}; name a new file with --key for a new log"
+        )
+    if (signed := HighWaterMark(signer.vkey).read()) and signed.size:
+        raise Refused(
+            f"this key has already signed a log of {signed.size:,} entries on this machine, and a "
+            "second one would fork it. Restore that site, or name a new key file with --key"
+        )
+
+    settings = Settings(url, str(signer.vkey), title or origin, pages)
+    with storage.lock():
+        _require_no_log(storage)
+        # log.json claims the place for this key. An `init` that was cut short can be run again.
+        if not storage.swap(settings_file.PATH, None, settings.serialize()):
+            if settings_file.load_settings(storage).vkey != settings.vkey:
+                raise CapsulelogError(f"{storage} is being set up with another key")
+            storage.replace({settings_file.PATH: settings.serialize()})
+        checkpoint = make_checkpoint(0, EMPTY_ROOT, signer.vkey, signer.sign)
+        deriver = Deriver(storage, settings, unfenced, afresh=True)
+        assets.install(storage, deriver.theme, unfenced)
+        install_checkpoint(checkpoint, deriver, unfenced, new_log=True)
+    return settings.vkey
+
+
+def _check_title(title: str | None) -> None:
+    """One that `log.json` could not hold would leave the site unreadable."""
+    try:
+        (title or "").encode()
+    except UnicodeEncodeError:
+        raise CapsulelogError("the title is not UTF-8 text") from None
+
+
+def _require_no_log(storage: Storage) -> None:
+    if storage.read("checkpoint", 1) is not None or storage.walk("records") or storage.walk("tile"):
+        raise CapsulelogError(f"{storage} already holds a log; add to it with `capsulelog publish`")
+    if storage.read("index.html", 1) is not None and storage.read(settings_file.PATH, 1) is None:
+        raise CapsulelogError(f"{storage} holds another website; give the log a folder of its own")
+
+
+def publish(
+    site: StrPath,
+    inputs: Inputs,
+    *,
+    envelopes: Inputs = (),
+    dry_run: bool = False,
+    keep_going: bool = False,
+    **options: Unpack[PublishingOptions],
+) -> Result:
+    """Append capsules to a site's log. The verdict is `failed` if any capsule was refused."""
+    given = Options(site, **options)
+    if not dry_run:
+        with Log(given) as log:
+            return result_of(log.publish(inputs, envelopes, keep_going=keep_going))
+    own_settings(site)
+    with (
+        Log(replace(given, links=None)) as log,
+        log.admission(keep_going=keep_going, allow_orphans=given.allow_missing_parent) as admission,
+    ):
+        warnings = log.load(admission, inputs, envelopes)
+        state = load_state(open_storage(site))
+        fields = public_fields((new.text for new in admission.preview(state)), warnings)
+        return result_of(replace(admission.outcome(state, warnings), permalink=None), fields)
+
+
+def rebuild(
+    site: StrPath,
+    *,
+    title: str | None = None,
+    theme: StrPath | None = None,
+    pages: bool | None = None,
+    address: str | None = None,
+    push: bool = False,
+    progress: Progress = quiet,
+) -> int:
+    """Recreate every derived file, with this release's verifier. Returns the log's size.
+
+    `address` is the URL at which the site is served from now on. The log's origin stays.
+    """
+    _check_title(title)
+    address = None if address is None else check_url(address)
+    overrides = None if theme is None else _read_theme(Path(theme))
+
+    def plan(state: State) -> Refresh:
+        if address and state.settings.mirror:
+            raise CapsulelogError(f"{site} is a mirror, which works at any address")
+        settings = replace(
+            state.settings,
+            address=address or state.settings.address,
+            title=title or state.settings.title,
+            pages=state.settings.pages if pages is None else pages,
+            theme=state.settings.theme if overrides is None else sorted(overrides),
+        )
+        # A committed job has to finish, so whatever could stop it is tried first.
+        if overrides is None:
+            Theme.load(state.storage, settings).try_out()
+        else:
+            Theme(settings, overrides).try_out()
+        _check_all(state, progress)
+        return refresh_job(settings, rebuild=True, theme=overrides)
+
+    return run_keyless(site, plan, push, "Rebuild the site", progress).checkpoint.size
+
+
+def withhold(
+    site: StrPath,
+    capsule_id: str,
+    *,
+    reason: str | None = None,
+    **options: Unpack[SigningOptions],
+) -> list[int]:
+    """Take a capsule's text off the site. Returns its entries, which stay in the log.
+
+    A `reason` is logged in a notice, which takes the log's key.
+    """
+    if not is_digest(capsule_id := capsule_id.strip().lower()):
+        raise CapsulelogError("a capsule id is 64 hex digits")
+    given = Options(site, **options)
+    if reason is None and (given.key is not None or given.against or given.first_deployment):
+        raise CapsulelogError(
+            "without --reason nothing is signed, so --key and --against do nothing"
+        )
+    reason = None if reason is None else check_text("the reason", reason, MAX_REASON)
+    positions: list[int] = []
+
+    def plan(state: State) -> NewNotice | Refresh:
+        check_right_edge(state)  # Rewriting the records would drop any that lie past it.
+        positions[:] = _check_all(state, given.progress, capsule_id)
+        if not positions:
+            raise CapsulelogError(f"{capsule_id} is not in the log")
+        settings = state.settings
+        if settings.mirror:
+            settings = settings.holding_back([capsule_id])
+        if reason is not None and _is_new(takedown := Takedown(capsule_id, reason), state):
+            return NewNotice(takedown, positions)
+        return refresh_job(settings, rebuild=True, withhold=positions)
+
+    with Log(given) as log:
+        if reason is not None:
+            log.begin()
+        log.change(plan, "Withhold a capsule")
+    return positions
+
+
+def _is_new(takedown: Takedown, state: State) -> bool:
+    """Whether the log lacks this notice. Refuses one that it cannot take."""
+    with undamaged(state.storage):
+        takedowns = wait(state.notices.takedowns())
+    if earlier := takedowns.get(takedown.capsule_id):
+        if earlier.body != takedown:
+            raise CapsulelogError(f"entry {earlier.position:,} gives another reason, which stands")
+        return False
+    if len(takedowns) >= notices.MAX_TAKEDOWNS:
+        raise Refused(
+            f"the log has {len(takedowns):,} takedown notices, which is all that a reader takes; "
+            "withhold this capsule without --reason"
+        )
+    return True
+
+
+def _check_all(state: State, progress: Progress, capsule_id: str = "") -> list[int]:
+    """Refuse a damaged log. Returns the given capsule's entries, found without the index."""
+    size, found = state.checkpoint.size, []
+    for checked in sound_entries(state):
+        progress("Checking the log", checked.end, size)
+        found += [e.position for e in checked.entries if e.statement.capsule_id == capsule_id]
+    return found
+
+
+def _read_theme(folder: Path) -> dict[str, str]:
+    with about(folder):
+        files = [file for file in folder.iterdir() if THEME_FILE.fullmatch(file.name)]
+    return {file.name: read_text(file) for file in files}

@@ -1,0 +1,207 @@
+"""Finding the roots that exist beyond this machine: at live addresses, at witnesses and in git."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from uuid import uuid4
+
+from capsuleverify.log.succession import signers_among
+from capsuleverify.problems import Malformed, Unproven
+from capsuleverify.text import visible
+from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
+from capsuleverify.tlog.note import MAX_NOTE_BYTES
+
+from ..errors import CapsulelogError, Outage, Refused
+from ..loop import wait
+from ..settings import Settings
+from ..storage.locate import open_storage
+from ..storage.remotes import Remote
+from ..storage.repository import Repository, find_repository, seems_in_git
+from .guard import Guard, SignedRoot
+from .journal import HEAD, Append, UnknownJob, parse_head
+from .state import TreeHead
+
+_WEB = ("http://", "https://")
+
+_WITNESS_SECONDS = 5
+
+_MAX_WITNESSES = 32
+
+_RESTORE = "Restore the latest copy of the site, from git, from that address or from a mirror"
+
+_IF_NEW = (
+    "If the log has never been deployed there, say so this once with --first-deployment (in the "
+    "workflow: Run workflow, and tick First deployment)"
+)
+
+
+_REMEDY = (
+    "If this checkout is behind, `git pull` or use --push. If a commit of the log was reverted, "
+    "revert that revert. If the branch was forced back, merge that commit into it"
+)
+
+
+_UNPUSHED = (
+    "without --push, an append is signed at once, and forks the log if anyone else appends before "
+    "you push it"
+)
+
+
+def compare_with(guard: Guard, log: str, *, first_deployment: bool) -> bool:
+    """Hold the site to the root that `log` shows. False for none, on a first deployment only."""
+    try:
+        checkpoint = wait(_read_checkpoint(log))
+    except Unproven as problem:
+        raise Outage(
+            f"nothing was signed, since the site cannot be compared with {log}: {problem}. Run "
+            "this again when that address is back"
+        ) from None
+    if checkpoint and (head := guard.head_of(checkpoint)):
+        guard.require(SignedRoot(head, f"at {log}", _RESTORE))
+        return True
+    if checkpoint and signers_among(checkpoint, guard.keys.known):
+        raise Refused(f"nothing was signed, since the checkpoint at {log} has a bad signature")
+    if not first_deployment:
+        kind, found = (Refused, "another key's") if checkpoint else (Outage, "no")
+        raise kind(f"nothing was signed, since {log} has {found} checkpoint. {_IF_NEW}")
+    return False
+
+
+def consult_witnesses(guard: Guard, settings: Settings) -> None:
+    """Hold the site to what its witnesses show. One that is down costs a warning, and no more."""
+
+    async def read(url: str) -> Checkpoint | None:
+        try:
+            async with asyncio.timeout(_WITNESS_SECONDS):
+                return await _read_checkpoint(f"{url}/{origin_hash(settings.key.name)}")
+        except (Unproven, TimeoutError):
+            guard.warn(f"the site was not compared with the witness at {visible(url)}")
+            return None
+
+    async def read_all() -> list[Checkpoint | None]:
+        return await asyncio.gather(*map(read, urls))
+
+    named = (str(witness.get("url")).rstrip("/") for witness in settings.witnesses)
+    urls = [url for url in named if url.startswith(_WEB)][:_MAX_WITNESSES]
+    for url, checkpoint in zip(urls, wait(read_all()), strict=True):
+        if checkpoint:
+            guard.consider(checkpoint, f"at the witness {visible(url)}", _RESTORE)
+
+
+async def _read_checkpoint(log: str) -> Checkpoint | None:
+    """None if the answer is that there is no such file. Any other failure is `Unproven`."""
+    if log.startswith(_WEB):
+        data = await _download(log.partition("#")[0].removesuffix("/index.html").rstrip("/"))
+    else:
+        try:
+            data = open_storage(log).read("checkpoint", MAX_NOTE_BYTES + 1)
+        except (OSError, CapsulelogError) as error:
+            raise Unproven(str(error)) from None
+    try:
+        return None if data is None else parse_checkpoint(data)
+    except Malformed as error:
+        raise Unproven(f"its answer is not a checkpoint ({error})") from None
+
+
+async def _download(base: str) -> bytes | None:
+    from ..reader.web import Web
+
+    web = Web()
+    try:
+        # The query gets past caches, which would hide the newest root for minutes.
+        reply = await web.request("GET", f"{base}/checkpoint?{uuid4().hex}", MAX_NOTE_BYTES)
+    finally:
+        await web.close()
+    if reply.status not in (200, 404):
+        raise Unproven(f"the host answered {reply.status}")
+    return reply.body if reply.status == 200 else None
+
+
+class GitHistory:
+    """Tells a guard the roots that a site's repository and its remotes have ever held.
+
+    A revert takes a root off the branch, but not out of its history. That holds for a committed
+    job too: whoever has the key may have finished it since.
+    """
+
+    def __init__(self, repository: Repository, guard: Guard) -> None:
+        self._repository, self._guard = repository, guard
+        self._paths = [repository.prefix + path for path in ("checkpoint", HEAD)]
+        self._searched: set[str] = set()
+
+    def search_here(self) -> bool:
+        """Search every local branch and reflog. False if none has ever held the site."""
+        return self._search("this repository", ["--all", "--reflog"])
+
+    def consult(self, remotes: Iterable[Remote]) -> None:
+        """Read and search remotes. One that cannot be read costs a warning."""
+        for remote in remotes:
+            try:
+                remote.read(optional=True)
+            except CapsulelogError as error:
+                cause = str(error).splitlines()[0]
+                self._guard.warn(f"the site was not compared with the remote {remote}: {cause}")
+            else:
+                self.search(remote)
+
+    def search(self, remote: Remote) -> None:
+        """Search what is new on a remote that has just been read."""
+        if tips := set(remote.branches.values()) - self._searched:
+            self._search(str(remote), [], [*tips, *(f"^{old}" for old in self._searched)])
+            self._searched |= tips
+
+    def _search(self, place: str, options: list[str], revisions: Iterable[str] = ()) -> bool:
+        """Only the largest roots are kept: in one history, what extends those extends them all."""
+        git, asked = self._repository.git, "".join(f"{name}\n" for name in revisions)
+        listing = ("rev-list", "--full-history", *options, "--stdin", "--", *self._paths)
+        commits = git(*listing, text=asked).split()
+        names = (f"{commit}:{path}" for commit in commits for path in self._paths)
+        size, largest = 1, dict[TreeHead, str]()
+        read = git.files(names, MAX_NOTE_BYTES)
+        for commit, found in groupby(read, lambda file: file[0].partition(":")[0]):
+            files = {name.partition(":")[2]: data for name, data in found}
+            checkpoint, job = (files.get(path, b"") for path in self._paths)
+            for head in self._heads_in(checkpoint, job, size):
+                if head.size > size:
+                    size, largest = head.size, {}
+                if head.size == size:
+                    largest.setdefault(head, commit[:12])
+        for head, commit in largest.items():
+            self._guard.require(SignedRoot(head, f"in commit {commit} of {place}", _REMEDY))
+        return bool(commits)
+
+    def _heads_in(self, note: bytes, pending: bytes, at_least: int) -> Iterator[TreeHead]:
+        """The roots in one commit. Anyone who can push can commit such files, so not all count.
+
+        The folder may once have held another log, whose jobs lie beside its own checkpoints.
+        """
+        guard, checkpoint = self._guard, None
+        with suppress(Malformed):
+            checkpoint = parse_checkpoint(note)
+        if checkpoint and checkpoint.size >= at_least and (head := guard.head_of(checkpoint)):
+            yield head
+        with suppress(Malformed, UnknownJob):
+            job = parse_head(pending)
+            if (
+                isinstance(job, Append)
+                and job.size >= at_least
+                and guard.keys.may_have_made(job)
+                and (checkpoint is None or guard.head_of(checkpoint))
+            ):
+                yield job.after
+
+
+def consult_git(guard: Guard, site: Path, push: bool) -> GitHistory | None:
+    """A site that is kept in git is held to its history and its remotes, even with no push."""
+    if not (repository := find_repository(site)):
+        if seems_in_git(site):
+            guard.warn("git cannot open the repository, so its history was not compared")
+        return None
+    history, remotes = GitHistory(repository, guard), repository.remotes
+    if history.search_here() or push:
+        history.consult(remotes.others if push else remotes.all)  # A push reads the rest itself.
+    if not push and repository.ref in remotes.arbiter.branches:
+        guard.warn(_UNPUSHED)
+    return history

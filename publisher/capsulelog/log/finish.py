@@ -1,0 +1,242 @@
+"""Step 4 of a change: carry out a committed job. Only here is a new root signed.
+
+Ed25519 is deterministic and the time is part of the job, so doing it twice gives the same bytes.
+After a crash at any line, the job is still in the journal and is simply done again.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from capsuleverify.log.producers import Producers
+from capsuleverify.log.records import record_line, records_path
+from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
+from capsuleverify.ports import Progress
+from capsuleverify.scitt.receipt import Inclusion, make_receipt
+from capsuleverify.text import unb64
+from capsuleverify.tlog import tiles
+from capsuleverify.tlog.checkpoint import Checkpoint, make_checkpoint
+from capsuleverify.tlog.merkle import Frontier, leaf_hash
+from capsuleverify.tlog.note import parse_signature_line
+from capsuleverify.tlog.tiles import HEIGHT, WIDTH
+from capsuleverify.tlog.tree import Tree
+
+from .. import settings as settings_file
+from ..errors import Refused
+from ..keys import SigningKey
+from ..scratch import PART_BYTES
+from ..settings import Settings, parse_settings
+from ..site import assets, summary
+from ..site.deriver import Deriver, bundle_hints, derive_stored
+from ..site.from_entries import Derived, Item, derive_bundle, name_of
+from ..site.pages import Theme
+from ..storage.base import Fence, Storage
+from ..workers import Workers
+from .journal import Append, Refresh, damaged_journal, refresh_job
+from .stage import Staged, staged_parts, succession_after
+from .state import Edge, State, load_state, record_lines, sound_bundle, undamaged
+
+
+def finish_append(
+    job: Append, state: State, key: SigningKey, fence: Fence, workers: Workers, progress: Progress
+) -> None:
+    """Sign and write what is left of a job that the guard has permitted."""
+    storage, settings = state.storage, state.settings
+    if job.entry is not None:
+        settings = replace(settings, vkey=str(key.vkey), format=2)
+    if state.head != job.after:
+        with undamaged(storage):
+            _grow(job, state, Deriver(storage, settings, fence), key, fence, workers, progress)
+    # A crash from here on leaves the new log public, and some files that it no longer needs.
+    remove_superseded(storage, job.base, job.size)
+    if job.entry is not None:
+        # `log.json` moves last: its old key leads to the new checkpoint, but not the reverse.
+        rest = refresh_job(settings, rebuild=bool(job.withhold), withhold=job.withhold)
+        finish_refresh(rest, load_state(storage), fence, workers, progress)
+
+
+def _grow(
+    job: Append,
+    state: State,
+    deriver: Deriver,
+    key: SigningKey,
+    fence: Fence,
+    workers: Workers,
+    progress: Progress,
+) -> None:
+    """A crash leaves tiles and records past the checkpoint, where no reader looks."""
+    storage, edge, notice = state.storage, Edge(state.tree), job.notice
+    # The last bundle's records and listing start with the entries that are already published.
+    records = RecordsFile(job.base // WIDTH)
+    published = sound_bundle(state, records.number) if job.base % WIDTH else None
+    if published:
+        records.add(record_lines(published))
+
+    def parts() -> Iterator[tuple[Any, ...]]:
+        """Write the tiles that each part fills, and hand on what its receipts need."""
+        producers = state.notices.producers
+        for rows in staged_parts(storage, job, key):
+            frontier = edge.frontier()
+            storage.create(edge.extend([row.statement for row in rows]))
+            yield rows, frontier, job.time, key, producers, deriver.theme, deriver.base
+
+    if notice:
+        storage.create(edge.extend([notice.data]))
+        records.add([b"null"])
+    else:
+        if published:
+            repeats = deriver.repeats(records.number)
+            items = (Item.of(e, first=e.position not in repeats) for e in published.entries)
+            deriver.take(derive_bundle(deriver.theme, records.number, items, job.base))
+        del published  # Its texts may be megabytes.
+        for lines, derived in workers.map(_issue, parts()):
+            if derived.number != records.number:
+                records.save(storage, fence)
+                records = RecordsFile(derived.number)
+            records.add(lines)
+            deriver.take(derived)
+            progress("Writing", derived.rows[-1].position + 1 - job.base, job.size - job.base)
+    records.save(storage, fence)
+    storage.create(edge.partial())
+
+    if (edge.size, edge.frontier().root()) != job.after:
+        raise Refused(f"the entries staged in {storage} are not the ones that were committed")
+    checkpoint = make_checkpoint(*job.after, key.vkey, key.sign)
+    checkpoint = succession_after(state, job).signed(checkpoint, key.sign)
+    if notice:
+        if not notice.heads:  # The site's verifier may be one that knows nothing of notices.
+            assets.install(storage, deriver.theme, fence)
+        derive_stored(deriver, Tree(storage.fetch, *job.after), workers, progress)
+    lost = not notice and deriver.base not in (job.base, job.size)
+    install_checkpoint(checkpoint, deriver, fence, derived_files_lost=lost)
+
+
+def _issue(
+    rows: list[Staged],
+    frontier: Frontier,
+    now: int,
+    key: SigningKey,
+    producers: Producers,
+    theme: Theme,
+    derived_base: int,
+) -> tuple[list[bytes], Derived]:
+    """Each receipt is for the tree that ends with its entry, so its proof is the frontier."""
+    start, issuer, lines = frontier.size, theme.settings.url, []
+    for position, row in enumerate(rows, start):
+        inclusion = Inclusion(position + 1, position, frontier.append(leaf_hash(row.statement)))
+        receipt = make_receipt(
+            row.capsule_id, inclusion, frontier.root(), issuer, now, key.public, key.sign
+        )
+        lines.append(record_line(row.text, row.envelopes, receipt))
+    items = (
+        Item(
+            position,
+            row.capsule_id,
+            now,
+            row.text and json.loads(row.text.decode()),
+            row.first,
+            name_of(producers, row.envelopes),
+        )
+        for position, row in enumerate(rows, start)
+    )
+    return lines, derive_bundle(theme, start // WIDTH, items, derived_base)
+
+
+def finish_refresh(
+    job: Refresh, state: State, fence: Fence, workers: Workers, progress: Progress
+) -> None:
+    """Write settings, cosignatures, receipts and derived files, and take text down."""
+    storage = state.storage
+    if not all(0 <= position < state.checkpoint.size for position in job.withhold):
+        raise damaged_journal(storage)
+    with undamaged(storage):
+        settings = parse_settings(job.settings.encode())
+        checkpoint = state.checkpoint.signed_also(*map(parse_signature_line, job.cosignatures))
+        receipts = {path: unb64(text) for path, text in job.receipts.items()}
+    listing = {SERVICES_PATH: receipts.pop(SERVICES_PATH)} if SERVICES_PATH in receipts else {}
+    notices = state.notices
+    if settings.key not in notices.succession.keys or not all(map(KEPT_PATH.fullmatch, receipts)):
+        raise damaged_journal(storage)
+    if notices.heads:  # A restored `log.json`, or a mirror's, may be from before a notice.
+        settings = replace(settings, vkey=str(state.key), format=2)
+    # Each file is written before the one that names it, so a crash leaves no dangling name.
+    storage.replace(receipts, fence)
+    storage.replace(listing, fence)
+    theme = {
+        f"theme/{name}": job.theme[name].encode() for name in settings.theme if name in job.theme
+    }
+    storage.replace(theme, fence)
+    storage.replace({settings_file.PATH: settings.serialize()}, fence)
+
+    for number in sorted({position // WIDTH for position in job.withhold}):
+        records = RecordsFile(number)
+        records.add(record_lines(sound_bundle(state, number), withheld=job.withhold))
+        records.save(storage, fence)
+
+    deriver = Deriver(storage, settings, fence, afresh=job.rebuild)
+    if job.rebuild:
+        with undamaged(storage):
+            derive_stored(deriver, state.tree, workers, progress)
+        assets.install(storage, deriver.theme, fence)
+        _remove_unused(state, settings, fence)
+    install_checkpoint(checkpoint, deriver, fence)
+
+
+def _remove_unused(state: State, settings: Settings, fence: Fence) -> None:
+    unused = set(state.storage.walk("theme")) - {f"theme/{name}" for name in settings.theme}
+    pages = [] if settings.pages else [*state.storage.walk("c"), *bundle_hints(state.storage)]
+    fence()
+    state.storage.delete([*unused, *pages])
+
+
+def install_checkpoint(
+    checkpoint: Checkpoint,
+    deriver: Deriver,
+    fence: Fence,
+    *,
+    derived_files_lost: bool = False,
+    new_log: bool = False,
+) -> None:
+    """Write the files that cover the whole log, and then make its checkpoint public."""
+    storage, data = deriver.storage, str(checkpoint).encode()
+    deriver.finish(checkpoint)
+    if derived_files_lost:
+        storage.delete([summary.PATH])  # Without a summary, the next append rebuilds them all.
+    # Readers start from the checkpoint, so it moves only when all else is durable. A crash before
+    # that leaves them the old log, whole.
+    storage.flush()
+    if new_log:
+        storage.swap("checkpoint", None, data)  # A rival's `init` may have led to entries by now.
+    else:
+        storage.replace({"checkpoint": data}, fence)
+        storage.flush()
+
+
+def remove_superseded(storage: Storage, old_size: int, new_size: int) -> None:
+    """Delete the partial tiles whose full tile now exists. A reader falls back to that one."""
+    for name, level in [("entries", 0), *((str(level), level) for level in range(8))]:
+        number = old_size >> HEIGHT * (level + 1)
+        if number < new_size >> HEIGHT * (level + 1):
+            storage.delete(storage.walk(f"{tiles.tile_path(name, number)}.p"))
+
+
+class RecordsFile:
+    """The records of one bundle, laid out as `capsuleverify.log.records` describes."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._spool = SpooledTemporaryFile(4 * PART_BYTES)  # noqa: SIM115 - `save` closes it
+
+    def add(self, lines: Iterable[bytes]) -> None:
+        """Add the next records."""
+        for line in lines:
+            self._spool.writelines([b",\n" if self._spool.tell() else b"[\n", line])
+
+    def save(self, storage: Storage, fence: Fence) -> None:
+        """Replace the site's file with this one, at one stroke."""
+        with self._spool as spool:
+            spool.write(b"\n]\n")
+            spool.seek(0)
+            storage.replace_from(records_path(self.number), spool, fence)
