@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 import capsulelog
-from capsulelog.extras.plimsoll import digests
+from capsulelog.extras.plimsoll import messages
 from capsulelog.extras.plimsoll.messages import CLASSES
 from capsuleverify.text import b64
 
@@ -85,15 +85,15 @@ class Bundle:
         session, answered = fields.get("session"), not fields.get("unanswered")
         calls, last = self.heads.get(session, (0, ""))
         derived = {
-            "request_sha256": digests.request_digest(asked),
-            "result_sha256": digests.result_digest(answer, fields["version"]) if answered else "",
+            "request_sha256": messages.request_digest(asked),
+            "result_sha256": messages.result_digest(answer, fields["version"]) if answered else "",
             "started_unix_ms": fields.get("ended_unix_ms", ENDED),
             "ended_unix_ms": ENDED,
         }
         fields = (
             derived | ({"sequence": calls + 1, "previous_sha256": last} if session else {}) | fields
         )
-        fields.setdefault("record_sha256", digests.record_digest(Record(**fields)))
+        fields.setdefault("record_sha256", messages.record_digest(Record(**fields)))
         if session:
             self.heads[session] = (calls + 1, fields["record_sha256"])
         answer.record.CopyFrom(Record(**fields | dict(copy)))

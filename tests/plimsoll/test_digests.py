@@ -2,7 +2,7 @@
 
 import pytest
 
-from capsulelog.extras.plimsoll import digests
+from capsulelog.extras.plimsoll import messages
 from capsulelog.extras.plimsoll.messages import decode, whole_digest
 from capsuleverify.capsule.canonical import json_digest
 from plimsoll.builder import Record, Request, Response, digest
@@ -21,7 +21,7 @@ def test_the_known_answer():
         javascript={"code": "console.log(1+1)"},
     )
     expected = "585a1b46c55ebacc1dfdd4336e302328c32ed3e2e7e8a8b460d252d0454be8fc"
-    assert digests.request_digest(request) == expected
+    assert messages.request_digest(request) == expected
 
 
 @pytest.mark.parametrize(("protocol", "domain"), [(2, "v2"), (8, "v2"), (9, "v3")])
@@ -33,7 +33,7 @@ def test_a_cell_request(protocol, domain):
         software_rule={"mode": "approved", "identities": ["b", "a"]},
         cell={"language": "python", "code": "é", "files": [{"path": "p", "content": "c"}]},
     )
-    assert digests.request_digest(request) == hashed(
+    assert messages.request_digest(request) == hashed(
         f"plimsoll.run-request.{domain}",
         f"""protocol={protocol} minimum_isolation= timeout_ms=-1 software_mode=approved
         software_identities=2 software_identity=b software_identity=a kind=cell language=python
@@ -43,7 +43,7 @@ def test_a_cell_request(protocol, domain):
 
 def test_a_project_request():
     request = Request(project={"steps": ["s"], "artifacts": ["a"], "grant_profile": "g"})
-    assert digests.request_digest(request) == hashed(
+    assert messages.request_digest(request) == hashed(
         "plimsoll.run-request.v1",
         """protocol=0 minimum_isolation= timeout_ms=0 kind=project grant_profile=g files=0
         steps=1 step_command=s artifacts=1 artifact_path=a""",
@@ -53,7 +53,7 @@ def test_a_project_request():
 @pytest.mark.parametrize(("version", "domain"), [(1, "v1"), (5, "v1"), (6, "v2")])
 def test_a_cell_result(version, domain):
     response = Response(cell={"stdout": b"o", "exit_code": -9, "interpreter_ended": True})
-    assert digests.result_digest(response, version) == hashed(
+    assert messages.result_digest(response, version) == hashed(
         f"plimsoll.run-result.{domain}",
         """kind=cell exit_code=-9 timed_out=false stdout=o stderr= stdout_truncated=false
         stderr_truncated=false interpreter_started=false interpreter_ended=true""",
@@ -63,7 +63,7 @@ def test_a_cell_result(version, domain):
 def test_a_project_result():
     steps, artifacts = [{"command": "c", "duration_ms": 4}], [{"path": "p", "content": b"x"}]
     response = Response(project={"outcome": 3, "steps": steps, "artifacts": artifacts})
-    assert digests.result_digest(response, 4) == hashed(
+    assert messages.result_digest(response, 4) == hashed(
         "plimsoll.run-result.v1",
         """kind=project outcome=3 outcome_detail= artifacts_truncated=false steps=1 step_command=c
         step_exit_code=0 step_timed_out=false step_stdout= step_stderr= step_stdout_truncated=false
@@ -86,7 +86,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("version", LAYOUTS)
 def test_each_record_version(version):
-    assert digests.record_digest(Record(version=version, sequence=2**64 - 1)) == hashed(
+    assert messages.record_digest(Record(version=version, sequence=2**64 - 1)) == hashed(
         f"plimsoll.run-record.v{version}",
         f"""request_sha256= result_sha256= {LAYOUTS[version]} started_unix_ms=0 ended_unix_ms=0
         session= sequence={2**64 - 1} previous_sha256=""",

@@ -11,23 +11,28 @@ from capsuleverify.problems import Contradiction
 from capsuleverify.text import counted, quoted
 
 from ...errors import Refused
-from .calls import Call, check_call
-from .lines import MAX_LINE_BYTES, Line, at_line, parse_line, require
+from .calls import Call, check_call, read_record
+from .lines import (
+    CLOSE,
+    CLOSE_NOT_COLLECTED,
+    LINK,
+    MAX_LINE_BYTES,
+    RECORD,
+    Harness,
+    InTotoStatement,
+    Line,
+    at_line,
+    parse_line,
+    require,
+)
 from .messages import Message
-from .records import read_record
-from .statements import CLOSE, CLOSE_NOT_COLLECTED, LINK, RECORD, Harness, Statement
 
 
-class Bundle(NamedTuple):
-    """A plimsoll bundle that has been verified."""
-
-    digest: str
-    calls: list[Call]
-
-
-def verify_bundle(file: IO[bytes], harness: Harness) -> Bundle:
-    """Check every line under the harness's key. The first failure refuses it all."""
-    whole, sessions, calls = sha256(), _Sessions(), []
+def verify_bundle(file: IO[bytes], harness: Harness) -> tuple[str, list[Call]]:
+    """The file's digest and its calls. The first line that fails refuses it all."""
+    whole = sha256()
+    sessions = _Sessions()
+    calls = []
     number, previous, at_checkpoint = 0, "", False
     while data := file.readline(MAX_LINE_BYTES + 1):
         number += 1
@@ -45,7 +50,7 @@ def verify_bundle(file: IO[bytes], harness: Harness) -> Bundle:
     with at_line(number):
         require(at_checkpoint, "the last line is no checkpoint; the bundle is unfinished or cut")
     sessions.require_closed()
-    return Bundle(whole.hexdigest(), calls)
+    return whole.hexdigest(), calls
 
 
 def _check_link(line: Line, number: int, previous: str, harness: Harness) -> Message:
@@ -96,7 +101,7 @@ def _check_entry(line: Line, harness: Harness, sessions: "_Sessions") -> Message
     return None
 
 
-class _Head(NamedTuple):
+class _Progress(NamedTuple):
     """How far a session has come."""
 
     calls: int = 0
@@ -106,7 +111,7 @@ class _Head(NamedTuple):
 
 class _Sessions:
     def __init__(self) -> None:
-        self._open: dict[str, _Head] = {}
+        self._open: dict[str, _Progress] = {}
         self._closed: set[str] = set()
 
     def add(self, record: Message, line: int) -> None:
@@ -115,32 +120,33 @@ class _Sessions:
             require(alone, "a single run has a sequence number or a previous record")
             return
         require(record.session not in self._closed, "a call comes after its session's close")
-        head = self._open.get(record.session, _Head())
+        progress = self._open.get(record.session, _Progress())
         require(
-            record.sequence == head.calls + 1,
-            f"call {record.sequence} of a session stands where call {head.calls + 1} should",
+            record.sequence == progress.calls + 1,
+            f"call {record.sequence} of a session stands where call {progress.calls + 1} should",
         )
         require(
-            record.previous_sha256 == head.record_sha256,
+            record.previous_sha256 == progress.record_sha256,
             "the record does not follow its session's previous record",
         )
-        self._open[record.session] = _Head(record.sequence, record.record_sha256, line)
+        self._open[record.session] = _Progress(record.sequence, record.record_sha256, line)
 
-    def close(self, statement: Statement) -> None:
+    def close(self, statement: InTotoStatement) -> None:
         close = statement.read("SessionClose")
         statement.require_subject("session", close.session)
         require(close.session not in self._closed, "a session is closed twice")
-        head = self._open.pop(close.session, _Head())
+        progress = self._open.pop(close.session, _Progress())
         require(
-            close.calls == head.calls,
-            f"the close counts {counted(close.calls, 'call')}, but the bundle has {head.calls}",
+            close.calls == progress.calls,
+            f"the close counts {counted(close.calls, 'call')}, but the bundle has {progress.calls}",
         )
         require(
-            close.last_record_sha256 == head.record_sha256, "the close names another last record"
+            close.last_record_sha256 == progress.record_sha256,
+            "the close names another last record",
         )
         self._closed.add(close.session)
 
     def require_closed(self) -> None:
-        for head in self._open.values():
-            with at_line(head.line):
+        for progress in self._open.values():
+            with at_line(progress.line):
                 raise Contradiction("its session is never closed, so later calls may be missing")
