@@ -18,7 +18,7 @@ _numbers = count()
 
 
 def capsule(name=None, parent=None, relation="follows", verdict="executed", by=PRODUCER, **more):
-    """A sealed capsule. With `by=None` it is unsigned."""
+    """A sealed capsule, with plain digests as capsule-emit writes. Unsigned with `by=None`."""
     draft = {
         "action_id": f"action-{next(_numbers) if name is None else name}",
         "action_type": "decide",
@@ -34,7 +34,7 @@ def capsule(name=None, parent=None, relation="follows", verdict="executed", by=P
     }
     if parent:
         draft["chain"] = {"parent_capsule_id": parent["capsule_id"], "relation": relation}
-    sealed = capsulelog.seal(draft | more, (by or PRODUCER).seed)
+    sealed = capsulelog.seal(draft | more, (by or PRODUCER).seed, plain_digests=True)
     return sealed if by else bare(sealed)
 
 

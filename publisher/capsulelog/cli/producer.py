@@ -28,6 +28,13 @@ def seal(
     producer_secret: Annotated[
         Path, Option(metavar="FILE", help="An Ed25519 private key, PEM or hex.")
     ],
+    values: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep what a later disclosure needs here, privately."),
+    ] = None,
+    plain_digests: Annotated[
+        bool, Option("--plain-digests", help="Do not blind values. Anyone can then test a guess.")
+    ] = False,
 ) -> None:
     """Seal and sign a draft, and print the capsule as one line of a ledger."""
     data = (
@@ -37,7 +44,8 @@ def seal(
     )
     with about(draft):
         value = strictjson.loads(data)
-    print(json.dumps(capsulelog.seal(value, producer_secret), separators=(",", ":")))
+    capsule = capsulelog.seal(value, producer_secret, values=values, plain_digests=plain_digests)
+    print(json.dumps(capsule, separators=(",", ":")))
 
 
 @importers.command()

@@ -1,8 +1,11 @@
 """A small producer: from a draft to a sealed, signed capsule."""
 
 import copy
+import hmac
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from capsuleverify.capsule.canonical import LOCAL_ONLY, capsule_id, jcs, json_digest, without
@@ -14,16 +17,14 @@ from capsuleverify.capsule.class1 import (
     check_capsule,
     derive_assurance,
 )
-from capsuleverify.capsule.disclosure import DIGESTS
+from capsuleverify.capsule.disclosure import ALIASES, BLINDING, DIGESTS, blinded
 from capsuleverify.capsule.envelope import make_envelope
 from capsuleverify.problems import Malformed
 from capsuleverify.strictjson import JsonObject
 
-from ..errors import CapsulelogError, Refused
-from ..files import StrPath, read_text
+from ..errors import CapsulelogError, Refused, about
+from ..files import StrPath, read_text, write_secret
 from ..keys import Signer
-
-_SHORT_NAMES = {"agent_input": "input", "agent_output": "output"}
 
 
 def read_secret(path: StrPath) -> bytes:
@@ -47,11 +48,18 @@ def read_secret(path: StrPath) -> bytes:
     return key.private_bytes_raw()
 
 
-def seal(draft: Mapping[str, Any], producer_secret: StrPath | bytes) -> JsonObject:
+def seal(
+    draft: Mapping[str, Any],
+    producer_secret: StrPath | bytes,
+    *,
+    values: StrPath | None = None,
+    plain_digests: bool = False,
+) -> JsonObject:
     """The capsule for a draft, with its envelope inline as `signature` and `key_id`.
 
     `producer_secret` is a key file, or a 32-byte Ed25519 seed. The draft's raw `input`, `output`,
-    `request`, `response` and `reason` become digests, and are not kept.
+    `request`, `response`, `reason` and `approved_input` become digests, which are blinded so that
+    nobody can test a guess against them. The folder `values` keeps what a later disclosure needs.
     """
     seed = producer_secret if isinstance(producer_secret, bytes) else read_secret(producer_secret)
     if len(seed) != 32:
@@ -65,7 +73,7 @@ def seal(draft: Mapping[str, Any], producer_secret: StrPath | bytes) -> JsonObje
     }
     capsule = versions | without(copy.deepcopy(dict(draft)), "capsule_id", *LOCAL_ONLY)
     try:
-        _digest_raw_values(capsule)
+        digested = _digest_raw_values(capsule, None if plain_digests else seed)
         if isinstance(claims := capsule.get("assurance", {}), dict):
             derived = derive_assurance(capsule)
             capsule["assurance"] = {
@@ -82,23 +90,69 @@ def seal(draft: Mapping[str, Any], producer_secret: StrPath | bytes) -> JsonObje
         faults.append("it is over the limit of 256 KiB")
     if faults:
         raise Refused(f"the draft cannot be sealed: {'; '.join(faults)}")
+    if values is not None:
+        _keep(digested, Path(values))
     signer = Signer(seed)
     envelope = make_envelope(capsule["capsule_id"], signer.public, signer.sign)
     return capsule | {"signature": envelope.hex(), "key_id": signer.public.hex()}
 
 
-def _digest_raw_values(capsule: JsonObject) -> None:
-    """A raw value may stand at the top of the draft, or on the way to where its digest belongs."""
+def _digest_raw_values(capsule: JsonObject, seed: bytes | None) -> dict[str, Any]:
+    """Replace each raw value by its digest, which is blinded if there is a seed.
+
+    A digest that the draft states beside its value stays. Returns what each digest is of.
+    """
+    digested = {}
     for name, (*blocks, member) in DIGESTS.items():
-        holders = [capsule]
-        for block in blocks:
-            if isinstance(holders[-1].get(block), dict):
-                holders.append(holders[-1][block])
-        spellings = {name, _SHORT_NAMES.get(name, name)}
-        for raw in [holder.pop(s) for holder in holders for s in spellings if s in holder]:
-            home = capsule
-            for block in blocks:
-                if not isinstance(home := home.setdefault(block, {}), dict):
-                    raise Malformed(f"{block} must be an object")
-            if home.setdefault(member, json_digest(raw)) != json_digest(raw):
+        for raw in _take_raw_values(capsule, name):
+            home = _made(capsule, blocks)
+            if seed is not None and home.get(member) != json_digest(raw):
+                raw = blinded(raw, _derive(seed, b"nonce", jcs(raw))[:16])
+                _made(capsule, BLINDING)[name] = _derive(seed, b"id")[:8].hex()
+            digest = json_digest(raw)
+            if home.setdefault(member, digest) != digest:
                 raise Malformed(f"the raw {name} does not match the {member} beside it")
+            digested[digest] = raw
+    return digested
+
+
+def _derive(seed: bytes, purpose: bytes, data: bytes = b"") -> bytes:
+    """A nonce depends on the secret and the value alone, so equal values have equal digests."""
+    return hmac.digest(seed, b"capsulelog blinding v1 %b\0%b" % (purpose, data), "sha256")
+
+
+def _take_raw_values(capsule: JsonObject, name: str) -> list[Any]:
+    """A raw value may stand at the top of the draft, or on the way to where its digest belongs."""
+    holders = [capsule]
+    for block in DIGESTS[name][:-1]:
+        if isinstance(holders[-1].get(block), dict):
+            holders.append(holders[-1][block])
+    spellings = [name, *(alias for alias, full in ALIASES.items() if full == name)]
+    return [holder.pop(word) for holder in holders for word in spellings if word in holder]
+
+
+def _made(capsule: JsonObject, path: Sequence[str]) -> JsonObject:
+    """The object at this path, which is added if the capsule lacks it."""
+    for name in path:
+        if not isinstance(capsule := capsule.setdefault(name, {}), dict):
+            raise Malformed(f"{name} must be an object")
+    return capsule
+
+
+def _keep(digested: Mapping[str, Any], values: Path) -> None:
+    """Write `sha256/<digest>.json` for each value: the very bytes that were hashed.
+
+    That folder is ours, so git can be told to ignore all of it, wherever the user has put it.
+    """
+    folder = (values / "sha256").resolve()
+    for parent in folder.parents:
+        if (parent / "checkpoint").is_file() and (parent / "index.html").is_file():
+            raise CapsulelogError(f"{values} is in the site {parent}, which would publish it")
+    files = {".gitignore": b"*\n"} | {f"{name}.json": jcs(kept) for name, kept in digested.items()}
+    for name, data in files.items():
+        with about(path := folder / name):
+            if not path.exists():
+                with suppress(FileExistsError):  # Another `seal` may have just written it.
+                    write_secret(path, data)
+            if path.read_bytes() != data:
+                raise CapsulelogError(f"{path} has been changed; move it away, and seal again")

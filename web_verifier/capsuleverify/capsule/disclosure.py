@@ -1,9 +1,20 @@
-"""Whether a value that someone reveals is the one that a capsule committed to.
+"""The digests that a capsule holds of private values, and whether a revealed value is behind one.
 
-Codes are those of draft-mih-agent-disclosure-envelope-00, but for `disclosure_other_capsule`.
+    plain     SHA-256(JCS(value))                                       the capsule draft
+    salted    SHA-256(JCS(value, pruned) || "|" || digest_salt)         capsule-emit
+    blinded   SHA-256(JCS({"blinding_nonce": nonce, "value": value}))   `seal`
+
+Anyone can test a guess against the first two, since the salt is in the capsule. The nonce is not.
+A blinded digest is the plain digest of a larger value, so any verifier confirms its disclosure.
+The capsule lists its blinded digests, each with the id of the secret that gave the nonce:
+
+    "compute_attestation": {"digest_blinding": {"agent_input": "<16 hex digits>", ...}}
+
+Finding codes are those of draft-mih-agent-disclosure-envelope-00, with two of our own:
+`disclosure_nonce_missing` and `disclosure_other_capsule`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -12,8 +23,8 @@ from .. import strictjson
 from ..problems import Malformed
 from ..strictjson import JsonObject
 from ..text import is_digest, quoted
-from .canonical import jcs, logged_text, pruned
-from .findings import block
+from .canonical import jcs, json_digest, logged_text, pruned
+from .findings import block, is_text
 
 MAX_DISCLOSURE_BYTES = 64 * 1024 * 1024
 
@@ -24,9 +35,89 @@ DIGESTS = {
     "request": ("effect", "request_digest"),
     "response": ("effect", "response_digest"),
     "reason": ("disposition", "reason_digest"),
+    "approved_input": (*_COMPUTE, "action_digest"),
 }
-_ALIASES = {"input": "agent_input", "output": "agent_output"}
+ALIASES = {"input": "agent_input", "output": "agent_output"}
+BLINDING = (*_COMPUTE, "digest_blinding")
+_SALT = (*_COMPUTE, "digest_salt")
 _IN_ENVELOPES = ("agent_input", "agent_output")
+
+
+class Digest(NamedTuple):
+    """One of a capsule's digests, and how the capsule says that it was made."""
+
+    hex: str
+    salt: str | None = None
+    blinded_by: str | None = None
+
+    def comparable(self, other: "Digest") -> bool:
+        """Whether the two would be equal if their values were. If not, a difference shows nothing.
+
+        An `action_digest` may be a copy of another capsule's digest, and is then made as that was.
+        """
+        return (self.salt, self.blinded_by) == (other.salt, other.blinded_by)
+
+
+class Revealed(NamedTuple):
+    """What a digest is proved to be of: only what it covers, and without any nonce."""
+
+    value: Any
+
+
+def digests_of(capsule: Any) -> dict[str, Digest]:
+    """The well-formed digests that a capsule holds, under their names in `DIGESTS`."""
+    salt = _at(capsule, _SALT)
+    digests = {}
+    for name, path in DIGESTS.items():
+        if not is_digest(digest := _at(capsule, path)):
+            continue
+        if is_text(secret_id := _at(capsule, (*BLINDING, name))):
+            digests[name] = Digest(digest, blinded_by=secret_id)
+        else:
+            digests[name] = Digest(digest, salt if isinstance(salt, str) else None)
+    return digests
+
+
+def blinded(value: Any, nonce: bytes) -> JsonObject:
+    """What is digested, kept and disclosed in place of a bare value."""
+    return {"blinding_nonce": nonce.hex(), "value": value}
+
+
+def _is_blinded(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"blinding_nonce", "value"}
+
+
+def _salted_digest(value: Any, salt: str) -> str:
+    return sha256(jcs(pruned(value)) + f"|{salt}".encode(errors="replace")).hexdigest()
+
+
+def reveal(digest: Digest, kept: Any) -> Revealed | None:
+    """None unless `kept` is what was digested. Raises `Malformed` if it can have no digest."""
+    if json_digest(kept) == digest.hex:
+        return Revealed(kept["value"] if digest.blinded_by and _is_blinded(kept) else kept)
+    if digest.salt is not None and _salted_digest(kept, digest.salt) == digest.hex:
+        return Revealed(pruned(kept))
+    return None
+
+
+def by_digest(record: Any, salts: Iterable[str] = ()) -> dict[str, Any]:
+    """What a kept record offers to `reveal`, under each digest that it may stand for.
+
+    A record is a bare value, a blinded one or a Disclosure Envelope. Salted digests are given for
+    the envelope's own salt and for `salts`. A value that can have no digest stands for none.
+    """
+    envelope = block(record, "envelope") or record
+    values = [record]
+    tried = set(salts)
+    if capsule := block(envelope, "capsule"):
+        values += block(envelope, "disclosures").values()
+        tried |= {digest.salt for digest in digests_of(capsule).values() if digest.salt is not None}
+    found = {}
+    for value in values:
+        with suppress(Malformed):
+            found[json_digest(value)] = value
+            found |= {_salted_digest(value, salt): value for salt in tried}
+    return found
 
 
 class Disclosure(NamedTuple):
@@ -61,11 +152,10 @@ def from_file(name: str, data: bytes) -> list[Disclosure]:
         if not found:
             raise Malformed("it is not a Disclosure Envelope with something disclosed")
         return [one._replace(beside=envelope.get("capsule")) for one in found]
-    member = _ALIASES.get(name, name)
+    member = ALIASES.get(name, name)
     if member not in DIGESTS:
-        raise Malformed(
-            f"{quoted(name)} is not input, output, request, response, reason or envelope"
-        )
+        names = "input, output, request, response, reason, approved_input or envelope"
+        raise Malformed(f"{quoted(name)} is not {names}")
     return [Disclosure(member, list(_readings(data)))]
 
 
@@ -79,7 +169,7 @@ def _readings(data: bytes) -> Iterator[tuple[str, Any]]:
         yield "as text, with Unix line breaks", text.replace("\r\n", "\n").removesuffix("\n")
 
 
-def _at(capsule: Any, path: Sequence[str]) -> Any:
+def _at(capsule: Any, path: tuple[str, ...]) -> Any:
     for name in path[:-1]:
         capsule = block(capsule, name)
     return capsule.get(path[-1])
@@ -112,21 +202,24 @@ def _compare(capsule: Any, disclosure: Disclosure) -> tuple[str, str]:
             "disclosure_ineligible_field",
             f"{name} is not a member that an envelope may disclose",
         )
-    committed = committed_digest(capsule, disclosure.member)
-    if not is_digest(committed):
+    digest = digests_of(capsule).get(disclosure.member)
+    if digest is None:
         return "disclosure_no_committed_digest", f"the capsule holds no digest of {name}"
 
-    # capsule-emit can salt its digests. It then drops null and empty members first.
-    salt = _at(capsule, (*_COMPUTE, "digest_salt"))
-    suffix = f"|{salt}".encode(errors="replace") if isinstance(salt, str) else b""
     hint = ""
     for reading, value in disclosure.readings:
         try:
-            if sha256(jcs(value)).hexdigest() == committed:
-                return "disclosure_match", f"{name} matches, read {reading}"
-            if suffix and sha256(jcs(pruned(value)) + suffix).hexdigest() == committed:
-                aside = "under the capsule's salt, which ignores null and empty members"
-                return "disclosure_match", f"{name} matches, read {reading}, {aside}"
+            if reveal(digest, value) is None:
+                continue
         except Malformed as error:
             hint = f" ({error})"
+            continue
+        if json_digest(value) != digest.hex:
+            reading += ", under the capsule's salt, which ignores null and empty members"
+        return "disclosure_match", f"{name} matches, read {reading}"
+    if digest.blinded_by and not any(_is_blinded(value) for _, value in disclosure.readings):
+        return "disclosure_nonce_missing", (
+            f"the digest of {name} is blinded, so its bare value cannot be checked; ask the "
+            f"producer for the file that `seal --values` keeps, {digest.hex}.json"
+        )
     return "disclosure_mismatch", f"{name} is not the value that the capsule committed to{hint}"
