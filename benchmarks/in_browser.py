@@ -127,7 +127,7 @@ def browser():
                 report(measure, "", "", result, f"≤ {most}", trips <= most)
                 size = sum(min(len(body), len(gzip.compress(body, 6))) for _, body in site.sent)
                 measure = f"First visit's download, {name}"
-                report(measure, "", "", f"{size / 1e6:.2f} MB", "≤ 5 MB", size <= 5e6)
+                report(measure, "", "", f"{size / 1e6:.2f} MB", "≤ 5.5 MB", size <= 5.5e6)
                 if link == deep:
                     site.sent.clear()
                     until_verified(page, second)

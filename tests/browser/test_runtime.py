@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import re
 from base64 import b64decode
 from functools import partial
@@ -11,7 +12,7 @@ import pytest
 
 import capsulelog
 from capsuleverify.text import b64
-from support import cli, vectors
+from support import ROOT, cli, vectors
 from support.browser import after, fragment, pages, verdict, visit
 from support.logs import PRODUCER, capsule
 
@@ -20,31 +21,8 @@ IN_WORKER = """async ([source, packed]) => {
   pyodide.runPython(source);
   return pyodide.globals.get("run")(packed, bridge.verifier(host));
 }"""
-LINKS = """async (base64) => {
-  const symbols = (await self.runtime).pyodide._module.LDSO.loadedLibsByName.__main__.exports;
-  const module = new WebAssembly.Module(Uint8Array.from(atob(base64), (c) => c.charCodeAt(0)));
-  const own = WebAssembly.Module.exports(module).map(({ name }) => name);
-  const names = WebAssembly.Module.imports(module).map(({ name }) => name);
-  const unbound = names.filter((name) => !(name in symbols) && !own.includes(name));
-  return [names.length, Object.keys(symbols).length, unbound];
-}"""
-COMPILE_AGAIN = """
-import _sre, marshal, re, sitecustomize, types
-def bare(code):  # The build leaves out column numbers.
-    if not isinstance(code, types.CodeType):
-        return code
-    return code.replace(co_linetable=b"", co_consts=tuple(map(bare, code.co_consts)))
-shipped, wrong = marshal.loads(sitecustomize._members["prepared.marshal"]), []
-held = len(sitecustomize.prepared)
-sitecustomize.prepared.clear()
-for key, ready in shipped.items():
-    if len(key) == 2:
-        right = bare(ready) == bare(compile(key[0], "<string>", key[1]))
-    else:
-        right = _sre.compile(*ready) == re._compiler.compile(key[2], key[0])
-    wrong += [] if right else [repr(key)]
-[len(shipped), held, wrong]
-"""
+IN_PYTHON = "async source => (await self.runtime).pyodide.runPython(source)"
+UPSTREAM = ROOT / "web_verifier" / "browser" / "node_modules" / "pyodide"
 
 
 @pytest.fixture
@@ -55,7 +33,6 @@ def link(log, serve):
 
 
 def audit_of(link):
-    """A question that loads the whole runtime."""
     return re.sub(r"c/\w\w/\w+\.html#", "verify/index.html#audit=1&", link)
 
 
@@ -66,25 +43,29 @@ def test_every_public_vector_gives_its_expected_result(page, link, corpus):
     vectors.check(worker.evaluate(IN_WORKER, [source, vectors.pack(corpus)]))
 
 
-def test_what_the_build_compiled_is_all_that_a_permalink_needs_and_is_right(page, link):
-    assert visit(page, link) == "verified"
-    [worker] = page.workers
-    shipped, held, wrong = worker.evaluate(
-        "async source => (await self.runtime).pyodide.runPython(source).toJs()", COMPILE_AGAIN
-    )
-    assert shipped == held > 100
-    assert wrong == []
+def test_the_webassembly_is_upstreams_and_its_hash_is_published(log):
+    upstream = (UPSTREAM / "pyodide.asm.wasm").read_bytes()
+    [file] = (log.site / "verify" / "runtime").glob("wasm-*")
+    offline = (log.site / "verify" / "capsulelog-verifier.html").read_text()
+    assert gzip.decompress(file.read_bytes()) == upstream
+    assert f'id="{file.name}">{b64(file.read_bytes())}<' in offline
+
+    version = json.loads((UPSTREAM / "package.json").read_text())["version"]
+    notice = (log.site / "verify" / "NOTICE.txt").read_text()
+    for text in (notice, offline):
+        assert hashlib.sha256(upstream).hexdigest() in text
+        assert f"pyodide@{version}" in text
+    assert f"verify/runtime/{file.name}" in notice
 
 
-def test_python_exports_little_but_all_that_its_extension_imports(page, link, log):
-    """Emscripten binds an import late, so a missing one would show only when it is called."""
+def test_python_compiles_source_and_patterns_with_its_own_functions(page, link):
     assert visit(page, link) == "verified"
-    [file] = (log.site / "verify" / "runtime").glob("cbor-*")
-    imported, exported, unbound = page.workers[0].evaluate(
-        LINKS, b64(gzip.decompress(file.read_bytes()))
+    assert page.workers[0].evaluate(
+        IN_PYTHON,
+        """import collections, dataclasses, re
+"eval" not in vars(collections) and "exec" not in vars(dataclasses) and (
+    re._compiler.compile.__module__ == "re._compiler")""",
     )
-    assert 50 < imported < exported < 2500
-    assert unbound == ["__memory_base", "__table_base"]  # The loader gives each module its own.
 
 
 def test_a_helper_checks_large_batches_and_its_failure_is_no_verdict(page, link, log):
@@ -121,9 +102,8 @@ def test_a_helper_that_cannot_start_is_reported(page, link, log):
 def test_the_collector_runs_as_usual_once_python_has_started(page, link):
     """A question's files are held in cycles, and WebAssembly's memory never shrinks."""
     assert visit(page, link) == "verified"
-    run = "async source => (await self.runtime).pyodide.runPython(source)"
     assert page.workers[0].evaluate(
-        run, "import gc; gc.isenabled() and gc.get_threshold()[0] < 5000"
+        IN_PYTHON, "import gc; gc.isenabled() and gc.get_threshold()[0] < 5000"
     )
 
 
@@ -149,14 +129,7 @@ def test_an_altered_runtime_is_not_run(page, link, log, part):
     assert "not yet checked" in page.inner_text("article")
 
 
-def test_an_altered_second_library_is_not_run(page, link, log):
-    [file] = (log.site / "verify" / "runtime").glob("rest-*")
-    file.write_bytes(file.read_bytes()[:-1])
-    assert visit(page, audit_of(link)) == "unable"
-    assert "missing or altered" in page.inner_text("#banner")
-
-
-def test_a_permalink_loads_only_what_it_can_need_even_with_notices(page, link, log):
+def test_the_runtime_is_within_its_budget_and_is_fetched_once_for_all_questions(page, link, log):
     capsulelog.add_producer(log.site, PRODUCER.public.hex(), key=log.key)
     log.rotate("next.key")
     asked = []
@@ -164,11 +137,10 @@ def test_a_permalink_loads_only_what_it_can_need_even_with_notices(page, link, l
     assert visit(page, link) == "verified"
     assert "key changed" in page.inner_text("main")
     parts = [name for name in asked if name.endswith(".bin")]
-    assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 4_300_000
-    assert not [name for name in parts if name.startswith("rest-")]
+    assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 5_500_000
 
     assert after(page, page.get_by_role("link", name="Look for later capsules").click) == "verified"
-    assert len([name for name in asked if name.endswith(".bin")]) == len(parts) + 1
+    assert len([name for name in asked if name.endswith(".bin")]) == len(parts)
 
 
 def test_a_browser_without_webcrypto_is_unable(page, link):

@@ -4,17 +4,18 @@ Pyodide spends most of its start compiling the standard library, so this is what
 """
 
 import gzip
-import importlib
 import io
 import marshal
 import sys
-import zipfile
 from collections.abc import Iterable
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile, ZipInfo
 
-# Imported only on some paths through the code, so importing the verifier does not reveal them.
+SOURCE = Path("/source")
+RUNTIME = SOURCE / "browser" / "runtime"
+# Python's own modules that are imported only on some paths, so importing the core does not show it.
 ON_DEMAND = (
     "encodings.ascii", "encodings.cp437", "encodings.latin_1", "encodings.utf_16_be",
     "encodings.utf_8_sig",
@@ -31,63 +32,74 @@ STAND_INS = {
     "socket.py": "no_system.py",
     "subprocess.py": "no_system.py",
 }
-START, PREPARED = "sitecustomize.py", "prepared.marshal"
-PACKAGES = Path("/packages")
-files: dict[str, bytes] = {}
 
 
-def compress(data: Any) -> bytes:
-    return gzip.compress(data.to_bytes(), 9, mtime=0)
+def _read_files() -> dict[str, bytes]:
+    """All that could be imported, by its path in the library."""
+    [standard_library] = (entry for entry in sys.path if entry.endswith(".zip"))
+    files = {}
+    for path in (standard_library, *sorted(Path("/wheels").glob("*.whl"))):
+        with ZipFile(path) as archive:
+            files |= {name: archive.read(name) for name in archive.namelist()}
+    for file in SOURCE.glob("capsuleverify/**/*.py"):
+        files[str(file.relative_to(SOURCE))] = file.read_bytes()
+    for file in RUNTIME.glob("*.py"):
+        files[file.name] = file.read_bytes()
+    for name, stand_in in STAND_INS.items():
+        files[name] = (RUNTIME / "standins" / stand_in).read_bytes()
+    return files
 
 
-def _bytecode(source: bytes, name: str) -> bytes:
+FILES = _read_files()
+
+
+def _zip(files: dict[str, bytes]) -> bytes:
+    """Uncompressed, sorted and with no dates."""
+    data = io.BytesIO()
+    with ZipFile(data, "w") as archive:
+        for name in sorted(files):
+            archive.writestr(ZipInfo(name), files[name])
+    return data.getvalue()
+
+
+def _bytecode(name: str) -> bytes:
     """A .pyc of the unchecked kind, which holds no date (PEP 552)."""
     # A dataclass that has no docstring makes itself one, which is slow.
-    level = 1 if b"@dataclass" in source else 2
-    code = compile(source, name, "exec", dont_inherit=True, optimize=level)
+    level = 1 if b"@dataclass" in FILES[name] else 2
+    code = compile(FILES[name], name, "exec", dont_inherit=True, optimize=level)
     return MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
 
 
-def _zip(names: Iterable[str]) -> bytes:
-    library = io.BytesIO()
-    with zipfile.ZipFile(library, "w") as archive:
-        for name in sorted(names):
-            archive.writestr(zipfile.ZipInfo(name), files[name])
-    return library.getvalue()
+def whole_library() -> bytes:
+    """A zip of every source, for a trial that shows which of them are imported."""
+    return _zip(FILES)
 
 
-def pack() -> tuple[bytes, list[str], bytes, str]:
-    """Too large a library, the core's modules, cbor2's compiled one, and the wheels' licences."""
-    for wheel in sorted(Path("/wheels").glob("*.whl")):
-        zipfile.ZipFile(wheel).extractall(PACKAGES)
-    [stdlib] = (entry for entry in sys.path if entry.endswith(".zip"))
-    roots = [str(PACKAGES), "/source/browser/runtime", "/source", stdlib]
-    sys.path += roots[:-1]
-    sources = Path("/source/capsuleverify").rglob("[a-z]*.py")
-    core = sorted(".".join(file.with_suffix("").parts[3:]) for file in sources)
-    for name in ("bridge", *(f"capsuleverify.{name}" for name in core), *ON_DEMAND):
-        importlib.import_module(name)
-
-    for module in list(sys.modules.values()):
-        path, loader = getattr(module, "__file__", None) or "", getattr(module, "__loader__", None)
-        root = next((root for root in roots if path.startswith(f"{root}/")), None)
-        if root and path.endswith(".py") and loader and hasattr(loader, "get_data"):
-            name = path.removeprefix(f"{root}/")
-            files[f"{name}c"] = _bytecode(loader.get_data(path), name)
-
-    for name, file in STAND_INS.items():
-        files[f"{name}c"] = _bytecode(Path(roots[1], "standins", file).read_bytes(), name)
-    files[f"{START}c"] = _bytecode(Path(roots[1], START).read_bytes(), START)
-    files[PREPARED] = marshal.dumps({})
-
-    [extension] = PACKAGES.glob("cbor2/*.so")
-    licences = sorted(PACKAGES.glob("*.dist-info/**/LICENSE*"))
-    notices = "\n\n".join(f"{file.parts[2]}\n\n{file.read_text()}" for file in licences)
-    return _zip(files), core, extension.read_bytes(), notices
+def roots() -> list[str]:
+    """The modules for that trial to import."""
+    core = (name for name in sorted(FILES) if name.startswith("capsuleverify/"))
+    modules = (name.removesuffix(".py").removesuffix("/__init__") for name in core)
+    return ["bridge", *(name.replace("/", ".") for name in modules), *ON_DEMAND]
 
 
-def split(first: Iterable[str], prepared: Any, whole: Iterable[str]) -> tuple[bytes, bytes]:
-    """The zip that a permalink needs, and that of the rest, from what `rehearse.py` found."""
-    files[PREPARED] = prepared.to_bytes()
-    needed = {*first, PREPARED, *(name for name in files if name.startswith("encodings/"))}
-    return _zip(files.keys() & needed), _zip((files.keys() & whole) - needed)
+def trimmed_library(imported: Iterable[str]) -> bytes:
+    """A zip of bytecode, for the sources that the trial found at these paths."""
+    names = {path.rpartition(".zip/")[2] for path in imported if path.endswith(".py")}
+    return _zip({f"{name}c": _bytecode(name) for name in names})
+
+
+def extension() -> bytes:
+    """The compiled part of cbor2."""
+    [name] = (name for name in FILES if name.startswith("cbor2/") and name.endswith(".so"))
+    return FILES[name]
+
+
+def licences() -> str:
+    """Those of the wheels."""
+    names = (name for name in sorted(FILES) if ".dist-info/" in name and "/LICENSE" in name)
+    return "\n\n".join(f"{name.partition('/')[0]}\n\n{FILES[name].decode()}" for name in names)
+
+
+def compress(data: Any) -> bytes:
+    """With Pyodide's zlib, whose output is the same on every machine, unlike Node's."""
+    return gzip.compress(data.to_bytes(), 9, mtime=0)

@@ -50,11 +50,11 @@ export class Core {
    * @param {Request} request
    * @param {(progress: Progress) => void} onProgress
    * @param {(answer: Answer) => void} onPartial
-   * @param {string} [id] Without one, it may need more of the core than a permalink does.
+   * @param {string} [id]
    * @returns {Promise<Answer | null>}
    */
   async #ask(request, onProgress, onPartial, id) {
-    const [turn, whole] = [this.#turn, !id];
+    const turn = this.#turn;
     this.#onProgress = onProgress;
     this.#runtime ??= loadRuntime((progress) => this.#onProgress(progress));
     /** @type {(started: void) => void} */
@@ -63,9 +63,8 @@ export class Core {
     const before = this.#wasVerified ? this.#downloads.kept : undefined;
     this.#downloads = new Downloads(id, started, before);
     this.#wasVerified = false;
-    const parts = this.#runtime.parts(whole);
-    parts.catch(() => {}); // It is reported below.
-    const url = await this.#runtime.source;
+    const { source, parts } = this.#runtime;
+    const url = await source;
     if (turn !== this.#turn) return null;
     this.#worker ??= startWorker(url);
     const worker = this.#worker;
@@ -86,12 +85,7 @@ export class Core {
         if (data.kind === "reply") return worker.postMessage(data);
         if (data.kind === "progress") return onProgress(data.progress);
         if (data.kind === "partial") return onPartial(data.answer);
-        if (data.kind === "failure") {
-          if (whole || !data.message.startsWith("ModuleNotFoundError")) return fail(data.message);
-          // It needs more of the core than most permalinks do, so it starts again with all of it.
-          this.#waiting = undefined;
-          return resolve(this.#ask(request, onProgress, onPartial));
-        }
+        if (data.kind === "failure") return fail(data.message);
         this.#waiting = undefined;
         this.#wasVerified = data.answer.report?.verdict === "verified";
         // What was kept from an earlier question may speed a verdict up, but never worsen it.

@@ -8,7 +8,7 @@ interface RuntimePart {
 }
 
 /** Set by `pack.js`, which pins each part by its hash. */
-declare const RUNTIME: Record<"worker" | "wasm" | "python" | "rest" | "cbor", RuntimePart>;
+declare const RUNTIME: Record<"worker" | "wasm" | "python" | "cbor", RuntimePart>;
 
 interface Uint8ArrayConstructor {
   fromBase64?(text: string): Uint8Array<ArrayBuffer>;

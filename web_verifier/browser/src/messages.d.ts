@@ -42,8 +42,6 @@ export type RuntimeParts = [
   wasm: WebAssembly.Module,
   python: ArrayBuffer,
   cbor: ArrayBuffer,
-  /** The modules that a permalink does not need. */
-  rest?: ArrayBuffer,
 ];
 
 export interface Progress {

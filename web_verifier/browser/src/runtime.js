@@ -61,7 +61,7 @@ async function loadPart(part, onBytes) {
 }
 
 /**
- * Starts the downloads that every question needs, and unpacks each part as it arrives.
+ * Starts the downloads, and unpacks each part as it arrives.
  * @param {(progress: Progress) => void} onProgress
  */
 export function loadRuntime(onProgress) {
@@ -83,18 +83,12 @@ export function loadRuntime(onProgress) {
   const source = load("worker").then(async (code) =>
     URL.createObjectURL(new Blob([await code.arrayBuffer()], { type: "text/javascript" })),
   );
-  const first = Promise.all([
+  /** @type {Promise<RuntimeParts>} */
+  const parts = Promise.all([
     WebAssembly.compileStreaming(load("wasm", "application/wasm")),
     load("python").then((library) => library.arrayBuffer()),
     load("cbor").then((extension) => extension.arrayBuffer()),
   ]);
-  /** @type {Promise<ArrayBuffer> | undefined} */
-  let rest;
-  /** @param {boolean} whole @returns {Promise<RuntimeParts>} */
-  const parts = async (whole) => {
-    if (whole) rest ??= load("rest").then((library) => library.arrayBuffer());
-    const [needed, more] = await Promise.all([first, whole ? rest : undefined]);
-    return [...needed, more];
-  };
+  parts.catch(() => {}); // A question that waits for them reports it.
   return { source, parts };
 }

@@ -9,7 +9,6 @@ import { messageOf } from "./words.js";
 /** @import { Download, Errand, FromWorker, RuntimeParts, ToWorker } from "./messages.js" */
 
 const HOME = "https://runtime.invalid/";
-const REST = "/lib/rest.zip";
 /** From this many bytes of signatures on, a helper checks them while Python goes on. */
 const WORTH_A_HELPER = 100_000;
 
@@ -86,12 +85,7 @@ const scope = Object(self);
 /** @param {Extract<ToWorker, { kind: "request" }>} question */
 async function answer({ request, parts }) {
   scope.runtime ??= start(parts);
-  const { pyodide, bridge, host } = await scope.runtime;
-  const [, , , rest] = parts;
-  if (rest && !pyodide.FS.analyzePath(REST).exists) {
-    pyodide.FS.writeFile(REST, new Uint8Array(rest));
-    pyodide.pyimport("sitecustomize").add_library(REST);
-  }
+  const { bridge, host } = await scope.runtime;
   return JSON.parse(await bridge.ask(JSON.stringify(request), host));
 }
 
