@@ -9,9 +9,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
+from capsulelog.system.loop import wait
 from capsuleverify.log.site import Site
 from capsuleverify.tlog.policy import key_policy
 from capsuleverify.verify.capsule import verify_capsule

@@ -15,8 +15,8 @@ SIZE = 100_000
 def append(folder, site, key):
     from capsulelog.keys import load_log_key
     from capsulelog.log.state import Edge
-    from capsulelog.scratch import batched
     from capsulelog.storage.directory import Directory
+    from capsulelog.system.scratch import batched
     from capsuleverify.tlog.checkpoint import make_checkpoint
     from capsuleverify.tlog.merkle import EMPTY_ROOT
     from capsuleverify.tlog.tree import Tree

@@ -14,7 +14,7 @@ from support import ROOT, need
 from support.browser import WAIT_SECONDS, open_chromium
 from support.logs import Log
 
-pytest_plugins = ["writing.places"]
+pytest_plugins = ["log.places"]
 
 settings.register_profile(
     "seeded",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import CapsulelogError, Refused
-    from .extras.health.status import status
+    from .extras.health import status
     from .extras.plimsoll import import_plimsoll
     from .extras.producer import seal
     from .extras.services.register import register
@@ -41,7 +41,7 @@ __all__ = [
 _MODULES = {
     "site.assets": ["verifier"],
     "errors": ["CapsulelogError", "Refused"],
-    "extras.health.status": ["status"],
+    "extras.health": ["status"],
     "intake.check": ["check"],
     "keys": ["witness_key"],
     "extras.plimsoll": ["import_plimsoll"],

@@ -13,7 +13,7 @@ from capsuleverify.trails.fold import ABSENT, Filed, member_from_json
 from capsuleverify.trails.rules import trail_of
 from capsuleverify.trails.trail import Member, Trail
 
-from .scratch import batched
+from .system.scratch import batched
 
 MAX_TRAIL_BYTES = 32 * 1024 * 1024
 """Of its members' outlines, which is about 80,000 capsules. A longer trail is `unknown`."""

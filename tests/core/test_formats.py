@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsulelog.keys import NoteKey
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.log.permalink import parse_address
 from capsuleverify.log.statement import make_statement, parse_statement

@@ -1,5 +1,5 @@
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from support import vectors
 
 

@@ -6,9 +6,9 @@ from unittest import mock
 import pytest
 
 import capsulelog
-from capsulelog import scratch, workers
 from capsulelog.log import stage
 from capsulelog.storage.directory import Directory
+from capsulelog.system import scratch, workers
 from capsuleverify.verify.logged import MAX_ENTRIES
 from support import cli, snapshot
 from support.logs import PRODUCER, STRANGER, capsule, chain, ledger, signed

@@ -7,9 +7,9 @@ import pytest
 import capsulelog
 from capsulelog.errors import CapsulelogError
 from capsulelog.storage.bucket import Bucket
+from log.history import ids, logged
 from support import snapshot
 from support.logs import bare, capsule, chain, envelope
-from writing.history import ids, logged
 
 
 def lines(*rows):
@@ -23,7 +23,7 @@ def manifest(*names):
 
 
 def test_a_prefix_is_read_as_a_folder_is(s3, log, monkeypatch):
-    monkeypatch.setattr("capsulelog.intake.bucket_path.BucketPath.open.__defaults__", (300,))
+    monkeypatch.setattr("capsulelog.intake.folders.BucketPath.open.__defaults__", (300,))
     (a, b, c), apart, secret = chain(3), capsule(), capsule()
     Bucket(s3).replace(
         {

@@ -9,9 +9,9 @@ import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError
-from capsulelog.loop import wait
+from capsulelog.keys.signatures import verify_here
 from capsulelog.reader.remote import Fetcher
-from capsulelog.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.ports import quiet
 from capsuleverify.present import bundle_view, page

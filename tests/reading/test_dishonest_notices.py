@@ -6,7 +6,7 @@ import pytest
 
 import capsulelog
 from capsulelog.log.state import Edge, load_state
-from capsulelog.loop import wait
+from capsulelog.system.loop import wait
 from capsuleverify.log import notice as wire
 from capsuleverify.log.notice import Takedown, make_notice
 from capsuleverify.log.producers import Producers

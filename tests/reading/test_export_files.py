@@ -6,8 +6,8 @@ from base64 import b64encode
 import pytest
 
 import capsulelog
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
 from capsuleverify.scitt.keys import ed25519_pem

@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 
 import capsulelog
-from capsulelog.loop import wait
+from capsulelog.keys.signatures import verify_here
 from capsulelog.reader.remote import trust_from
-from capsulelog.signatures import verify_here
 from capsulelog.storage.directory import Directory
+from capsulelog.system.loop import wait
 from capsuleverify.log.site import Site
 from capsuleverify.verify.query import Trails
 from support import COMMAND, snapshot, statuses

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
+from capsulelog.system.loop import wait
 from capsuleverify.inputs.evidence_file import verify_evidence
 from capsuleverify.log.site import Site
 from capsuleverify.present.results import to_json

@@ -6,9 +6,9 @@ import pytest
 
 import capsulelog
 from capsulelog.keys import NoteKey, load_log_key
-from capsulelog.loop import wait
+from capsulelog.keys.signatures import verify_here
 from capsulelog.result import report_of
-from capsulelog.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.inputs.evidence_file import verify_evidence
 from capsuleverify.log.permalink import parse_address
 from capsuleverify.present.browser_memory import Memory

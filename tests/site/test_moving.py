@@ -11,10 +11,10 @@ from capsulelog.extras.server import PagesHandler, server_for
 from capsuleverify.log.permalink import permalink
 from capsuleverify.log.statement import parse_statement
 from capsuleverify.tlog.tiles import parse_bundle
+from log.stores import InDirectory
 from support import cli, snapshot
 from support.browser import pages, verdict
 from support.logs import Log, capsule
-from writing.stores import InDirectory
 
 OLD, NEW = "https://log.example/agents/", "https://bucket.example/logs/a/"
 

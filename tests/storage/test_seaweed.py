@@ -10,8 +10,8 @@ import capsulelog
 from capsulelog.errors import CapsulelogError
 from capsulelog.storage.base import Clash
 from capsulelog.storage.bucket import Bucket
+from log.history import logged, race
 from support.logs import Log, capsule
-from writing.history import logged, race
 
 
 def address(site):

@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from scitt_cose import build_receipt
 
 from capsulelog.keys import Signer
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.inputs.bundle_file import verify_bundle as verify_bundle_file
 from capsuleverify.scitt import cose

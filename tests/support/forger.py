@@ -3,8 +3,8 @@
 import json
 
 from capsulelog.log.state import Edge, load_state
-from capsulelog.loop import wait
 from capsulelog.storage.directory import Directory
+from capsulelog.system.loop import wait
 from capsuleverify.log.notice import make_notice
 from capsuleverify.log.records import record_line, records_path, serialize_records
 from capsuleverify.log.statement import make_statement

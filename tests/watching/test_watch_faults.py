@@ -13,22 +13,22 @@ import pytest
 import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.storage.bucket import Bucket
-from capsulelog.watching import cosigning, watcher
+from capsulelog.watching import watcher
 from capsuleverify.log.site import Site
+from log.history import dying_at, ids, logged
+from log.repositories import Remote
+from log.stores import at
 from support import COMMAND, cli, snapshot
 from support.browser import pages
 from support.logs import Log, another_machine, capsule, chain
 from watching.watchers import add_to, lines, manifest, size_of, until, watching
-from writing.history import dying_at, ids, logged
-from writing.repositories import Remote
-from writing.stores import at
 
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
     monkeypatch.setattr(watcher, "_TICK", 0.01)
     monkeypatch.setattr(watcher, "FIRST_RETRY", 0.02)
-    monkeypatch.setattr(cosigning, "_LEAST_PAUSE", 0.05)
+    monkeypatch.setattr(watcher, "_LEAST_PAUSE", 0.05)
 
 
 def command(log, start=COMMAND):

@@ -7,10 +7,10 @@ import pytest
 
 import capsulelog
 from capsulelog.watching import follower, intake, watcher
+from log.history import ids, logged, records
 from support import snapshot
 from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope
 from watching.watchers import add_to, lines, manifest, size_of, until, watching
-from writing.history import ids, logged, records
 
 
 @pytest.fixture(autouse=True)

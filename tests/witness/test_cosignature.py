@@ -4,8 +4,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from capsulelog.keys import NoteKey
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.problems import Contradiction
 from capsuleverify.tlog.checkpoint import make_checkpoint
 from capsuleverify.tlog.cosignature import cosigned_at, make_cosignature

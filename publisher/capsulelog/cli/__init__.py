@@ -5,17 +5,43 @@ import os
 import sqlite3
 import sys
 import traceback
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from .. import __version__
 from ..errors import CapsulelogError
 from ..system import share_one_heap
-from . import health, notices, operator, producer, query, reader, services, witness
+from . import notices, operator, producer, query, reader, witness
 from .terminal import complain, prepare
 
+_AUDIENCES = {
+    "For a first look": ["demo"],
+    "For producers, who make capsules": ["seal", "import", "check"],
+    "For operators, who run a log": [
+        "init", "publish", "link", "status", "serve", "rebuild", "withhold", "producers", "rotate",
+        "recovery-key", "cosign", "register",
+    ],
+    "For readers and auditors": [
+        "verify", "export", "query", "audit", "verify-receipt", "verifier",
+    ],
+    "For witnesses": ["witness-key", "mirror"],
+}  # fmt: skip
+
+
+class _ByAudience(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands under who uses them, with their summaries in one column."""
+        width = max(map(len, self.commands))
+        for audience, names in _AUDIENCES.items():
+            rows = [(n.ljust(width), self.commands[n].get_short_help_str(limit=80)) for n in names]
+            with formatter.section(audience):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_ByAudience,
     help="Publish Agent Action Capsules as a static transparency log, and verify them.",
     epilog="Exit status: 0 verified, 1 failed or refused, 2 could not run, 3 incomplete.",
     no_args_is_help=True,
@@ -23,7 +49,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (operator, notices, health, reader, services, query, witness, producer):
+for group in (operator, notices, reader, query, witness, producer):
     app.add_typer(group.app)
 
 

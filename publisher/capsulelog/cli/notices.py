@@ -10,7 +10,16 @@ from capsuleverify.present.notice_panels import describe
 from capsuleverify.verify.registry import Registry
 
 from ..result import Result, report_of
-from .options import Against, FirstDeployment, Json, Key, Log, LogKey, Policy, Push, Since, Site
+from .options import (
+    Json,
+    Log,
+    LogKey,
+    Policy,
+    Signing,
+    Since,
+    Site,
+    signs,
+)
 from .terminal import complain, conclude, progress_display, say, tell
 
 app = typer.Typer()
@@ -32,30 +41,22 @@ def _announced(result: Result) -> bool:
 
 
 @app.command()
+@signs
 def rotate(
     site: Site,
     new_key: Annotated[
         str, Option(metavar="KEY", help="The next log key. A file that is absent is made.")
     ],
-    key: Key = None,
     recovery_key: Annotated[
         str | None, Option(metavar="KEY", help="Hand over with this, in place of the log key.")
     ] = None,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Hand the log over to a new key, and print its vkey. Old links keep working."""
     with progress_display() as progress:
         result = capsulelog.rotate(
-            site,
-            new_key,
-            key=key,
-            recovery_key=recovery_key,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
-            progress=progress,
+            site, new_key, recovery_key=recovery_key, progress=progress, **signing
         )
     say(result.details["vkey"])
     _announced(result)
@@ -64,35 +65,28 @@ def rotate(
 
 
 @app.command()
+@signs
 def recovery_key(
     site: Site,
     file: Annotated[str, Argument(metavar="FILE", help="The recovery key. It is made if absent.")],
-    key: Key = None,
     replacing: Annotated[
         str | None,
         Option("--recovery-key", metavar="KEY", help="The recovery key that it replaces."),
     ] = None,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Name a key that can take the log back if the log key is lost or stolen."""
     with progress_display() as progress:
         result = capsulelog.recovery_key(
-            site,
-            file,
-            key=key,
-            replacing=replacing,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
-            progress=progress,
+            site, file, replacing=replacing, progress=progress, **signing
         )
     _announced(result)
     tell(f"Move {file} offline, apart from the log key. Whoever has it can take the log over.")
 
 
 @producers.command()
+@signs
 def add(
     site: Site,
     producer_key: ProducerKey,
@@ -106,10 +100,8 @@ def add(
     reinstate: Annotated[
         bool, Option("--reinstate", help="Take back a false --compromised, such as a thief's.")
     ] = False,
-    key: Key = None,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Register a producer. Once any is, other keys' capsules are refused."""
     with progress_display() as progress:
@@ -120,66 +112,45 @@ def add(
             agents=agent or (),
             operators=operator or (),
             reinstate=reinstate,
-            key=key,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
             progress=progress,
+            **signing,
         )
     _announced(result)
 
 
 @producers.command()
+@signs
 def retire(
     site: Site,
     producer_key: ProducerKey,
     compromised: Annotated[
         bool, Option("--compromised", help="Cast doubt on all that it signed.")
     ] = False,
-    key: Key = None,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Stop a producer from logging."""
     with progress_display() as progress:
         result = capsulelog.retire_producer(
-            site,
-            producer_key,
-            compromised=compromised,
-            key=key,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
-            progress=progress,
+            site, producer_key, compromised=compromised, progress=progress, **signing
         )
     _announced(result)
 
 
 @producers.command()
+@signs
 def forbid(
     site: Site,
     fields: Annotated[
         list[str], Argument(metavar="FIELD...", help="Such as email or effect.external_ref.")
     ],
     lift: Annotated[bool, Option("--lift", help="Allow these fields again.")] = False,
-    key: Key = None,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Refuse every capsule that has one of these fields, at any depth."""
     with progress_display() as progress:
-        result = capsulelog.forbid_fields(
-            site,
-            fields,
-            lift=lift,
-            key=key,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
-            progress=progress,
-        )
+        result = capsulelog.forbid_fields(site, fields, lift=lift, progress=progress, **signing)
     _announced(result)
 
 

@@ -8,22 +8,25 @@ import typer
 from typer import Argument, Option
 
 import capsulelog
+from capsuleverify.text import counted
 
 from ..errors import CapsulelogError
+from ..result import Result, report_of
 from . import show
 from .options import (
-    Against,
     Envelopes,
-    FirstDeployment,
     Github,
     Inputs,
     Json,
     Key,
+    Policy,
     ProducerKeys,
     Push,
+    Signing,
     Site,
     Source,
     Title,
+    signs,
 )
 from .terminal import conclude, progress_display, say, tell
 
@@ -94,11 +97,11 @@ def check(
     from capsuleverify.verify.supplied import Supplied
 
     from ..intake.check import check_on
-    from ..scratch import Shelves
+    from ..system.scratch import Scratch
 
-    with closing(Shelves()) as shelves:
+    with closing(Scratch()) as scratch:
         with progress_display() as progress:
-            report = check_on(shelves, inputs, envelopes or (), producer_keys or (), progress)
+            report = check_on(scratch, inputs, envelopes or (), producer_keys or (), progress)
         # The list of a million capsules would take gigabytes as JSON, so it is printed apart.
         supplied = report.learnt(Supplied) or Supplied([])
         report.facts.pop(Supplied, None)
@@ -109,10 +112,10 @@ def check(
 
 
 @app.command()
+@signs
 def publish(
     site: Site,
     inputs: Inputs,
-    key: Key = None,
     envelopes: Envelopes = None,
     producer_keys: ProducerKeys = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List what would become public.")] = False,
@@ -122,9 +125,6 @@ def publish(
     allow_missing_parent: Annotated[
         bool, Option("--allow-missing-parent", help="Log capsules whose parent is nowhere.")
     ] = False,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
     links: Annotated[
         Path | None, Option(metavar="FILE", help="Keep a JSON line here for each logged capsule.")
     ] = None,
@@ -137,6 +137,8 @@ def publish(
         Path | None, Option(metavar="FILE", help="With --watch: ask these witnesses to cosign.")
     ] = None,
     as_json: Json = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Append capsules to the log."""
     if watch and dry_run:
@@ -149,13 +151,10 @@ def publish(
 
         options = Options(
             site,
-            key=key,
             producer_keys=producer_keys or (),
             allow_missing_parent=allow_missing_parent,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
             links=links,
+            **signing,
         )
         run_watcher(Log(options), [*inputs, *(envelopes or ())], interval, policy, as_json=as_json)
         return
@@ -163,17 +162,14 @@ def publish(
         result = capsulelog.publish(
             site,
             inputs,
-            key=key,
             envelopes=envelopes or (),
             producer_keys=producer_keys or (),
             dry_run=dry_run,
             keep_going=keep_going,
             allow_missing_parent=allow_missing_parent,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
             links=links,
             progress=progress,
+            **signing,
         )
     if not (result or keep_going):
         codes = {f["code"] for capsule in result.details["refused"] for f in capsule["findings"]}
@@ -241,30 +237,109 @@ def rebuild(
 
 
 @app.command()
+@signs
 def withhold(
     site: Site,
     capsule_id: Annotated[str, Argument(metavar="ID")],
     reason: Annotated[
         str | None, Option(metavar="TEXT", help="Log why, in public and for ever. Needs the key.")
     ] = None,
-    key: Key = None,
-    push: Push = False,
-    against: Against = None,
-    first_deployment: FirstDeployment = False,
+    *,
+    signing: Signing,
 ) -> None:
     """Take a capsule's text off the site. Its entry stays in the log."""
     with progress_display() as progress:
-        entries = capsulelog.withhold(
-            site,
-            capsule_id,
-            reason=reason,
-            key=key,
-            push=push,
-            against=against or (),
-            first_deployment=first_deployment,
-            progress=progress,
-        )
+        entries = capsulelog.withhold(site, capsule_id, reason=reason, progress=progress, **signing)
     say(f"withheld the text of entry {', '.join(map(str, entries))}")
     if reason is None:
         tell("Without --reason there is no notice, so readers cannot tell this from a lost file.")
     tell("Git history, mirrors, caches and evidence files keep the copies that they have.")
+
+
+@app.command()
+def status(
+    site: Site,
+    ledger: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="Count what waits here. Repeats.")
+    ] = None,
+    producer_keys: ProducerKeys = None,
+    live: Annotated[
+        str | None, Option(metavar="LOG", help="The live site. Default: the site's address.")
+    ] = None,
+    policy: Policy = None,
+    grace: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="A lag that is shorter than this is well.")
+    ] = 0,
+    offline: Annotated[
+        bool, Option("--offline", help="Ask neither the live site nor witnesses.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Say whether all is well. Exits 3 if something lags, and 1 on damage or a fork."""
+    with progress_display() as progress:
+        result = capsulelog.status(
+            site,
+            ledger=ledger or (),
+            producer_keys=producer_keys or (),
+            live=live,
+            policy=policy,
+            grace=grace,
+            offline=offline,
+            progress=progress,
+        )
+    conclude(result, as_json, _status)
+
+
+def _status(result: Result) -> None:
+    from ..extras.health import Status
+
+    facts = report_of(result).learnt(Status) or Status()
+    if facts.size is not None:
+        last = f", the last at {show.utc(facts.last_append)}" if facts.last_append else ""
+        say(f"The log has {counted(facts.size, 'entry', 'entries')}{last}.")
+    for witness in facts.witnesses:
+        lag = (
+            f"is {counted(witness.lag, 'entry', 'entries')} behind" if witness.lag else "is current"
+        )
+        last = (
+            f"last cosigned at {show.utc(witness.time)}" if witness.time else "shows no cosignature"
+        )
+        say(f"The witness {witness.name} {lag}, and {last}.")
+    show.checks(result)
+
+
+@app.command()
+@signs
+def register(
+    site: Site,
+    service: Annotated[str, Option(metavar="URL", help="The service's address.")],
+    service_key: Annotated[Path, Option(metavar="FILE", help="The service's public keys.")],
+    capsules: Annotated[
+        list[str] | None,
+        Argument(metavar="[ID...]", help="Capsule ids or entry numbers. Default: the checkpoint."),
+    ] = None,
+    timeout: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How long to wait for each receipt.")
+    ] = 120,
+    as_json: Json = False,
+    *,
+    signing: Signing,
+) -> None:
+    """Get another transparency service's receipt, and keep it in the site."""
+    with progress_display() as progress:
+        result = capsulelog.register(
+            site,
+            capsules or (),
+            service=service,
+            service_key=service_key,
+            timeout=timeout,
+            progress=progress,
+            **signing,
+        )
+    conclude(result, as_json, _registered)
+
+
+def _registered(result: Result) -> None:
+    for receipt in result.details["registered"]:
+        say(f"{'kept' if receipt['new'] else 'already kept'} {receipt['path']}")
+    show.checks(result)

@@ -1,7 +1,10 @@
 """Arguments that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -92,3 +95,37 @@ Source = Annotated[
     ),
 ]
 Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")]
+
+Signing = dict[str, Any]
+"""The options that every command which signs shares, as keywords for its function."""
+
+
+def _signing(
+    *,
+    key: Key = None,
+    push: Push = False,
+    against: Against = None,
+    first_deployment: FirstDeployment = False,
+) -> Signing:
+    return {
+        "key": key,
+        "push": push,
+        "against": against or (),
+        "first_deployment": first_deployment,
+    }
+
+
+def signs(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `_signing`. It receives them as its argument `signing`."""
+    shared = inspect.signature(_signing).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "signing"]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        signing = _signing(**{name: given.pop(name) for name in shared})
+        command(**given, signing=signing)
+
+    # Typer reads a command's options from these two.
+    vars(run)["__signature__"] = inspect.Signature([*own, *shared.values()])
+    run.__annotations__ = command.__annotations__ | _signing.__annotations__
+    return run

@@ -14,7 +14,7 @@ from capsuleverify.inputs.pieces import MAX_PIECE_BYTES
 from capsuleverify.text import counted
 
 from ..errors import about
-from ..files import read_bytes
+from ..system.files import read_bytes
 from .terminal import say, tell
 
 app = typer.Typer()

@@ -9,9 +9,9 @@ from functools import partial
 from capsuleverify.capsule.findings import errors
 from capsuleverify.text import counted
 
-from ..files import StrPath
 from ..log.outcome import Appended, result_of
 from ..log.writer import Log
+from ..system.files import StrPath
 from ..watching.watcher import Watcher
 from .terminal import complain, say, tell
 

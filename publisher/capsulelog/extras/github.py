@@ -15,10 +15,10 @@ from capsuleverify.tlog.checkpoint import origin_hash, origin_of
 
 from .. import __version__, keys
 from ..errors import CapsulelogError
-from ..files import StrPath, read_text
-from ..settings import Settings, check_url, load_settings
 from ..site.pages import TEMPLATES
+from ..site.settings import Settings, check_url, load_settings
 from ..storage.directory import Directory
+from ..system.files import StrPath, read_text
 
 LEDGER = "capsules"
 _WHEEL = f"./vendor/capsulelog-{__version__}-py3-none-any.whl"

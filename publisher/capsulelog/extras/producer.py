@@ -23,8 +23,8 @@ from capsuleverify.problems import Malformed
 from capsuleverify.strictjson import JsonObject
 
 from ..errors import CapsulelogError, Refused, about
-from ..files import StrPath, read_text, write_secret
 from ..keys import Signer
+from ..system.files import StrPath, read_text, write_secret
 
 
 def read_secret(path: StrPath) -> bytes:

@@ -7,11 +7,11 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath
-from ..hosting import content_type
-from ..settings import PATH, load_settings
+from ..site.settings import PATH, load_settings
+from ..storage.base import content_type
 from ..storage.directory import Directory
 from ..system import WINDOWS
+from ..system.files import StrPath
 
 # Hidden files, and what Windows would read as another drive, machine or folder.
 _NOT_SERVED = re.compile(r"/\.|^//|[\0\\:]")

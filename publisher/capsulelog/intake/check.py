@@ -11,12 +11,12 @@ from capsuleverify.verify.report import Report
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..files import StrPath
-from ..loop import wait
+from ..keys.signatures import verify_with
 from ..result import Result
-from ..scratch import Shelves
-from ..signatures import verify_with
-from ..workers import Workers
+from ..system.files import StrPath
+from ..system.loop import wait
+from ..system.scratch import Scratch
+from ..system.workers import Workers
 from .inputs import Inputs, as_list, is_alone, load
 
 
@@ -35,25 +35,25 @@ def check(
     progress: Progress = quiet,
 ) -> Result:
     """Run Class 1, the envelope checks and the chain rules, and check any bundle by itself."""
-    with closing(Shelves()) as shelves:
-        return Result.of(check_on(shelves, inputs, envelopes, producer_keys, progress))
+    with closing(Scratch()) as scratch:
+        return Result.of(check_on(scratch, inputs, envelopes, producer_keys, progress))
 
 
 def check_on(
-    shelves: Shelves,
+    scratch: Scratch,
     inputs: Inputs,
     envelopes: Inputs,
     producer_keys: Iterable[StrPath],
     progress: Progress,
 ) -> Report:
-    """The same as a report. Its list of capsules is on the shelves, and lasts as long as they."""
-    given, batch = as_list(inputs), Batch(keys.producer_keys(producer_keys), shelves)
+    """The same as a report. Its list of capsules is in `scratch`, and lasts as long as that."""
+    given, batch = as_list(inputs), Batch(keys.producer_keys(producer_keys), scratch)
     with Workers() as workers:
         warnings = load(batch, [*given, *as_list(envelopes)], workers, progress)
         if not any(document.kind == "bundle" for document in batch.documents):
             require_capsules(batch, warnings)
         verify, alone = verify_with(workers), is_alone(batch, given)
-        report = wait(check_given(batch, verify, shelves.spool(), alone=alone))
+        report = wait(check_given(batch, verify, scratch.spool(), alone=alone))
     report.warnings[:0] = warnings
     report.learn(SkippedRows(dict(batch.skipped)))
     return report

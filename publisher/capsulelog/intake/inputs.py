@@ -16,13 +16,12 @@ from capsuleverify.ports import Progress
 from capsuleverify.text import counted, visible
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath
-from ..loop import wait
-from ..scratch import in_parts
-from ..signatures import verify_here
-from ..workers import Workers
-from .bucket_path import BucketInput
-from .folders import FolderReader, InputFile, Place, may_hold_capsules
+from ..keys.signatures import verify_here
+from ..system.files import StrPath
+from ..system.loop import wait
+from ..system.scratch import in_parts
+from ..system.workers import Workers
+from .folders import BucketInput, FolderReader, InputFile, Place, may_hold_capsules
 
 Input = StrPath | Mapping[str, Any] | bytes
 """A place to read, a capsule as `seal` returns it, or a file's content such as an envelope."""

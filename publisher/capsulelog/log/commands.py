@@ -13,24 +13,23 @@ from capsuleverify.tlog.note import ED25519
 from capsuleverify.verify import notices
 
 from .. import keys
-from .. import settings as settings_file
 from ..errors import CapsulelogError, Refused, about
-from ..files import StrPath, read_text
 from ..intake.inputs import Inputs
-from ..loop import wait
 from ..result import Result
-from ..settings import THEME_FILE, Settings, check_url
 from ..site import assets
+from ..site import settings as settings_file
 from ..site.deriver import Deriver
 from ..site.pages import Theme
+from ..site.settings import THEME_FILE, Settings, check_url
 from ..storage.base import Storage, unfenced
 from ..storage.locate import open_storage
+from ..system.files import StrPath, read_text
+from ..system.loop import wait
 from .finish import install_checkpoint
 from .guard import HighWaterMark
 from .journal import Refresh, refresh_job
-from .notices import check_text
 from .outcome import public_fields, result_of
-from .plan import NewNotice
+from .plan import NewNotice, check_text
 from .state import State, check_right_edge, load_state, own_settings, sound_entries, undamaged
 from .writer import Log, Options, PublishingOptions, SigningOptions, run_keyless
 

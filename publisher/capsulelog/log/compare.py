@@ -14,11 +14,10 @@ from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpo
 from capsuleverify.tlog.note import MAX_NOTE_BYTES
 
 from ..errors import CapsulelogError, Outage, Refused
-from ..loop import wait
-from ..settings import Settings
+from ..site.settings import Settings
+from ..storage.git import Remote, Repository, find_repository, seems_in_git
 from ..storage.locate import open_storage
-from ..storage.remotes import Remote
-from ..storage.repository import Repository, find_repository, seems_in_git
+from ..system.loop import wait
 from .guard import Guard, SignedRoot
 from .journal import HEAD, Append, UnknownJob, parse_head
 from .state import TreeHead

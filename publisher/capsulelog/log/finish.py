@@ -23,17 +23,17 @@ from capsuleverify.tlog.note import parse_signature_line
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
 from capsuleverify.tlog.tree import Tree
 
-from .. import settings as settings_file
 from ..errors import Refused
 from ..keys import SigningKey
-from ..scratch import PART_BYTES
-from ..settings import Settings, parse_settings
 from ..site import assets, summary
+from ..site import settings as settings_file
 from ..site.deriver import Deriver, bundle_hints, derive_stored
 from ..site.from_entries import Derived, Item, derive_bundle, name_of
 from ..site.pages import Theme
+from ..site.settings import Settings, parse_settings
 from ..storage.base import Fence, Storage
-from ..workers import Workers
+from ..system.scratch import PART_BYTES
+from ..system.workers import Workers
 from .journal import Append, Refresh, damaged_journal, refresh_job
 from .stage import Staged, staged_parts, succession_after
 from .state import Edge, State, load_state, record_lines, sound_bundle, undamaged

@@ -20,9 +20,9 @@ from capsuleverify.tlog.note import VerifierKey
 
 from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
-from ..loop import wait
-from ..signatures import verify_here
+from ..keys.signatures import verify_here
 from ..storage.directory import Directory
+from ..system.loop import wait
 from .journal import Append
 from .state import State, TreeHead, undamaged
 

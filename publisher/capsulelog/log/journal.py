@@ -21,7 +21,7 @@ from capsuleverify.text import is_digest, unb64
 
 from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
-from ..settings import Settings
+from ..site.settings import Settings
 from ..storage.base import Overtaken, Storage
 from .state import TreeHead
 

@@ -13,12 +13,12 @@ from capsuleverify.text import is_digest, quoted
 from capsuleverify.tlog.tiles import WIDTH, bundles_between
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath
-from ..loop import wait
-from ..settings import Settings, load_settings
 from ..site.deriver import Deriver
+from ..site.settings import Settings, load_settings
 from ..storage.base import unfenced
 from ..storage.locate import open_storage
+from ..system.files import StrPath
+from ..system.loop import wait
 from .outcome import Logged
 from .state import State, sound_bundle, undamaged
 

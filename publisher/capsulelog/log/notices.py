@@ -24,10 +24,10 @@ from capsuleverify.tlog.note import ED25519
 
 from .. import keys
 from ..errors import CapsulelogError, Refused
-from ..files import StrPath
 from ..result import Result
+from ..system.files import StrPath
 from .guard import Guard, wrong_key
-from .plan import NewNotice
+from .plan import NewNotice, check_text
 from .state import State, own_settings
 from .writer import Log, Options, SigningOptions, existing_key
 
@@ -264,15 +264,3 @@ def _announce(
     state = log.change(plan, message)
     details = {"entry": entry, "size": state.checkpoint.size, "vkey": str(state.key)}
     return Result("verified", "", guard.warnings, details)
-
-
-def check_text(what: str, text: str, limit: int) -> str:
-    """The text as a notice will state it, for ever."""
-    text = text.strip()
-    if not 0 < len(text) <= limit:
-        raise CapsulelogError(f"{what} must have from 1 to {limit} characters")
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise CapsulelogError(f"{what} is not UTF-8 text") from None
-    return text

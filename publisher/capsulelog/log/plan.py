@@ -20,9 +20,9 @@ from capsuleverify.text import counted, is_digest
 from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.verify.logged import MAX_ENTRIES
 
-from ..errors import Refused
-from ..loop import wait
-from ..scratch import Shelves, SpillingShelf
+from ..errors import CapsulelogError, Refused
+from ..system.loop import wait
+from ..system.scratch import Scratch, SpillingMap
 from .outcome import Appended, Logged, RefusedCapsule
 from .state import State, undamaged
 
@@ -46,6 +46,18 @@ class NewNotice(NamedTuple):
     body: Body
     withhold: Sequence[int] = ()
     """The entries whose text goes with it."""
+
+
+def check_text(what: str, text: str, limit: int) -> str:
+    """The text as a notice will state it, for ever."""
+    text = text.strip()
+    if not 0 < len(text) <= limit:
+        raise CapsulelogError(f"{what} must have from 1 to {limit} characters")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise CapsulelogError(f"{what} is not UTF-8 text") from None
+    return text
 
 
 class Known(NamedTuple):
@@ -76,17 +88,17 @@ class BatchTally:
         self.refused.append(replace(candidate, text=b"", disclosures=()))
 
 
-async def look_up(state: State, ids: Iterator[str], shelves: Shelves) -> SpillingShelf[Known]:
+async def look_up(state: State, ids: Iterator[str], scratch: Scratch) -> SpillingMap[Known]:
     """Ids go in sorted order and entries in log order, so that each file is read once."""
     index, size = Index(state.storage.fetch, cached=16), state.checkpoint.size
-    claims: SpillingShelf[str] = shelves()
+    claims: SpillingMap[str] = scratch()
     for capsule_id in ids:
         if not (await index.shard(capsule_id[0])).present:
             raise StaleIndex
         for line in await index.lines(capsule_id, size):
             if not line.relation:
                 claims[f"{line.entry:020}"] = capsule_id
-    known: SpillingShelf[Known] = shelves()
+    known: SpillingMap[Known] = scratch()
     for key in claims.sorted_keys():
         number, offset = divmod(int(key), WIDTH)
         statement = parse_statement((await state.tree.bundle(number))[offset])
@@ -103,18 +115,18 @@ class Plan:
     """A batch, judged against what the log already holds."""
 
     def __init__(
-        self, batch: Batch, state: State, shelves: Shelves, *, allow_orphans: bool
+        self, batch: Batch, state: State, scratch: Scratch, *, allow_orphans: bool
     ) -> None:
-        self._batch, self._state, self._shelves = batch, state, shelves
+        self._batch, self._state, self._scratch = batch, state, scratch
         self._allow_orphans = allow_orphans
-        self._known: SpillingShelf[Known] = shelves()
+        self._known: SpillingMap[Known] = scratch()
         if state.checkpoint.size:
             with undamaged(state.storage):
-                self._known = wait(look_up(state, self._wanted_ids(), shelves))
+                self._known = wait(look_up(state, self._wanted_ids(), scratch))
         self.tally = BatchTally()
 
     def _wanted_ids(self) -> Iterator[str]:
-        wanted: SpillingShelf[bool] = self._shelves()
+        wanted: SpillingMap[bool] = self._scratch()
         for candidate in self._batch.candidates.values():
             for capsule_id in (candidate.capsule_id, candidate.link and candidate.link.parent):
                 if is_digest(capsule_id):
@@ -123,7 +135,7 @@ class Plan:
 
     def additions(self) -> Iterator[Addition]:
         """In input order, but with each parent moved ahead of its first child. Fills the tally."""
-        admitted: SpillingShelf[bool] = self._shelves()
+        admitted: SpillingMap[bool] = self._scratch()
         rules = StoreRules()
         for given in self._batch.candidates.values():
             if given.ok and given.capsule_id and admitted.get(given.capsule_id) is not None:
@@ -135,7 +147,7 @@ class Plan:
                 elif addition := self._addition(candidate):
                     yield addition
 
-    def _after_ancestors(self, last: Candidate, seen: SpillingShelf[bool]) -> Iterator[Candidate]:
+    def _after_ancestors(self, last: Candidate, seen: SpillingMap[bool]) -> Iterator[Candidate]:
         waiting, link = bytearray(), last.link if last.ok else None
         while link and seen.get(link.parent) is None and (parent := self._batch.sound(link.parent)):
             waiting += bytes.fromhex(link.parent)
@@ -146,9 +158,7 @@ class Plan:
             yield ancestor
         yield last
 
-    def _judge(
-        self, given: Candidate, admitted: SpillingShelf[bool], rules: StoreRules
-    ) -> Candidate:
+    def _judge(self, given: Candidate, admitted: SpillingMap[bool], rules: StoreRules) -> Candidate:
         if not (given.ok and given.capsule_id):
             return given
         candidate = self._batch.complete(given)
@@ -218,9 +228,9 @@ class Admission:
     """One batch on its way into a log. It is judged afresh for each state that it meets."""
 
     def __init__(
-        self, batch: Batch, shelves: Shelves, *, keep_going: bool, allow_orphans: bool
+        self, batch: Batch, scratch: Scratch, *, keep_going: bool, allow_orphans: bool
     ) -> None:
-        self.batch, self._shelves = batch, shelves
+        self.batch, self._scratch = batch, scratch
         self._keep_going, self._allow_orphans = keep_going, allow_orphans
         self.tally = BatchTally()
 
@@ -231,7 +241,7 @@ class Admission:
 
     def additions(self, state: State) -> Iterator[Addition]:
         """What the batch adds to this state, judged as it is read. Raises `StaleIndex`."""
-        plan = Plan(self.batch, state, self._shelves, allow_orphans=self._allow_orphans)
+        plan = Plan(self.batch, state, self._scratch, allow_orphans=self._allow_orphans)
         self.tally = plan.tally
         return plan.additions()
 
@@ -251,7 +261,7 @@ class Admission:
         }
         try:
             with undamaged(state.storage):
-                known = wait(look_up(state, iter(sorted(given)), self._shelves))
+                known = wait(look_up(state, iter(sorted(given)), self._scratch))
         except StaleIndex:
             raise _wrong_index(state) from None
         url, vkey = state.settings.home, state.settings.vkey

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from ..errors import CapsulelogError, Refused
 from ..storage.base import Storage
 from ..storage.checkout import Checkout
-from ..storage.remotes import PushRejected
+from ..storage.git import PushRejected
 from . import journal
 from .compare import GitHistory
 from .guard import Guard

@@ -28,10 +28,10 @@ from capsuleverify.tlog.tiles import WIDTH
 
 from ..errors import Refused
 from ..keys import SigningKey
-from ..scratch import Spool, in_parts
 from ..site.deriver import is_current
 from ..storage.base import Storage
-from ..workers import Workers
+from ..system.scratch import Spool, in_parts
+from ..system.workers import Workers
 from .journal import Append, stage_name, tag
 from .plan import Addition, Admission, NewNotice, StaleIndex
 from .state import Edge, State, check_right_edge, undamaged

@@ -21,13 +21,13 @@ from capsuleverify.verify.notices import Notices, open_notices
 from capsuleverify.verify.scan import CheckedEntries, scan
 
 from ..errors import CapsulelogError, Refused
-from ..files import StrPath
 from ..keys import SigningKey
-from ..loop import each, wait
-from ..settings import Settings, load_settings
-from ..signatures import verify_here
+from ..keys.signatures import verify_here
+from ..site.settings import Settings, load_settings
 from ..storage.base import Storage
 from ..storage.locate import open_storage
+from ..system.files import StrPath
+from ..system.loop import each, wait
 
 
 class TreeHead(NamedTuple):

@@ -24,17 +24,17 @@ from capsuleverify.ports import Progress, quiet
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..files import StrPath, one_or_more
 from ..intake.check import require_capsules
 from ..intake.inputs import Input, Inputs, each_input, load
 from ..reader.remote import Given
 from ..result import Result
-from ..scratch import Shelves
-from ..settings import load_settings
+from ..site.settings import load_settings
 from ..storage.base import LandedLate, Overtaken, Storage
 from ..storage.checkout import Checkout
 from ..storage.locate import open_storage
-from ..workers import Workers
+from ..system.files import StrPath, one_or_more
+from ..system.scratch import Scratch
+from ..system.workers import Workers
 from .compare import GitHistory, compare_with, consult_git, consult_witnesses
 from .finish import finish_append, finish_refresh
 from .guard import Guard, HighWaterMark, Keyring, SignedRoot, remembered
@@ -181,9 +181,9 @@ class Log:
     @contextmanager
     def admission(self, *, keep_going: bool, allow_orphans: bool = False) -> Iterator[Admission]:
         """An empty batch, and the room to hold it."""
-        with closing(Shelves()) as shelves:
-            batch = Batch(self.producers, shelves)
-            yield Admission(batch, shelves, keep_going=keep_going, allow_orphans=allow_orphans)
+        with closing(Scratch()) as scratch:
+            batch = Batch(self.producers, scratch)
+            yield Admission(batch, scratch, keep_going=keep_going, allow_orphans=allow_orphans)
 
     def apart(self, inputs: Iterable[Input], *, site_too: bool = False) -> Iterator[Input]:
         """The inputs. Refuses one that holds what we write, which would come back as capsules."""

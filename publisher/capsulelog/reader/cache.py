@@ -23,7 +23,7 @@ from capsuleverify.verify.query import Coverage, Trails
 
 from .. import __version__
 from ..errors import about
-from ..files import StrPath
+from ..system.files import StrPath
 from ..trail_store import SqliteStore
 
 REBUILT = "The cache is damaged, or is from another release, so it is being rebuilt."

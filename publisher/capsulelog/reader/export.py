@@ -18,10 +18,10 @@ from capsuleverify.verify.question import Question
 from capsuleverify.verify.report import Report
 
 from ..errors import about
-from ..files import StrPath
-from ..loop import wait
+from ..keys.signatures import verify_here
 from ..result import Result
-from ..signatures import verify_here
+from ..system.files import StrPath
+from ..system.loop import wait
 from .remote import Given, fetching, trust_from
 
 

@@ -3,10 +3,10 @@
 from capsuleverify.log.site import Site
 from capsuleverify.verify.registry import read_registry
 
-from ..files import StrPath
-from ..loop import wait
+from ..keys.signatures import verify_here
 from ..result import Result
-from ..signatures import verify_here
+from ..system.files import StrPath
+from ..system.loop import wait
 from .remote import Given, fetching, trust_from
 
 

@@ -20,11 +20,11 @@ from capsuleverify.verify.report import Report
 from capsuleverify.verify.trust import Trust
 
 from ..errors import CapsulelogError
-from ..files import StrPath
-from ..loop import each
 from ..result import Result
-from ..settings import load_settings
+from ..site.settings import load_settings
 from ..storage.locate import open_storage
+from ..system.files import StrPath
+from ..system.loop import each
 from ..trail_store import SqliteStore
 from ..witness.outcome import KeptFork
 from .cache import Cache

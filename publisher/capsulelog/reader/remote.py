@@ -13,9 +13,9 @@ from capsuleverify.verify.trust import Trust, parse_bare_keys
 
 from .. import keys
 from ..errors import CapsulelogError, about
-from ..files import StrPath, read_text
-from ..loop import wait
 from ..storage.locate import open_storage
+from ..system.files import StrPath, read_text
+from ..system.loop import wait
 from .report_file import MAX_REPORT_BYTES, checkpoint_in
 
 if TYPE_CHECKING:

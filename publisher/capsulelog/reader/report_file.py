@@ -8,7 +8,7 @@ from capsuleverify.present.report_file import CHECKPOINT_TAG, Asked
 from capsuleverify.verify.trust import Trust
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath
+from ..system.files import StrPath
 
 MAX_REPORT_BYTES = 128 * 1024 * 1024
 

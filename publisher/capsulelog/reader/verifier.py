@@ -28,16 +28,16 @@ from capsuleverify.verify.report import Report
 from capsuleverify.verify.trust import Trust
 
 from ..errors import CapsulelogError, about
-from ..extras.services.keys import read_service_keys
-from ..files import StrPath, read_bytes
 from ..intake.check import require_capsules
 from ..intake.inputs import Input, is_alone, load
-from ..loop import wait
+from ..keys import read_service_keys
+from ..keys.signatures import verify_with
 from ..result import Result, Verification
-from ..scratch import Shelves
-from ..signatures import verify_with
+from ..system.files import StrPath, read_bytes
+from ..system.loop import wait
+from ..system.scratch import Scratch
+from ..system.workers import Workers
 from ..trail_store import SqliteStore
-from ..workers import Workers
 from .matches import Format
 from .query import Answer, QueryRun
 from .remote import Fetcher, Given, is_url, trust_from
@@ -182,7 +182,7 @@ class Verifier:
         self, inputs: Sequence[Input], question: Question, workers: Workers
     ) -> Report:
         with ExitStack() as stack:
-            batch = Batch(self._trust.producers, stack.enter_context(closing(Shelves())))
+            batch = Batch(self._trust.producers, stack.enter_context(closing(Scratch())))
             warnings = load(batch, inputs, workers, question.progress)
             if not batch.documents:
                 require_capsules(batch, warnings)

@@ -6,11 +6,11 @@ from typing import Any
 from capsuleverify.ports import Progress, quiet
 
 from ..errors import about
-from ..extras.services.keys import read_service_keys
-from ..files import StrPath, read_bytes
-from ..loop import wait
+from ..keys import read_service_keys
+from ..keys.signatures import verify_here
 from ..result import Result, Verification
-from ..signatures import verify_here
+from ..system.files import StrPath, read_bytes
+from ..system.loop import wait
 from .query import Answer
 from .remote import Given
 from .target import Target

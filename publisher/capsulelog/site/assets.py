@@ -9,8 +9,8 @@ from markupsafe import Markup
 from capsuleverify.text import b64
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath
 from ..storage.base import Fence, Storage
+from ..system.files import StrPath
 from .pages import TEMPLATES, Theme, environment
 
 RUNTIME = Path(__file__).parents[1] / "_runtime"

@@ -32,15 +32,15 @@ from capsuleverify.trails.trail import Trail
 from capsuleverify.verify.notices import open_notices
 from capsuleverify.verify.relatives import NEAREST
 
-from ..loop import wait
-from ..scratch import Shelves, in_parts
-from ..settings import Settings
 from ..storage.base import Fence, Storage
-from ..workers import Workers
+from ..system.loop import wait
+from ..system.scratch import Scratch, in_parts
+from ..system.workers import Workers
 from . import summary
 from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, name_of
 from .open_items import OpenItems
 from .pages import Row, Theme
+from .settings import Settings
 from .shards import NewLines
 from .summary import Summary, load_summary
 from .trails import TrailChanges
@@ -76,9 +76,9 @@ class Deriver:
         self.theme = Theme.load(storage, settings)
         self._summary = (None if afresh else load_summary(storage)) or Summary()
         self.base, self._afresh = self._summary.size, afresh
-        self._shelves, self._lines = Shelves(), NewLines()
-        self._open = OpenItems(storage, self.theme, self._shelves, self.base)
-        self._trails = TrailChanges(storage, self._shelves, self.base)
+        self._scratch, self._lines = Scratch(), NewLines()
+        self._open = OpenItems(storage, self.theme, self._scratch, self.base)
+        self._trails = TrailChanges(storage, self._scratch, self.base)
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
         self._listing: Derived | None = None
@@ -139,7 +139,7 @@ class Deriver:
     def finish(self, checkpoint: Checkpoint) -> None:
         """Write the files that cover the whole log, and the summary last."""
         storage, size, state = self.storage, checkpoint.size, self._summary
-        with closing(self._shelves), closing(self._trails):
+        with closing(self._scratch), closing(self._trails):
             self._write_listing(size)
             self._write_facets()
             for trail, change in self._trails.changes():

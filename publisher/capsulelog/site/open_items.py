@@ -8,8 +8,8 @@ from capsuleverify.tlog.tiles import spell
 from capsuleverify.trails.rules import may_wait
 from capsuleverify.trails.trail import Member, Trail
 
-from ..scratch import Shelves, SpillingShelf
 from ..storage.base import Fence, Storage
+from ..system.scratch import Scratch, SpillingMap
 from .from_entries import row_for
 from .pages import Row, Theme
 from .summary import Summary
@@ -20,9 +20,9 @@ SPAN = 4096
 class OpenItems:
     """Tell it what has changed, then call `write`."""
 
-    def __init__(self, storage: Storage, theme: Theme, shelves: Shelves, base: int) -> None:
+    def __init__(self, storage: Storage, theme: Theme, scratch: Scratch, base: int) -> None:
         self._storage, self._theme, self._base = storage, theme, base
-        self._changes: SpillingShelf[list[Row]] = shelves()
+        self._changes: SpillingMap[list[Row]] = scratch()
 
     def _list(self, item: Member, rows: list[Row]) -> None:
         self._changes[f"{item.entry:020}"] = rows

@@ -15,9 +15,9 @@ from capsuleverify.text import visible
 from capsuleverify.tlog.tiles import spell
 
 from ..errors import CapsulelogError
-from ..settings import Settings
 from ..storage.base import Storage
 from ..system import utc
+from .settings import Settings
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the templates. A checkout has them at its top.

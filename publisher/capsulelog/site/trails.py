@@ -12,9 +12,9 @@ from capsuleverify.trails.fold import Fold, trails_of
 from capsuleverify.trails.rules import trail_of
 from capsuleverify.trails.trail import JOINING, Member, Trail
 
-from ..loop import wait
-from ..scratch import Shelves, SpillingShelf, Spool
 from ..storage.base import Storage
+from ..system.loop import wait
+from ..system.scratch import Scratch, SpillingMap, Spool
 from ..trail_store import SqliteStore
 from .from_entries import member_of
 
@@ -25,14 +25,14 @@ LONGEST_TRAIL = 256
 class TrailChanges:
     """Give it the capsules from entry `base` on."""
 
-    def __init__(self, storage: Storage, shelves: Shelves, base: int) -> None:
-        self._base, self._index, self._shelves = base, Index(storage.fetch), shelves
+    def __init__(self, storage: Storage, scratch: Scratch, base: int) -> None:
+        self._base, self._index, self._scratch = base, Index(storage.fetch), scratch
         self._store = SqliteStore(longest=LONGEST_TRAIL)
         self._fold = Fold(self._store)
-        self._new: Spool[list[Member]] = shelves.spool()
-        self._parents: SpillingShelf[bool] = shelves()
-        self._named: SpillingShelf[bool] = shelves()
-        self._read_back: SpillingShelf[bool] = shelves()
+        self._new: Spool[list[Member]] = scratch.spool()
+        self._parents: SpillingMap[bool] = scratch()
+        self._named: SpillingMap[bool] = scratch()
+        self._read_back: SpillingMap[bool] = scratch()
 
         @lru_cache(maxsize=1)
         def records(bundle: int) -> list[bytes]:
@@ -79,7 +79,7 @@ class TrailChanges:
 
     def _starts(self) -> Iterator[str]:
         """Those of the capsules that older entries name, in log order, to share records files."""
-        starts: SpillingShelf[bool] = self._shelves()
+        starts: SpillingMap[bool] = self._scratch()
 
         async def look_up() -> None:
             for name in self._named.sorted_keys():  # In this order they share index shards.

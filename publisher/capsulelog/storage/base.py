@@ -1,13 +1,25 @@
-"""What the log needs from storage."""
+"""What the log needs from storage, and the headers with which its files should be served."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import PurePosixPath
 from typing import IO
 
 from capsuleverify.problems import Missing, TooLarge, Unproven
 
 from ..errors import Refused
+
+_TEXT = "text/plain; charset=utf-8"
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".json": "application/json",
+    ".xml": "application/atom+xml",
+    ".txt": _TEXT,
+}
+
 
 Files = Mapping[str, bytes]
 Fence = Callable[[], None]
@@ -93,3 +105,17 @@ class Storage(ABC):
         if len(data) > limit:
             raise TooLarge(f"{path} is larger than such a file can be")
         return data
+
+
+def content_type(path: str) -> str:
+    """The media type for a path of a site."""
+    file = PurePosixPath(path)
+    return (
+        _TEXT if file.name == "checkpoint" else _TYPES.get(file.suffix, "application/octet-stream")
+    )
+
+
+def cache_control(path: str) -> str:
+    """Tiles and the runtime never change under their names. Anything else may."""
+    permanent = path.startswith(("tile/", "verify/runtime/"))
+    return "public, max-age=31536000, immutable" if permanent else "no-cache"

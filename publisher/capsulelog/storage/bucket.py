@@ -13,8 +13,17 @@ from obstore import exceptions
 from obstore.store import S3Store
 
 from ..errors import CapsulelogError, Refused
-from ..hosting import cache_control, content_type
-from .base import Clash, Fence, Files, LandedLate, Overtaken, Storage, unfenced
+from .base import (
+    Clash,
+    Fence,
+    Files,
+    LandedLate,
+    Overtaken,
+    Storage,
+    cache_control,
+    content_type,
+    unfenced,
+)
 
 if TYPE_CHECKING:
     from obstore import PutMode

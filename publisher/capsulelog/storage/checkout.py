@@ -6,7 +6,7 @@ is ever where a deploy or a hand-made push could pick it up.
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,13 +18,47 @@ from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.history import extends
 
 from ..errors import CapsulelogError, Refused
-from ..loop import wait
-from .directory import Directory
-from .git import Git
-from .overlay import Overlay
-from .repository import find_repository
+from ..system.loop import wait
+from .base import Fence, Files, Storage, unfenced
+from .directory import DRAFT, LOCK, Directory
+from .git import Git, find_repository
 
 PAGES_LIMIT = 1_000_000_000
+
+
+class Overlay(Directory):
+    """Changes laid over a site that stays untouched."""
+
+    tentative = True
+
+    def __init__(self, site: Storage, scratch: Path) -> None:
+        super().__init__(scratch)
+        self._site = site
+        self.deleted: set[str] = set()
+
+    def __str__(self) -> str:
+        return str(self._site)
+
+    def read(self, path: str, limit: int = 1 << 30) -> bytes | None:
+        own = super().read(path, limit)
+        return own if own is not None or path in self.deleted else self._site.read(path, limit)
+
+    def walk(self, folder: str) -> list[str]:
+        return sorted({*super().walk(folder), *(set(self._site.walk(folder)) - self.deleted)})
+
+    def replace(self, files: Files, fence: Fence = unfenced, *, pages: bool = False) -> None:
+        super().replace(files, pages=True)
+
+    def delete(self, paths: Iterable[str]) -> None:
+        self.deleted.update(paths := list(paths))
+        super().delete(paths)
+
+    def flush(self) -> None:
+        """The remote makes it durable."""
+
+    def written(self) -> list[str]:
+        """The paths that were added or changed."""
+        return [path for path in super().walk("") if path not in (LOCK, DRAFT)]
 
 
 class Checkout:

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ..files import StrPath
 from ..system import BINARY, sync, sync_everything
+from ..system.files import StrPath
 from .base import Clash, Fence, Files, Storage, unfenced
 
 LOCK = ".lock"

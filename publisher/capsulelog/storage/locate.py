@@ -1,7 +1,7 @@
 """From a SITE argument to its storage."""
 
 from ..errors import CapsulelogError
-from ..files import StrPath
+from ..system.files import StrPath
 from .base import Storage
 from .directory import Directory
 

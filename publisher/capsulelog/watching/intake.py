@@ -14,20 +14,20 @@ from ..intake.inputs import check_in_parts
 from ..log.plan import NO_PARENT, Admission, Known, StaleIndex, look_up
 from ..log.state import State, load_state, undamaged
 from ..log.writer import Log
-from ..loop import wait
-from ..scratch import Shelves
 from ..storage.locate import open_storage
-from .sources import Warn
-from .waiting import WaitingRoom
+from ..system.loop import wait
+from ..system.scratch import Scratch
+from .follower import Warn
+from .notes import WaitingRoom
 
 _NO_SIGNER = {"producer_not_accepted", "producer_not_registered"}
 
 
 def known_to(state: State, ids: Iterable[str]) -> dict[str, Known]:
     """Those of the capsules that the log has. A stale index hides them, until it is repaired."""
-    with closing(Shelves()) as shelves, undamaged(state.storage):
+    with closing(Scratch()) as scratch, undamaged(state.storage):
         try:
-            known = wait(look_up(state, iter(wanted := sorted(set(ids))), shelves))
+            known = wait(look_up(state, iter(wanted := sorted(set(ids))), scratch))
         except StaleIndex:
             return {}
         return {capsule_id: found for capsule_id in wanted if (found := known.get(capsule_id))}

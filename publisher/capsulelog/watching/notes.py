@@ -6,16 +6,20 @@ read a second time is found to be logged already. So losing them, or a crash, co
 
 import os
 import sqlite3
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
 import platformdirs
 from filelock import FileLock, Timeout
 
+from capsuleverify.capsule.candidate import Candidate
+from capsuleverify.inputs.pieces import Piece
+
 from ..errors import CapsulelogError
 from ..log.state import State, undamaged
-from ..loop import wait
+from ..system.loop import wait
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
@@ -24,6 +28,14 @@ CREATE TABLE IF NOT EXISTS finished (name PRIMARY KEY, version);
 CREATE TABLE IF NOT EXISTS bookmarks (start, name, offset, lines, end, PRIMARY KEY (start, name));
 CREATE TABLE IF NOT EXISTS waiting (id, digest, parent, place, data, since, UNIQUE (id, digest));
 CREATE INDEX IF NOT EXISTS children ON waiting (parent);
+"""
+_ORPHANS = """
+SELECT id, parent, since FROM waiting AS child WHERE parent IS NOT NULL
+AND NOT EXISTS (SELECT 1 FROM waiting WHERE id = child.parent AND parent IS NOT NULL)
+"""
+_STRAYS = """
+SELECT DISTINCT id FROM waiting AS envelope
+WHERE NOT EXISTS (SELECT 1 FROM waiting WHERE id = envelope.id AND digest = '')
 """
 
 
@@ -86,7 +98,7 @@ class Notes:
         return bool(self.database.execute(query, (os.fsencode(name), version)).fetchone())
 
     def finish(self, name: str, version: str) -> None:
-        """Note that it has not."""
+        """Remember that this version of a file has been read to its end."""
         self.database.execute("REPLACE INTO finished VALUES (?, ?)", (os.fsencode(name), version))
 
     def bookmarks(self, name: str, start: bytes) -> list[Bookmark]:
@@ -101,3 +113,69 @@ class Notes:
         """Move a file's bookmark."""
         row = bookmark.start, os.fsencode(name), *bookmark[1:]
         self.database.execute("REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?)", row)
+
+
+class WaitingRoom:
+    """Capsules and envelopes that cannot be logged yet, kept until what they lack arrives.
+
+    A row holds a capsule's text, under an empty digest, or one of its envelopes.
+    """
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._run = database.execute
+
+    def __bool__(self) -> bool:
+        return bool(self._run("SELECT 1 FROM waiting LIMIT 1").fetchone())
+
+    def keep_capsule(self, capsule: Candidate, *, for_parent: bool) -> bool:
+        """Keep it until its parent arrives, or else an envelope. False if it was here already."""
+        assert capsule.capsule_id
+        for envelope in capsule.envelopes:
+            self.keep_envelope(capsule.capsule_id, capsule.where, envelope)
+        parent = capsule.link.parent if for_parent and capsule.link else None
+        new = self._add(capsule.capsule_id, "", capsule.where, capsule.text)
+        update = "UPDATE waiting SET parent = ? WHERE id = ? AND digest = ''"
+        self._run(update, (parent, capsule.capsule_id))
+        return new
+
+    def keep_envelope(self, capsule_id: str, where: str, envelope: bytes) -> None:
+        """Keep it until its capsule can be logged."""
+        self._add(capsule_id, sha256(envelope).hexdigest(), where, envelope)
+
+    def _add(self, capsule_id: str, digest: str, where: str, data: bytes) -> bool:
+        row = capsule_id, digest, where, data, time.time()
+        insert = "INSERT OR IGNORE INTO waiting VALUES (?, ?, NULL, ?, ?, ?)"
+        return bool(self._run(insert, row).rowcount)
+
+    def discharge(self, capsule_id: str) -> None:
+        """Stop keeping a capsule that is logged now, or never can be."""
+        self._run("DELETE FROM waiting WHERE id = ?", (capsule_id,))
+
+    def helped_by(self, ids: Iterable[str]) -> Iterator[Piece]:
+        """All that is kept of these capsules and of their descendants, parents first."""
+        seen = set(queue := list(ids))
+        for capsule_id in queue:
+            for (data,) in self._run("SELECT data FROM waiting WHERE id = ?", (capsule_id,)):
+                yield Piece("waiting", 1, data)
+            for (child,) in self._run("SELECT id FROM waiting WHERE parent = ?", (capsule_id,)):
+                if child not in seen:
+                    seen.add(child)
+                    queue.append(child)
+
+    def place_of(self, capsule_id: str | None) -> str:
+        """Where a capsule that waits was first read."""
+        query = "SELECT place FROM waiting WHERE id = ? AND digest = ''"
+        return str(self._run(query, (capsule_id,)).fetchone()[0])
+
+    def orphans(self) -> list[tuple[str, str, float]]:
+        """Each capsule whose parent does not itself wait for one, with that parent and a time."""
+        return self._run(_ORPHANS).fetchall()
+
+    def unaccepted(self) -> list[str]:
+        """The capsules that wait for a signer whom the log accepts."""
+        query = "SELECT id FROM waiting WHERE digest = '' AND parent IS NULL ORDER BY rowid"
+        return [capsule_id for (capsule_id,) in self._run(query)]
+
+    def strays(self) -> list[str]:
+        """The ids for which there are envelopes, but no capsule."""
+        return [capsule_id for (capsule_id,) in self._run(_STRAYS)]

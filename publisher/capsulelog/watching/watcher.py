@@ -3,6 +3,7 @@
 import gc
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
@@ -14,19 +15,17 @@ from capsuleverify.log.signed_entry import Heads
 from capsuleverify.text import counted
 
 from ..errors import CapsulelogError, Outage, Refused
-from ..files import StrPath
 from ..log.outcome import Appended
 from ..log.state import load_state
 from ..log.writer import Log
 from ..reader.remote import read_policy
+from ..result import Result
 from ..storage.locate import open_storage
+from ..system.files import StrPath
 from ..witness.cosign import cosign
-from .cosigning import Cosigning
-from .follower import Follower
+from .follower import Follower, Warn
 from .intake import Intake, known_to
-from .notes import Notes
-from .sources import Warn
-from .waiting import WaitingRoom
+from .notes import Notes, WaitingRoom
 
 # Seconds. An append is a few writes to a disk, dozens of requests to a bucket, or a deployment.
 DIRECTORY_INTERVAL, BUCKET_INTERVAL, PUSH_INTERVAL = 0.1, 5.0, 120.0
@@ -34,6 +33,9 @@ PATIENCE = 10.0
 """How often what waits is looked for in the log, and how long an orphan that is allowed waits."""
 FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
 _TICK = 0.1
+_LEAST_PAUSE = 5.0
+_LONGEST_PAUSE = 300.0
+_FAREWELL = 2.0  # seconds for a round to end. One that is cut short is like any other crash.
 
 
 class Watcher:
@@ -177,3 +179,56 @@ class Watcher:
         if grown and self._cosigning:
             self._cosigning.nudge()
         return grown
+
+
+class Cosigning:
+    """Runs `cosign` after appends, and again, ever more rarely, until it has nothing to warn of."""
+
+    def __init__(self, cosign: Callable[[], Result], interval: float, warn: Warn) -> None:
+        self._cosign, self._interval, self._warn = cosign, max(interval, _LEAST_PAUSE), warn
+        self._grown, self._stop = threading.Event(), threading.Event()
+        self._quiet_until = 0.0
+        self.alarm = ""
+        """What a witness has shown of another history, if one has."""
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def nudge(self) -> None:
+        """There is a new checkpoint."""
+        self._grown.set()
+
+    def close(self) -> None:
+        """Start no further round."""
+        self._stop.set()
+        self._grown.set()
+        self._thread.join(_FAREWELL)
+
+    def _run(self) -> None:
+        pause: float | None = None
+        while not self.alarm:
+            if self._grown.wait(pause):
+                pause = None
+            self._grown.clear()
+            if self._stop.is_set():
+                return
+            pause = None if self._round() else min(2 * (pause or self._interval), _LONGEST_PAUSE)
+            self._stop.wait(self._interval)
+
+    def _round(self) -> bool:
+        try:
+            result = self._cosign()
+        except (CapsulelogError, OSError) as error:
+            self._tell([f"no cosignature was collected: {error}"])
+            return False
+        if result.verdict == "failed":
+            self.alarm = result.reason
+        # That the log grew meanwhile is no news here, and another round is due in any case.
+        self._tell([text for text in result.warnings if not text.startswith("The log grew")])
+        return not result.warnings
+
+    def _tell(self, warnings: list[str]) -> None:
+        """A witness that lags a busy log does so at every round, so that is seldom told."""
+        if warnings and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _LONGEST_PAUSE
+            for warning in warnings:
+                self._warn(warning)

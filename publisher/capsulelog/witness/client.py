@@ -19,9 +19,9 @@ from capsuleverify.tlog.note import (
 from capsuleverify.tlog.policy import Party
 from capsuleverify.verify.view import View
 
+from ..keys.signatures import verify_here
 from ..reader.remote import is_url
 from ..reader.web import Web
-from ..signatures import verify_here
 
 _STATIC = "it takes no requests, and has not caught up: it shows no checkpoint of this log yet"
 _REFUSALS = {

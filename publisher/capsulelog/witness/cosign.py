@@ -17,19 +17,19 @@ from capsuleverify.verify.trust import Trust
 from capsuleverify.verify.view import View
 
 from ..errors import CapsulelogError, about
-from ..files import StrPath
+from ..keys.signatures import verify_here
 from ..log.journal import Refresh, refresh_job
 from ..log.state import State, undamaged
 from ..log.writer import run_keyless
-from ..loop import wait
 from ..reader.remote import Given, is_url, read_policy
 from ..reader.web import Web
 from ..result import Result
-from ..settings import load_settings
-from ..signatures import verify_here
 from ..site.deriver import is_current
+from ..site.settings import load_settings
 from ..storage.base import Storage
 from ..storage.locate import open_storage
+from ..system.files import StrPath
+from ..system.loop import wait
 from .client import ask, line_of
 
 

@@ -8,8 +8,8 @@ from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.tlog.tree import Tree
 
 from ..log.state import undamaged
-from ..loop import wait
 from ..storage.directory import Directory
+from ..system.loop import wait
 
 
 def checkpoint_in(folder: Directory) -> Checkpoint | None:

@@ -15,8 +15,8 @@ from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.verify.evidence import fork_evidence
 from capsuleverify.verify.report import Report
 
-from ..loop import wait
 from ..storage.directory import Directory
+from ..system.loop import wait
 from .outcome import KeptFork
 
 CLEARED = "cleared"

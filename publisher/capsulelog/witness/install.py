@@ -12,17 +12,17 @@ from capsuleverify.tlog.note import Note
 from capsuleverify.tlog.tiles import MAX_BUNDLE_BYTES
 from capsuleverify.verify.view import View
 
-from .. import settings as settings_file
 from ..errors import CapsulelogError
 from ..log.finish import remove_superseded
 from ..log.state import undamaged
-from ..loop import wait
-from ..settings import Settings, check_url, load_settings
 from ..site import assets
+from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored
+from ..site.settings import Settings, check_url, load_settings
 from ..storage.base import unfenced
 from ..system import sync
-from ..workers import Workers
+from ..system.loop import wait
+from ..system.workers import Workers
 from .cosigner import Cosigner
 from .download import Download
 from .folders import MirrorFolders

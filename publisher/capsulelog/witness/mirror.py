@@ -13,15 +13,15 @@ from capsuleverify.verify.witnessing import Monitored
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..files import StrPath
-from ..loop import wait
+from ..keys.signatures import verify_with
 from ..reader.remote import Given, fetching, trust_from
 from ..result import Result
-from ..signatures import verify_with
 from ..site import assets
 from ..storage.base import unfenced
 from ..storage.directory import Directory
-from ..workers import Workers
+from ..system.files import StrPath
+from ..system.loop import wait
+from ..system.workers import Workers
 from .cosigner import Cosigner
 from .download import Supply
 from .folders import MirrorFolders

@@ -7,7 +7,7 @@ from capsuleverify.ports import Progress
 from ..log.journal import Journal, Refresh, refresh_job
 from ..log.state import State, sound_entries
 from ..log.writer import run_keyless
-from ..settings import load_settings
+from ..site.settings import load_settings
 from ..storage.directory import Directory
 
 

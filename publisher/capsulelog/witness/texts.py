@@ -12,8 +12,8 @@ from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.verify.scan import CheckedEntries, scan_under
 from capsuleverify.verify.view import View
 
-from .. import settings as settings_file
 from ..log.state import record_lines, undamaged
+from ..site import settings as settings_file
 from ..site import summary
 from .folders import MirrorFolders
 

@@ -10,8 +10,8 @@ from capsuleverify.tlog.tiles import bundles_between
 from capsuleverify.verify.view import View, read_notices
 from capsuleverify.verify.witnessing import check_absences, may_follow
 
-from ..loop import wait
-from ..workers import Workers
+from ..system.loop import wait
+from ..system.workers import Workers
 from . import takedowns
 from .cosigner import Cosigner
 from .download import Download, Supply

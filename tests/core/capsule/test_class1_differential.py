@@ -6,8 +6,8 @@ import random
 
 from agent_action_capsule import verify, verify_store
 
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.capsule.class1 import REGISTRIES, STRENGTH, check_capsule
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import check_pieces

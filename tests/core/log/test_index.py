@@ -1,7 +1,7 @@
 from collections import Counter
 from hashlib import sha256
 
-from capsulelog.loop import wait
+from capsulelog.system.loop import wait
 from capsuleverify.log.index import SHARD_LINES, Line
 from capsuleverify.log.site import Site
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.log import succession as chain
 from capsuleverify.log.notice import Consent
 from capsuleverify.log.succession import Succession, authenticate, follow, missed_revocation

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsulelog.loop import wait
-from capsulelog.signatures import verify_here
+from capsulelog.keys.signatures import verify_here
+from capsulelog.system.loop import wait
 from capsuleverify.problems import Contradiction, Malformed, Problem, Unproven
 from capsuleverify.scitt import foreign
 from capsuleverify.scitt.service_keys import parse_service_keys

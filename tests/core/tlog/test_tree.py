@@ -7,7 +7,7 @@ from hashlib import sha256
 import pytest
 
 from capsulelog.log.state import Edge
-from capsulelog.loop import wait
+from capsulelog.system.loop import wait
 from capsuleverify.problems import Contradiction, Missing
 from capsuleverify.tlog import merkle
 from capsuleverify.tlog.tree import Tree

@@ -27,7 +27,7 @@ from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import b64, is_digest, quoted, unb64
 
 from ...errors import CapsulelogError, Refused, about
-from ...files import StrPath, read_bytes, read_text
+from ...system.files import StrPath, read_bytes, read_text
 from ..producer import read_secret, seal
 from .bundle import verify_bundle
 from .calls import Call

@@ -19,8 +19,8 @@ from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import quoted, unb64
 
 from ...errors import Refused
-from ...loop import wait
-from ...signatures import verify_here
+from ...keys.signatures import verify_here
+from ...system.loop import wait
 from .messages import CLASSES, Message
 
 MAX_LINE_BYTES = 64 * 1024 * 1024

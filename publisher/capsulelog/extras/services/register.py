@@ -21,15 +21,15 @@ from capsuleverify.verify.report import Report
 
 from ... import keys
 from ...errors import CapsulelogError, about
-from ...files import StrPath
+from ...keys import read_service_keys
+from ...keys.signatures import verify_here
 from ...log.journal import Refresh, refresh_job
 from ...log.state import State, undamaged
 from ...log.writer import Log, Options, SigningOptions
-from ...loop import wait
 from ...result import Result
-from ...signatures import verify_here
-from .keys import read_service_keys
-from .scrapi import Rejected, Service
+from ...system.files import StrPath
+from ...system.loop import wait
+from .scrapi import Service, StatementRejected
 
 MAX_CAPSULES = 256
 
@@ -44,7 +44,7 @@ class _Subject(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Registered:
+class HeldReceipt:
     """A receipt that the site holds. `number` is a checkpoint's size, or an entry's number."""
 
     kind: Kind
@@ -58,7 +58,7 @@ class Registered:
 class Registering:
     """What one run of `register` found or added."""
 
-    registered: list[Registered]
+    registered: list[HeldReceipt]
 
 
 def register(
@@ -73,7 +73,7 @@ def register(
     """Register the checkpoint, or else these capsules, and keep each receipt that verifies."""
     trusted, targets = read_service_keys(service_key), _targets(capsules)
     client = Service(service, timeout, os.environ.get("CAPSULELOG_SERVICE_TOKEN", "").strip())
-    report, found, files = Report("service"), list[Registered](), dict[str, bytes]()
+    report, found, files = Report("service"), list[HeldReceipt](), dict[str, bytes]()
     with Log(Options(site, **options)) as log:
         guard = log.begin()
         # The service is asked between two changes, so that a slow one holds up no publish.
@@ -87,7 +87,7 @@ def register(
                     found.append(kept or wait(_obtain(client, subject, trusted, files)))
                 except Problem as problem:
                     report.problem("service", problem, str(subject))
-                    if not isinstance(problem, Rejected):
+                    if not isinstance(problem, StatementRejected):
                         break
         finally:
             wait(client.close())
@@ -141,7 +141,7 @@ async def _entry(state: State, target: str | int) -> _Subject:
 
 async def _held(
     state: State, subject: _Subject, trusted: Sequence[ServiceKey]
-) -> Registered | None:
+) -> HeldReceipt | None:
     """The receipt that the site already has, if it still verifies."""
     for key in trusted:
         path = kept_path(key.fingerprint, subject.kind, subject.number)
@@ -149,22 +149,22 @@ async def _held(
             kept = await state.storage.fetch(path, registration.MAX_KEPT_BYTES)
             statement, _ = await registration.check_kept(kept, key, verify_here)
             if foreign.bare(statement) == subject.statement:
-                return Registered(subject.kind, subject.number, key.fingerprint, path, new=False)
+                return HeldReceipt(subject.kind, subject.number, key.fingerprint, path, new=False)
     return None
 
 
 async def _obtain(
     client: Service, subject: _Subject, trusted: Sequence[ServiceKey], files: dict[str, bytes]
-) -> Registered:
+) -> HeldReceipt:
     receipt = await client.register(subject.statement)
     leaves = foreign.leaves_of(subject.statement)
     signer = (await check_receipt(receipt, leaves, trusted, verify_here, meant=True)).key
     path = kept_path(signer, subject.kind, subject.number)
     files[path] = with_receipts(subject.statement, [receipt])
-    return Registered(subject.kind, subject.number, signer, path, new=True)
+    return HeldReceipt(subject.kind, subject.number, signer, path, new=True)
 
 
-def _keep(state: State, found: Sequence[Registered], files: dict[str, bytes]) -> Refresh | None:
+def _keep(state: State, found: Sequence[HeldReceipt], files: dict[str, bytes]) -> Refresh | None:
     with undamaged(state.storage):
         before = wait(registration.fetch_services(state.storage.fetch))
     services = dict(before)

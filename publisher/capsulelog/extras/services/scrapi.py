@@ -34,7 +34,7 @@ _TITLE, _DETAIL = -1, -2  # RFC 9290
 _ANCHOR_PATH = "/transparency/register-statement"
 
 
-class Rejected(Unproven):
+class StatementRejected(Unproven):
     """The service will not take this statement, though it may take others."""
 
 
@@ -95,7 +95,7 @@ class Service:
         """Where to ask, after an answer that is neither a receipt nor an error."""
         operation = _document(reply)
         if operation.get("Status") == "failed":
-            raise Rejected(f"the service refused it{_explanation(operation.get('Error'))}")
+            raise StatementRejected(f"the service refused it{_explanation(operation.get('Error'))}")
         entry = operation.get("EntryId", operation.get("EntryID"))
         running = reply.status in (202, 204) or operation.get("Status") == "running"
         try:
@@ -173,4 +173,4 @@ def _refusal(reply: Reply) -> Unproven:
     text = f"the service answered {reply.status}{_explanation(_document(reply))}"
     if reply.status in (401, 403):
         return Unproven(f"{text}; if it needs a token, set CAPSULELOG_SERVICE_TOKEN")
-    return (Rejected if reply.status in (400, 409, 413, 422) else Unproven)(text)
+    return (StatementRejected if reply.status in (400, 409, 413, 422) else Unproven)(text)

@@ -1,0 +1,355 @@
+"""Answering "is all well?" for an operator, or for a monitor.
+
+The checks need no key, take no lock and change nothing. The fields of `Status` are members of the
+JSON output, and times are POSIX seconds.
+"""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from capsuleverify.capsule.findings import errors
+from capsuleverify.log.notice import parse_notice
+from capsuleverify.log.site import Site, fetch_checkpoint
+from capsuleverify.log.statement import parse_statement
+from capsuleverify.ports import Fetch, Progress, quiet
+from capsuleverify.problems import Contradiction, Problem, Unproven
+from capsuleverify.text import counted
+from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.note import VerifierKey, parse_vkey
+from capsuleverify.tlog.policy import Party, Policy
+from capsuleverify.tlog.tiles import WIDTH
+from capsuleverify.verify.quorum import hear_witnesses, record_tally
+from capsuleverify.verify.report import Report
+from capsuleverify.verify.trust import Trust
+from capsuleverify.verify.view import View
+
+from ..errors import CapsulelogError, Refused, about
+from ..intake.inputs import Inputs, as_list
+from ..keys.signatures import verify_here
+from ..log.guard import HighWaterMark, remembered, require_within
+from ..log.journal import Append, Job, Journal
+from ..log.plan import NO_PARENT
+from ..log.state import State, check_right_edge, load_state, own_settings, succession_of
+from ..log.writer import Log, Options
+from ..reader.remote import Given, fetching, read_policy
+from ..result import Result
+from ..site.settings import Settings
+from ..storage.base import Storage
+from ..storage.checkout import PAGES_LIMIT
+from ..storage.directory import Directory
+from ..storage.git import seems_in_git
+from ..storage.locate import open_storage
+from ..system.files import StrPath
+from ..system.loop import wait
+
+_TITLES = {
+    "site": "The site is sound, and is the latest copy that this machine knows",
+    "journal": "No job is left unfinished",
+    "ledger": "What the ledger holds has been logged",
+    "live": "The live site is current, and of the same history",
+    "witnesses": "The witnesses saw this history",
+    "room": "The host has room",
+}
+UNDER_WAY = 2.0
+"""Seconds for which a job is watched, in case a publisher is just carrying it out."""
+LOW = PAGES_LIMIT // 5
+"""Fewer bytes than this call for a plan."""
+
+
+class Backlog(NamedTuple):
+    """The capsules of some inputs that are not in the log."""
+
+    waiting: int
+    """Those that a publish would take now."""
+    without_parent: int
+    refused: int
+    since: int | None
+    """When the oldest that may yet be logged began to wait."""
+
+
+class Live(NamedTuple):
+    """The log as its readers are served it."""
+
+    url: str
+    state: Literal["current", "behind", "ahead", "forked", "unknown"]
+    size: int | None = None
+
+
+class WitnessLag(NamedTuple):
+    """How far a witness has cosigned. `lag` counts the entries that it has not."""
+
+    name: str
+    vkey: str
+    size: int | None
+    time: int | None
+    lag: int
+
+
+class Room(NamedTuple):
+    """Bytes that can still be added. None where no such limit applies."""
+
+    on_disk: int | None = None
+    on_github_pages: int | None = None
+
+
+@dataclass
+class Status:
+    """A member is None if it was not asked for, or could not be learnt."""
+
+    size: int | None = None
+    last_append: int | None = None
+    unfinished: str | None = None
+    """The kind of job that was committed and has not been carried out."""
+    ledger: Backlog | None = None
+    live: Live | None = None
+    witnesses: list[WitnessLag] = field(default_factory=list)
+    room: Room = field(default_factory=Room)
+
+
+def status(
+    site: StrPath,
+    *,
+    ledger: Inputs = (),
+    producer_keys: Iterable[StrPath] = (),
+    live: StrPath | None = None,
+    policy: Given | None = None,
+    grace: float = 0,
+    offline: bool = False,
+    progress: Progress = quiet,
+) -> Result:
+    """`verified` if all is well, `failed` on damage or a fork, `incomplete` if something lags.
+
+    What has lagged for less than `grace` seconds is told, and is well.
+    """
+    if offline and (live or policy):
+        raise CapsulelogError("--offline does not go with --live or --policy")
+    settings, storage, report = own_settings(site), open_storage(site), Report()
+    rules = _named_witnesses(settings) if policy is None else read_policy(policy)
+    checkup, address = Checkup(report, grace), str(live or settings.home)
+    with fetching(site) as ours, fetching(address) as theirs, checkup.refusals("site"):
+        # Read before the site is, so that an append in between does not look like a lost one.
+        shown = None if offline else checkup.read_live(address, theirs)
+        state = checkup.site(storage, settings.key)
+        source = Site(ours, theirs, state.tree)
+        view = View(source, Trust(rules), verify_here, report, state.notices)
+        if shown:
+            checkup.live(state, view, shown)
+        if rules.witnesses and not offline:
+            checkup.witnesses(state, view, rules)
+        if inputs := as_list(ledger):
+            checkup.ledger(_backlog_of(site, state, inputs, producer_keys, checkup.now, progress))
+    checkup.room(_room_of(storage))
+    report.checks = {name: report.checks[name] for name in _TITLES if name in report.checks}
+    for check in report.checks.values():
+        check.heading = _TITLES[check.name]
+    return Result.of(report)
+
+
+def _named_witnesses(settings: Settings) -> Policy:
+    """Those that `cosign` last noted in the site. Nothing says how many of them are needed."""
+    policy = Policy()
+    for witness in settings.witnesses:
+        with about("a witness in log.json"):
+            key = parse_vkey(str(witness.get("vkey")))
+        policy.witnesses[key.name] = Party(key, str(witness.get("url") or "") or None)
+    return policy
+
+
+class Checkup:
+    """Each method runs one check, and records it in the report."""
+
+    def __init__(self, report: Report, grace: float) -> None:
+        self.report, self.now, self._grace = report, int(time.time()), grace
+        self._facts = report.learn(Status())
+
+    def _is_overdue(self, since: int | None) -> bool:
+        return since is None or not self._grace or self.now - since >= self._grace
+
+    def _lags(self, check: str, text: str, since: int | None) -> None:
+        if self._is_overdue(since):
+            self.report.problem(check, Unproven(text))
+        else:
+            self.report.ran(check, f"{text}, for less than the grace")
+
+    @contextmanager
+    def refusals(self, check: str) -> Iterator[None]:
+        """What would make a publisher refuse fails the check."""
+        try:
+            yield
+        except Refused as refusal:
+            self.report.problem(check, Contradiction(str(refusal)))
+
+    def site(self, storage: Storage, key: VerifierKey) -> State:
+        """Raises `Refused` where a publisher would."""
+        # In the order in which an append writes them, so that one under way is always noticed.
+        marks, job = (
+            remembered(HighWaterMark(succession_of(storage, key).first)),
+            Journal(storage).pending(),
+        )
+        state = load_state(storage)
+        self._facts.size = size = state.tree.size
+        for mark in marks:
+            if not (isinstance(job, Append) and mark.head == job.after):
+                require_within(state, mark)
+        try:
+            check_right_edge(state)
+        except Refused:
+            if not (job or Journal(storage).pending()) and load_state(storage).head == state.head:
+                raise
+        self._facts.last_append = _logged_at(state, size - 1)
+        self.report.ran("site", counted(size, "entry", "entries"))
+        self._journal(storage, job)
+        return state
+
+    def _journal(self, storage: Storage, job: Job | None) -> None:
+        deadline = time.monotonic() + UNDER_WAY
+        while job and Journal(storage).pending() == job:
+            if time.monotonic() >= deadline:
+                self._facts.unfinished = job.kind
+                text = "a job is committed and not finished; unless one is running, run `publish`"
+                self._lags("journal", text, job.time if isinstance(job, Append) else None)
+                return
+            time.sleep(0.05)
+        self.report.ran("journal")
+
+    def ledger(self, backlog: Backlog) -> None:
+        """A refused capsule stays in its ledger for good, so it is only warned of."""
+        self._facts.ledger, pending = backlog, backlog.waiting + backlog.without_parent
+        if backlog.refused:
+            refused = counted(backlog.refused, "capsule is", "capsules are")
+            self.report.warn(f"In the ledger, {refused} refused; `publish --dry-run` says why.")
+        if pending:
+            orphans = f", {backlog.without_parent:,} of them for a parent"
+            text = counted(pending, "capsule waits", "capsules wait")
+            self._lags("ledger", text + (orphans if backlog.without_parent else ""), backlog.since)
+        else:
+            self.report.ran("ledger")
+
+    def read_live(self, url: str, fetch: Fetch) -> Checkpoint | None:
+        """The live site's checkpoint, still to be verified."""
+        self._facts.live = Live(url, "unknown")
+        with self.report.checking("live", "the live site"):
+            return wait(fetch_checkpoint(fetch))
+        return None
+
+    def live(self, state: State, view: View, shown: Checkpoint) -> None:
+        """A live site that is behind is told as that: it has lost nothing."""
+        live, size = self._facts.live, state.tree.size
+        assert live
+        try:
+            wait(view.check_history(shown, "its checkpoint is not one of this log"))
+        except Problem as problem:
+            self._facts.live = live._replace(state="forked" if self.report.fork else "unknown")
+            self.report.problem("live", problem, "the live site")
+            return
+        if shown.size == size:
+            self._facts.live = Live(live.url, "current", size)
+            self.report.ran("live", live.url)
+        elif shown.size < size:
+            self._facts.live = Live(live.url, "behind", shown.size)
+            text = f"the live site is behind: it shows {shown.size:,} of the {size:,} entries"
+            self._lags("live", text, _logged_at(state, shown.size))
+        else:
+            self._facts.live = Live(live.url, "ahead", shown.size)
+            text = f"this copy is behind: it has {size:,} of the live site's {shown.size:,} entries"
+            self.report.problem("live", Unproven(text))
+
+    def witnesses(self, state: State, view: View, policy: Policy) -> None:
+        """The quorum must have cosigned every entry that is older than the grace."""
+        size, keeping_up = state.tree.size, []
+        for witness in wait(hear_witnesses(view)):
+            seen = witness.size or 0
+            lag = max(0, size - seen)
+            self._facts.witnesses.append(
+                WitnessLag(witness.name, witness.vkey, witness.size, witness.time, lag)
+            )
+            if not lag or not self._is_overdue(_logged_at(state, seen)):
+                keeping_up.append(witness.name)
+            if seen > size:
+                ahead = Unproven(f"this copy is behind: a witness has cosigned {seen:,} entries")
+                self.report.problem("witnesses", ahead)
+        record_tally(policy, keeping_up, self.report)
+
+    def room(self, room: Room) -> None:
+        """Running low is `incomplete`, so that a monitor tells of it in time."""
+        self._facts.room = room
+        limits = zip(("on the disk", "of what GitHub Pages serves"), room, strict=True)
+        known = [
+            (f"{left // 10**6:,} MB left {of}", left) for of, left in limits if left is not None
+        ]
+        self.report.ran("room", ", ".join(text for text, _ in known) or "a bucket has no limit")
+        for text, left in known:
+            if left < LOW:
+                self.report.problem("room", Unproven(f"there are only {text}"))
+
+
+def _logged_at(state: State, position: int) -> int | None:
+    """When an entry was made, if it can be told."""
+    with suppress(Problem):
+        if position >= 0:
+            entry = wait(state.tree.bundle.get(position // WIDTH))[position % WIDTH]
+            if signed := parse_statement(entry) or parse_notice(entry):
+                return signed.time
+    return None
+
+
+def _backlog_of(
+    site: StrPath,
+    state: State,
+    inputs: Inputs,
+    producer_keys: Iterable[StrPath],
+    now: int,
+    progress: Progress,
+) -> Backlog:
+    """A capsule has waited since its own timestamp, which is all that a ledger says of time."""
+
+    def sealed_at(text: bytes | None) -> int:
+        with suppress(ValueError, TypeError, KeyError, OverflowError):
+            return min(
+                now, int(datetime.fromisoformat(json.loads(text or "")["timestamp"]).timestamp())
+            )
+        return 0
+
+    with (
+        Log(Options(site, producer_keys=producer_keys, progress=progress)) as log,
+        log.admission(keep_going=True) as admission,
+    ):
+        log.load(admission, inputs, ())
+        times = [min((sealed_at(new.text) for new in admission.preview(state)), default=now)]
+        tally, orphans = admission.tally, 0
+        for one in tally.refused:
+            sound = admission.batch.sound(one.capsule_id or "")
+            if sound and {finding.code for finding in errors(one.findings)} <= NO_PARENT:
+                orphans += 1
+                times.append(sealed_at(sound.text))
+    waiting = tally.added + tally.further_entries
+    since = min(times) if waiting or orphans else None
+    return Backlog(waiting, orphans, len(tally.refused) - orphans, since)
+
+
+def _room_of(storage: Storage) -> Room:
+    """A bucket has no limit. A site in a git checkout is taken to be served by GitHub Pages."""
+    if not isinstance(storage, Directory):
+        return Room()
+    root = storage.root.resolve()
+    return Room(
+        shutil.disk_usage(root).free, PAGES_LIMIT - _size(root) if seems_in_git(root) else None
+    )
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    with suppress(FileNotFoundError), os.scandir(folder) as children:  # A publisher may be at work.
+        for child in children:
+            if child.name != ".git":
+                is_folder = child.is_dir(follow_symlinks=False)
+                total += _size(Path(child)) if is_folder else child.stat().st_size
+    return total
