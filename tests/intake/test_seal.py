@@ -1,3 +1,4 @@
+import hmac
 import json
 import os
 import subprocess
@@ -186,3 +187,11 @@ def test_no_capsule_is_made_unless_its_values_are_safely_kept(tmp_path):
     with pytest.raises(capsulelog.CapsulelogError, match="sha256"):
         capsulelog.seal(DRAFT, SEED, values=damaged)
     assert damaged.read_text() == "edited"
+
+
+def test_nonces_are_derived_as_the_manual_says():
+    """A change would give old drafts new ids, and old values no way back to their nonces."""
+    nonce = hmac.digest(SEED, b'capsulelog blinding v1 nonce\0"secret out"', "sha256")[:16]
+    digest = json_digest({"blinding_nonce": nonce.hex(), "value": "secret out"})
+    secret_id = hmac.digest(SEED, b"capsulelog blinding v1 id\0", "sha256")[:8].hex()
+    assert digests_of(capsulelog.seal(DRAFT, SEED))["agent_output"] == (digest, None, secret_id)
