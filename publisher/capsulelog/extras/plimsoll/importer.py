@@ -2,7 +2,7 @@
 
     capsules/<id>.json    envelopes.jsonl    producer.pub
 
-The capsules are those of plimsoll's own exporter, byte for byte, so their digests are plain.
+The capsules match those that plimsoll publishes, byte for byte, so their digests are plain.
 
 An earlier import in the folder is replaced as a whole, and no other file is touched. Files arrive
 in the order above and leave in reverse, so an interrupted run leaves part of one import, which the
