@@ -37,6 +37,10 @@ jobs:
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"
           "$RUNNER_TEMP/venv/bin/pip" install --quiet -- "${CAPSULELOG_SOURCE:-$DEFAULT_SOURCE}"
+{% if in_agent %}
+          # The package is installed by now, so this adds only what its extra needs.
+          "$RUNNER_TEMP/venv/bin/pip" install --quiet "capsulelog[ssh]"
+{% endif %}
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
 {% block update %}{% endblock %}
       - name: Gather what was pushed

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import paramiko
 import pytest
+import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from nacl.bindings import crypto_scalarmult_ed25519_base_noclamp
@@ -193,3 +194,17 @@ def test_without_paramiko_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, ssh_agent.__name__)
     with pytest.raises(CapsulelogError, match=r"install capsulelog\[ssh\]"):
         keys.locate_key("ssh-agent:SHA256:abc", ORIGIN)
+
+
+def test_a_workflow_installs_the_extra_only_for_an_agents_key(key, tmp_path):
+    for name, given in {"agent": key, "file": tmp_path / "log.key"}.items():
+        (repository := tmp_path / name).mkdir()
+        cli("init", repository / "site", "--url", URL, "--key", given, "--github", repository)
+        workflow = (repository / ".github/workflows/capsulelog-publish.yml").read_text()
+        [install] = [
+            step["run"]
+            for job in yaml.safe_load(workflow)["jobs"].values()
+            for step in job["steps"]
+            if step.get("name") == "Install capsulelog"
+        ]
+        assert ("capsulelog[ssh]" in install) == (name == "agent")

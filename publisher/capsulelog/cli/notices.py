@@ -31,13 +31,12 @@ ProducerKey = Annotated[
 ]
 
 
-def _announced(result: Result) -> bool:
-    """Say what came of a command, and return whether it logged a notice."""
+def _announced(result: Result) -> None:
+    """Say what came of a command."""
     for warning in result.warnings:
         complain("warning", warning)
     entry = result.details["entry"]
     tell("The log says so already." if entry is None else f"The notice is entry {entry:,}.")
-    return entry is not None
 
 
 @app.command()

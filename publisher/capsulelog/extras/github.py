@@ -113,6 +113,11 @@ class PublishWorkflow(_Workflow):
         if Path(self._folder).is_relative_to(LEDGER):
             raise CapsulelogError(f"{LEDGER}/ is for the ledger; give the site another folder")
 
+    def _render_publish(self, *, new: bool) -> Path:
+        return self._render(
+            "publish.yml", url=self._url, ledger=LEDGER, new=new, in_agent=self._in_agent
+        )
+
     def rewrite(self) -> list[str]:
         """Write the workflow of a log that exists, and say what remains to be done."""
         earlier = self._path("publish.yml")
@@ -124,7 +129,7 @@ class PublishWorkflow(_Workflow):
             self._branch = json.loads(branch[1], strict=False)
         if not text:
             return self.write(new=False)
-        path = self._render("publish.yml", url=self._url, ledger=LEDGER, new=False)
+        path = self._render_publish(new=False)
         return self._steps(
             path,
             "If the repository variable CAPSULELOG_SOURCE is set, have it name this release.",
@@ -133,7 +138,7 @@ class PublishWorkflow(_Workflow):
 
     def write(self, *, new: bool = True) -> list[str]:
         """Write the workflow. Only that of a `new` log expects no live site on its first run."""
-        path = self._render("publish.yml", url=self._url, ledger=LEDGER, new=new)
+        path = self._render_publish(new=new)
         (self._repository / LEDGER).mkdir(exist_ok=True)
         (self._repository / LEDGER / ".gitkeep").touch()
         secret = f" < {quote(str(self._key))}" if self._key else ""
