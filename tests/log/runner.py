@@ -14,7 +14,7 @@ from log.repositories import git
 _runs = count()
 _COMMAND = f"""#!{sys.executable}
 from capsulelog.cli import main
-from capsulelog.derived import assets
+from capsulelog.site import assets
 if {{}}:
     assets._runtime = dict
 main()
