@@ -86,7 +86,7 @@ def _small_verifier(request):
     with pytest.MonkeyPatch.context() as patch:
         opened = request.path.parent.name == "browser"
         if not opened and not any("chromium" in test.fixturenames for test in tests):
-            patch.setattr(assets, "_runtime", lambda: {"stub.bin": b"runtime"})
+            patch.setattr(assets, "_runtime", lambda: {"stub-0000000000000000.bin": b"runtime"})
             patch.setattr(assets, "_built", lambda name: f"/* {name} */")
         yield
 

@@ -52,11 +52,13 @@ def test_publish_repairs_derived_files_and_logs_nothing_twice(log):
 def test_rebuild_upgrades_the_verifier(log, monkeypatch):
     log.add(capsule())
     before = snapshot(log.site)
-    monkeypatch.setattr(assets, "_runtime", lambda: {"next.bin": b"next"})
+    monkeypatch.setattr(assets, "_runtime", lambda: {"next-0000000000000000.bin": b"next"})
     monkeypatch.setattr(assets, "_built", lambda name: "next")
     capsulelog.rebuild(log.site)
     after = snapshot(log.site)
-    assert [path for path in after if "runtime/" in path] == ["verify/runtime/next.bin"]
+    assert [path for path in after if "runtime/" in path] == [
+        "verify/runtime/next-0000000000000000.bin"
+    ]
     assert after["verify/app.js"] == b"next"
     assert the_log(after) == the_log(before)
 

@@ -42,7 +42,7 @@ def test_headers(s3, tmp_path):
         "checkpoint": ("text/plain; charset=utf-8", "no-cache"),
         "tile/0/000.p/1": ("application/octet-stream", forever),
         "tile/entries/000.p/1": ("application/octet-stream", forever),
-        "verify/runtime/stub.bin": ("application/octet-stream", forever),
+        "verify/runtime/stub-0000000000000000.bin": ("application/octet-stream", forever),
         "records/000.json": ("application/json", "no-cache"),
         "verify/app.js": ("text/javascript; charset=utf-8", "no-cache"),
         "site.css": ("text/css; charset=utf-8", "no-cache"),

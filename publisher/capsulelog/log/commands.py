@@ -19,6 +19,7 @@ from ..result import Result
 from ..site import assets
 from ..site import settings as settings_file
 from ..site.deriver import Deriver
+from ..site.layout import require_room_for_a_log, require_room_for_settings
 from ..site.pages import Theme
 from ..site.settings import THEME_FILE, Settings, check_url
 from ..storage.base import Storage, unfenced
@@ -90,8 +91,7 @@ def _check_title(title: str | None) -> None:
 def _require_no_log(storage: Storage) -> None:
     if storage.read("checkpoint", 1) is not None or storage.walk("records") or storage.walk("tile"):
         raise CapsulelogError(f"{storage} already holds a log; add to it with `capsulelog publish`")
-    if storage.read("index.html", 1) is not None and storage.read(settings_file.PATH, 1) is None:
-        raise CapsulelogError(f"{storage} holds another website; give the log a folder of its own")
+    require_room_for_a_log(storage)
 
 
 def publish(
@@ -152,6 +152,7 @@ def rebuild(
             Theme.load(state.storage, settings).try_out()
         else:
             Theme(settings, overrides).try_out()
+        require_room_for_settings(state.storage, state.settings, settings, overrides or {})
         _check_all(state, progress)
         return refresh_job(settings, rebuild=True, theme=overrides)
 

@@ -27,10 +27,11 @@ from ..errors import Refused
 from ..keys import SigningKey
 from ..site import assets, summary
 from ..site import settings as settings_file
-from ..site.deriver import Deriver, bundle_hints, derive_stored
+from ..site.deriver import Deriver, derive_stored, remove_permalinks
 from ..site.from_entries import Derived, Item, derive_bundle, name_of
+from ..site.layout import our_files
 from ..site.pages import Theme
-from ..site.settings import Settings, parse_settings
+from ..site.settings import parse_settings
 from ..storage.base import Fence, Storage
 from ..system.scratch import PART_BYTES
 from ..system.workers import Workers
@@ -168,6 +169,10 @@ def finish_refresh(
         f"theme/{name}": job.theme[name].encode() for name in settings.theme if name in job.theme
     }
     storage.replace(theme, fence)
+    # Only the old settings say which of the files in `theme/` we wrote, so these go before them.
+    if dropped := set(state.settings.theme) - set(settings.theme):
+        fence()
+        storage.delete([f"theme/{name}" for name in sorted(dropped)])
     storage.replace({settings_file.PATH: settings.serialize()}, fence)
 
     for number in sorted({position // WIDTH for position in job.withhold}):
@@ -180,15 +185,9 @@ def finish_refresh(
         with undamaged(storage):
             derive_stored(deriver, state.tree, workers, progress)
         assets.install(storage, deriver.theme, fence)
-        _remove_unused(state, settings, fence)
+        if not settings.pages:
+            remove_permalinks(storage, fence)
     install_checkpoint(checkpoint, deriver, fence)
-
-
-def _remove_unused(state: State, settings: Settings, fence: Fence) -> None:
-    unused = set(state.storage.walk("theme")) - {f"theme/{name}" for name in settings.theme}
-    pages = [] if settings.pages else [*state.storage.walk("c"), *bundle_hints(state.storage)]
-    fence()
-    state.storage.delete([*unused, *pages])
 
 
 def install_checkpoint(
@@ -219,7 +218,7 @@ def remove_superseded(storage: Storage, old_size: int, new_size: int) -> None:
     for name, level in [("entries", 0), *((str(level), level) for level in range(8))]:
         number = old_size >> HEIGHT * (level + 1)
         if number < new_size >> HEIGHT * (level + 1):
-            storage.delete(storage.walk(f"{tiles.tile_path(name, number)}.p"))
+            storage.delete(our_files(storage, f"{tiles.tile_path(name, number)}.p"))
 
 
 class RecordsFile:

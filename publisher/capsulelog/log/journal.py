@@ -21,6 +21,7 @@ from capsuleverify.text import is_digest, unb64
 
 from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
+from ..site.layout import our_files
 from ..site.settings import Settings
 from ..storage.base import Overtaken, Storage
 from .state import TreeHead
@@ -276,7 +277,7 @@ class Journal:
 
     def sweep(self) -> None:
         """Remove what was staged for jobs that are over, or that can never be committed."""
-        staged = [path for path in self._storage.walk(FOLDER) if "/stage-" in path]
+        staged = [path for path in our_files(self._storage, FOLDER) if "/stage-" in path]
         if self._storage.shared:
             staged = [path for path in staged if not path.startswith(_stage_prefix(self._seen))]
         # If the head has not moved since the listing, all that was listed is from before it.

@@ -11,6 +11,7 @@ from capsuleverify.text import b64
 from ..errors import CapsulelogError, about
 from ..storage.base import Fence, Storage
 from ..system.files import StrPath
+from .layout import MOVED, remove_all_but
 from .pages import TEMPLATES, Theme, environment
 
 RUNTIME = Path(__file__).parents[1] / "_runtime"
@@ -53,10 +54,21 @@ def offline_verifier() -> bytes:
     return template.render(runtime=runtime, notice=_built("NOTICE.txt"), **inline).encode()
 
 
+def _may_replace(path: Path) -> bool:
+    """Whether nothing would be lost but the offline verifier of some release."""
+    if not path.is_file():
+        return True
+    with path.open("rb") as file:
+        start = file.read(1024)
+    return not start or b"<title>capsulelog verifier</title>" in start
+
+
 def verifier(output: StrPath) -> str:
     """Write the one-file offline verifier, and return its SHA-256."""
     data = offline_verifier()
     with about(output):
+        if not _may_replace(Path(output)):
+            raise CapsulelogError(f"{output} exists and is not a verifier; name another file")
         Path(output).write_bytes(data)
     return sha256(data).hexdigest()
 
@@ -99,9 +111,7 @@ def install(storage: Storage, theme: Theme, fence: Fence) -> None:
         "404.html": not_found_page(theme),
     }
     if theme.settings.address:  # For the operator to leave behind at the old one.
-        files["moved.html"] = _stand_in(theme, "moved.html", _built("moved.js"))
+        files[MOVED] = _stand_in(theme, "moved.html", _built("moved.js"))
     storage.replace(files, fence)
     add_rules(storage, HOSTING_FILES, fence)
-    outdated = set(storage.walk("verify/runtime")) - set(runtime)
-    fence()
-    storage.delete(outdated)
+    remove_all_but(storage, "verify/runtime", runtime, fence)

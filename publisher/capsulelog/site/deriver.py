@@ -38,6 +38,7 @@ from ..system.scratch import Scratch, in_parts
 from ..system.workers import Workers
 from . import summary
 from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, name_of
+from .layout import remove_all_but
 from .open_items import OpenItems
 from .pages import Row, Theme
 from .settings import Settings
@@ -146,10 +147,10 @@ class Deriver:
                 self._count(trail, change)
             written = self._lines.write(storage, self.base, self._fence)
             if self._afresh:
-                self._remove_all_but(written, "index")
+                remove_all_but(storage, "index", written, self._fence)
             written = set(self._open.write(state, self._fence))
         if self._afresh:
-            self._remove_all_but({*written, "open/index.html"}, "open")
+            remove_all_but(storage, "open", {*written, "open/index.html"}, self._fence)
 
         state.size = size
         fronts = {
@@ -175,11 +176,6 @@ class Deriver:
         storage.replace(files, self._fence)
         storage.flush()
         storage.replace({summary.PATH: state.serialize()}, self._fence)
-
-    def _remove_all_but(self, kept: set[str], folder: str) -> None:
-        stale = set(self.storage.walk(folder)) - kept
-        self._fence()
-        self.storage.delete(stale)
 
     def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         """The witnesses that the site names, and when each cosigned this checkpoint."""
@@ -290,9 +286,10 @@ def bundle_hint(number: int, parents: dict[str, str]) -> dict[str, bytes]:
     return _hint(spell(number), files=files, parents=parents)
 
 
-def bundle_hints(storage: Storage) -> set[str]:
-    """The paths of those that are stored. Only a permalink's page leads to one."""
-    return set(storage.walk("ahead")) - {_hint_path("head")}
+def remove_permalinks(storage: Storage, fence: Fence) -> None:
+    """Delete the capsules' pages, and the hints that only they lead to."""
+    remove_all_but(storage, "c", (), fence)
+    remove_all_but(storage, "ahead", {_hint_path("head")}, fence)
 
 
 def head_hint(storage: Storage, checkpoint: Checkpoint, key: VerifierKey) -> dict[str, bytes]:

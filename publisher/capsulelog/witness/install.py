@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from capsuleverify.log.site import Site
 from capsuleverify.log.succession import is_succession_line
@@ -82,9 +83,11 @@ class Installation:
         if self.cosigner:
             settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
         deriver = Deriver(shown, settings, unfenced, afresh=afresh)
+        # A host looks for this page only at its top. If it is ours, some log's folder has a copy.
+        top = self.copy.top
+        if top.read("404.html") in (None, *map(Path.read_bytes, top.root.glob("*/404.html"))):
+            top.replace({"404.html": assets.not_found_page(deriver.theme)})
         assets.install(shown, deriver.theme, unfenced)
-        # A host looks for this page only at its top.
-        self.copy.top.replace({"404.html": assets.not_found_page(deriver.theme)})
         return deriver
 
     def _settings(self) -> Settings | None:
