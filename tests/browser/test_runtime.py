@@ -52,7 +52,7 @@ def test_the_webassembly_is_upstreams_and_its_hash_is_published(log):
 
     version = json.loads((UPSTREAM / "package.json").read_text())["version"]
     notice = (log.site / "verify" / "NOTICE.txt").read_text()
-    for text in (notice, offline):
+    for text in (notice, offline, (ROOT / "docs" / "reader.md").read_text()):
         assert hashlib.sha256(upstream).hexdigest() in text
         assert f"pyodide@{version}" in text
     assert f"verify/runtime/{file.name}" in notice

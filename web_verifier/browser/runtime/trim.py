@@ -36,8 +36,8 @@ STAND_INS = {
 
 def _read_files() -> dict[str, bytes]:
     """All that could be imported, by its path in the library."""
-    [standard_library] = (entry for entry in sys.path if entry.endswith(".zip"))
-    files = {}
+    [standard_library] = (Path(entry) for entry in sys.path if entry.endswith(".zip"))
+    files: dict[str, bytes] = {}
     for path in (standard_library, *sorted(Path("/wheels").glob("*.whl"))):
         with ZipFile(path) as archive:
             files |= {name: archive.read(name) for name in archive.namelist()}
