@@ -9,13 +9,13 @@
 <updated>{{ (summary.recent[-1].logged_at if summary.recent else 0)|utc(stamp) }}</updated>
 <link rel="self" href="{{ home }}feed.xml"/>
 <link href="{{ home }}index.html"/>
-{% for row in summary.recent|reverse %}
+{% for row in summary.recent_rows()|reverse %}
 <entry>
 <id>{{ site.url }}#entry-{{ row.position }}</id>
-<title type="text">Entry {{ row.position }}: {{ row.label }}</title>
+<title type="text">Entry {{ row.position }}: {{ row.label }}{% for note in summary.notes.get(row.position|string, ()) %} ({{ note|lower }}){% endfor %}</title>
 <updated>{{ row.logged_at|utc(stamp) }}</updated>
 <link href="{{ home }}{{ link(row.capsule_id) }}"/>
-<summary type="text">{% if row.agent %}On {{ row.time }} the agent “{{ row.agent }}”, acting for “{{ row.operator }}”, {% endif %}{{ row.phrase }}.</summary>
+<summary type="text">{% if row.agent %}On {{ row.time }} the agent “{{ row.agent }}”, acting for “{{ row.operator }}”, {% endif %}{{ row.phrase }}.{% if row.producer %} Signed by “{{ row.producer }}”.{% endif %}</summary>
 </entry>
 {% endfor %}
 </feed>

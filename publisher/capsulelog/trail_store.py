@@ -1,44 +1,49 @@
 """The core's `TrailStore` in SQLite, so that memory does not grow with the log."""
 
+import heapq
 import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
+from hashlib import sha256
 from itertools import groupby
 from operator import itemgetter
 
 from capsuleverify.capsule.outline import MAX_NAME
 from capsuleverify.capsule.times import instant_of
-from capsuleverify.trails.filter import Filter
-from capsuleverify.trails.fold import ABSENT, Filed, member_from_json
-from capsuleverify.trails.rules import trail_of
-from capsuleverify.trails.trail import Member, Trail
+from capsuleverify.trails.fold import Filed, member_from_json, member_to_json
+from capsuleverify.trails.rules import log_order, trails_among
+from capsuleverify.trails.trail import ABSENT, NO_KEYS, Filter, KnownKeys, Member, Trail
 
 from .system.scratch import batched
 
-MAX_TRAIL_BYTES = 32 * 1024 * 1024
-"""Of its members' outlines, which is about 80,000 capsules. A longer trail is `unknown`."""
+MAX_TRAIL_BYTES = 48 * 1024 * 1024
+"""Of a group's members, which is about 80,000 capsules. A larger one's trails are `unknown`."""
 
-# `trail` is null for a root, so that a capsule that stands alone needs one index and not two.
-# `first`, `summary` and `run` describe the whole trail, and are null or stale until `_refresh`.
+# `grp` is null for the capsule that a group is named after, so that one that stands alone needs one
+# index and not two. `first` and `summary` describe the whole group, and are stale until `_refresh`.
+# `told` is a digest of the trail that this capsule is the root of, unless it stands alone.
+# `run` is the last run in which the capsule, or that trail, changed.
 _SCHEMA = """
 PRAGMA cache_size = -16000;
-CREATE TABLE IF NOT EXISTS members (
-    id BLOB NOT NULL UNIQUE, trail BLOB, entry INTEGER, time REAL, member TEXT,
-    first INTEGER, summary TEXT, run INTEGER
+CREATE TABLE IF NOT EXISTS capsules (
+    id BLOB NOT NULL UNIQUE, grp BLOB, entry INTEGER, time REAL, member TEXT,
+    first INTEGER, summary TEXT, told BLOB, run INTEGER
 );
-CREATE INDEX IF NOT EXISTS by_trail ON members (trail, entry) WHERE trail IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_group ON capsules (grp, entry) WHERE grp IS NOT NULL;
 CREATE TABLE IF NOT EXISTS cut (trail BLOB PRIMARY KEY);
-CREATE TEMP TABLE stale (trail BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS known (terms TEXT);
+CREATE TEMP TABLE stale (grp BLOB PRIMARY KEY) WITHOUT ROWID;
 """
+_IN_GROUP = "(grp = ?1 OR id = ?1)"
 _spell = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class SqliteStore:
-    """SQL only narrows a search. The core folds each trail that it finds, and decides."""
+    """SQL only narrows a search. The core folds each group that it finds, and decides."""
 
-    def __init__(self, path: str = "", longest: int | None = None) -> None:
-        """With no path it is nameless, and dies with us. No trail is folded past `longest`."""
-        self._longest = longest
+    def __init__(self, path: str = "") -> None:
+        """With no path it is nameless, and dies with us."""
+        self._known = NO_KEYS
         self._database = sqlite3.connect(path, check_same_thread=False)
         try:
             self._database.executescript(_SCHEMA)
@@ -60,66 +65,74 @@ class SqliteStore:
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         found = {}
         for batch in batched(map(bytes.fromhex, capsule_ids), 900):
-            among = f"SELECT id, trail, member FROM members WHERE id IN ({_places(batch)})"
-            for capsule_id, trail, text in self._database.execute(among, batch):
-                found[capsule_id.hex()] = Filed((trail or capsule_id).hex(), _member(text))
+            among = f"SELECT id, grp, member FROM capsules WHERE id IN ({_places(batch)})"
+            for capsule_id, group, text in self._database.execute(among, batch):
+                found[capsule_id.hex()] = Filed((group or capsule_id).hex(), _member(text))
         return found
 
     def put(self, filed: Collection[Filed]) -> None:
-        ids = [bytes.fromhex(member.capsule_id) for trail, member in filed if not member.parent]
-        stale = {bytes.fromhex(trail) for trail, member in filed if member.parent}
-        for batch in batched(iter(ids), 900):
-            among = f"SELECT DISTINCT trail FROM members WHERE trail IN ({_places(batch)})"
-            stale.update(trail for (trail,) in self._database.execute(among, batch))
+        names = [bytes.fromhex(group) for group, member in filed if group == member.capsule_id]
+        stale = {bytes.fromhex(group) for group, member in filed if group != member.capsule_id}
+        for batch in batched(iter(names), 900):
+            among = f"SELECT DISTINCT grp FROM capsules WHERE grp IN ({_places(batch)})"
+            stale.update(group for (group,) in self._database.execute(among, batch))
         self._database.executemany(
-            "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO capsules VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
             [self._row(*one, stale) for one in filed],
         )
         self._mark(stale)
 
-    def _row(self, trail: str, member: Member, stale: set[bytes]) -> tuple[object, ...]:
-        group, instant = (
-            bytes.fromhex(trail),
-            member.outline and instant_of(member.outline.timestamp),
-        )
+    def _row(self, name: str, member: Member, stale: set[bytes]) -> tuple[object, ...]:
+        group = bytes.fromhex(name)
+        instant = member.outline and instant_of(member.outline.timestamp)
         return (
             bytes.fromhex(member.capsule_id),
-            group if member.parent else None,
+            None if name == member.capsule_id else group,
             member.entry,
             instant.timestamp() if instant else None,
-            _spell(member),
-            *((None, None) if group in stale else (member.entry, _summary(trail_of([member])))),
+            _spell(member_to_json(member)),
+            *((None, None) if group in stale else (member.entry, _summary(trails_among([member])))),
             self._run,
         )
 
-    def _mark(self, trails: Iterable[bytes]) -> None:
-        self._database.executemany("INSERT OR IGNORE INTO stale VALUES (?)", zip(trails))
+    def _mark(self, groups: Iterable[bytes]) -> None:
+        self._database.executemany("INSERT OR IGNORE INTO stale VALUES (?)", zip(groups))
 
-    def merge(self, trail: str, into: str) -> None:
-        old, new = bytes.fromhex(trail), bytes.fromhex(into)
-        self._database.execute("UPDATE members SET trail = ? WHERE trail = ?", [new, old])
-        self._database.execute("DELETE FROM stale WHERE trail = ?", [old])
+    def merge(self, group: str, into: str) -> None:
+        old, new = bytes.fromhex(group), bytes.fromhex(into)
+        self._database.execute(f"UPDATE capsules SET grp = ?2 WHERE {_IN_GROUP}", [old, new])
+        self._database.execute("DELETE FROM stale WHERE grp = ?", [old])
         self._mark([new])
 
+    def recognise(self, known: KnownKeys) -> None:
+        run, terms = self._database.execute, _spell(known.terms())
+        self._known = known
+        if run("SELECT terms FROM known").fetchall() != [(terms,)]:
+            run("DELETE FROM known")
+            run("INSERT INTO known VALUES (?)", [terms])
+            run("INSERT OR IGNORE INTO stale SELECT grp FROM capsules WHERE grp IS NOT NULL")
+
     def clear(self) -> None:
-        for table in ("members", "cut", "stale"):
+        for table in ("capsules", "cut", "stale"):
             self._database.execute(f"DELETE FROM {table}")
 
     def _refresh(self) -> None:
-        """Fold the trails that have changed, and note how they stand."""
+        """Fold the groups that have changed, and note how their trails stand."""
         run = self._database.execute
-        for (name,) in run("SELECT trail FROM stale"):
-            its = "WHERE (trail = ?1 OR id = ?1)"
-            texts = run(
-                f"SELECT member FROM members {its} AND entry != ?2 ORDER BY entry", [name, ABSENT]
-            )
-            trail = self._fold(text for (text,) in texts)
+        logged = f"SELECT member FROM capsules WHERE {_IN_GROUP} AND entry != ?2 ORDER BY entry"
+        for (name,) in run("SELECT grp FROM stale"):
+            texts = run(logged, [name, ABSENT])
+            trails = self._fold(text for (text,) in texts)
             texts.close()
-            if not trail.whole:
-                run("INSERT OR IGNORE INTO cut VALUES (?)", [name])
+            if not trails[0].whole:
+                run("INSERT OR IGNORE INTO cut VALUES (?)", [bytes.fromhex(trails[0].id)])
             run(
-                f"UPDATE members SET first = ?2, summary = ?3, run = ?4 {its}",
-                [name, trail.members[0].entry, _summary(trail), self._run],
+                f"UPDATE capsules SET first = ?2, summary = ?3 WHERE {_IN_GROUP}",
+                [name, trails[0].members[0].entry, _summary(trails)],
+            )
+            self._database.executemany(
+                "UPDATE capsules SET told = ?2, run = ?3 WHERE id = ?1 AND told IS NOT ?2",
+                [(bytes.fromhex(one.root.capsule_id), _told(one), self._run) for one in trails],
             )
         run("DELETE FROM stale")
 
@@ -129,34 +142,57 @@ class SqliteStore:
 
     def trails(self, wanted: Filter, *, changed: bool) -> Iterator[Trail]:
         self._refresh()
-        conditions: list[tuple[str, list[object]]] = [("entry != ?", [ABSENT])]
-        if changed:
-            conditions.append(("run = ?", [self._run]))
-        for name, word in wanted.terms.items():
-            if name in ("state", "human", "finding"):
-                conditions.append(("instr(summary, ?)", [f"{name}={word}"]))
-            elif name in ("agent", "operator", "action", "effect"):
-                named = _of_any("instr(member, ?) OR length(member) > ?")  # A name may be cut.
-                conditions.append((named, [_spell(word)[1:-1], MAX_NAME]))
-        if any(wanted.period):
-            start, end = (bound and bound.timestamp() for bound in wanted.period)
-            within = "time BETWEEN coalesce(?, time) AND coalesce(?, time)"
-            conditions.append((_of_any(within), [start, end]))
+        conditions = list(_conditions(wanted))
+        # An `unknown` trail might meet any condition.
+        sql = (
+            f"instr(summary, 'state=unknown') OR {' AND '.join(['1', *(c for c, _ in conditions)])}"
+        )
+        new = f"AND {_of_any(f'run = {self._run}')}" if changed else ""
         rows = self._database.execute(
-            f"SELECT first, member FROM members WHERE {' AND '.join(sql for sql, _ in conditions)} "
+            f"SELECT first, member FROM capsules WHERE entry != {ABSENT} {new} AND ({sql}) "
             "ORDER BY first, entry",
             [value for _, values in conditions for value in values],
         )
-        return (self._fold(map(itemgetter(1), group)) for _, group in groupby(rows, itemgetter(0)))
+        trails = self._in_order(rows)
+        return filter(self._has_changed, trails) if changed else trails
 
-    def _fold(self, texts: Iterable[str]) -> Trail:
+    def _in_order(self, rows: Iterable[tuple[int, str]]) -> Iterator[Trail]:
+        """A group's later trails wait until the groups that start before them have been given."""
+        held: list[tuple[tuple[int, str], Trail]] = []
+        for first, group in groupby(rows, itemgetter(0)):
+            while held and held[0][0][0] < first:
+                yield heapq.heappop(held)[1]
+            earliest, *later = self._fold(map(itemgetter(1), group))
+            yield earliest
+            for trail in later:
+                heapq.heappush(held, (log_order(trail), trail))
+        yield from (trail for _, trail in sorted(held))
+
+    def _has_changed(self, trail: Trail) -> bool:
+        root = bytes.fromhex(trail.root.capsule_id)
+        [(run,)] = self._database.execute("SELECT run FROM capsules WHERE id = ?", [root])
+        return bool(run == self._run) or not trail.whole
+
+    def _fold(self, texts: Iterable[str]) -> list[Trail]:
         members: list[Member] = []
         room = MAX_TRAIL_BYTES
         for text in texts:
-            if (room := room - len(text)) < 0 or len(members) == self._longest:
-                return trail_of(members, whole=False)
+            if (room := room - len(text)) < 0:
+                return trails_among(members, self._known, whole=False)
             members.append(_member(text))
-        return trail_of(members)
+        return trails_among(members, self._known)
+
+
+def _conditions(wanted: Filter) -> Iterator[tuple[str, list[object]]]:
+    for name, word in wanted.terms.items():
+        if name in ("state", "human", "finding"):
+            yield "instr(summary, ?)", [f"{name}={word}"]
+        elif name in ("agent", "operator", "action", "effect"):
+            named = _of_any("instr(member, ?) OR length(member) > ?")  # A name may be cut.
+            yield named, [_spell(word)[1:-1], MAX_NAME]
+    if any(wanted.period):
+        within = _of_any("time BETWEEN coalesce(?, time) AND coalesce(?, time)")
+        yield within, [bound and bound.timestamp() for bound in wanted.period]
 
 
 def _places(values: list[bytes]) -> str:
@@ -164,13 +200,26 @@ def _places(values: list[bytes]) -> str:
 
 
 def _of_any(condition: str) -> str:
-    return f"first IN (SELECT first FROM members WHERE {condition})"
+    return f"first IN (SELECT first FROM capsules WHERE {condition})"
 
 
 def _member(text: str) -> Member:
     return member_from_json(json.loads(text))
 
 
-def _summary(trail: Trail) -> str:
-    findings = "".join(f" finding={finding}" for finding in trail.findings) if trail.marks else ""
-    return f"state={trail.state} human={trail.human}{findings}"
+def _summary(trails: list[Trail]) -> str:
+    """Each term that one of a group's trails matches."""
+    terms = []
+    for trail in trails:
+        terms += [f"state={trail.state}", f"human={trail.human}"]
+        if trail.marks:
+            terms += [f"state={state}" for state in trail.readings]
+            terms += [f"finding={finding}" for finding in trail.findings]
+    return " ".join(dict.fromkeys(terms))
+
+
+def _told(trail: Trail) -> bytes | None:
+    if len(trail.members) == 1 and not trail.root.answered and trail.state != "unknown":
+        return None
+    members = [(one.capsule_id, one.further, bool(one.outline)) for one in trail.members]
+    return sha256(_spell([members, trail.readings, trail.human, trail.findings]).encode()).digest()

@@ -5,8 +5,8 @@ import pytest
 import capsulelog
 from capsulelog.keys import NoteKey
 from capsuleverify.capsule.canonical import jcs
-from capsuleverify.capsule.chain import link_of
-from capsuleverify.log.index import Line, child_line
+from capsuleverify.capsule.outline import outline_of
+from capsuleverify.log.index import Line, link_lines
 from capsuleverify.log.records import record_line, serialize_records
 from capsuleverify.log.statement import make_statement
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
@@ -42,10 +42,7 @@ def write_log(site, rows, receipt=None):
         }
         terms |= receipt(position, leaves) if receipt else {}
         lines.append(record_line(jcs(one), envelopes, make_receipt(issuer=URL, time=1, **terms)))
-        link = link_of(one)
-        for line in filter(
-            None, [Line(one["capsule_id"], position), link and child_line(link, position)]
-        ):
+        for line in [Line(one["capsule_id"], position), *link_lines(outline_of(one), position)]:
             name = f"index/{line.capsule_id[0]}.txt"
             files[name] = files.get(name, b"") + str(line).encode()
     files |= {

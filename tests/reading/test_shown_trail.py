@@ -50,12 +50,12 @@ def test_the_command_tells_the_outcome_apart_from_the_verdict(log):
 def test_a_member_that_does_not_verify_tells_nothing(log):
     asked = step("asked")
     log.add(asked, step("approved", asked, by=STRANGER))
-    assert view(log, asked).human == "A human approved"
+    assert view(log, asked).summary.endswith("claims that a human approved it.")
     strict = view(log, asked, producer_keys=[PRODUCER.public.hex()])
     with log.records() as records:
         records[1]["envelopes"] = []
     for shown in (strict, view(log, asked)):
-        assert (shown.state, shown.human) == ("unknown", "No human decision")
+        assert (shown.state, shown.human) == ("unknown", "No human decision stands")
         assert [(s.label, s.verdict) for s in shown.steps][1] == ("Not shown", "failed")
     assert view(log, 1) is None
 

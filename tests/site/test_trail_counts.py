@@ -11,7 +11,7 @@ import capsulelog
 from capsulelog.storage.directory import Directory
 from capsuleverify.capsule.times import day_of
 from support import snapshot
-from support.logs import STRANGER, capsule, signed
+from support.logs import PRODUCER, STRANGER, capsule, signed
 from support.trails import STEPS, step, story
 
 
@@ -25,39 +25,96 @@ def assert_a_rebuild_changes_nothing(log):
     assert snapshot(log.site) == appended
 
 
+def random_ledgers(chance):
+    """Capsules by two keys, with several effects and every kind of link, roughly in order."""
+    made = []
+    for number in range(60):
+        parent = chance.choice(made) if made and chance.random() < 0.5 else None
+        relation = chance.choice(["supersedes", "resolves", "confirms", "follows"])
+        cited = [one for one in made[-3:] if one is not parent and chance.random() < 0.1]
+        made.append(
+            step(
+                chance.choice([*STEPS]),
+                parent,
+                relation,
+                cites=cited,
+                of=chance.choice(["write_order", "write_order", "send_payment"]),
+                by=chance.choice([PRODUCER, PRODUCER, STRANGER]),
+                name=number,
+                timestamp=f"2026-03-{chance.randint(1, 9):02}T23:00:00-02:00",
+            )
+        )
+    made += [signed(one, STRANGER) for one in chance.sample(made, 6)]
+    made.sort(key=lambda one, order=[*made]: order.index(one) + chance.randint(0, 25))
+    return made
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_appends_in_any_order_count_as_a_query_and_a_rebuild_do(log, monkeypatch, seed):
     monkeypatch.setattr("capsulelog.site.summary.CHART_DAYS", 5)
-    chance, made = random.Random(seed), []
-    for number in range(60):
-        parent = chance.choice(made) if made and chance.random() < 0.6 else None
-        relation = chance.choice(["supersedes", "supersedes", "confirms", "follows"])
-        time = f"2026-03-{chance.randint(1, 9):02}T23:00:00-02:00"
-        made.append(step(chance.choice([*STEPS]), parent, relation, name=number, timestamp=time))
-    made.sort(key=lambda one, order=[*made]: order.index(one) + chance.randint(0, 25))
-    made.append(signed(made[0], STRANGER))
+    made = random_ledgers(random.Random(seed))
 
-    for start in range(0, len(made), 8):
-        log.add(*made[start : start + 8], allow_missing_parent=True)
+    def assert_counted_as_a_query_does():
         rows, counted = capsulelog.query(log.site, log_key=log.vkey).trails, summary(log)
         assert counted["totals"] == Counter(row.state for row in rows)
         assert counted["after_refusal"] == sum("effect_after_refusal" in r.findings for r in rows)
         for day, counts in counted["days"].items():
             assert counts == Counter(row.state for row in rows if day_of(row.first) == day)
-        assert sum(counted["open"].values()) == counted["totals"].get("open", 0)
+        waiting = counted["totals"].get("open", 0) + counted["readings"].get("open", 0)
+        assert sum(counted["open"].values()) == waiting
+
+    for start in range(0, len(made), 8):
+        log.add(*made[start : start + 8], allow_missing_parent=True)
+        assert_counted_as_a_query_does()
+    assert_a_rebuild_changes_nothing(log)
+    capsulelog.add_producer(log.site, STRANGER.public.hex(), key=log.key)
+    assert_counted_as_a_query_does()
     listed = [row[1] for row in json.loads((log.site / "open/000.json").read_text())]
     assert listed == [item["capsule_id"] for item in log.audit().details["open_items"]]
     assert_a_rebuild_changes_nothing(log)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_what_is_too_large_to_count_does_not_depend_on_the_appends(log, monkeypatch, seed):
+    monkeypatch.setattr("capsulelog.site.trails.LARGEST_GROUP", 4)
+    made = random_ledgers(random.Random(seed))
+    for start in range(0, len(made), 11):
+        log.add(*made[start : start + 11], allow_missing_parent=True)
+    capsulelog.add_producer(log.site, STRANGER.public.hex(), key=log.key)
+    assert_a_rebuild_changes_nothing(log)
+
+
+def test_added_children_take_no_alarm_off_the_home_page(log):
+    capsules = story("asked", "refused", "confirmed")
+    log.add(*capsules)
+    log.add(*(step("noted", capsules[0], "confirms", by=STRANGER) for _ in range(260)))
+    assert (summary(log)["totals"], summary(log)["after_refusal"]) == ({"unknown": 1}, 1)
+    home = re.sub("<.*?>", "", (log.site / "index.html").read_text())
+    assert "1 ran after a refusal" in home
+    assert "1 unknown" in home
+
+
+def test_the_feed_tells_a_claim_and_an_alarm_as_such(log):
+    asked = step("asked")
+    log.add(asked, step("refused", cites=[asked], by=STRANGER), step("sent", asked, "confirms"))
+
+    def titles():
+        return re.findall("Entry [12]: (.*?)<", (log.site / "feed.xml").read_text())
+
+    alarm = "Sent, not confirmed (ran after a refusal)"
+    assert titles() == [alarm, "Refused (another key’s claim)"]
+    capsulelog.add_producer(log.site, STRANGER.public.hex(), key=log.key)
+    assert titles() == [alarm, "Refused"]
+
+
 def test_an_append_reads_back_only_so_much_of_a_long_trail(log, monkeypatch):
-    monkeypatch.setattr("capsulelog.site.trails.LONGEST_TRAIL", 3)
+    monkeypatch.setattr("capsulelog.site.trails.LARGEST_GROUP", 3)
     long = story(*["asked"] * 9)
     log.add(capsule(), *long[:3])
     assert summary(log)["totals"] == {"recorded": 1, "open": 1}
     for part in (long[3:4], long[4:8], [long[8], step("sent", long[0])]):
         log.add(*part)
-        assert (summary(log)["totals"], summary(log)["open"]) == ({"recorded": 1}, {})
+        assert (summary(log)["totals"], summary(log)["open"]) == ({"recorded": 1, "unknown": 1}, {})
     assert_a_rebuild_changes_nothing(log)
 
 

@@ -21,7 +21,8 @@ STEPS = {  # decision, approver, verdict class, effect status
 }
 
 
-def step(kind, parent=None, relation="supersedes", **more):
+def step(kind, parent=None, relation="supersedes", *, cites=(), of="write_order", **more):
+    """`cites` are capsules of other ledgers that it responds to, and `of` is its effect's type."""
     decision, approver, verdict, status = STEPS[kind]
     members = {
         "disposition": {
@@ -33,7 +34,13 @@ def step(kind, parent=None, relation="supersedes", **more):
     }
     if status:
         attested = {} if status == "planned" else {"effect_attestation": "gate_executed"}
-        members["effect"] = {"type": "write_order", "status": status, **attested}
+        members["effect"] = {"type": of, "status": status, **attested}
+    if cites:
+        typed = {"type": "agent-action-capsule", "digest_alg": "SHA-256"}
+        members["references"] = [
+            typed | {"digest": one["capsule_id"], "citation_purpose": "responds_to"}
+            for one in cites
+        ]
     if status == "confirmed":
         members["response"] = "ok"
     return capsule(parent=parent, relation=relation, **members | more)
@@ -48,8 +55,12 @@ def story(*kinds, **more):
     return capsules
 
 
+def signers_of(one):
+    return [bytes.fromhex(one["key_id"])] if "key_id" in one else []
+
+
 def members(capsules):
     return [
-        Member(one["capsule_id"], at, outline_of(one), tuple(filter(None, [one.get("key_id")])))
+        Member.of(one["capsule_id"], at, outline_of(one), signers_of(one))
         for at, one in enumerate(capsules)
     ]

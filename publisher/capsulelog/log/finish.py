@@ -28,7 +28,7 @@ from ..keys import SigningKey
 from ..site import assets, summary
 from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored, remove_permalinks
-from ..site.from_entries import Derived, Item, derive_bundle, name_of
+from ..site.from_entries import Derived, Item, derive_bundle
 from ..site.layout import our_files
 from ..site.pages import Theme
 from ..site.settings import parse_settings
@@ -138,8 +138,7 @@ def _issue(
             now,
             row.text and json.loads(row.text.decode()),
             row.first,
-            name_of(producers, row.envelopes),
-        )
+        ).signed(row.envelopes, producers)
         for position, row in enumerate(rows, start)
     )
     return lines, derive_bundle(theme, start // WIDTH, items, derived_base)

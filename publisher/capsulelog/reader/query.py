@@ -12,8 +12,7 @@ from capsuleverify.ports import Progress, Verify
 from capsuleverify.present.report_file import Asked, query_report
 from capsuleverify.present.rows import Row, csv_lines, row_of, table_lines
 from capsuleverify.problems import Problem
-from capsuleverify.trails.filter import Filter
-from capsuleverify.trails.trail import Trail
+from capsuleverify.trails.trail import Filter, Trail
 from capsuleverify.verify.evidence import fork_evidence
 from capsuleverify.verify.query import Trails
 from capsuleverify.verify.report import Report

@@ -18,8 +18,7 @@ from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.tlog.tree import Tree
-from capsuleverify.trails.filter import Filter
-from capsuleverify.trails.trail import Finding, Human, State
+from capsuleverify.trails.trail import Filter, Finding, Human, State
 from capsuleverify.verify.audit import audit_log
 from capsuleverify.verify.capsule import verify_capsule
 from capsuleverify.verify.histories import joins

@@ -37,14 +37,14 @@ from ..system.loop import wait
 from ..system.scratch import Scratch, in_parts
 from ..system.workers import Workers
 from . import summary
-from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, name_of
+from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle
 from .layout import remove_all_but
 from .open_items import OpenItems
 from .pages import Row, Theme
 from .settings import Settings
 from .shards import NewLines
 from .summary import Summary, load_summary
-from .trails import TrailChanges
+from .trails import SIGNERS, TrailChanges
 
 _MAX_FACET_VALUES = 16
 _HINTED_LEVELS = 4
@@ -80,6 +80,7 @@ class Deriver:
         self._scratch, self._lines = Scratch(), NewLines()
         self._open = OpenItems(storage, self.theme, self._scratch, self.base)
         self._trails = TrailChanges(storage, self._scratch, self.base)
+        self._keys_before = self._summary.known_keys()
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
         self._listing: Derived | None = None
@@ -98,9 +99,9 @@ class Deriver:
         """Write the pages of the next part, and note the rest."""
         self.storage.replace(derived.pages, self._fence, pages=True)
         self._lines.add(derived.index_lines)
-        self._open.take(derived.members)
+        self._open.take(derived.members, derived.repeats)
         self._summary.take(derived)
-        for trail in self._trails.take(derived.members):
+        for trail in self._trails.take(derived.members, derived.repeats):
             self._count(trail, 1)
         if self._listing is None or self._listing.number != derived.number:
             self._write_listing(derived.number * WIDTH)
@@ -140,17 +141,19 @@ class Deriver:
     def finish(self, checkpoint: Checkpoint) -> None:
         """Write the files that cover the whole log, and the summary last."""
         storage, size, state = self.storage, checkpoint.size, self._summary
-        with closing(self._scratch), closing(self._trails):
+        with closing(self._scratch):
             self._write_listing(size)
             self._write_facets()
-            for trail, change in self._trails.changes():
+            for trail, change in self._trails.changes(self._keys_before, state.known_keys()):
                 self._count(trail, change)
             written = self._lines.write(storage, self.base, self._fence)
             if self._afresh:
                 remove_all_but(storage, "index", written, self._fence)
+            signers = set(self._trails.write_signers(self._fence))
             written = set(self._open.write(state, self._fence))
         if self._afresh:
             remove_all_but(storage, "open", {*written, "open/index.html"}, self._fence)
+            remove_all_but(storage, SIGNERS, signers, self._fence)
 
         state.size = size
         fronts = {
@@ -241,7 +244,7 @@ def _derive(
 ) -> Derived:
     def filled(item: Item, line: bytes, producers: Producers) -> Item:
         record = parse_record(line)
-        return item._replace(capsule=record.capsule, producer=name_of(producers, record.envelopes))
+        return item._replace(capsule=record.capsule).signed(record.envelopes, producers)
 
     return derive_bundle(theme, number, starmap(filled, records), base)
 

@@ -1,6 +1,6 @@
 """Everything that follows from some entries of a bundle. It is pure, so it runs in a worker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -8,7 +8,7 @@ from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.log.entry import Entry
-from capsuleverify.log.index import child_line, line_text
+from capsuleverify.log.index import line_text, link_lines
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.producers import Producer, Producers
 from capsuleverify.log.records import records_path
@@ -36,21 +36,26 @@ class Item(NamedTuple):
     """False for an entry that only adds signatures to a capsule."""
     producer: str = ""
     """The names that its signers were registered under when it was logged."""
+    signers: Sequence[bytes] = ()
 
     @classmethod
     def of(cls, entry: Entry, *, first: bool) -> Self:
         """From an entry that a scan has checked."""
         statement, names = entry.statement, _names(entry.producers)
         return cls(
-            entry.position, statement.capsule_id, statement.time, entry.capsule, first, names
-        )
+            entry.position, statement.capsule_id, statement.time, entry.capsule, first, names,
+            entry.signers,
+        )  # fmt: skip
+
+    def signed(self, envelopes: list[bytes], producers: Producers) -> Self:
+        """With the signers of envelopes that have been checked."""
+        signers = signers_of(envelopes)
+        return self._replace(producer=_names(producers.among(signers)), signers=signers)
 
 
-def name_of(producers: Producers, envelopes: list[bytes]) -> str:
-    """An item's `producer`, from envelopes that have been checked."""
-    if not producers.listed:
-        return ""
-    return _names(producers.among([parse_envelope(data).signature.key for data in envelopes]))
+def signers_of(envelopes: list[bytes]) -> list[bytes]:
+    """The keys of envelopes that have been checked."""
+    return [parse_envelope(data).signature.key for data in envelopes]
 
 
 def _names(producers: Iterable[Producer]) -> str:
@@ -74,9 +79,11 @@ class Derived:
     members: list[Member] = field(default_factory=list)
 
 
-def member_of(capsule_id: str, position: int, capsule: Any) -> Member:
-    """`capsule` is None if it is withheld. The site's counts have no use for signers."""
-    return Member(capsule_id, position, None if capsule is None else outline_of(capsule))
+def member_of(capsule_id: str, position: int, capsule: Any, signers: Sequence[bytes]) -> Member:
+    """`capsule` is None if it is withheld."""
+    return Member.of(
+        capsule_id, position, None if capsule is None else outline_of(capsule), signers
+    )
 
 
 def row_for(member: Member, logged_at: int = 0) -> Row:
@@ -94,7 +101,7 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
     derived = Derived(number)
     records = records_path(number)
     for item in items:
-        member = member_of(item.capsule_id, item.position, item.capsule)
+        member = member_of(item.capsule_id, item.position, item.capsule, item.signers)
         row = row_for(member, item.time)
         if item.producer:
             row = row._replace(producer=visible(item.producer))
@@ -109,12 +116,9 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
         if item.position >= base:
             derived.index_lines.append(line_text(item.capsule_id, item.position))
             derived.recent.append(row)
-            if item.first:
-                derived.members.append(member)
-            if item.first and member.outline and member.outline.link:
-                derived.index_lines.append(
-                    line_text(*child_line(member.outline.link, item.position))
-                )
+            derived.members.append(member)
+            if item.first and member.outline and member.links:
+                derived.index_lines += map(str, link_lines(member.outline, item.position))
             if item.first and theme.settings.pages:
                 path = page_path(item.capsule_id)
                 card = card_of(item.capsule, outline=member.outline) if item.capsule else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from capsuleverify.tlog.tiles import spell
-from capsuleverify.trails.rules import may_wait
+from capsuleverify.trails.graph import may_wait
 from capsuleverify.trails.trail import Member, Trail
 
 from ..storage.base import Fence, Storage
@@ -27,14 +27,14 @@ class OpenItems:
     def _list(self, item: Member, rows: list[Row]) -> None:
         self._changes[f"{item.entry:020}"] = rows
 
-    def take(self, members: list[Member]) -> None:
+    def take(self, members: list[Member], repeats: list[int]) -> None:
         """A page exists once it could have had an item, however the log was split into appends."""
         for member in members:
-            if member.outline and may_wait(member.outline):
+            if member.outline and may_wait(member.outline) and member.entry not in repeats:
                 self._list(member, [])
 
     def count(self, trail: Trail, change: int) -> None:
-        """Put a trail on the list if it is open, with 1, or take it off, with -1."""
+        """Put a trail on the list if either reading is open, with 1, or take it off, with -1."""
         if trail.waiting:
             self._list(trail.waiting, [row_for(trail.waiting)] if change > 0 else [])
 

@@ -2,9 +2,12 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from typing import cast
 
+from capsuleverify.log.producers import Producer, Producers, Standing
 from capsuleverify.present.rows import Chart, chart_of, first_day
-from capsuleverify.trails.trail import State, Trail
+from capsuleverify.present.trail_words import CLAIM, FINDING_LABELS
+from capsuleverify.trails.trail import KnownKeys, Mark, State, Trail
 
 from ..storage.base import Storage
 from .from_entries import RECENT, Derived
@@ -13,6 +16,13 @@ from .pages import Row
 
 PATH = "summary.json"
 CHART_DAYS = 30
+
+_NOTES: dict[Mark, str] = {
+    "unrecognised": CLAIM,
+    "effect_after_refusal": FINDING_LABELS["effect_after_refusal"],
+    "after_other_refusal": FINDING_LABELS["after_other_refusal"],
+    "approved_other_input": FINDING_LABELS["approved_other_input"],
+}
 
 
 @dataclass
@@ -28,6 +38,12 @@ class Summary:
     """The same, for the trails that began on the latest days that any capsule names."""
     after_refusal: int = 0
     """Trails with the finding `effect_after_refusal`."""
+    after_other_refusal: int = 0
+    """Trails with the finding of that name."""
+    readings: dict[State, int] = field(default_factory=dict)
+    """The `unsettled` trails, each by both of its readings."""
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    """By entry, what its trail adds to a recent row."""
     open: dict[str, int] = field(default_factory=dict)
     """The number of open items on each page of them that has any."""
     history: History = field(default_factory=History)
@@ -35,16 +51,55 @@ class Summary:
     def take(self, derived: Derived) -> None:
         """Note new entries. No day ever returns to the chart, so none needs to be remembered."""
         self.recent = [*self.recent, *derived.recent][-RECENT:]
+        self.notes = {at: notes for at, notes in self.notes.items() if self._is_recent(int(at))}
         days: dict[str, dict[State, int]] = {row.day: {} for row in derived.rows if row.day}
         self.days = dict(sorted((days | self.days).items())[-CHART_DAYS:])
 
     def count(self, trail: Trail, change: int) -> None:
         """Count a trail in, with 1, or out, with -1."""
-        self.after_refusal += change * ("effect_after_refusal" in trail.findings)
         for counts in (self.totals, self.days.get(first_day(trail), {})):
-            counts[trail.state] = counts.get(trail.state, 0) + change
-            if not counts[trail.state]:
-                del counts[trail.state]
+            _add(counts, trail.state, change)
+        for reading in trail.readings if trail.state == "unsettled" else ():
+            _add(self.readings, reading, change)
+        if findings := trail.findings:
+            self.after_refusal += change * ("effect_after_refusal" in findings)
+            self.after_other_refusal += change * ("after_other_refusal" in findings)
+        for mark, note in _NOTES.items() if trail.marks else ():
+            for entry in filter(self._is_recent, (step.entry for step in trail.marked(mark))):
+                self._note(str(entry), note, change)
+
+    def _is_recent(self, entry: int) -> bool:
+        return bool(self.recent) and entry >= self.recent[0].position
+
+    def _note(self, entry: str, note: str, change: int) -> None:
+        notes = set(self.notes.pop(entry, ())) - {note}
+        if change > 0:
+            notes.add(note)
+        if notes:
+            self.notes[entry] = sorted(notes)
+
+    def matching(self, state: State) -> int:
+        """How many trails are in a state by either reading."""
+        return self.totals.get(state, 0) + self.readings.get(state, 0)
+
+    def recent_rows(self) -> list[Row]:
+        """The recent rows. None reads as the agent's own word if it is only another key's."""
+        return [
+            row._replace(phrase=f"{row.phrase} ({'; '.join(notes).lower()})")
+            if (notes := self.notes.get(str(row.position)))
+            else row
+            for row in self.recent
+        ]
+
+    def known_keys(self) -> KnownKeys:
+        """The log's latest list of producers."""
+        listed = [
+            Producer(
+                bytes.fromhex(key), name, (*agents,), (*operators,), cast(Standing, standing), 0
+            )
+            for key, name, agents, operators, standing, _ in self.history.producers
+        ]
+        return KnownKeys((), Producers({producer.key: producer for producer in listed}))
 
     def serialize(self) -> bytes:
         """The file's bytes, which are the same however the log was split into appends."""
@@ -55,8 +110,14 @@ class Summary:
         return chart_of({day: counts for day, counts in self.days.items() if counts})
 
 
+def _add(counts: dict[State, int], state: State, change: int) -> None:
+    counts[state] = counts.get(state, 0) + change
+    if not counts[state]:
+        del counts[state]
+
+
 def load_summary(storage: Storage) -> Summary | None:
-    """None if it is missing or unusable, and then everything is derived again."""
+    """None if it is missing, unusable or counted by older rules. Then all is derived again."""
     try:
         stored = json.loads(storage.read(PATH) or "")
         return Summary(
@@ -65,8 +126,11 @@ def load_summary(storage: Storage) -> Summary | None:
             dict(stored["totals"]),
             {day: dict(counts) for day, counts in stored["days"].items()},
             int(stored["after_refusal"]),
+            int(stored["after_other_refusal"]),
+            dict(stored["readings"]),
+            {str(int(at)): list(map(str, notes)) for at, notes in stored["notes"].items()},
             dict(stored["open"]),
-            History.from_json(stored["history"]) if "history" in stored else History(),
+            History.from_json(stored["history"]),
         )
     except (ValueError, TypeError, KeyError, AttributeError):
         return None

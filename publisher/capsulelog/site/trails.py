@@ -1,38 +1,51 @@
-"""Which trails an append changes, found without reading the rest of the log."""
+"""Which trails an append changes, found without reading the rest of the log.
 
+An append reads back the group of each older capsule that it touches: all that answering links join
+to it. So that this stays cheap, a group is frozen at the entry that would make it too large. Its
+trails are then counted as `unknown`, with the findings that they had, and are never counted again.
+"""
+
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import groupby
 
+from capsuleverify.capsule.links import answers
 from capsuleverify.log.index import Index
 from capsuleverify.log.records import parse_record, records_path, split_records
 from capsuleverify.problems import Problem
-from capsuleverify.tlog.tiles import WIDTH
-from capsuleverify.trails.fold import Fold, trails_of
-from capsuleverify.trails.rules import trail_of
-from capsuleverify.trails.trail import JOINING, Member, Trail
+from capsuleverify.tlog.tiles import WIDTH, spell
+from capsuleverify.trails.rules import trails_among
+from capsuleverify.trails.trail import NO_KEYS, KnownKeys, Member, Trail
 
-from ..storage.base import Storage
+from ..storage.base import Fence, Storage
 from ..system.loop import wait
 from ..system.scratch import Scratch, SpillingMap, Spool
-from ..trail_store import SqliteStore
-from .from_entries import member_of
+from .from_entries import member_of, signers_of
 
-LONGEST_TRAIL = 256
-"""A longer one is left out of the site's counts, so that no append has more to read back."""
+LARGEST_GROUP = 256
+"""In entries."""
+SIGNERS = "list/signers"
+"""By key, the entries in groups with several signers. A change of producers affects only those."""
+
+_SPAN = 4096
+_FROZEN = "frozen"
 
 
 class TrailChanges:
-    """Give it the capsules from entry `base` on."""
+    """Give it a member for each entry from `base` on."""
 
     def __init__(self, storage: Storage, scratch: Scratch, base: int) -> None:
-        self._base, self._index, self._scratch = base, Index(storage.fetch), scratch
-        self._store = SqliteStore(longest=LONGEST_TRAIL)
-        self._fold = Fold(self._store)
-        self._new: Spool[list[Member]] = scratch.spool()
-        self._parents: SpillingMap[bool] = scratch()
-        self._named: SpillingMap[bool] = scratch()
-        self._read_back: SpillingMap[bool] = scratch()
+        self._storage, self._scratch, self._base = storage, scratch, base
+        self._index = Index(storage.fetch)
+        self._new: Spool[list[tuple[Member, bool]]] = scratch.spool()
+        self._joined: SpillingMap[bool] = scratch()
+        self._maybe_older: SpillingMap[bool] = scratch()
+        self._members: SpillingMap[Member] = scratch()
+        self._groups: SpillingMap[list[int] | str] = scratch()
+        """By capsule id: a group's entries, or another id in the same group, or `_FROZEN`."""
+        self._signers: SpillingMap[bool] = scratch()
 
         @lru_cache(maxsize=1)
         def records(bundle: int) -> list[bytes]:
@@ -41,73 +54,145 @@ class TrailChanges:
 
         self._records = records
 
-    def close(self) -> None:
-        """Give back the disk."""
-        self._store.close()
-
-    def take(self, members: list[Member]) -> list[Trail]:
-        """The trails of those that name no parent. Most stay alone, and need never be filed."""
-        self._new.append(members)
-        alone = []
+    def take(self, members: list[Member], repeats: list[int]) -> list[Trail]:
+        """The trails of the new capsules that answer none. Most stay alone, and are done with."""
+        alone, noted = [], []
         for member in members:
-            if parent := member.parent:
-                self._parents[parent] = True
-            else:
-                alone.append(trail_of([member]))
-            # An older capsule may be the parent of a new one, or a child that came first.
-            for capsule_id in filter(None, (member.capsule_id, parent)) if self._base else ():
-                self._named[capsule_id] = True
+            repeated, answered = member.entry in repeats, member.answered
+            for name in [*answered, member.capsule_id] if repeated else answered:
+                self._joined[name] = True
+            # An older capsule may be one that this answers, or an answer that was logged first.
+            for name in [*answered, member.capsule_id] if self._base else ():
+                self._maybe_older[name] = True
+            if counted := not (repeated or answered):
+                alone += trails_among([member])
+            noted.append((member, counted))
+        self._new.append(noted)
         return alone
 
-    def changes(self) -> Iterator[tuple[Trail, int]]:
+    def changes(self, before: KnownKeys, now: KnownKeys) -> Iterator[tuple[Trail, int]]:
         """Each joined trail as it was last counted, with -1. Then each as it now is, with 1."""
+        self._note_signed_by({key for key, _ in before.terms().items() ^ now.terms().items()})
         for name in self._starts():
-            if not self._read_back.get(name):
-                members = wait(self._walk(name))
-                self._fold.add(members)
-                if len(members) <= LONGEST_TRAIL:
-                    yield from ((trail, -1) for trail in trails_of(members))
-        for members in self._new if self._parents or self._read_back else ():
-            joined = list(filter(self._is_joined, members))
-            yield from ((trail_of([member]), -1) for member in joined if not member.parent)
-            self._fold.add(joined)
-        yield from ((trail, 1) for trail in self._fold.trails() if trail.whole)
+            if self._groups.get(name) is None:
+                older = wait(self._read_back(name))
+                yield from ((trail, -1) for trail in self._trails(older, before))
+        for noted in self._new if self._joined or self._groups else ():
+            for member, counted in noted:
+                name = member.capsule_id
+                if member.answered or self._joined.get(name) or self._groups.get(name):
+                    yield from self._join(member, counted=counted)
+        for entries in self._groups.values():
+            if isinstance(entries, list):
+                yield from ((trail, 1) for trail in self._trails(entries, now))
 
-    def _is_joined(self, member: Member) -> bool:
-        name = member.capsule_id
-        return bool(member.parent or self._parents.get(name) or self._read_back.get(name))
+    def _join(self, member: Member, *, counted: bool) -> Iterator[tuple[Trail, int]]:
+        """Add an entry to its group. It may have been `counted` as a capsule that stands alone."""
+        groups = dict(map(self._group_of, [*member.answered, member.capsule_id]))
+        entries = [entry for group in groups.values() for entry in group]
+        self._members[str(member.entry)] = member
+        if counted:
+            yield trails_among([member])[0], -1
+        if _FROZEN in groups or len(entries) >= LARGEST_GROUP:
+            # With no keys, so that no later list of producers could have changed what is counted.
+            frozen = self._trails(entries + [member.entry] * counted, NO_KEYS, whole=False)
+            yield from ((trail, 1) for trail in frozen)
+            into = _FROZEN
+        else:
+            into = next(iter(groups))
+            self._groups[into] = [*entries, member.entry]
+        for name in groups:
+            if name not in (into, _FROZEN):
+                self._groups[name] = into
+
+    def _group_of(self, name: str) -> tuple[str, list[int]]:
+        while isinstance(group := self._groups.get(name), str):
+            name = group
+        return name, group or []
+
+    def _trails(self, entries: list[int], known: KnownKeys, *, whole: bool = True) -> list[Trail]:
+        each = [member for entry in sorted(entries) if (member := self._members.get(str(entry)))]
+        if len({member.signers for member in each}) > 1:
+            for member in each:
+                for key in member.signers:
+                    self._signers[f"{member.entry:020} {key}"] = True
+        capsules: dict[str, Member] = {}
+        for member in each:
+            first = capsules.get(member.capsule_id)
+            capsules[member.capsule_id] = first.combined(member) if first else member
+        return trails_among(list(capsules.values()), known, whole=whole) if capsules else []
+
+    # Reading back what earlier appends counted.
 
     def _starts(self) -> Iterator[str]:
         """Those of the capsules that older entries name, in log order, to share records files."""
         starts: SpillingMap[bool] = self._scratch()
 
         async def look_up() -> None:
-            for name in self._named.sorted_keys():  # In this order they share index shards.
+            for name in self._maybe_older.sorted_keys():  # In this order they share index shards.
                 if lines := await self._index.lines(name, self._base):
                     starts[f"{lines[0].entry:020} {name}"] = True
 
         wait(look_up())
         return (key.split()[1] for key in starts.sorted_keys())
 
-    async def _walk(self, start: str) -> list[Member]:
-        """The older members of a trail. It stops as soon as there are too many."""
+    async def _read_back(self, start: str) -> list[int]:
+        """Note the older entries of a capsule's group, and give them unless it is frozen."""
         found: dict[int, Member] = {}
-        names = [start]
+        names, seen, frozen = [start], {start}, False
         for name in names:
             lines = await self._index.lines(name, self._base)
-            own = [line.entry for line in lines if not line.relation][:1]
-            children = [line.entry for line in lines if line.relation in JOINING]
-            for position in own + children:
-                if position not in found and len(found) <= LONGEST_TRAIL:
-                    found[position] = member = self._member(position, name)
-                    names += {member.capsule_id, member.parent or name}.difference(names)
+            entries = {one.entry for one in lines if not one.relation or answers(one.relation)}
+            frozen = (
+                self._groups.get(name) == _FROZEN or len(entries | found.keys()) > LARGEST_GROUP
+            )
+            if frozen:
+                break
+            for position in sorted(entries - found.keys()):
+                found[position] = member = self._member(position, name)
+                names += sorted({member.capsule_id, *member.answered} - seen)
+                seen.update([member.capsule_id, *member.answered])
         for name in names:
-            self._read_back[name] = True
-        return list(found.values())
+            self._groups[name] = _FROZEN if frozen else start
+        if frozen:
+            return []
+        for position, member in found.items():
+            self._members[str(position)] = member
+        self._groups[start] = list(found)
+        return list(found)
 
     def _member(self, position: int, name: str) -> Member:
         """A damaged record counts as withheld, since an append that is committed must finish."""
         with suppress(Problem, LookupError, TypeError):
-            capsule = parse_record(self._records(position // WIDTH)[position % WIDTH]).capsule
-            return member_of(capsule["capsule_id"], position, capsule)
+            record = parse_record(self._records(position // WIDTH)[position % WIDTH])
+            name = record.capsule["capsule_id"] if record.capsule else name
+            return member_of(name, position, record.capsule, signers_of(record.envelopes))
         return Member(name, position, None)
+
+    def _note_signed_by(self, keys: set[str]) -> None:
+        for page in range(self._base // _SPAN + 1) if keys and self._base else ():
+            listed = self._stored_signers(page)
+            for position in sorted(entry for key in keys for entry in listed.get(key, ())):
+                if name := self._member(position, "").capsule_id:
+                    self._maybe_older[name] = True
+
+    def _stored_signers(self, page: int) -> dict[str, set[int]]:
+        with suppress(ValueError, TypeError, AttributeError):
+            stored = json.loads(self._storage.read(_signers_path(page)) or "")
+            return {key: set(map(int, entries)) for key, entries in stored.items()}
+        return {}
+
+    def write_signers(self, fence: Fence) -> Iterator[str]:
+        """Add to `SIGNERS`, and yield the paths that were written."""
+        pairs = map(str.split, self._signers.sorted_keys())
+        for page, its_pairs in groupby(pairs, lambda pair: int(pair[0]) // _SPAN):
+            listed = self._stored_signers(page) if self._base else {}
+            for entry, key in its_pairs:
+                listed.setdefault(key, set()).add(int(entry))
+            text = json.dumps({key: sorted(listed[key]) for key in sorted(listed)})
+            self._storage.replace({_signers_path(page): text.encode()}, fence)
+            yield _signers_path(page)
+
+
+def _signers_path(page: int) -> str:
+    return f"{SIGNERS}/{spell(page)}.json"

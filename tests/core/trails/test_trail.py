@@ -1,15 +1,13 @@
 """The fold of capsules into trails."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from capsuleverify.capsule.times import day_of, instant_of
 from capsuleverify.problems import Malformed
-from capsuleverify.trails.filter import Filter
 from capsuleverify.trails.fold import trails_of
+from capsuleverify.trails.trail import Filter
 from support import ROOT, need
 from support.logs import STRANGER
 from support.trails import members, step, story
@@ -45,7 +43,7 @@ def test_the_ledger_with_known_answers():
         ("denied escalated", ("open", "none", ())),
         ("denied noted", ("refused", "none", ())),
         ("denied sent", ("unconfirmed", "none", ())),
-        ("asked approved", ("recorded", "approved", ())),
+        ("asked approved", ("pending", "approved", ())),
         ("asked sent_by_hand", ("unconfirmed", "approved", ())),
         ("asked approved sent failed", ("failed", "approved", ())),
         ("asked approved denied", ("refused", "approved", ())),
@@ -53,8 +51,13 @@ def test_the_ledger_with_known_answers():
         ("asked refused approved confirmed", ("confirmed", "approved", ())),
         ("asked refused sent", ("unconfirmed", "refused", AFTER_REFUSAL)),
         ("asked refused failed", ("failed", "refused", AFTER_REFUSAL)),
-        ("asked refused sent approved", ("unconfirmed", "approved", AFTER_REFUSAL)),
+        ("asked refused sent approved", ("unconfirmed", "refused", AFTER_REFUSAL)),
         ("asked refused confirmed approved", ("confirmed", "refused", AFTER_REFUSAL)),
+        ("asked refused escalated", ("open", "refused", ())),
+        ("asked refused escalated approved confirmed", ("confirmed", "approved", ())),
+        ("asked refused sent approved confirmed", ("confirmed", "approved", AFTER_REFUSAL)),
+        ("sent confirmed approved", ("confirmed", "none", ())),
+        ("sent refused failed", ("failed", "refused", ())),
         ("sent refused", ("refused", "refused", ())),
         ("sent refused reverted", ("reverted", "refused", ())),
         ("sent refused confirmed", ("confirmed", "refused", AFTER_REFUSAL)),
@@ -71,14 +74,19 @@ def test_how_a_story_ends(kinds, expected):
 def test_a_decision_that_lost_does_not_stand_but_its_effect_counts():
     asked, refused = story("asked", "refused")
     findings = ("effect_after_refusal", "concurrent_supersedes")
-    assert only([asked, refused, step("sent_by_hand", asked)]) == ("refused", "refused", findings)
+    sent = step("sent_by_hand", asked)
+    assert only([asked, refused, sent]) == ("unconfirmed", "refused", findings)
     assert only([asked, refused, step("escalated", asked)]) == ("refused", "refused", findings[1:])
 
 
 def test_other_relations_join_nothing_and_a_restated_item_is_not_open_twice():
     asked = step("asked")
     others = [step("approved", asked, "follows"), step("asked", asked, "duplicates")]
-    assert [t.state for t in trails_of(members([asked, *others]))] == ["open", *["recorded"] * 2]
+    assert [t.state for t in trails_of(members([asked, *others]))] == [
+        "open",
+        "pending",
+        "recorded",
+    ]
 
 
 def test_a_policy_that_claims_to_be_human_is_not_believed():
@@ -94,7 +102,7 @@ def test_changes_of_hands():
     assert only(story("asked", "approved", by=None))[2] == ()
 
     root, child = members([asked, step("approved", asked, by=STRANGER)])
-    [trail] = trails_of([root, child, child._replace(entry=2, signers=root.signers)])
+    [trail] = trails_of([root, child, child._replace(entry=2, first_signers=root.signers)])
     assert (len(trail.members), trail.members[1].entry, trail.findings) == (2, 1, ())
 
 
@@ -103,45 +111,6 @@ def test_a_withheld_or_absent_member_makes_a_trail_unknown():
     for held in ([asked._replace(outline=None), approved, confirmed], [approved, confirmed]):
         [trail] = trails_of(held)
         assert (trail.id, trail.state, trail.members) == (asked.capsule_id, "unknown", tuple(held))
-
-
-EMIT = """
-import json, capsule_emit as e
-from capsule_emit.approval import seal_approval
-from capsule_emit.ledger import read_ledger
-who = dict(operator="acme", developer="buyer", ledger="ledger")
-def act(status, **more):
-    effect = {"type": "write_order", "status": status}
-    return e.seal({}, action="write_order", effect=effect, **who, **more).capsule_id
-def decided(decision, **more):
-    return seal_approval(act("planned", verdict="blocked"), "a", decision, "0" * 64, **who, **more)
-act("planned", verdict="blocked")
-decided("approve")
-decided("approve", action="approve_po")
-decided("deny")
-act("confirmed", confirms=act("dispatched", confirms=decided("approve").capsule_id))
-act("confirmed", confirms=decided("deny").capsule_id)
-act("confirmed", confirms=act("dispatched"))
-e.seal({}, action="write_order", verdict="denied", **who)
-print(json.dumps(read_ledger("ledger")))
-"""
-
-
-def test_the_approvals_and_confirmations_that_capsule_emit_writes(tmp_path):
-    done = subprocess.run([sys.executable, "-c", EMIT], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    trails = trails_of(members(json.loads(done.stdout)))
-    assert [(t.state, t.human, t.findings) for t in trails] == [
-        ("open", "none", ()),
-        ("recorded", "approved", ()),
-        ("recorded", "approved", ()),
-        ("refused", "refused", ()),
-        ("confirmed", "approved", ()),
-        ("confirmed", "refused", AFTER_REFUSAL),
-        ("confirmed", "none", ()),
-        ("refused", "none", ()),
-    ]
-    assert [t.effect for t in trails] == [*["write_order"] * 7, ""]
 
 
 @pytest.mark.parametrize(

@@ -19,16 +19,16 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 MAX_LINKS = 512
 """The most that a capsule may have to be published. Written out, they fit in an entry."""
 
-_NO_PARENT = "0" * 64
-_RELATIONS: dict[str, Kind] = {
-    "confirms": "confirms",
-    "supersedes": "supersedes",
-    # Old spellings, as the draft's registry lists them.
+OLD_SPELLINGS: dict[str, Kind] = {
     "adjudicates": "confirms",
     "assesses": "confirms",
     "escalates": "supersedes",
     "resolves": "supersedes",
 }
+"""Relations that capsule-emit wrote up to 0.8, as the draft's registry lists them."""
+
+_RELATIONS: dict[str, Kind] = {"confirms": "confirms", "supersedes": "supersedes", **OLD_SPELLINGS}
+_NO_PARENT = "0" * 64
 
 
 class Link(NamedTuple):

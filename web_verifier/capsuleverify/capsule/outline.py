@@ -30,41 +30,56 @@ class Outline(NamedTuple):
     effect_status: str = ""
     """`planned`, `dispatched`, `confirmed`, `failed` or `reverted`, if there is an effect."""
     links: tuple[Link, ...] = ()
-
-    def unnamed(self) -> "Outline":
-        """Without its action, operator, agent and time."""
-        return Outline("", "", "", "", *self[4:])
+    approver_name: str = ""
+    """Who decided, or under what authority, as the capsule claims."""
+    action_digest: str = ""
+    """On a human's decision, the digest of what was decided on."""
+    input_digests: tuple[str, ...] = ()
+    """Those of its input and its request, unless they are salted."""
+    lapsed: bool = False
+    """The hold had run out when the human answered, so even an approval is written as a denial."""
 
 
 def outline_of(capsule: JsonObject) -> Outline:
     """The outline of any JSON object, whether or not it is a sound capsule."""
     disposition, effect = block(capsule, "disposition"), block(capsule, "effect")
-    action, operator, agent, time, decision, approver, verdict, kind, status = [
-        (text if len(text) <= MAX_NAME else shortened(text)) if isinstance(text, str) else ""
-        for text in (
-            capsule.get("action_id"),
-            capsule.get("operator"),
-            capsule.get("developer"),
-            capsule.get("timestamp"),
-            disposition.get("decision"),
-            disposition.get("approver"),
-            disposition.get("verdict_class"),
-            effect.get("type"),
-            effect.get("status"),
-        )
-    ]
+    compute = block(block(capsule, "model_attestation"), "compute_attestation")
     if (link := link_of(capsule)) and len(link.parent) + len(link.relation) > MAX_NAME:
         link = Chain(*map(shortened, link))
     by_human = disposition.get("human_disposed") is True
-    status = _status(status, effect) if isinstance(capsule.get("effect"), dict) else ""
+    inputs = compute.get("agent_input_digest"), effect.get("request_digest")
     return Outline(
-        action, operator, agent, time, link, decision, approver, by_human, verdict, kind, status,
+        _name(capsule.get("action_id")),
+        _name(capsule.get("operator")),
+        _name(capsule.get("developer")),
+        _name(capsule.get("timestamp")),
+        link,
+        _name(disposition.get("decision")),
+        _name(disposition.get("approver")),
+        by_human,
+        _name(disposition.get("verdict_class")),
+        _name(effect.get("type")),
+        _status(effect) if isinstance(capsule.get("effect"), dict) else "",
         links_of(capsule),
-    )  # fmt: skip
+        (_approver(compute) if by_human else "") or _name(disposition.get("authority")),
+        digest if by_human and is_digest(digest := compute.get("action_digest", "")) else "",
+        () if "digest_salt" in compute else tuple(filter(is_digest, inputs)),
+        by_human and block(compute, "resume_check").get("ok") is False,
+    )
 
 
-def _status(status: str, effect: JsonObject) -> str:
+def _name(value: object) -> str:
+    return shortened(value) if isinstance(value, str) else ""
+
+
+def _approver(compute: JsonObject) -> str:
+    """The draft has no member for the name. These are where capsule-emit writes it."""
+    return _name(compute.get("approver_id") or block(compute, "dapr_agents").get("approver_id"))
+
+
+def _status(effect: JsonObject) -> str:
     """As in Class 1, an effect that is neither planned nor shown to have ended was dispatched."""
+    status = _name(effect.get("status"))
     confirmed = status == "confirmed" and is_digest(effect.get("response_digest"))
     return status if confirmed or status in ("planned", "failed", "reverted") else "dispatched"
 

@@ -1,7 +1,11 @@
-"""The index: where to find a capsule and its children. It is a hint, and proves nothing.
+"""The index: where to find a capsule and those that link to it. It is a hint, and proves nothing.
 
-    <capsule id> <entry>               the capsule is at that entry
-    <capsule id> <entry> <relation>    a child of the capsule is at that entry
+    <capsule id> <entry>           the capsule is at that entry
+    <capsule id> <entry> <kind>    the capsule at that entry links to this id, logged or not
+
+An old spelling of `confirms` or `supersedes` is written as the capsule has it, and read as the kind
+that it stands for. Earlier releases wrote `child` for those, and no line for a citation. They
+cannot parse the other words, and so never call such a line false.
 
 A line goes in `index/a.txt` if its id starts with `a`. Once a shard has 1,024 lines it never
 changes again, and later lines go one digit further down, to `index/a/3.txt`. The 16 top shards
@@ -13,21 +17,24 @@ import re
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
-from ..capsule.chain import Chain
+from ..capsule.links import KINDS, OLD_SPELLINGS
+from ..capsule.outline import Outline
 from ..concurrency import Memo
 from ..ports import Fetch
 from ..problems import Missing, Unproven
+from ..text import is_digest
 
 SHARD_LINES = 1024
 MAX_DEPTH = 16
 _FULL_SHARD_BYTES = 76 * SHARD_LINES
 _MAX_SHARD_BYTES = 16 * 1024 * 1024
+_WORDS = "|".join((*KINDS, *OLD_SPELLINGS))
 # Possessive repeats would be quicker, but with them Python 3.11.2 passes a line that is cut short.
-_SHARD = re.compile(r"(?:[0-9a-f]{64} [0-9]{1,19}(?: confirms| supersedes| child)?\n)*")
+_SHARD = re.compile(f"(?:[0-9a-f]{{64}} [0-9]{{1,19}}(?: (?:{_WORDS}))?\n)*")
 
 
 class Line(NamedTuple):
-    """An id, and an entry of that capsule or, with a relation, of a child of it."""
+    """An id, and an entry of that capsule or, with a kind of link, of one that links to it."""
 
     capsule_id: str
     entry: int
@@ -42,16 +49,19 @@ def line_text(capsule_id: str, entry: int, relation: str = "") -> str:
     return f"{capsule_id} {entry} {relation}\n" if relation else f"{capsule_id} {entry}\n"
 
 
-def child_line(link: Chain, entry: int) -> Line:
-    """The line that leads from a parent to the child at this entry."""
-    relation = link.relation if link.relation in ("confirms", "supersedes") else "child"
-    return Line(link.parent, entry, relation)
+def link_lines(outline: Outline, entry: int) -> list[Line]:
+    """The lines, as they are spelt, that lead to the capsule at this entry from those it names."""
+    lines = [Line(target, entry, kind) for target, kind in outline.links]
+    chain = outline.link
+    if chain and chain.relation in OLD_SPELLINGS and is_digest(chain.parent):
+        lines[0] = Line(chain.parent, entry, chain.relation)
+    return lines
 
 
 def parse_line(text: str) -> Line:
     """A line of a shard that `parse_shard` has passed."""
-    capsule_id, entry, *relation = text.split()
-    return Line(capsule_id, int(entry), *relation)
+    capsule_id, entry, *words = text.split()
+    return Line(capsule_id, int(entry), *(OLD_SPELLINGS.get(word, word) for word in words))
 
 
 def shard_path(prefix: Iterable[str]) -> str:

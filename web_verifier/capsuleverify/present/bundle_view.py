@@ -36,7 +36,8 @@ def panels(report: Report) -> Iterator[Panel]:
 
 def _member(place: int, record: BundleRecord) -> Member:
     signers = (record.signer,) if record.signer else ()
-    return Member(record.capsule_id, place, outline_of(record.capsule), signers)
+    outline = outline_of(record.capsule)
+    return Member(record.capsule_id, place, outline, outline.links, signers)
 
 
 def _about(contents: Contents, trails: int) -> Panel:

@@ -9,8 +9,7 @@ from ..problems import Malformed
 from ..strictjson import JsonObject
 from ..text import counted
 from ..tlog.tiles import WIDTH
-from ..trails.filter import Filter
-from ..trails.trail import Trail
+from ..trails.trail import Filter, Trail
 from ..verify.query import Coverage, Trails
 from ..verify.report import Report
 from .found import Found, found_among, line_of, read_query

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..text import quoted, visible
-from ..trails.filter import Filter
-from ..trails.trail import State, Trail
+from ..trails.trail import Filter, State, Trail
 from .rows import Chart, Tally, producers_of
 from .search import Choice, choices
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS, Step, trail_view
@@ -65,7 +64,7 @@ def read_query(terms: Mapping[str, str], trails: Sequence[Trail]) -> tuple[Filte
 
 def line_of(trail: Trail, names: Mapping[str, str]) -> Line:
     """A trail in words, with the capsule whose page tells the rest."""
-    view, action = trail_view(trail), trail.opening.action_id if trail.opening else ""
+    view, action = trail_view(trail, names=names), trail.opening.action_id if trail.opening else ""
     signers = ", ".join(quoted(name) for name in producers_of(trail, names))
     signed = f" Signed by {signers}, says the log's operator." if signers else ""
     return Line(

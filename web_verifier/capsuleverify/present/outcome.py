@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..capsule.outline import Outline
 from ..capsule.times import instant_of
 from ..text import quoted
-from ..trails.rules import REVIEW, by_human, decision_of
+from ..trails.graph import by_human, decision_of, is_review
 
 _ACTS = {
     "write_order": "place an order",
@@ -46,13 +46,14 @@ _BY_EFFECT = {
     ),
     "failed": ("error", "Failed", "tried to {}, and the attempt failed"),
     "reverted": ("error", "Reverted", "went ahead to {}, and that was later reverted"),
-    "planned": ("other", "Planned", "planned to {}; nothing was sent"),
+    "planned": ("other", "Planned", "planned to {}"),
     "": ("other", "Recorded", "recorded a step to {}, with no outside effect"),
 }  # fmt: skip
 _BY_HUMAN = {
     "approved": ("other", "Approved", "was given a human’s approval to {}"),
     "refused": ("refused", "Refused", "was told by a human not to {}"),
 }
+_LAPSED = ("refused", "Refused", "could not {}, because a human answered after the hold lapsed")
 
 _ALL = (*_BY_VERDICT.values(), *_BY_EFFECT.values(), *_BY_HUMAN.values())
 LABELS = sorted({label for _, label, _ in _ALL})
@@ -66,12 +67,14 @@ def act_of(effect_type: str, action_id: str) -> str:
 def outcome_in(outline: Outline, act: str = "", *, own_effect: bool = False) -> Outcome:
     """A trail may know the `act` better, and that the effect is an approval's own."""
     verdict, status, decision = outline.verdict_class, outline.effect_status, decision_of(outline)
-    if outline.effect_type == REVIEW and by_human(outline) and decision == "approved":
+    if is_review(outline):
         own_effect, act = True, act or "go ahead"
     only_decides = own_effect or (
         status in ("", "planned") and (verdict not in _BY_VERDICT or verdict in _CLOSING)
     )
-    if only_decides and decision != "none" and by_human(outline):
+    if decision == "refused" and by_human(outline) and status in ("", "planned"):
+        found = _LAPSED if outline.lapsed else _BY_HUMAN[decision]
+    elif only_decides and decision != "none" and by_human(outline):
         found = _BY_HUMAN[decision]
     elif only_decides and decision == "refused":
         found = _BY_VERDICT["denied"]

@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass
 from ..text import counted, quoted, visible
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.policy import Policy
-from ..trails.filter import Filter
-from ..trails.trail import Trail
+from ..trails.trail import Filter, Trail
 from ..verify.audit import AuditFacts
 from ..verify.registry import names_in
 from ..verify.report import Report

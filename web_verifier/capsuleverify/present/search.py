@@ -8,8 +8,7 @@ from typing import NamedTuple
 from ..log.permalink import parse_address
 from ..problems import Malformed
 from ..text import quoted
-from ..trails.filter import Filter
-from ..trails.trail import Trail
+from ..trails.trail import Filter, Trail
 
 _SHORTEST_ID = 4
 
@@ -37,5 +36,7 @@ def choices(text: str, trails: Sequence[Trail]) -> list[Choice]:
     if re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID},64}}", lower):
         what = "The capsule" if len(lower) == 64 else "Capsules whose id starts with"
         readings.append((f"{what} {lower}", Filter(capsule=lower)))
+    # A withheld trail might hold any action, and must not put that reading before a certain one.
+    readings.sort(key=lambda reading: not any(map(reading[1].is_met_by, trails)))
     found = (Choice(label, one.terms, sum(map(one.matches, trails))) for label, one in readings)
     return [choice for choice in found if choice.trails]

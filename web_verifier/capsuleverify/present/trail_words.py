@@ -1,11 +1,15 @@
 """A trail in plain words. The page, the terminal, the listings and reports all use these."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
+from ..capsule.outline import Outline
 from ..text import quoted
+from ..trails.graph import by_human, decision_of
 from ..trails.trail import Finding, Human, Mark, Member, State, Trail
 from ..verify.capsule import Sought
+from ..verify.registry import names_in
 from ..verify.report import Report
 from ..verify.shown_trail import TrailFacts
 from .outcome import Outcome, act_of, outcome_in, sentence_of, time_in_words
@@ -13,65 +17,87 @@ from .outcome import Outcome, act_of, outcome_in, sentence_of, time_in_words
 STATE_LABELS: dict[State, str] = {
     "confirmed": "Confirmed",
     "unconfirmed": "Sent, not confirmed",
+    "pending": "Pending",
     "open": "Open",
     "refused": "Refused",
     "failed": "Failed",
     "reverted": "Reverted",
     "recorded": "Recorded",
+    "unsettled": "Unsettled",
     "unknown": "Unknown",
 }
 STATE_GROUPS: dict[State, str] = {
     "confirmed": "confirmed",
     "unconfirmed": "unconfirmed",
+    "pending": "unconfirmed",
     "open": "waiting",
     "refused": "refused",
     "failed": "error",
     "reverted": "error",
     "recorded": "other",
+    "unsettled": "error",
     "unknown": "other",
 }
 HUMAN_LABELS: dict[Human, str] = {
     "approved": "A human approved",
     "refused": "A human refused",
-    "none": "No human decision",
+    "none": "No human decision stands",
 }
 FINDING_LABELS: dict[Finding, str] = {
     "effect_after_refusal": "Ran after a refusal",
+    "after_other_refusal": "Followed a refusal of something else",
+    "approved_other_input": "Ran on an input that was not approved",
+    "after_other_approval": "Followed an approval of something else",
     "concurrent_supersedes": "Rival decisions",
     "signer_changed": "Another signer",
     "operator_changed": "Another operator",
 }
-FINDING_WORDS: dict[Finding, str] = {
+CLAIM = "Another key’s claim"
+
+_FINDINGS: dict[Finding, str] = {
     "effect_after_refusal": "The action went ahead after a human had refused it.",
-    "concurrent_supersedes": "Two capsules close the same step. Only the earlier one stands.",
+    "after_other_refusal": (
+        "It followed a human’s refusal to {other}. The records cannot tell whether to {act} was "
+        "that same action under another name."
+    ),
+    "approved_other_input": "What ran is not what the human approved: their digests differ.",
+    "after_other_approval": "A human’s approval was to {other}, which is not to {act}.",
+    "concurrent_supersedes": "Two capsules close the same step. Only one of them can stand.",
     "signer_changed": (
-        "A later capsule has none of the first one’s signers. That is normal for an approval "
-        "service, but anyone whose capsules the log admits can add to a trail."
+        "A capsule in this trail is signed by a key that did not start it, and that is not "
+        "registered for its agent."
     ),
     "operator_changed": "A later capsule names another operator than the first one does.",
 }
-
+_ALARM_CLAIMED = "If that key is right, the action went ahead after a human had refused it."
 _NOTES: dict[Mark, str] = {
+    "unrecognised": "This is only the claim of its signer, who did not start the action.",
     "effect_after_refusal": "After a human had refused it.",
-    "concurrent_supersedes": "This does not stand: an earlier capsule closed the same step.",
-    "signer_changed": "It has none of the first capsule’s signers.",
+    "approved_other_input": "Its input is not the one that was approved.",
+    "lost": "This does not stand: an earlier capsule closed the same step.",
+    "afterwards": "Nothing shows that this decision came before the action ran.",
     "operator_changed": "It names another operator than the first capsule.",
-    "decided_too_late": "This does not stand: the effect was already confirmed.",
+    "answers_absent": "It responds to a capsule that was not found, and that may say more.",
 }
-_DECIDED: dict[Human, str] = {
-    "approved": "A human approved it",
-    "refused": "A human refused it",
-    "none": "No human decision is recorded",
-}
+_REGISTER = (
+    "If this key may speak for the agent, the log’s operator can register it: "
+    "capsulelog producers add SITE {}, with --agent for each agent that it may speak for."
+)
 _ENDED: dict[State, str] = {
     "confirmed": "it went ahead and was confirmed",
     "unconfirmed": "it was sent, with no result confirmed",
-    "open": "it is still open",
+    "pending": "nothing says that it ran",
+    "open": "it is waiting for a decision",
     "refused": "it was refused",
     "failed": "it was tried and failed",
     "reverted": "it went ahead and was later reverted",
     "recorded": "nothing is recorded as sent",
 }
+_WAITS = {"blocked": "a rule blocked it", "hitl_dispatched": "it is waiting for a human"}
+_NO_DECISION = "No human decision is recorded"
+_SEVERITY: tuple[Human, ...] = ("refused", "approved")
+_SIGNERS_SHOWN = 3
+_NOBODY: Mapping[str, str] = MappingProxyType({})
 _UNREAD = Outcome("other", "Not shown", "its text is withheld, or was not verified")
 _NOT_FINAL = (
     "Checking one capsule proves the steps shown, but not that there are no others. Only a query, "
@@ -95,6 +121,8 @@ class Step:
     verdict: str
     reason: str
     """Why it is not verified, if it is not."""
+    signed: str
+    """Who signed it, by the names that the log gives them."""
 
 
 @dataclass(frozen=True)
@@ -112,19 +140,20 @@ class TrailView:
     steps: list[Step]
 
 
-def summary_of(trail: Trail) -> str:
-    """Two sentences: who set out to do what, then what a human decided and how it ended."""
+def summary_of(trail: Trail, names: Mapping[str, str] = _NOBODY) -> str:
+    """Who set out to do what, what a human decided and how it ended, and what others claim."""
     opening = trail.opening
     if opening is None:
         return "This capsule is logged, but its text is withheld or could not be read."
     act = _act(trail)
     if trail.state == "unknown":
-        ending = "A part of its trail is withheld or was not verified, so how it ended is unknown"
+        why = "withheld or was not verified" if trail.whole else "out of reach here"
+        ending = f"A part of its trail is {why}, so how it ended is unknown"
         phrase = outcome_in(opening, act).phrase
     elif len(trail.members) == 1 and not trail.findings:
-        phrase, ending = outcome_in(opening, act).phrase, _DECIDED[trail.human]
+        phrase, ending = outcome_in(opening, act).phrase, _decided(trail) or _NO_DECISION
     else:
-        phrase, ending = f"set out to {act}", _ending(trail)
+        phrase, ending = f"set out to {act}", _ending(trail) + _claims(trail, names)
     named = quoted(opening.action_id, 48)
     if named not in phrase:
         phrase = phrase.replace(act, f"{act} ({named})") if act in phrase else f"{phrase} ({named})"
@@ -135,52 +164,186 @@ def _act(trail: Trail) -> str:
     return act_of(trail.effect, trail.opening.action_id if trail.opening else "")
 
 
+def _decisions(members: Iterable[Member]) -> list[Human]:
+    """What humans decided in these capsules, each kind once and a refusal first."""
+    said = {decision_of(one.outline) for one in members if one.outline and by_human(one.outline)}
+    return [decision for decision in _SEVERITY if decision in said]
+
+
+def _own(trail: Trail, mark: Mark) -> list[Member]:
+    """The recognised steps that have a mark."""
+    claims = {one.capsule_id for one in trail.marked("unrecognised")}
+    return [one for one in trail.marked(mark) if one.capsule_id not in claims]
+
+
+def _has_lapsed(trail: Trail) -> bool:
+    standing = trail.marked("stands") if trail.human == "refused" else []
+    return bool(standing) and all(one.outline and one.outline.lapsed for one in standing)
+
+
+def _decided(trail: Trail) -> str:
+    """The human decision that stands, or nothing."""
+    if trail.human == "none":
+        return ""
+    if _has_lapsed(trail):
+        return "A human answered only after the hold had lapsed"
+    what = "a different input" if trail.marked("approved_other_input") else "it"
+    decided = f"A human approved {what}" if trail.human == "approved" else "A human refused it"
+    others = {one.capsule_id for one in trail.marked("signer_changed")}
+    by_others = others.issuperset(one.capsule_id for one in trail.marked("stands"))
+    return f"{decided}, says another key" if by_others else decided
+
+
+def _ended(trail: Trail, state: State) -> str:
+    if state == "open" and trail.waiting and trail.waiting.outline:
+        return _WAITS.get(trail.waiting.outline.verdict_class, _ENDED[state])
+    return _ENDED[state]
+
+
 def _ending(trail: Trail) -> str:
-    decided, ended = _DECIDED[trail.human], _ENDED[trail.state]
-    if trail.state == "refused" and trail.human == "refused":
-        if not any(outline.effect_status == "dispatched" for outline in trail.outlines):
+    """What the recognised members say."""
+    state, decided = trail.readings[0], _decided(trail)
+    ended = _ended(trail, state)
+    late = [f"A human {one} it only afterwards" for one in _decisions(_own(trail, "afterwards"))]
+    if not decided:
+        return _undecided(trail, ended, late)
+    defied = bool(_own(trail, "effect_after_refusal"))
+    if trail.human == "refused" and state == "refused":
+        reviews = trail.marked("review") + trail.marked("unrecognised")
+        sent = (one.outline and one.outline.effect_status == "dispatched" for one in trail.steps
+                if one not in reviews)  # fmt: skip
+        if not any(sent):
             return f"{decided}, and nothing is recorded as sent"
-        late = "effect_after_refusal" not in trail.findings
-        return f"{decided}, but it had been sent by then" if late else f"{decided}, yet it was sent"
-    if "effect_after_refusal" in trail.findings:
-        later = ", after an earlier refusal had been ignored" if trail.human == "approved" else ""
-        return f"{decided}{later}, {'and' if later else 'yet'} {ended}"
-    setback = trail.human == "approved" and trail.state in ("open", "refused", "failed")
-    return f"{decided}, {'but' if setback else 'and'} {ended}"
+        return (
+            f"{decided}, yet it was sent" if defied else f"{decided}, but it had been sent by then"
+        )
+    if trail.human == "refused":
+        joint = "yet" if defied else "and then" if state == "open" else "but by then"
+        if not defied and state in ("failed", "reverted"):
+            joint = "and"
+    elif defied:
+        decided, joint = f"{decided}, after an earlier refusal had been ignored", "and"
+    elif trail.marked("approved_other_input"):
+        joint = "yet"
+    else:
+        joint = "but" if state in ("open", "refused", "failed", "pending") else "and"
+    cancelled = trail.human == "approved" and "refused" in _decisions(_own(trail, "afterwards"))
+    return ". ".join([f"{decided}, {joint} {ended}", *late[:cancelled]])
+
+
+def _undecided(trail: Trail, ended: str, late: list[str]) -> str:
+    """No human decision stands. That is not to say that there is none."""
+    other = act_of(trail.other_effect, "")
+    if "after_other_refusal" in trail.findings:
+        return ". ".join([f"A human had refused to let it {other}. After that {ended}", *late])
+    if "after_other_approval" in trail.findings:
+        return ". ".join([f"A human had allowed it to {other}. After that {ended}", *late])
+    lost = _decisions(_own(trail, "lost"))
+    late += [f"A human {one} it, but an earlier capsule had closed that step" for one in lost]
+    if late or _decisions(trail.members) or trail.marked("answers_absent"):
+        return ". ".join([ended[0].upper() + ended[1:], *late])
+    return f"{_NO_DECISION}, and {ended}"
+
+
+def _claims(trail: Trail, names: Mapping[str, str]) -> str:
+    """A further sentence, if keys that are not recognised say something that matters."""
+    strangers = trail.marked("unrecognised")
+    claims = [f"a human {decision} it" for decision in _decisions(strangers)]
+    ran = any(one.outline and one.outline.effect_status for one in strangers)
+    if trail.state == "unsettled" and (ran or not claims):
+        claims.append(_ENDED[trail.readings[1]])
+    if not claims:
+        return ""
+    keys = list(dict.fromkeys(key for one in strangers for key in one.signers or [""]))
+    if len(keys) > 1:
+        who = "Other keys claim"
+    elif keys[0]:
+        who = f"Another key, {_key_name(keys[0], names)}, claims"
+    else:
+        who = "An unsigned record claims"
+    return f". {who} that {' and that '.join(claims)}"
+
+
+def _key_name(key: str, names: Mapping[str, str]) -> str:
+    return f"{quoted(names[key])} ({key[:12]})" if names.get(key) else key[:12]
+
+
+def finding_words(trail: Trail) -> list[str]:
+    """A sentence or two for each finding."""
+    words = dict(_FINDINGS)
+    alarm_is_own = trail.human == "refused" and _own(trail, "effect_after_refusal")
+    if _has_lapsed(trail):
+        words["effect_after_refusal"] = "The action went ahead after its hold had lapsed."
+    elif trail.marked("unrecognised") and not alarm_is_own:
+        words["effect_after_refusal"] = _ALARM_CLAIMED
+    acts = {"act": _act(trail), "other": act_of(trail.other_effect, "")}
+    return [words[finding].format_map(acts) for finding in trail.findings]
+
+
+def _human_label(trail: Trail) -> str:
+    if _has_lapsed(trail):
+        return "A human answered too late"
+    if trail.human == "none" and (late := _decisions(_own(trail, "afterwards"))):
+        return f"A human {late[0]} afterwards"
+    return HUMAN_LABELS[trail.human]
 
 
 def trail_view(
-    trail: Trail, here: str = "", verdicts: Mapping[str, tuple[str, str]] | None = None
+    trail: Trail,
+    here: str = "",
+    verdicts: Mapping[str, tuple[str, str]] | None = None,
+    names: Mapping[str, str] = _NOBODY,
 ) -> TrailView:
-    """`verdicts` has the verdict and reason of each member that is not simply verified."""
+    """`verdicts` has the verdict and reason of each member that is not simply verified.
+
+    `names` are those that the log gives its producers, by their keys in hex.
+    """
     marks: dict[str, list[Mark]] = {}
     for capsule_id, mark in trail.marks:
         marks.setdefault(capsule_id, []).append(mark)
-    act = _act(trail)
+    act, lapsed = _act(trail), _has_lapsed(trail)
+    advised: set[str] = set()
 
     def step(member: Member) -> Step:
         capsule_id, entry, outline, *_ = member
         own = marks.get(capsule_id, [])
+        if lapsed:
+            own = [mark for mark in own if mark != "effect_after_refusal"]
+        notes = [_NOTES[mark] for mark in own if mark in _NOTES]
+        if outline and outline.approver_name:
+            notes.append(f"It claims the authority of {quoted(outline.approver_name)}.")
+        if "signer_changed" in own and member.signers and member.signers[0] not in advised:
+            advised.add(member.signers[0])
+            notes.append(_REGISTER.format(member.signers[0]))
+        signers = " and ".join(_key_name(key, names) for key in member.signers[:_SIGNERS_SHOWN])
+        more = " and others" if len(member.signers) > _SIGNERS_SHOWN else ""
         return Step(
             capsule_id,
             entry,
             time_in_words(outline.timestamp) if outline else "",
-            *(outcome_in(outline, act, own_effect="own_effect" in own) if outline else _UNREAD),
-            [_NOTES[mark] for mark in own if mark in _NOTES],
+            *(_outcome(outline, act, own) if outline else _UNREAD),
+            notes,
             capsule_id == here,
             *(verdicts or {}).get(capsule_id, ("verified", "")),
+            f"Signed by {signers}{more}" if signers else "Unsigned" if outline else "",
         )
 
     return TrailView(
-        summary_of(trail),
+        summary_of(trail, names),
         trail.state,
         STATE_LABELS[trail.state],
         "error" if "effect_after_refusal" in trail.findings else STATE_GROUPS[trail.state],
-        HUMAN_LABELS[trail.human],
-        [FINDING_WORDS[finding] for finding in trail.findings],
+        _human_label(trail),
+        finding_words(trail),
         _cannot_tell(trail),
-        list(map(step, trail.members)),
+        list(map(step, trail.steps)),
     )
+
+
+def _outcome(outline: Outline, act: str, marks: list[Mark]) -> Outcome:
+    """A step names its own effect. One that has none is about the trail's."""
+    review = "review" in marks
+    return outcome_in(outline, "" if outline.effect_type and not review else act, own_effect=review)
 
 
 def permalink_trail(report: Report) -> TrailView | None:
@@ -188,7 +351,7 @@ def permalink_trail(report: Report) -> TrailView | None:
     facts, sought = report.learnt(TrailFacts), report.learnt(Sought)
     if facts is None or sought is None or report.verdict == "failed":
         return None
-    view = trail_view(facts.trail, sought.capsule_id, facts.verdicts)
+    view = trail_view(facts.trail, sought.capsule_id, facts.verdicts, names_in(report))
     return replace(view, cannot_tell=[*view.cannot_tell, _NOT_FINAL])
 
 

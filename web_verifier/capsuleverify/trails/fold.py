@@ -1,4 +1,8 @@
-"""Sorting capsules into trails as they arrive, in memory or in a store that the caller brings."""
+"""Sorting capsules into trails as they arrive, in memory or in a store that the caller brings.
+
+A store keeps *groups*: all the capsules that answering links join, in either direction. Groups only
+ever merge, whatever the order of arrival, and the rules find the trails within each.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -6,43 +10,43 @@ from typing import Any, NamedTuple, Protocol
 from ..capsule.chain import Chain
 from ..capsule.links import Link
 from ..capsule.outline import Outline
-from .filter import Filter
-from .rules import trail_of
-from .trail import Member, Trail
+from .rules import log_order, trails_among
+from .trail import ABSENT, EVERY_TRAIL, NO_KEYS, Filter, KnownKeys, Member, Trail
 
-ABSENT = -1
-"""The entry of a capsule that is known only because another names it as its parent."""
-
-EVERY_TRAIL = Filter()
+_MERGES_HELD = 10_000
+_LINK, _LINKS, _INPUTS = map(Outline._fields.index, ("link", "links", "input_digests"))
 
 
 class Filed(NamedTuple):
-    """A member, under the id of its trail."""
+    """A member, under the name of its group, which is the id of any one capsule in it."""
 
-    trail: str
+    group: str
     member: Member
 
 
 class TrailStore(Protocol):
-    """Members by capsule id and by trail. It needs to know none of the rules."""
+    """Members by capsule id and by group. It needs to know none of the rules."""
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         """Those of the capsules that it holds."""
 
     def put(self, filed: Collection[Filed]) -> None:
-        """Add or replace members. Their trails have then changed."""
+        """Add or replace members."""
 
-    def merge(self, trail: str, into: str) -> None:
-        """Move all the members of one trail to another, which has then changed."""
+    def merge(self, group: str, into: str) -> None:
+        """Move all the members of one group to another."""
+
+    def recognise(self, known: KnownKeys) -> None:
+        """Read every trail under these keys from now on."""
 
     def clear(self) -> None:
         """Forget every member."""
 
     def cut_short(self) -> list[str]:
-        """The ids of the trails that are too long for it to give whole."""
+        """The ids of the trails that a limit keeps it from giving whole."""
 
     def trails(self, wanted: Filter, *, changed: bool) -> Iterator[Trail]:
-        """At least those that match, without `ABSENT` members, in the order of their first entries.
+        """At least those that match, in the order of their first entries.
 
         With `changed`, only those that have changed since the store was opened.
         """
@@ -56,36 +60,46 @@ class Fold:
         self._merges: dict[str, str] = {}
 
     def add(self, members: Sequence[Member]) -> dict[str, Filed]:
-        """File a batch. Returns what is now known of these capsules and of their parents."""
-        parents = (member.parent for member in members)
-        held = self.store.find({*(member.capsule_id for member in members), *filter(None, parents)})
+        """File a batch. Returns what is now known of these capsules and of those they answer."""
+        answered = (target for member in members for target in member.answered)
+        held = self.store.find({*(member.capsule_id for member in members), *answered})
         changed: dict[str, Filed] = {}
         for member in members:
             before = held.get(member.capsule_id)
-            member = _combined(before.member, member) if before else member
+            member = before.member.combined(member) if before else member
             if before and before.member == member:
                 continue
-            trail, parent = before.trail if before else member.capsule_id, member.parent
-            if parent and not (before and before.member.parent):
-                if parent not in held:
-                    held[parent] = changed[parent] = Filed(parent, Member(parent, ABSENT, None))
-                trail = held[parent].trail
-                if before:  # It was taken for a root until now, and may have gathered children.
-                    self._merges[member.capsule_id] = trail
-            held[member.capsule_id] = changed[member.capsule_id] = Filed(trail, member)
+            targets = member.answered
+            groups = [held[one].group for one in targets if one in held]
+            groups += [before.group] if before else []
+            group = self._unite(groups) if groups else member.capsule_id
+            for target in targets:
+                if target not in held:  # It may be logged later, and must then find its group.
+                    held[target] = changed[target] = Filed(group, Member(target, ABSENT, None))
+            held[member.capsule_id] = changed[member.capsule_id] = Filed(group, member)
         self.store.put(changed.values())
+        if len(self._merges) > _MERGES_HELD:
+            self.settle()
         return held
 
+    def _unite(self, groups: list[str]) -> str:
+        into, *others = map(self._present_name, groups)
+        self._merges.update((group, into) for group in others if group != into)
+        return into
+
+    def _present_name(self, group: str) -> str:
+        former = []
+        while group in self._merges:
+            former.append(group)
+            group = self._merges[group]
+        self._merges.update(dict.fromkeys(former, group))
+        return group
+
     def settle(self) -> None:
-        """Complete the store. Merges wait for this, so that each member moves only once."""
-        merges, self._merges = self._merges, {}
-        for trail in merges:
-            path = {trail: None}
-            while (into := merges[next(reversed(path))]) in merges and into not in path:
-                path[into] = None
-            merges.update(dict.fromkeys(path, into))
-            if trail != into:
-                self.store.merge(trail, into)
+        """Complete the store. Merges wait for this, so that a member seldom moves twice."""
+        for group in list(self._merges):
+            self.store.merge(group, self._present_name(group))
+        self._merges.clear()
 
     def trails(self, wanted: Filter = EVERY_TRAIL, *, changed: bool = False) -> Iterator[Trail]:
         """The trails that match, in the order of their first entries."""
@@ -93,28 +107,31 @@ class Fold:
         return filter(wanted.matches, self.store.trails(wanted, changed=changed))
 
 
-def trails_of(members: Iterable[Member]) -> list[Trail]:
-    """The trails that some capsules form."""
+def trails_of(members: Iterable[Member], known: KnownKeys = NO_KEYS) -> list[Trail]:
+    """The trails that any capsules form."""
     fold = Fold()
+    fold.store.recognise(known)
     fold.add(list(members))
     return list(fold.trails())
 
 
-def _combined(before: Member, member: Member) -> Member:
-    """A further entry adds signers, and a second try may bring a text that the first lacked."""
-    entries = {before.entry, *before.further, member.entry, *member.further} - {ABSENT}
-    entry, *further = sorted(entries)
-    signers = tuple(dict.fromkeys(before.signers + member.signers))
-    return Member(member.capsule_id, entry, before.outline or member.outline, signers, (*further,))
+def member_to_json(member: Member) -> tuple[Any, ...]:
+    """For `json.dumps`. Its links are written once."""
+    if member.links and (outline := member.outline):
+        return (*member[:2], (*outline[:_LINKS], (), *outline[_LINKS + 1 :]), *member[3:])
+    return member
 
 
 def member_from_json(value: list[Any]) -> Member:
-    """The member that `json.dumps` wrote."""
-    capsule_id, entry, outline, signers, further = value
+    """What `member_to_json` was given."""
+    capsule_id, entry, outline, links, first, later, further = value
+    links = tuple(Link(*link) for link in links) if links else ()
     if outline:
-        outline[4] = outline[4] and Chain(*outline[4])
-        outline[11] = tuple(Link(*link) for link in outline[11])
-    return Member(capsule_id, entry, outline and Outline(*outline), tuple(signers), (*further,))
+        outline[_LINK] = outline[_LINK] and Chain(*outline[_LINK])
+        outline[_LINKS] = links
+        outline[_INPUTS] = tuple(outline[_INPUTS])
+        outline = Outline(*outline)
+    return Member(capsule_id, entry, outline, links, (*first,), (*later,), (*further,))
 
 
 class MemoryStore:
@@ -123,10 +140,12 @@ class MemoryStore:
     def __init__(self, filed: Iterable[Filed] = ()) -> None:
         self.filed: dict[str, Filed] = {}
         self._groups: dict[str, set[str]] = {}
-        self._folded: dict[str, Trail] = {}
-        self._changed: set[str] = set()
+        self._folded: dict[str, list[Trail]] = {}
+        self._known = NO_KEYS
         self.put(list(filed))
-        self._changed.clear()
+        self._opened_with = [
+            one.member for one in self.filed.values() if one.member.entry != ABSENT
+        ]
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         return {one: self.filed[one] for one in capsule_ids if one in self.filed}
@@ -135,28 +154,36 @@ class MemoryStore:
         for one in filed:
             capsule_id = one.member.capsule_id
             if before := self.filed.get(capsule_id):
-                self._groups[before.trail].discard(capsule_id)
+                self._groups[before.group].discard(capsule_id)
             self.filed[capsule_id] = one
-            self._groups.setdefault(one.trail, set()).add(capsule_id)
-            self._folded.pop(one.trail, None)
-            self._changed.add(one.trail)
+            self._groups.setdefault(one.group, set()).add(capsule_id)
+            self._folded.pop(one.group, None)
 
-    def merge(self, trail: str, into: str) -> None:
-        self.put([Filed(into, self.filed[one].member) for one in self._groups.get(trail, ())])
-        self._groups.pop(trail, None)
-        self._folded.pop(trail, None)
+    def merge(self, group: str, into: str) -> None:
+        self.put([Filed(into, self.filed[one].member) for one in self._groups.get(group, ())])
+        self._groups.pop(group, None)
+        self._folded.pop(group, None)
+
+    def recognise(self, known: KnownKeys) -> None:
+        if known.terms() != self._known.terms():
+            self._folded.clear()
+        self._known = known
 
     def clear(self) -> None:
-        for table in (self.filed, self._groups, self._folded, self._changed):
+        for table in (self.filed, self._groups, self._folded, self._opened_with):
             table.clear()
 
     def cut_short(self) -> list[str]:
-        return []
+        return [trail.id for trail in self._trails() if not trail.whole]
 
     def trails(self, wanted: Filter, *, changed: bool) -> Iterator[Trail]:
-        for trail in self._groups.keys() - self._folded.keys():
-            members = (self.filed[one].member for one in self._groups[trail])
-            if logged := sorted((m for m in members if m.entry != ABSENT), key=lambda m: m.entry):
-                self._folded[trail] = trail_of(logged)
-        found = (t for name, t in self._folded.items() if not changed or name in self._changed)
-        return iter(sorted(found, key=lambda trail: trail.members[0].entry))
+        old = set(trails_of(self._opened_with, self._known)) if changed else None
+        found = (trail for trail in self._trails() if not old or trail not in old)
+        return iter(sorted(found, key=log_order))
+
+    def _trails(self) -> Iterator[Trail]:
+        for group in self._groups.keys() - self._folded.keys():
+            members = (self.filed[one].member for one in self._groups[group])
+            logged = [member for member in members if member.entry != ABSENT]
+            self._folded[group] = trails_among(logged, self._known)
+        return (trail for trails in self._folded.values() for trail in trails)

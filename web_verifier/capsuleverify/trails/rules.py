@@ -1,202 +1,294 @@
-"""How a trail stands. Only `trail_of` says whether an action is open, refused or done."""
+"""How a trail stands. Only `trails_among` says whether an action is open, refused or done.
 
-from collections.abc import Iterable, Iterator, Sequence
+Another key can raise an alarm, but cannot clear one or take credit. So a trail is read twice: by
+its recognised members alone, and by all of them. docs/concepts.md has the rules in words.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from ..capsule.chain import Chain
-from ..capsule.class1 import OPEN_VERDICTS
 from ..capsule.outline import Outline
-from .trail import Human, Mark, Member, State, Trail
+from .graph import GIVEN_UP, Action, Graph, Node, Tangled, is_restated, may_wait
+from .trail import ABSENT, NO_KEYS, Human, KnownKeys, Mark, Member, State, Trail
 
-REVIEW = "review_action"
-
-_AFTER_LINK = Outline._fields.index("link") + 1
 _ENDINGS: dict[str, State] = {"confirmed": "confirmed", "failed": "failed", "reverted": "reverted"}
-_DECISIONS: dict[str, Human] = {
-    "accept": "approved", "approve": "approved", "reject": "refused", "deny": "refused",
-}  # fmt: skip
+_UNKNOWN: tuple[State, State] = ("unknown", "unknown")
+_ALARMS = ("effect_after_refusal", "approved_other_input")
+_SAID = slice(Outline._fields.index("decision"), Outline._fields.index("links"))
+_entry = attrgetter("entry")
 
 
-def by_human(outline: Outline) -> bool:
-    """Whether a human decided. The flag counts for nothing beside another kind of approver."""
-    return outline.human_disposed and outline.approver == "human"
+def trails_around(
+    subject: str, members: Sequence[Member], known: KnownKeys = NO_KEYS, *, whole: bool = True
+) -> list[Trail]:
+    """Of `trails_among` the members, those that the capsule with this id is in."""
+    trails = trails_among(members, known, whole=whole)
+    return [trail for trail in trails if any(one.capsule_id == subject for one in trail.members)]
 
 
-def decision_of(outline: Outline) -> Human:
-    """What one capsule decides, whoever decided it."""
-    if outline.verdict_class == "denied":  # capsule-emit leaves its default, `accept`, beside it.
-        return "refused"
-    if outline.verdict_class in OPEN_VERDICTS and not by_human(outline):
-        return "none"  # A rule that blocks an action leaves it open, in the draft's words.
-    return _DECISIONS.get(outline.decision, "none")
+def trails_among(
+    members: Sequence[Member], known: KnownKeys = NO_KEYS, *, whole: bool = True
+) -> list[Trail]:
+    """The trails of all the capsules that answering links join, given once each in any order.
+
+    If some may have been left out, `whole` is false and every trail is `unknown`. The trails come
+    in the order of their first entries.
+    """
+    if len(members) == 1 and whole and (trail := _alone(members[0])):
+        return [trail]
+    try:
+        graph = Graph(members, known)
+        trails = [_trail(graph, action, whole) for action in graph.actions()]
+    except Tangled:
+        logged = tuple(sorted(members, key=_entry))
+        return [Trail(logged[0].capsule_id, logged, logged, _UNKNOWN, whole=False)]
+    return sorted(trails, key=log_order)
 
 
-def is_review(outline: Outline) -> bool:
-    """Whether a capsule has the form of capsule-emit's record of an approval."""
-    spelt = outline.decision == "approve" or outline.effect_type == REVIEW
-    cleared = outline.effect_status == "dispatched" and decision_of(outline) == "approved"
-    return spelt and cleared and by_human(outline)
+def log_order(trail: Trail) -> tuple[int, str]:
+    """Where a trail comes in a list. Two can start at one entry, which answers both."""
+    return trail.members[0].entry, trail.id
 
 
-def may_wait(outline: Outline) -> bool:
-    """Whether a capsule is an open item until something supersedes it."""
-    restated = outline.link is not None and outline.link.relation == "duplicates"
-    return outline.verdict_class in OPEN_VERDICTS and not restated
-
-
-def trail_of(members: Sequence[Member], *, whole: bool = True) -> Trail:
-    """Fold one trail's members, given in log order. `whole` is false if some are left out."""
-    [first, *others] = members
-    if others or not (whole and first.outline) or first.parent:
-        return _folded(members, whole)
-    # Most capsules stand alone, and differ only in their names.
-    name, relation = first.capsule_id, first.outline.link and first.outline.link.relation
-    like = _alone(relation, first.outline[_AFTER_LINK:-1])
+def _alone(member: Member) -> Trail | None:
+    """A short cut for most capsules, which stand alone and differ only in what no rule looks at."""
+    outline = member.outline
+    if outline is None or outline.action_digest or (member.links and member.answered):
+        return None
+    name, steps = member.capsule_id, (member,)
+    like = _like(outline[_SAID], is_restated(outline))
     marks = like.marks and tuple((name, mark) for _, mark in like.marks)
-    waiting = like.waiting and first
-    return Trail(name, (first,), first, like.state, like.human, like.effect, waiting, marks, True)
+    waiting = like.waiting and member
+    return Trail(name, steps, steps, like.readings, like.human, like.effect, waiting, marks)
 
 
 @lru_cache(maxsize=256)
-def _alone(relation: str | None, rest: tuple[Any, ...]) -> Trail:
-    """The trail of a nameless capsule that joins no other. `rest` follows its outline's link."""
-    link = None if relation is None else Chain("", relation)
-    return _folded([Member("", 0, Outline("", "", "", "", link, *rest))], True)
+def _like(said: tuple[Any, ...], restated: bool) -> Trail:
+    """The trail of a nameless capsule."""
+    outline = Outline("", "", "", "", Chain("", "duplicates") if restated else None, *said)
+    graph = Graph([Member("", 0, outline)], NO_KEYS)
+    return _trail(graph, graph.actions()[0], True)
 
 
-def _folded(members: Sequence[Member], whole: bool) -> Trail:
-    ordered = list(_parents_first(members))
-    root = ordered[0]
-    reading = _Reading(root, _own_effects(members))
-    for member in ordered:
-        if member.outline:
-            reading.take(member, member.outline)
-    known = whole and root.parent is None and all(member.outline for member in members)
-    state = reading.state() if known else "unknown"
-    waiting = [*reading.waiting.values()][-1] if state == "open" else None
+def _trail(graph: Graph, action: Action, whole: bool) -> Trail:
+    nodes = [node for node in action.nodes if node.member.entry != ABSENT]
+    # If nothing is known of the root, the first capsule that was read stands in for it.
+    root = next((node for node in nodes if node.member.outline or node.member.signers), nodes[0])
+    others = [node for node in nodes[nodes.index(root) :] if not node.speaks_for(root, graph.known)]
+    marks: list[tuple[Node, Mark]] = [(node, "signer_changed") for node in others]
+
+    own = every = _Reading(graph, action, nodes)
+    if others and (strangers := _unanswered(graph, nodes, others)):
+        own = _Reading(graph, action, [node for node in nodes if node not in strangers])
+        marks += _strangers_marks(every, strangers)
+    marks += own.marks
+    marks += _plain_marks(nodes, root)
+    other_effect = ""
+    for decision, effect in _decisions_on_other_effects(action) if every.runs else ():
+        refused = decision == "refused"
+        marks.append((root, "after_other_refusal" if refused else "after_other_approval"))
+        other_effect = effect if refused else other_effect or effect
+
+    steps = tuple(node.member for node in nodes)
+    known = whole and all(node.member.outline for node in action.nodes)
+    waiting = known and (own.open_item or every.open_item)
     return Trail(
-        root.parent or root.capsule_id,
-        tuple(members),
-        root,
-        state,
-        reading.human,
-        reading.effect,
-        waiting,
-        tuple(reading.marks),
+        action.nodes[0].member.capsule_id,
+        tuple(sorted(steps, key=_entry)),
+        steps,
+        (own.state, every.state) if known else _UNKNOWN,
+        own.human,
+        action.effect,
+        waiting.member if waiting else None,
+        tuple(dict.fromkeys((node.member.capsule_id, mark) for node, mark in marks)),
+        other_effect,
         whole,
     )
 
 
-def _parents_first(members: Sequence[Member]) -> Iterator[Member]:
-    """Log order, except that a link proves a parent older than a child that was logged first."""
-    unread = {member.capsule_id for member in members}
-    early: dict[str, list[Member]] = {}
-    for member in members:
-        if member.parent in unread:
-            early.setdefault(member.parent or "", []).append(member)
-            continue
-        ready = [member]
-        for next_member in ready:
-            unread.discard(next_member.capsule_id)
-            ready += early.pop(next_member.capsule_id, ())
-        yield from ready
-    # Only capsules with false ids can form a circle.
-    yield from (member for member in members if member.capsule_id in unread)
+def _unanswered(graph: Graph, nodes: list[Node], others: list[Node]) -> set[Node]:
+    """Those of other keys' capsules that no recognised member has taken up by answering them."""
+    strangers = set(others)
+    for line in graph.generations([node for node in nodes if node not in strangers]):
+        strangers.difference_update(line)
+    return strangers
 
 
-def _own_effects(members: Iterable[Member]) -> set[str]:
-    """The approvals whose effect is the review itself, as capsule-emit writes them.
+def _strangers_marks(every: "_Reading", strangers: set[Node]) -> Iterator[tuple[Node, Mark]]:
+    """Strangers add findings, but take nothing from a recognised member's standing."""
+    contested = {earlier for node in every.lost for earlier in node.closes}
+    for node in sorted(strangers, key=lambda node: node.place):
+        yield node, "unrecognised"
+        if not contested.isdisjoint(node.closes):
+            yield node, "concurrent_supersedes"
+    for node, mark in every.marks:
+        if mark in _ALARMS or (node in strangers and mark in ("review", "afterwards")):
+            yield node, mark
 
-    It names that effect `review_action`, unless its caller chooses another name.
-    """
-    approvals, others = {}, set()
-    for capsule_id, _, outline, *_ in members:
-        if outline and is_review(outline):
-            approvals[capsule_id] = outline.effect_type
-        elif outline and outline.effect_type:
-            others.add(outline.effect_type)
-    return {
-        capsule_id
-        for capsule_id, kind in approvals.items()
-        if kind == REVIEW or (others and kind not in others)
-    }
+
+def _plain_marks(nodes: list[Node], root: Node) -> Iterator[tuple[Node, Mark]]:
+    operator = root.outline.operator
+    for node in nodes:
+        if operator and node.outline.operator not in ("", operator):
+            yield node, "operator_changed"
+        if len(node.member.links) > len(node.answered) < len(node.member.answered):
+            yield node, "answers_absent"
+
+
+def _decisions_on_other_effects(action: Action) -> list[tuple[Human, str]]:
+    """The human decisions that the root answers, each with the effect that it was about."""
+    return sorted(
+        (earlier.human, other.effect)
+        for earlier in action.nodes[0].answered
+        if earlier.human != "none"
+        for other in earlier.actions
+    )
 
 
 class _Reading:
-    """What is known of an action after each of its capsules."""
+    """What some of an action's capsules say. They come each after all that it answers."""
 
-    def __init__(self, root: Member, own_effects: set[str]) -> None:
-        self._root, self._own_effects = root, own_effects
-        self._superseded: set[str] = set()
-        self._ending: State | None = None
-        self._refused = self._dispatched = self._confirmed = False
+    def __init__(self, graph: Graph, action: Action, nodes: list[Node]) -> None:
+        self._graph, self._action = graph, action
+        self.marks: list[tuple[Node, Mark]] = []
+        self.lost: set[Node] = set()
+        self._closed: set[Node] = set()
+        self._close([node for node in nodes if node.closes])
+        self._standing = [node for node in nodes if node not in self.lost]
+        self._effects = [node for node in nodes if node.outline.effect_status and self._acts(node)]
+        ran = [node for node in self._effects if node.outline.effect_status != "planned"]
+        # A revert shows that the action ran, but is not what ran it.
+        self.runs = [node for node in ran if node.outline.effect_status != "reverted"] or ran
+
         self.human: Human = "none"
-        self.effect = ""
-        self.waiting: dict[str, Member] = {}
-        self.marks: list[tuple[str, Mark]] = []
+        self._refusals: list[Node] = []
+        """Those that stand, by a human or a rule, and that the action did not defy."""
+        if decisions := [node for node in self._standing if node.bit]:
+            graph.spend(len(decisions) * len(nodes))
+            self._decide(decisions)
+        self.open_item: Node | None = None
+        self.state = self._state()
 
-    def take(self, member: Member, outline: Outline) -> None:
-        if self._stands(member, outline):
-            self._decide(member, outline)
-        if member.capsule_id in self._own_effects:
-            self.marks.append((member.capsule_id, "own_effect"))
-        elif outline.effect_status:
-            self._act(member, outline)
-        if (root := self._root) is not member and root.outline and not root.parent:
-            if (root.signers or member.signers) and set(root.signers).isdisjoint(member.signers):
-                self.marks.append((member.capsule_id, "signer_changed"))
-            if root.outline.operator != outline.operator:
-                self.marks.append((member.capsule_id, "operator_changed"))
+    def _close(self, closers: list[Node]) -> None:
+        """The first in the log to close a step wins, and any other loses."""
+        for node in sorted(closers, key=lambda node: node.member.entry):
+            self._graph.spend(len(node.closes))
+            steps = [earlier for earlier in node.closes if self._action in earlier.actions]
+            if steps and self._closed.issuperset(steps):
+                self.lost.add(node)
+                self.marks += [(node, "concurrent_supersedes"), (node, "lost")]
+            self._closed.update(steps)
 
-    def _stands(self, member: Member, outline: Outline) -> bool:
-        """The earliest `supersedes` of a parent closes it, and any other loses."""
-        if outline.link and outline.link.relation == "supersedes":
-            if outline.link.parent in self._superseded:
-                self.marks.append((member.capsule_id, "concurrent_supersedes"))
+    def _acts(self, node: Node) -> bool:
+        """Whether a capsule's effect is the action's, and not an approval's own."""
+        outline = node.outline
+        if node.human == "approved" and outline.effect_status == "dispatched":
+            named_otherwise = outline.decision == "approve" and node.effect != self._action.effect
+            if named_otherwise or node.effect != outline.effect_type:
+                self.marks.append((node, "review"))
                 return False
-            self._superseded.add(outline.link.parent)
-            self.waiting.pop(outline.link.parent, None)
         return True
 
-    def _decide(self, member: Member, outline: Outline) -> None:
-        decision = decision_of(outline)
-        if may_wait(outline):
-            self.waiting[member.capsule_id] = member
-            self._refused = False  # A refusal that is taken further is open again.
-        if decision == "none":
-            return
-        if by_human(outline) and self._confirmed:
-            self.marks.append((member.capsule_id, "decided_too_late"))
-        elif by_human(outline):
-            self.human, self._refused = decision, decision == "refused"
-        elif decision == "refused" or self._overrules(outline):
-            self._refused = decision == "refused"
+    def _decide(self, decisions: list[Node]) -> None:
+        approvals = [node for node in decisions if node.human == "approved"]
+        counting = {node: None for node in approvals if self._in_time(node)}
+        self.marks += [(node, "afterwards") for node in approvals if node not in counting]
+        refusals = []
+        for node in decisions:
+            if node.human == "refused" and self._refusal_stands(node, approvals, counting):
+                refusals.append(node)
+            elif node.human == "none" and not (self._defying(node) or self._lifted(node)):
+                self._refusals.append(node)
+        self.human = "refused" if refusals else "approved" if counting else "none"
+        self.marks += [(node, "stands") for node in refusals or counting]
 
-    def _overrules(self, outline: Outline) -> bool:
-        """Producers write `accept` on mere reports too, which leave a refusal standing."""
-        closes = outline.link is not None and outline.link.relation == "supersedes"
-        acts = outline.effect_status not in ("", "planned")
-        return acts or (closes and self.human != "refused")
+        approved = {node.outline.action_digest for node in counting} - {""}
+        with_input = [run for run in self.runs if run.outline.input_digests] if approved else []
+        if all(approved.isdisjoint(run.outline.input_digests) for run in with_input):
+            self.marks += [(run, "approved_other_input") for run in with_input]
 
-    def _act(self, member: Member, outline: Outline) -> None:
-        status = outline.effect_status
-        self.effect = self.effect or outline.effect_type
-        if status == "planned":
-            return
-        # A failure shows that the action was dispatched. Undoing it is no defiance of a refusal.
-        ran = status in ("dispatched", "confirmed") or (status == "failed" and not self._dispatched)
-        if ran and self.human == "refused":
-            self.marks.append((member.capsule_id, "effect_after_refusal"))
-        self._dispatched = True
-        self._confirmed |= status == "confirmed"
-        self._ending = _ENDINGS.get(status, self._ending)
+    def _in_time(self, approval: Node) -> bool:
+        """Whether the effect descends from an approval, or is later by the clocks."""
+        if self._after_confirmation(approval):
+            return False
+        if any(run is approval or run.descends_from(approval) for run in self.runs):
+            return True
+        return all(run.follows(approval) for run in self.runs)
 
-    def state(self) -> State:
-        if self._ending:
-            return self._ending
-        if self._refused:
+    def _after_confirmation(self, decision: Node) -> bool:
+        confirmed = (run for run in self.runs if run.outline.effect_status == "confirmed")
+        return any(map(decision.descends_from, confirmed))
+
+    def _refusal_stands(
+        self, refusal: Node, approvals: list[Node], counting: dict[Node, None]
+    ) -> bool:
+        """Weigh a human's refusal, and mark what ran in spite of it."""
+        overruling = [approval for approval in approvals if self._overrules(approval, refusal)]
+        self._graph.spend(len(overruling) * len(self.runs))
+        defying = [
+            run
+            for run in self._defying(refusal)
+            if not any(run is approval or run.follows(approval) for approval in overruling)
+        ]
+        self.marks += [(run, "effect_after_refusal") for run in defying]
+        if any(approval in counting for approval in overruling):
+            return False
+        if not defying and self._after_confirmation(refusal):
+            self.marks.append((refusal, "afterwards"))
+            return False
+        if not defying:
+            self._refusals.append(refusal)
+        return True
+
+    def _overrules(self, approval: Node, refusal: Node) -> bool:
+        """Whether it supersedes the refusal, or closes a step that took the refusal further."""
+        if not approval.descends_from(refusal):
+            return False
+        self._graph.spend(len(approval.answered))
+        # Between ledgers, `supersedes` can only be written as a citation.
+        cites = (refusal.member.capsule_id, "responds_to") in approval.member.links
+        return cites or any(one is refusal or one.descends_from(refusal) for one in approval.closes)
+
+    def _defying(self, refusal: Node) -> list[Node]:
+        """The capsules that ran the action in spite of a refusal, wherever they lie in the log."""
+        undoes = refusal.outline.effect_status == "reverted"
+        if not undoes and not any(map(refusal.descends_from, self.runs)):
+            return self.runs
+        # It came once the action was under way, so only carrying on defies it.
+        carried_on = (
+            r for r in self.runs if r.outline.effect_status in ("dispatched", "confirmed")
+        )
+        return [run for run in carried_on if run.follows(refusal)]
+
+    def _lifted(self, refusal: Node) -> bool:
+        """Whether a rule's refusal was undone. Producers write `accept` on mere reports too."""
+        return any(
+            node.follows(refusal) if node.human == "approved" else node.descends_from(refusal)
+            for node in self._standing
+            if node.decision == "approved" and (node.human == "approved" or node.closes)
+        )
+
+    def _state(self) -> State:
+        for node in reversed(self._effects):
+            if ending := _ENDINGS.get(node.outline.effect_status):
+                return ending
+        waiting = [
+            node
+            for node in self._standing
+            if may_wait(node.outline) and node not in self._closed and node.human != "refused"
+        ]
+        # A refusal that is taken further is open again.
+        if any(not any(one.descends_from(node) for one in waiting) for node in self._refusals):
             return "refused"
-        if self._dispatched:
+        if self.runs:
             return "unconfirmed"
-        return "open" if self.waiting else "recorded"
+        if waiting:
+            self.open_item = waiting[-1]
+            return "open"
+        last = self._standing[-1].outline
+        if last.verdict_class in GIVEN_UP or is_restated(last):
+            return "recorded"
+        return "pending" if self._effects or self.human == "approved" else "recorded"

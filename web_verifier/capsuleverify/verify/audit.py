@@ -5,15 +5,16 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..capsule.links import OLD_SPELLINGS, to_parent
 from ..capsule.outline import Outline
 from ..log.entry import Entry
-from ..log.index import child_line
+from ..log.index import link_lines
 from ..log.roster import Roster
 from ..log.site import Site
 from ..ports import Progress, Verify, quiet
-from ..text import is_digest, visible
-from ..trails.filter import Filter
+from ..text import visible
 from ..trails.fold import Fold, TrailStore
+from ..trails.trail import Filter
 from .gather import Gatherer
 from .index_audit import check_index
 from .quorum import check_quorum
@@ -73,7 +74,7 @@ async def audit_log(
     if view is None:
         return report
     size, census, whole = view.checkpoint.size, _Census(view), True
-    gatherer = Gatherer(view, fold := Fold(store), named=False)
+    gatherer = Gatherer(view, fold := Fold(store))
     async for checked in scan_view(view, site, "Auditing", progress):
         whole &= not checked.unread
         gatherer.take(checked)
@@ -123,15 +124,19 @@ class _Census:
             self._verdicts[
                 label if label in self._verdicts or len(self._verdicts) < 50 else "…"
             ] += 1
-        parent = child_line(link, entry.position) if link and is_digest(link.parent) else None
-        if parent and not self.roster.mention(*parent):
-            self.roster.unplaced.add(entry.position)
+        for target, _, word in link_lines(outline, entry.position):
+            word = "child" if word in OLD_SPELLINGS else word
+            # An index that an earlier release wrote has no line for a citation.
+            if not (to_parent(word) and self.roster.mention(target, entry.position, word)):
+                self.roster.unplaced.add(entry.position)
 
     def finish(self, fold: Fold, *, whole: bool) -> AuditFacts:
         report, counts = self._report, self._counts
         latest: list[tuple[int, str]] = []
         for trail in fold.trails(Filter(state="open")):
-            item, counts.open = trail.waiting or trail.root, counts.open + 1
+            if (item := trail.waiting) is None:
+                continue
+            counts.open += 1
             push = heapq.heappush if len(latest) < MAX_LISTED else heapq.heappushpop
             push(latest, (item.entry, item.capsule_id))
 

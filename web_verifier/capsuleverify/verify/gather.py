@@ -3,8 +3,8 @@
 from ..log.entry import Entry, Withheld
 from ..problems import Contradiction, Unproven
 from ..text import is_digest
-from ..trails.fold import ABSENT, Filed, Fold
-from ..trails.trail import Member
+from ..trails.fold import Filed, Fold
+from ..trails.trail import ABSENT, KnownKeys, Member
 from .logged import NOT_ACCEPTED
 from .scan import CheckedEntries
 from .standing import doubt_of
@@ -14,29 +14,25 @@ from .view import View
 _ID, _BATCH = 32, 1024
 
 
-def _member_of(entry: Entry, *, named: bool) -> Member:
+def _member_of(entry: Entry) -> Member:
     """An entry tells a trail nothing unless it passed every check, or is merely withheld."""
     if entry.problems and not all(isinstance(problem, Withheld) for _, problem in entry.problems):
         return Member(entry.statement.capsule_id, entry.position, None)
-    signers = tuple(map(bytes.hex, dict.fromkeys(entry.signers)))
-    outline = entry.outline if named else entry.outline and entry.outline.unnamed()
-    return Member(entry.statement.capsule_id, entry.position, outline, signers)
+    return Member.of(entry.statement.capsule_id, entry.position, entry.outline, entry.signers)
 
 
 class Gatherer:
     """Feed it entry bundles in log order, then call `finish`."""
 
-    def __init__(self, view: View, fold: Fold, *, named: bool = True) -> None:
-        """Trails that are not `named` take less room, and tell only their states."""
-        registered = view.notices.producers  # To stand in for a key, another must have its agent.
-        self._named = named or registered.compromised(registered.listed) is not None
+    def __init__(self, view: View, fold: Fold) -> None:
+        fold.store.recognise(KnownKeys(view.trust.producers, view.notices.producers))
         self._view, self._report, self._fold = view, view.report, fold
         self._whole = self._all_read = True
         self._unaccepted = bytearray()  # Packed ids, since a wrong key puts every capsule here.
 
     def take(self, checked: CheckedEntries) -> bool:
         """Whether these entries are beyond doubt, and need never be read again."""
-        members = [_member_of(entry, named=self._named) for entry in checked.entries]
+        members = [_member_of(entry) for entry in checked.entries]
         held = self._fold.add(members)
         self._whole &= not checked.unread
         self._all_read &= not checked.unread and all(entry.line for entry in checked.entries)

@@ -3,14 +3,18 @@
 A missing line hides a capsule or a child. So do false lines, since a look-up follows only so many.
 """
 
+import re
 from itertools import groupby
 
+from ..capsule.links import OLD_SPELLINGS
 from ..concurrency import ahead
 from ..log.index import Index, Line, parse_line, shard_path
 from ..log.roster import Roster
 from ..ports import Fetch
 from ..problems import Contradiction, Unproven
 from .report import Report
+
+_OLD_SPELLING = re.compile("|".join(OLD_SPELLINGS))
 
 
 async def check_index(fetch: Fetch, roster: Roster, report: Report, known: int) -> None:
@@ -21,7 +25,8 @@ async def check_index(fetch: Fetch, roster: Roster, report: Report, known: int) 
         """Follow the shards as a look-up of each of `ids` would, crossing lines off `unseen`."""
         with report.checking("index"):
             shard, wanted = await index.shard(prefix), set(ids)
-            listed = {line for line in shard.text.splitlines(keepends=True) if line[:64] in wanted}
+            text = _OLD_SPELLING.sub("child", shard.text)
+            listed = {line for line in text.splitlines(keepends=True) if line[:64] in wanted}
             unseen -= listed
             for line in sorted(map(parse_line, listed - true)):
                 if line.entry < known and not (line.relation and line.entry in roster.unplaced):

@@ -19,9 +19,8 @@ from ..ports import Progress, Verify, quiet
 from ..problems import Problem, Unproven
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH
-from ..trails.filter import Filter
-from ..trails.fold import EVERY_TRAIL, Filed, Fold, MemoryStore, TrailStore, member_from_json
-from ..trails.trail import Trail
+from ..trails.fold import Filed, Fold, MemoryStore, TrailStore, member_from_json, member_to_json
+from ..trails.trail import EVERY_TRAIL, Filter, Trail
 from .evidence import read_checkpoint
 from .gather import Gatherer
 from .quorum import check_quorum
@@ -32,7 +31,7 @@ from .standing import prefer_own_keys
 from .trust import Trust
 from .view import View, open_view, owed_checks
 
-_LAYOUT = 1
+_LAYOUT = 2
 """Raise it when a check, the fold or a stored member changes, so that all is read again."""
 
 
@@ -173,7 +172,8 @@ class Trails:
         """For `restore`, if the store is in memory. It may be called between any two bundles."""
         assert isinstance(self.fold.store, MemoryStore)
         self.fold.settle()
-        text = json.dumps([vars(self.coverage), list(self.fold.store.filed.values())])
+        filed = [(group, member_to_json(one)) for group, one in self.fold.store.filed.values()]
+        text = json.dumps([vars(self.coverage), filed])
         return _seal(text) + text
 
     @classmethod

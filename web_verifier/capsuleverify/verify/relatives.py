@@ -4,12 +4,12 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ..capsule.links import answers
 from ..log.site import Site
 from ..ports import Progress, quiet
 from ..problems import Contradiction, Problem, Unproven
 from ..text import is_digest, quoted
 from ..tlog.tiles import WIDTH
-from ..trails.trail import JOINING
 from .logged import Logged, conclude, find
 from .quorum import is_witnessed
 from .report import Verdict
@@ -144,7 +144,7 @@ async def children_of(
         lines = await view.source.lookup(parent.capsule_id)
     except Problem as problem:
         return [], [f"Later capsules could not be looked up: {problem}."]
-    offered = [line for line in lines if line.relation in JOINING and line.entry not in known]
+    offered = [line for line in lines if answers(line.relation) and line.entry not in known]
     troubles = []
     if len(offered) > MAX_CHILDREN:
         troubles.append(f"Only {MAX_CHILDREN} of the {len(offered):,} children listed are shown.")
@@ -154,7 +154,9 @@ async def children_of(
         except Problem as problem:
             troubles.append(f"The child listed at entry {line.entry:,} was not read: {problem}.")
             continue
-        if child.link and child.link.parent == parent.capsule_id and child.link.relation in JOINING:
+        if child.outline and any(
+            target == parent.capsule_id and answers(kind) for target, kind in child.outline.links
+        ):
             children[child.capsule_id] = child
             if child.position < parent.position:
                 early = Unproven("its parent is not in the log before it")

@@ -4,9 +4,11 @@ Each member is verified like the capsule itself. Nothing proves that there are n
 """
 
 from dataclasses import dataclass, field
+from functools import reduce
 
-from ..trails.rules import trail_of
-from ..trails.trail import JOINING, Member, Trail
+from ..capsule.links import answers
+from ..trails.rules import trails_around
+from ..trails.trail import KnownKeys, Member, Trail
 from .logged import Logged
 from .relatives import children_of, judge_relative
 from .report import Verdict
@@ -28,7 +30,7 @@ async def find_trail(view: View, subject: Logged, ancestors: list[Logged]) -> Tr
     """Up to the root through `ancestors`, which are checked already, and down from each member."""
     found = [subject]
     for parent in ancestors:
-        if not (link := found[-1].link) or link.relation not in JOINING:
+        if not (outline := found[-1].outline) or not answers(outline.links[0].kind):
             break
         found.append(parent)
     whole = True
@@ -48,6 +50,10 @@ async def find_trail(view: View, subject: Logged, ancestors: list[Logged]) -> Tr
         verdicts[logged.capsule_id] = judged.verdict, judged.reason
         # Nothing is told under a verdict on the word of a capsule that has a worse one.
         outline = logged.outline if judged.verdict == overall else None
-        signers = tuple(key.hex() for key in logged.signers)
-        members.append(Member(logged.capsule_id, logged.position, outline, signers))
-    return TrailFacts(trail_of(members, whole=whole), verdicts)
+        links = logged.outline.links if logged.outline else ()
+        each = (
+            Member.of(logged.capsule_id, e.position, outline, e.signers) for e in logged.entries
+        )
+        members.append(reduce(Member.combined, each)._replace(links=links))
+    keys = KnownKeys(view.trust.producers, view.notices.producers)
+    return TrailFacts(trails_around(subject.capsule_id, members, keys, whole=whole)[0], verdicts)
