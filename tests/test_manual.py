@@ -76,7 +76,9 @@ def test_every_command_and_option_is_listed():
         [row] = re.findall(rf"^\| `{name} .*", manual, re.MULTILINE)
         for option in command.params:
             spellings = [s for s in (*option.opts, *option.secondary_opts) if s.startswith("-")]
-            assert spellings in ([], ["--json"]) or any(s in row for s in spellings), (
+            assert spellings in ([], ["--json"], ["--config"]) or any(
+                s in row for s in spellings
+            ), (
                 name,
                 spellings,
             )

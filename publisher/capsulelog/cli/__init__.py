@@ -14,6 +14,7 @@ from .. import __version__
 from ..errors import CapsulelogError
 from ..system import share_one_heap
 from . import notices, operator, producer, query, reader, witness
+from .config import configure
 from .terminal import complain, prepare
 
 _AUDIENCES = {
@@ -51,6 +52,7 @@ app = typer.Typer(
 )
 for group in (operator, notices, reader, query, witness, producer):
     app.add_typer(group.app)
+configure(app, but={"demo", "verifier", "witness_key"})
 
 
 def _version(wanted: bool) -> None:

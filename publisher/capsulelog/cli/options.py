@@ -72,7 +72,7 @@ AcceptWithheld = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Push = Annotated[
-    bool, Option("--push", help="SITE is in a git checkout: commit and push the change.")
+    bool, Option("--push/--no-push", help="SITE is in a git checkout: commit and push the change.")
 ]
 Against = Annotated[
     list[str] | None,
