@@ -170,6 +170,7 @@ def test_without_pages_a_permalink_resolves_through_the_404_page(page, serve, tm
 
 
 def test_the_demo_serves_a_verified_and_witnessed_permalink(page):
+    page.set_viewport_size({"width": 390, "height": 664})
     with subprocess.Popen(
         [*COMMAND, "demo", "--no-open"],
         stdout=subprocess.PIPE,
@@ -181,6 +182,11 @@ def test_the_demo_serves_a_verified_and_witnessed_permalink(page):
             links = [demo.stdout.readline().split()[-1] for _ in range(3)]
             assert visit(page, links[1]) == "verified"
             assert visit(page, links[2]) == "verified"
+            headline = page.get_by_role("heading", level=1)
+            assert "A human refused it, yet it went ahead" in headline.inner_text()
+            box = headline.bounding_box()
+            assert box["y"] + box["height"] < 664, "it is on a phone's first screen"
+            assert "Signed by “Approval desk”" in page.locator(".timeline").first.inner_text()
             assert shown_checks(page)["witnesses"] == "passed"
         finally:
             demo.send_signal(signal.SIGINT)

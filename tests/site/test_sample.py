@@ -5,12 +5,15 @@ import shlex
 from datetime import UTC, datetime
 
 import capsulelog
-from capsulelog.extras.sample import sample_capsules
+from capsulelog.extras.sample import sample
 from support import ROOT
 
 
 def test_each_question_of_the_manual_finds_something(log, tmp_path):
-    log.add(*sample_capsules(datetime(2026, 4, 1, tzinfo=UTC)))
+    made = sample(datetime(2026, 4, 1, tzinfo=UTC))
+    for _, signer, agents in made.producers:
+        capsulelog.add_producer(log.site, signer.public.hex(), agents=agents, key=log.key)
+    log.add(*made.agents, *made.desk)
     questions = (ROOT / "docs" / "auditor.md").read_text().partition("## Take")[0]
     asked = [shlex.split(line) for line in re.findall("^ask (.*)", questions, re.MULTILINE)]
     assert len(asked) > 5

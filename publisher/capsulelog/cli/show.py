@@ -122,7 +122,8 @@ def _trail(trail: TrailView) -> None:
     for step in trail.steps if len(trail.steps) > 1 else ():
         notes = [*step.notes, *([f"({step.verdict}: {step.reason})"] if step.reason else [])]
         start = f"{'>' if step.here else ' '} entry {step.entry:,}  {step.time}"
-        say(" ".join([f"{start}  {step.label}: {step.phrase}.", *notes]))
+        signed = [f"{step.signed}."] if step.signed else []
+        say(" ".join([f"{start}  {step.label}: {step.phrase}.", *signed, *notes]))
     say(" ".join(trail.cannot_tell))
     here = next(step.capsule_id for step in trail.steps if step.here)
     say(f"For that, use: capsulelog query LOG --log-key VKEY --capsule {here}")

@@ -15,9 +15,10 @@ from capsuleverify.log.permalink import page_path, permalink
 from .. import keys
 from ..errors import CapsulelogError
 from ..log.commands import init, publish
+from ..log.notices import add_producer
 from ..witness.cosign import cosign
 from ..witness.mirror import mirror
-from .sample import sample_capsules
+from .sample import sample
 from .server import PagesServer
 
 _QUESTION = "--finding effect_after_refusal"
@@ -38,18 +39,21 @@ def run_demo(
         stack.callback(witness.shutdown)
 
         vkey = init(site, log.url, key=key, title="Example Foods agent log")
-        capsules = list(sample_capsules(datetime.now(UTC)))
-        (home / "ledger.jsonl").write_bytes(b"".join(jcs(capsule) + b"\n" for capsule in capsules))
-        publish(site, home / "ledger.jsonl", key=key)
+        made = sample(datetime.now(UTC))
+        for name, signer, agents in made.producers:
+            add_producer(site, signer.public.hex(), name=name, agents=agents, key=key)
+        for name, capsules in (("agents.jsonl", made.agents), ("desk.jsonl", made.desk)):
+            (home / name).write_bytes(b"".join(jcs(capsule) + b"\n" for capsule in capsules))
+            publish(site, home / name, key=key)
         witness_vkey = keys.witness_key("witness.example", home / "witness.key")
         mirror(site, copy, log_key=vkey, witness_key=home / "witness.key")
         rules = f"log {vkey}\nwitness example {witness_vkey} {witness.url}\nquorum example\n"
         policy.write_text(rules, encoding="utf-8")
         cosign(site, policy)
 
-        shown = capsules[-1]["capsule_id"]
+        shown, count = made.agents[-1]["capsule_id"], len(made.agents) + len(made.desk)
         witnessed = f"{log.url}{page_path(shown)}#policy={quote(rules, safe='')}"
-        say(f"A sample log of {len(capsules)} capsules is at {log.url}, with its files in {home}")
+        say(f"A sample log of {count} capsules is at {log.url}, with its files in {home}")
         say(f"A permalink: {permalink(log.url, shown, vkey)}")
         say(f"The same, with a policy that requires the witness: {witnessed}")
         question = f"explore/index.html#finding=effect_after_refusal&key={quote(vkey, safe='')}"

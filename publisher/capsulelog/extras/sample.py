@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count
+from typing import NamedTuple
 
 from capsuleverify.strictjson import JsonObject
 
@@ -10,6 +11,8 @@ from ..keys import Signer
 from .producer import seal
 
 _DAYS = 14
+_BUYER, _PAYER, _HELPER = "purchasing-agent 4.2", "payments-agent 1.7", "support-agent 2.0"
+_DESK = "approval-desk 1.0"
 _STEPS = {  # decision, approver, verdict class, effect status
     "asked": ("needs_input", "policy", "hitl_dispatched", "planned"),
     "escalated": ("needs_input", "policy", "escalated", "planned"),
@@ -23,24 +26,53 @@ _STEPS = {  # decision, approver, verdict class, effect status
 }
 
 
+class Sample(NamedTuple):
+    """Two ledgers, and what the operator registers."""
+
+    agents: list[JsonObject]
+    """Its last capsule confirms an order that the desk had refused."""
+    desk: list[JsonObject]
+    producers: list[tuple[str, Signer, list[str]]]
+    """Each one's name and key, and the agents that it may speak for."""
+
+
+class _Desk:
+    """Where humans decide, with a key and a ledger of its own."""
+
+    def __init__(self) -> None:
+        self.signer = Signer()
+        self.ledger: list[JsonObject] = []
+
+    def decide(self, draft: JsonObject) -> None:
+        """Seal a decision, which can only cite what it answers, since that is in another ledger."""
+        asked = draft.pop("chain")["parent_capsule_id"]
+        citation = {"type": "agent-action-capsule", "digest_alg": "SHA-256", "digest": asked}
+        draft["references"] = [citation | {"citation_purpose": "responds_to"}]
+        draft["developer"] = _DESK
+        draft["disposition"]["authority"] = "duty manager"
+        self.ledger.append(seal(draft, self.signer.seed))
+
+
 class _Agent:
     def __init__(self, name: str, effect: str, reversibility: str, prefix: str) -> None:
-        self._name, self._seed = name, Signer().seed
+        self._name, self.signer = name, Signer()
         self._effect = {"type": effect, "irreversibility_class": reversibility}
         self._actions = (f"{effect}/{prefix}-{number}" for number in count(1001))
 
-    def trail(self, start: datetime, steps: str, desk: bytes | None = None) -> list[JsonObject]:
-        """One action, step after step. The key of a `desk` signs what a human decides."""
+    def trail(self, start: datetime, steps: str, desk: _Desk | None = None) -> list[JsonObject]:
+        """The agent's capsules of one action, step after step. A `desk` has what a human decides."""
         action, capsules = next(self._actions), list[JsonObject]()
         for number, step in enumerate(steps.split()):
-            seed = desk if desk and _STEPS[step][1] == "human" else self._seed
             draft = self._draft(action, start + timedelta(minutes=12 * number), step, capsules[-1:])
-            capsules.append(seal(draft, seed))
+            if desk and _STEPS[step][1] == "human":
+                desk.decide(draft)
+            else:
+                capsules.append(seal(draft, self.signer.seed))
         return capsules
 
     def add(self, parent: JsonObject, at: datetime, step: str) -> JsonObject:
         """Another step from an earlier capsule."""
-        return seal(self._draft(parent["action_id"], at, step, [parent]), self._seed)
+        return seal(self._draft(parent["action_id"], at, step, [parent]), self.signer.seed)
 
     def _draft(self, action: str, at: datetime, step: str, parents: list[JsonObject]) -> JsonObject:
         decision, approver, verdict, status = _STEPS[step]
@@ -72,19 +104,32 @@ class _Agent:
         return draft
 
 
-def sample_capsules(now: datetime) -> Iterator[JsonObject]:
-    """The last capsule confirms an order that a human approved."""
-    buyer = _Agent("purchasing-agent 4.2", "write_order", "one_way_recoverable", "PO")
-    payer = _Agent("payments-agent 1.7", "send_payment", "one_way_consequential", "INV")
-    helper = _Agent("support-agent 2.0", "inference_completion", "two_way", "TICKET")
+def sample(now: datetime) -> Sample:
+    """The desk is registered for orders. What it says of a payment is only its own claim."""
+    buyer = _Agent(_BUYER, "write_order", "one_way_recoverable", "PO")
+    payer = _Agent(_PAYER, "send_payment", "one_way_consequential", "INV")
+    helper = _Agent(_HELPER, "inference_completion", "two_way", "TICKET")
+    desk = _Desk()
+    producers = [
+        ("Purchasing", buyer.signer, [_BUYER]),
+        ("Payments", payer.signer, [_PAYER]),
+        ("Support", helper.signer, [_HELPER]),
+        ("Approval desk", desk.signer, [_DESK, _BUYER]),
+    ]
+    return Sample(list(_fortnight(now, buyer, payer, helper, desk)), desk.ledger, producers)
+
+
+def _fortnight(
+    now: datetime, buyer: _Agent, payer: _Agent, helper: _Agent, desk: _Desk
+) -> Iterator[JsonObject]:
     stories = {  # by how many days ago
-        13: (buyer, "asked approved sent confirmed", None),
+        13: (buyer, "asked approved sent confirmed", desk),
         12: (payer, "sent confirmed reverted", None),
         10: (buyer, "asked refused", None),
         8: (payer, "asked refused sent confirmed", None),
         7: (buyer, "asked approved sent failed", None),
         6: (payer, "sent", None),
-        4: (payer, "asked approved sent confirmed", Signer().seed),
+        4: (payer, "asked approved sent confirmed", desk),
         2: (buyer, "asked escalated", None),
     }
     for day in range(_DAYS, 0, -1):
@@ -93,12 +138,12 @@ def sample_capsules(now: datetime) -> Iterator[JsonObject]:
             agent = (buyer, payer, helper)[(day + job) % 3]
             yield from agent.trail(morning + timedelta(minutes=37 * job), "confirmed")
         if day in stories:
-            agent, steps, desk = stories[day]
-            yield from agent.trail(morning + timedelta(hours=4), steps, desk)
+            agent, steps, decider = stories[day]
+            yield from agent.trail(morning + timedelta(hours=4), steps, decider)
         if day % 4 == 1:
             yield from payer.trail(morning + timedelta(hours=5), "over_limit")
 
     asked, refused = buyer.trail(now - timedelta(hours=4), "asked refused")
     yield from (asked, refused, buyer.add(asked, now - timedelta(hours=3), "approved"))
     yield from payer.trail(now - timedelta(minutes=90), "asked")
-    yield from buyer.trail(now - timedelta(minutes=50), "asked approved sent confirmed")
+    yield from buyer.trail(now - timedelta(minutes=50), "asked refused confirmed", desk)

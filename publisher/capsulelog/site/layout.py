@@ -32,7 +32,7 @@ _IN_FOLDERS = {
     "index": r"([0-9a-f]/)*[0-9a-f]\.txt",
     "journal": r"head\.json|stage-[0-9a-f-]+/from-\d+",
     "keys": r"[0-9a-f]{8}",
-    "list": rf"index\.html|{_NUMBER}\.(html|json)",
+    "list": rf"index\.html|{_NUMBER}\.(html|json)|signers/{_NUMBER}\.json",
     "open": rf"index\.html|{_NUMBER}\.(html|json)",
     "receipts": rf"services\.json|[0-9a-f]{{64}}/(checkpoint|entry)/{_NUMBER}\.cose",
     "records": rf"{_NUMBER}\.json",

@@ -25,6 +25,8 @@ export interface Step {
   here: boolean;
   verdict: Verdict;
   reason: string;
+  /** Who signed it, by the names that the log gives them. */
+  signed: string;
 }
 
 /** A query, named as in the address and as the command's options are. `q` is the search box. */

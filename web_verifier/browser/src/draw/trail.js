@@ -38,7 +38,7 @@ export function trailLead({ summary, label, group, findings }, { cautions }, rep
  */
 export function timeline(steps, linkTo, factsOf = () => []) {
   const items = steps.map((step) => {
-    const { capsule_id: id, entry, time, group, label, phrase, notes, here } = step;
+    const { capsule_id: id, entry, time, group, label, phrase, notes, here, signed } = step;
     const name = `Entry ${number(entry)}`;
     return h(
       "li",
@@ -48,7 +48,7 @@ export function timeline(steps, linkTo, factsOf = () => []) {
       here ? h("strong", `${name}: this record`) : linkTo(id, name),
       h("p", sentence(phrase)),
       notes.map((note) => h("p.note", note)),
-      h("p.small", [time, ...factsOf(step)].filter(Boolean).join(" · ")),
+      h("p.small", [time, signed, ...factsOf(step)].filter(Boolean).join(" · ")),
     );
   });
   return h("ol.timeline", items);
