@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from capsuleverify.capsule.outline import MAX_NAME
 from capsuleverify.capsule.times import instant_of
@@ -71,29 +72,44 @@ class SqliteStore:
         return found
 
     def put(self, filed: Collection[Filed]) -> None:
-        names = [bytes.fromhex(group) for group, member in filed if group == member.capsule_id]
-        stale = {bytes.fromhex(group) for group, member in filed if group != member.capsule_id}
-        for batch in batched(iter(names), 900):
+        groups: dict[str, list[Member]] = {}
+        for name, member in filed:
+            groups.setdefault(name, []).append(member)
+        # Most groups come whole in one batch, and are folded without being read back.
+        whole = {name for name, member in filed if name == member.capsule_id}
+        for batch in batched(map(bytes.fromhex, list(whole)), 900):
             among = f"SELECT DISTINCT grp FROM capsules WHERE grp IN ({_places(batch)})"
-            stale.update(group for (group,) in self._database.execute(among, batch))
-        self._database.executemany(
-            "INSERT OR REPLACE INTO capsules VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-            [self._row(*one, stale) for one in filed],
-        )
+            whole.difference_update(name.hex() for (name,) in self._database.execute(among, batch))
+        rows, stale = [], []
+        for name, members in groups.items():
+            logged = [member for member in members if member.entry != ABSENT]
+            trails = trails_among(logged, self._known) if name in whole else []
+            its_rows = self._rows(name, members, trails)
+            size = sum(len(row[4]) for row in its_rows)
+            if not (trails and trails[0].whole) or size > MAX_TRAIL_BYTES:
+                stale.append(bytes.fromhex(name))
+            rows += its_rows
+        insert = "INSERT OR REPLACE INTO capsules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self._database.executemany(insert, rows)
         self._mark(stale)
 
-    def _row(self, name: str, member: Member, stale: set[bytes]) -> tuple[object, ...]:
-        group = bytes.fromhex(name)
-        instant = member.outline and instant_of(member.outline.timestamp)
-        return (
-            bytes.fromhex(member.capsule_id),
-            None if name == member.capsule_id else group,
-            member.entry,
-            instant.timestamp() if instant else None,
-            _spell(member_to_json(member)),
-            *((None, None) if group in stale else (member.entry, _summary(trails_among([member])))),
-            self._run,
-        )
+    def _rows(self, name: str, members: list[Member], trails: list[Trail]) -> list[tuple[Any, ...]]:
+        first, summary = trails[0].members[0].entry if trails else None, _summary(trails)
+        told = {trail.root.capsule_id: _told(trail) for trail in trails}
+        return [
+            (
+                bytes.fromhex(member.capsule_id),
+                None if name == member.capsule_id else bytes.fromhex(name),
+                member.entry,
+                _time(member),
+                _spell(member_to_json(member)),
+                first,
+                summary,
+                told.get(member.capsule_id),
+                self._run,
+            )
+            for member in members
+        ]
 
     def _mark(self, groups: Iterable[bytes]) -> None:
         self._database.executemany("INSERT OR IGNORE INTO stale VALUES (?)", zip(groups))
@@ -207,6 +223,11 @@ def _member(text: str) -> Member:
     return member_from_json(json.loads(text))
 
 
+def _time(member: Member) -> float | None:
+    instant = member.outline and instant_of(member.outline.timestamp)
+    return instant.timestamp() if instant else None
+
+
 def _summary(trails: list[Trail]) -> str:
     """Each term that one of a group's trails matches."""
     terms = []
@@ -222,4 +243,4 @@ def _told(trail: Trail) -> bytes | None:
     if len(trail.members) == 1 and not trail.root.answered and trail.state != "unknown":
         return None
     members = [(one.capsule_id, one.further, bool(one.outline)) for one in trail.members]
-    return sha256(_spell([members, trail.readings, trail.human, trail.findings]).encode()).digest()
+    return sha256(repr((members, trail.readings, trail.human, trail.findings)).encode()).digest()

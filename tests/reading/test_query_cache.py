@@ -80,8 +80,8 @@ def test_what_could_not_be_read_is_owed_until_it_is(log, ask):
     path = log.site / "records/000.json"
     records = path.read_bytes()
     path.unlink()
-    for _ in range(2):
-        assert states(ask(state="refused", new=True)) == ("incomplete", [])
+    for _ in range(2):  # Any of the unread capsules might be a refusal.
+        assert states(ask(state="refused", new=True)) == ("incomplete", ["unknown"] * 256)
     path.write_bytes(records)
     assert states(ask(state="refused", new=True)) == ("verified", ["refused"])
     assert ask().trails == ask(cache=None).trails
@@ -127,7 +127,7 @@ def test_it_is_bound_to_the_log_and_the_trust(log, ask, tmp_path):
 
 def run_sql(path):
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("DELETE FROM members WHERE entry = 1")
+        database.execute("DELETE FROM capsules WHERE entry = 1")
 
 
 def replace(old, new):

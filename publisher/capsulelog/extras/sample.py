@@ -60,7 +60,7 @@ class _Agent:
         self._actions = (f"{effect}/{prefix}-{number}" for number in count(1001))
 
     def trail(self, start: datetime, steps: str, desk: _Desk | None = None) -> list[JsonObject]:
-        """The agent's capsules of one action, step after step. A `desk` has what a human decides."""
+        """The agent's capsules of one action, step after step. Humans may decide at a `desk`."""
         action, capsules = next(self._actions), list[JsonObject]()
         for number, step in enumerate(steps.split()):
             draft = self._draft(action, start + timedelta(minutes=12 * number), step, capsules[-1:])

@@ -6,9 +6,9 @@ import io
 import pytest
 
 from capsuleverify.capsule.outline import outline_of
+from capsuleverify.present.found import choices
 from capsuleverify.present.outcome import outcome_in
 from capsuleverify.present.rows import Tally, csv_lines, row_of
-from capsuleverify.present.search import choices
 from capsuleverify.present.trail_words import summary_of, trail_view
 from capsuleverify.trails.fold import trails_of
 from support.trails import members, step, story

@@ -59,9 +59,11 @@ def links_of(capsule: Any) -> tuple[Link, ...]:
     Each target comes once: as the parent if it is that, or else as `responds_to` if any citation
     of it says so. None is left out, however many there are.
     """
+    if not isinstance(capsule, dict) or capsule.keys().isdisjoint(("chain", "references")):
+        return ()
     chain = block(capsule, "chain")
     parent, relation = chain.get("parent_capsule_id"), chain.get("relation")
-    cited = _cited(capsule.get("references")) if isinstance(capsule, dict) else {}
+    cited = _cited(capsule.get("references"))
     links = []
     if isinstance(parent, str) and is_digest(parent) and not starts_chain(chain):
         kind = _RELATIONS.get(relation, "child") if isinstance(relation, str) else "child"

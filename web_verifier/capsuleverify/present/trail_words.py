@@ -218,9 +218,7 @@ def _ending(trail: Trail) -> str:
             f"{decided}, yet it was sent" if defied else f"{decided}, but it had been sent by then"
         )
     if trail.human == "refused":
-        joint = "yet" if defied else "and then" if state == "open" else "but by then"
-        if not defied and state in ("failed", "reverted"):
-            joint = "and"
+        joint = "yet" if defied else "but now" if state == "open" else "and"
     elif defied:
         decided, joint = f"{decided}, after an earlier refusal had been ignored", "and"
     elif trail.marked("approved_other_input"):

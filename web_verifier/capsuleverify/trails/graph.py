@@ -179,6 +179,8 @@ class Graph:
         """The actions that a capsule joins by answering another. `effects` are those so far."""
         if not node.effect or earlier in node.closes:
             return earlier.actions
+        if len(earlier.actions) == 1 and earlier.actions[0].effect == node.effect:
+            return earlier.actions
         # Adapters use `confirms` for mere sequence, so its own action may lie further back.
         for line in self.generations([earlier]) if node.effect in effects else ():
             self.spend(sum(len(one.actions) for one in line))
