@@ -80,8 +80,8 @@ def test_what_could_not_be_read_is_owed_until_it_is(log, ask):
     path = log.site / "records/000.json"
     records = path.read_bytes()
     path.unlink()
-    for _ in range(2):  # Any of the unread capsules might be a refusal.
-        assert states(ask(state="refused", new=True)) == ("incomplete", ["unknown"] * 256)
+    for news in (["unknown"] * 256, []):  # Any of the unread capsules might be a refusal.
+        assert states(ask(state="refused", new=True)) == ("incomplete", news)
     path.write_bytes(records)
     assert states(ask(state="refused", new=True)) == ("verified", ["refused"])
     assert ask().trails == ask(cache=None).trails
