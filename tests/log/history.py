@@ -9,6 +9,9 @@ from collections import Counter
 import capsulelog
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.scitt import cose
+from capsuleverify.scitt.receipt import proofs_of
+from capsuleverify.text import unb64
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.tree import Tree
 from support import COMMAND
@@ -26,6 +29,12 @@ def logged(files):
 
 def ids(*capsules):
     return [capsule["capsule_id"] for capsule in capsules]
+
+
+def proved_by(receipt):
+    """What a receipt says, whichever key signed it: a capsule, its place, and the tree before."""
+    message = cose.parse(unb64(receipt))
+    return message.protected[cose.CLAIMS][cose.SUBJECT], *proofs_of(message)
 
 
 class Observer:

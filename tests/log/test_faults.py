@@ -218,13 +218,57 @@ def test_a_rotation(place, by):
     assert outcomes == {False, True}
 
 
-def test_a_recovery_does_not_sign_over_an_unfinished_append(place):
-    log = place.log
+def _commits(kind, path):
+    """The writes that a recovery can tell apart. It derives all other files anew."""
+    return _steps(kind, path) and path.startswith(
+        ("journal/", "tile/", "records/", "checkpoint", "summary", "log.json")
+    )
+
+
+@pytest.mark.parametrize(
+    ("place", "command"),
+    [
+        ("directory", "publish"),
+        ("bucket", "publish"),
+        ("bucket", "producers"),
+        ("directory", "withhold"),
+        ("bucket", "rotate"),
+        ("bucket", "recover"),
+    ],
+    indirect=["place"],
+)
+def test_the_key_is_lost_at_each_step(place, command):
+    log, recovery, secret = place.log, place.log.home / "r.key", capsule(developer="top-secret")
+    lost, rescuer = new_key(log, "lost.key"), new_key(log, "rescuer.key")
+    log.add(capsule(), secret)
     NOTICES["recovery-key"](log)
-    with place.intercepted(at("checkpoint")), suppress(OSError, CapsulelogError):
-        log.add(capsule())
-    forget_marks()
-    with pytest.raises(capsulelog.Refused, match="only the log key can finish"):
-        log.rotate("new.key", recovery_key=log.home / "r.key")
-    log.rotate("new.key")
-    assert size_of(place.files()) == 3
+    batch, secret_id = [capsule(), capsule()], secret["capsule_id"]
+    if command == "recover":  # The recovery itself is cut short, and its new key is lost too.
+        with place.intercepted(at("checkpoint")), suppress(OSError, CapsulelogError):
+            log.add(*batch)
+    operation, grows_by = {
+        "publish": (lambda: log.add(*batch), {0, 2}),
+        "producers": (lambda: NOTICES["producers"](log), {0, 1}),
+        "withhold": (
+            lambda: capsulelog.withhold(log.site, secret_id, reason="Why", key=log.key),
+            {0, 1},
+        ),
+        "rotate": (lambda: capsulelog.rotate(log.site, lost, key=log.key), {0, 1}),
+        "recover": (lambda: capsulelog.rotate(log.site, lost, recovery_key=recovery), {2, 3}),
+    }[command]
+
+    def recover(left, one):
+        job = json.loads(left.get("journal/head.json", "{}")).get("job")
+        promised = job["size"] if job else size_of(left)
+        handed = capsulelog.rotate(log.site, rescuer, recovery_key=recovery)
+        assert handed.details["entry"] == promised
+        assert capsulelog.publish(log.site, [one], key=rescuer)
+
+    grown = set()
+    for _, final in each_fault(place, operation, wanted=_commits, recover=recover):
+        grown.add(size_of(final) - 5)
+        withheld = command == "withhold" and size_of(final) == 6
+        assert withheld != any(b"top-secret" in data for data in final.values())
+        capsulelog.rebuild(log.site)
+        assert derived(place.files()) == derived(final)
+    assert grown == grows_by

@@ -21,7 +21,7 @@ from capsulelog.storage.git import Git
 from capsulelog.system.loop import wait
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.tree import Tree
-from log.history import logged, records
+from log.history import logged, proved_by, records
 from log.repositories import HUNG_UP, at_push, git, push_to, receipts_in, signed_in
 from log.stores import forget_marks
 from support import snapshot
@@ -54,7 +54,9 @@ class World:
         """Run a command that signs. What it reports as logged must stay so."""
         log.key, one = self.key, None
         try:
-            if self.next_key and (surely or self.random.random() < 0.7):
+            if self.key is None:
+                self.recover(log, **options)
+            elif self.next_key and (surely or self.random.random() < 0.7):
                 self.rotate(log, **options)  # After a doubt, the manual says to run it again.
             elif self.notices and not surely and self.random.random() < 0.6:
                 self.random.choice(self.notices)(log, **options)
@@ -153,6 +155,17 @@ class World:
         with self.killed_at(self.random.randrange(30, 90)):
             self.publish()
 
+    def die_with_the_key(self):
+        """A runner dies at some push, and nobody has the log key any more."""
+        self.land_late()
+        assert self.on_a_runner(surely=True)
+        for _ in range(self.random.randint(1, 2)):  # The recovery may die too, with its new key.
+            mishap = self.random.choice([self.killed_after, self.delayed])
+            with at_push(self.random.randint(1, 2), mishap):
+                self.on_a_runner()
+            self.key, self.next_key = None, self.remote.home / f"{next(self.names)}.key"
+        assert self.on_a_runner(surely=True)
+
     def land_late(self):
         while self.in_flight:
             self.in_flight.pop()()
@@ -219,7 +232,7 @@ class World:
     def run(self, rounds):
         steps = [self.publish_with_a_mishap] * 6 + [self.publish_and_die, self.revert] * 2
         steps += [self.land_late, self.rebuild, self.forget, self.back_up, self.restore]
-        steps += [self.force_back]
+        steps += [self.force_back, *[self.die_with_the_key] * bool(self.notices)]
         for _ in range(rounds):
             for step in self.random.sample(steps, len(steps)):
                 print(step.__name__)
@@ -238,7 +251,13 @@ class World:
         for size, root in heads:
             assert size <= last.size
             assert not size or wait(tree.root_at(size)) == root, f"size {size} has two roots"
-        assert receipts == receipts_in(held)
+        if self.notices:  # A recovery signs again what a lost key signed and never delivered.
+            assert receipts >= receipts_in(held)
+            assert {(at, proved_by(one)) for at, one in receipts} == {
+                (at, proved_by(one)) for at, one in receipts_in(held)
+            }
+        else:
+            assert receipts == receipts_in(held)
         assert set(self.promised) <= {
             r["capsule"]["capsule_id"] for r in held if r and r["capsule"]
         }

@@ -18,7 +18,7 @@ from ..site.settings import Settings
 from ..storage.git import Remote, Repository, find_repository, seems_in_git
 from ..storage.locate import open_storage
 from ..system.loop import wait
-from .guard import Guard, SignedRoot
+from .guard import Guard, SignedRoot, handovers_in
 from .journal import HEAD, Append, UnknownJob, parse_head
 from .state import TreeHead
 
@@ -162,6 +162,7 @@ class GitHistory:
         for commit, found in groupby(read, lambda file: file[0].partition(":")[0]):
             files = {name.partition(":")[2]: data for name, data in found}
             checkpoint, job = (files.get(path, b"") for path in self._paths)
+            self._note_handovers(job, f"in commit {commit[:12]} of {place}")
             for head in self._heads_in(checkpoint, job, size):
                 if head.size > size:
                     size, largest = head.size, {}
@@ -170,6 +171,14 @@ class GitHistory:
         for head, commit in largest.items():
             self._guard.require(SignedRoot(head, f"in commit {commit} of {place}", _REMEDY))
         return bool(commits)
+
+    def _note_handovers(self, pending: bytes, where: str) -> None:
+        with suppress(Malformed, UnknownJob):
+            job = parse_head(pending)
+            for notice in handovers_in(job) if isinstance(job, Append) else ():
+                # Anyone can copy the notice into a job with another root, so that is not used.
+                root = SignedRoot(TreeHead(notice.position + 1, bytes(32)), where, _REMEDY)
+                self._guard.handovers.setdefault(notice.data, (notice, root))
 
     def _heads_in(self, note: bytes, pending: bytes, at_least: int) -> Iterator[TreeHead]:
         """The roots in one commit. Anyone who can push can commit such files, so not all count.

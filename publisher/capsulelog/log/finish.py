@@ -44,18 +44,25 @@ def finish_append(
     job: Append, state: State, key: SigningKey, fence: Fence, workers: Workers, progress: Progress
 ) -> None:
     """Sign and write what is left of a job that the guard has permitted."""
-    storage, settings = state.storage, state.settings
+    storage, settings, left = state.storage, state.settings, job.since(state.head)
     if job.entry is not None:
         settings = replace(settings, vkey=str(key.vkey), format=2)
-    if state.head != job.after:
-        with undamaged(storage):
-            _grow(job, state, Deriver(storage, settings, fence), key, fence, workers, progress)
-    # A crash from here on leaves the new log public, and some files that it no longer needs.
-    remove_superseded(storage, job.base, job.size)
+    with undamaged(storage):
+        _grow(left, state, Deriver(storage, settings, fence), key, fence, workers, progress)
+    tidy_up(job, storage, fence, workers, progress)
+
+
+def tidy_up(
+    job: Append, storage: Storage, fence: Fence, workers: Workers, progress: Progress
+) -> None:
+    """What is left of a job once its checkpoint is public. It signs nothing, so it needs no key."""
+    for head in job.passes:
+        remove_superseded(storage, head.size, job.size)
     if job.entry is not None:
         # `log.json` moves last: its old key leads to the new checkpoint, but not the reverse.
-        rest = refresh_job(settings, rebuild=bool(job.withhold), withhold=job.withhold)
-        finish_refresh(rest, load_state(storage), fence, workers, progress)
+        state = load_state(storage)
+        rest = refresh_job(state.settings, rebuild=bool(job.withhold), withhold=job.withhold)
+        finish_refresh(rest, state, fence, workers, progress)
 
 
 def _grow(
@@ -68,7 +75,7 @@ def _grow(
     progress: Progress,
 ) -> None:
     """A crash leaves tiles and records past the checkpoint, where no reader looks."""
-    storage, edge, notice = state.storage, Edge(state.tree), job.notice
+    storage, edge, notices = state.storage, Edge(state.tree), job.notices
     # The last bundle's records and listing start with the entries that are already published.
     records = RecordsFile(job.base // WIDTH)
     published = sound_bundle(state, records.number) if job.base % WIDTH else None
@@ -83,22 +90,27 @@ def _grow(
             storage.create(edge.extend([row.statement for row in rows]))
             yield rows, frontier, job.time, key, producers, deriver.theme, deriver.base
 
-    if notice:
-        storage.create(edge.extend([notice.data]))
-        records.add([b"null"])
-    else:
-        if published:
-            repeats = deriver.repeats(records.number)
-            items = (Item.of(e, first=e.position not in repeats) for e in published.entries)
-            deriver.take(derive_bundle(deriver.theme, records.number, items, job.base))
-        del published  # Its texts may be megabytes.
-        for lines, derived in workers.map(_issue, parts()):
-            if derived.number != records.number:
-                records.save(storage, fence)
-                records = RecordsFile(derived.number)
-            records.add(lines)
+    def record(number: int, lines: list[bytes]) -> None:
+        nonlocal records
+        if number != records.number:
+            records.save(storage, fence)
+            records = RecordsFile(number)
+        records.add(lines)
+
+    # A job with a notice derives its files afterwards, from what is stored.
+    if published and not notices:
+        repeats = deriver.repeats(records.number)
+        items = (Item.of(e, first=e.position not in repeats) for e in published.entries)
+        deriver.take(derive_bundle(deriver.theme, records.number, items, job.base))
+    del published  # Its texts may be megabytes.
+    for lines, derived in workers.map(_issue, parts()):
+        record(derived.number, lines)
+        if not notices:
             deriver.take(derived)
-            progress("Writing", derived.rows[-1].position + 1 - job.base, job.size - job.base)
+        progress("Writing", derived.rows[-1].position + 1 - job.base, job.size - job.base)
+    for notice in notices:
+        record(edge.size // WIDTH, [b"null"])
+        storage.create(edge.extend([notice.data]))
     records.save(storage, fence)
     storage.create(edge.partial())
 
@@ -106,11 +118,11 @@ def _grow(
         raise Refused(f"the entries staged in {storage} are not the ones that were committed")
     checkpoint = make_checkpoint(*job.after, key.vkey, key.sign)
     checkpoint = succession_after(state, job).signed(checkpoint, key.sign)
-    if notice:
-        if not notice.heads:  # The site's verifier may be one that knows nothing of notices.
+    if notices:
+        if not notices[0].heads:  # The site's verifier may be one that knows nothing of notices.
             assets.install(storage, deriver.theme, fence)
         derive_stored(deriver, Tree(storage.fetch, *job.after), workers, progress)
-    lost = not notice and deriver.base not in (job.base, job.size)
+    lost = not notices and deriver.base not in (job.base, job.size)
     install_checkpoint(checkpoint, deriver, fence, derived_files_lost=lost)
 
 
@@ -127,7 +139,7 @@ def _issue(
     start, issuer, lines = frontier.size, theme.settings.url, []
     for position, row in enumerate(rows, start):
         inclusion = Inclusion(position + 1, position, frontier.append(leaf_hash(row.statement)))
-        receipt = make_receipt(
+        receipt = row.receipt or make_receipt(
             row.capsule_id, inclusion, frontier.root(), issuer, now, key.public, key.sign
         )
         lines.append(record_line(row.text, row.envelopes, receipt))

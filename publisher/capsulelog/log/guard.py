@@ -12,7 +12,8 @@ import platformdirs
 
 from capsuleverify.log.notice import HANDOVER, Notice
 from capsuleverify.log.signed_entry import date_of
-from capsuleverify.log.succession import Succession, authenticate, missed_revocation
+from capsuleverify.log.succession import Succession, authenticate, follow, missed_revocation
+from capsuleverify.ports import holds
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.history import extends
@@ -111,30 +112,33 @@ class Keyring:
         if self.key.vkey != succession.key:
             raise wrong_key(succession, self.key, site)
 
+    def inherits(self, job: Append) -> bool:
+        """Whether this is a recovery that must take a lost key's job over."""
+        return self._recovering and not job.is_sealed_by(self.key)
+
     def signer(self, state: State, pending: Append | None) -> SigningKey:
         """The key with which to sign on this site, or to finish its `pending` job."""
         succession, storage = state.notices.succession, state.storage
         if succession.first != self.seen.first:
             raise Refused(f"{storage} has become another log")
-        handover = _handover_in(pending)
-        due = handover.signature.key if handover else state.key.public
+        if pending and state.head == pending.after:
+            pending = None  # Nothing is left of it that needs a key.
+        if pending and self.inherits(pending):
+            return self.key  # It will sign a job of its own, which `succeeding.take_over` makes.
+        handovers = handovers_in(pending) if pending else []
+        due = handovers[-1].signature.key if handovers else state.key.public
         for key in self._held:
             if pending and key.public == due and pending.is_sealed_by(key):
                 return key
-        if handover and due != self.key.public:
+        if due != self.key.public and any(_may_follow(succession, one) for one in handovers):
             raise Refused(
-                f"a handover of {storage} to a new key is unfinished, and only that key can finish "
-                "it. Run `capsulelog rotate` again with the same --new-key"
+                f"a handover of {storage} to a new key is unfinished. Run `capsulelog rotate` "
+                "again with the same --new-key or, if that is lost, with --recovery-key"
             )
-        if self.predecessor is None and not handover:
+        if self.predecessor is None and not handovers:
             self.require_current(succession, storage)
         if pending is None:
             return self.key
-        if self._recovering:
-            raise Refused(
-                f"an append to {storage} is unfinished, and only the log key can finish it. That "
-                "key may have signed its root already, so a handover here could fork the log"
-            )
         raise Refused(
             f"the unfinished append in {storage} was not made with this key, so someone else has "
             "written to the site. Restore the latest copy of the whole site"
@@ -143,18 +147,34 @@ class Keyring:
     def may_have_made(self, job: Append) -> bool:
         """Whether a job that was found somewhere may lead to a signed root of this log.
 
-        A lost key's MAC cannot be checked, so a recovery believes every job. Nor can a handover's,
-        which is the new key's, and its consent may be by a recovery key that this copy never saw.
+        A lost key's MAC cannot be checked, so a recovery believes every job that has no notice,
+        and every notice that a log key signed.
         """
-        unchecked = self._recovering or _handover_in(job) is not None
-        return unchecked or any(map(job.is_sealed_by, self._held))
+        if any(map(job.is_sealed_by, self._held)):
+            return True
+        with suppress(Problem):
+            signatures = [notice.signature for notice in job.notices]
+            return (
+                self._recovering
+                and {one.key for one in signatures} <= {key.public for key in self.known}
+                and all(wait(holds(verify_here, signatures)))
+            )
+        return False
 
 
-def _handover_in(job: Append | None) -> Notice | None:
+def handovers_in(job: Append) -> list[Notice]:
+    """The handovers that a job from anywhere claims to make."""
     with suppress(Problem):
-        if job and (notice := job.notice) and notice.kind == HANDOVER:
-            return notice
-    return None
+        return [notice for notice in job.notices if notice.kind == HANDOVER]
+    return []
+
+
+def _may_follow(succession: Succession, handover: Notice) -> bool:
+    """Whether this is a true next step for the log's keys, with the consent that it needs."""
+    with suppress(Problem):
+        wait(follow(succession.first.origin, [*succession.notices, handover], verify_here))
+        return bool(succession.then(handover))
+    return False
 
 
 def wrong_key(succession: Succession, key: SigningKey, site: object) -> Refused:
@@ -191,6 +211,9 @@ class Guard:
     warnings: list[str] = field(default_factory=list)
     by_former_keys: dict[TreeHead, str] = field(default_factory=dict)
     """Roots by keys that have since handed over, and where each was shown."""
+    handovers: dict[bytes, tuple[Notice, SignedRoot]] = field(default_factory=dict)
+    """Those in jobs that were found, by their bytes. Such a job's MAC is the new key's, so only
+    its consent shows it to be true, and only the site's own keys can tell that."""
 
     def head_of(self, checkpoint: Checkpoint) -> TreeHead | None:
         """The tree that a checkpoint from anywhere commits to, if this log signed it."""
@@ -227,13 +250,22 @@ class Guard:
     def check(self, state: State, pending: Append | None = None) -> None:
         """Refuse a site that lacks a required root, unless its `pending` job leads to that root."""
         self.keys.signer(state, pending)
-        if pending and state.head not in (pending.before, pending.after):
+        if pending and state.head not in pending.passes:
             raise Refused(
                 f"the unfinished append in {state.storage} does not fit its checkpoint, so the "
                 "site is a mix of two copies. Restore the latest copy of the whole site"
             )
-        for root in [*self.required.values(), *remembered(self.mark)]:
-            if not (pending and root.head == pending.after):
+        lacking = [
+            root
+            for handover, root in self.handovers.values()
+            if _may_follow(state.notices.succession, handover)
+            and not (pending and handover in handovers_in(pending))
+        ]
+        promised = (
+            [head for head in pending.passes if head.size > state.head.size] if pending else []
+        )
+        for root in [*self.required.values(), *remembered(self.mark), *lacking]:
+            if root.head not in promised:
                 require_within(state, root)
         for head, where in self.by_former_keys.items():
             if not _extends(state, head):

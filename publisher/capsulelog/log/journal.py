@@ -9,13 +9,14 @@ import hmac
 import json
 import random
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
-from typing import ClassVar
+from typing import ClassVar, TypeGuard, TypeVar
 from uuid import uuid4
 
 from capsuleverify.log.notice import Notice, parse_notice
-from capsuleverify.problems import Malformed
+from capsuleverify.problems import Malformed, Problem
 from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import is_digest, unb64
 
@@ -33,6 +34,8 @@ HEAD = f"{FOLDER}/head.json"
 
 PATIENCE = 5.0
 """Seconds to leave a job on shared storage to its author. Helping sooner is safe, but wasteful."""
+
+Item = TypeVar("Item")
 
 
 class UnknownJob(Exception):
@@ -63,20 +66,44 @@ class Append:
     """A notice, in base64."""
     withhold: list[int] = field(default_factory=list)
     """The entries whose text the notice takes down."""
+    inherited: list[str] = field(default_factory=list)
+    """In a takeover, the notices of the job that it replaced. They follow any staged entries."""
 
     @property
     def kind(self) -> str:
         """Its name in the journal."""
-        return "append" if self.entry is None else "notice"
+        if self.entry is None:
+            return "append"
+        return "takeover" if self.size > self.base + 1 else "notice"
 
     @property
-    def notice(self) -> Notice | None:
-        """The notice that it logs, if any. May raise a `Problem` unless the job is sealed."""
-        if self.entry is None:
-            return None
-        if notice := parse_notice(unb64(self.entry)):
-            return notice
-        raise Malformed("it holds no notice")
+    def notices(self) -> list[Notice]:
+        """Its last entries, if they are notices. May raise a `Problem` unless the job is sealed."""
+        entries = [] if self.entry is None else [*self.inherited, self.entry]
+        notices = [notice for entry in entries if (notice := parse_notice(unb64(entry)))]
+        if len(notices) != len(entries):
+            raise Malformed("it holds no notice")
+        return notices
+
+    @property
+    def staged_end(self) -> int:
+        """The entries from `base` to here wait in the folder `stage`."""
+        return self.size - len(self.inherited) - (self.entry is not None)
+
+    @property
+    def passes(self) -> list[TreeHead]:
+        """Its own two trees and, in a takeover, those that were promised by the jobs before it."""
+        on_the_way = []
+        with suppress(Problem):
+            on_the_way = [TreeHead(notice.position, notice.root) for notice in self.notices]
+        return [self.before, *on_the_way, self.after]
+
+    def since(self, head: TreeHead) -> "Append":
+        """What is left to do for a site that has reached one of the trees that the job passes."""
+        done = max(0, head.size - self.staged_end)
+        return replace(
+            self, base=head.size, base_root=head.root.hex(), inherited=self.inherited[done:]
+        )
 
     @property
     def before(self) -> TreeHead:
@@ -93,6 +120,8 @@ class Append:
         terms = [self.stage, self.base, self.base_root, self.size, self.root, self.time]
         if self.entry is not None:
             terms += [self.entry, self.withhold]
+        if self.inherited:
+            terms += [self.inherited]
         return replace(self, mac=tag(key, "job", json.dumps(terms).encode()).hex())
 
     def is_sealed_by(self, key: SigningKey) -> bool:
@@ -138,6 +167,8 @@ def job_to_json(job: Job) -> JsonObject:
     members = {"kind": job.kind, **asdict(job)}
     if job.kind == "append":
         del members["entry"], members["withhold"]
+    if job.kind != "takeover":
+        members.pop("inherited", None)
     return members
 
 
@@ -145,7 +176,7 @@ def parse_job(value: object) -> Job:
     """The job that any release so far wrote. Raises `Malformed` or `UnknownJob`."""
     match value:
         case {
-            "kind": "append" | "notice" as kind,
+            "kind": "append" | "notice" | "takeover" as kind,
             "stage": str(stage),
             "base": int(base),
             "base_root": base_root,
@@ -153,12 +184,13 @@ def parse_job(value: object) -> Job:
             "root": root,
             "time": int(time),
             **rest,
-        } if is_digest(base_root) and is_digest(root):
+        } if 0 <= base < size and is_digest(base_root) and is_digest(root):
             terms = stage, base, base_root, size, root, time, str(rest.get("mac"))
             if kind == "append":
                 return Append(*terms)
-            if isinstance(positions := rest.get("withhold"), list):
-                return Append(*terms, str(rest.get("entry")), positions)
+            positions, inherited = rest.get("withhold"), rest.get("inherited", [])
+            if _is_list_of(positions, int) and _is_list_of(inherited, str):
+                return Append(*terms, str(rest.get("entry")), positions, inherited)
         case {
             "kind": "refresh",
             "settings": str(settings),
@@ -173,16 +205,21 @@ def parse_job(value: object) -> Job:
             and all(isinstance(position, int) for position in positions)
         ):
             return Refresh(settings, rebuild, positions, lines, theme, receipts=receipts)
-        case {"kind": str(kind)} if kind not in ("append", "refresh"):
+        case {"kind": str(kind)} if kind not in ("append", "notice", "takeover", "refresh"):
             raise UnknownJob
     raise Malformed("it is not a job")
+
+
+def _is_list_of(value: object, kind: type[Item]) -> TypeGuard[list[Item]]:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
 
 
 def needs_key(storage: Storage) -> CapsulelogError:
     """The error for a keyless command that meets an unfinished append."""
     return CapsulelogError(
         f"a publish to {storage} is unfinished, and finishing it needs the key. "
-        "Run `capsulelog publish` again first"
+        "Run `capsulelog publish` again first or, if the key is lost, "
+        "`capsulelog rotate --recovery-key`"
     )
 
 

@@ -13,22 +13,22 @@ from capsuleverify.log.notice import (
     RECOVERY,
     Appointment,
     Body,
-    Consent,
     lists_size,
 )
 from capsuleverify.log.producers import Producer, Producers, Standing
 from capsuleverify.log.signed_entry import date_of
-from capsuleverify.log.succession import MAX_KEY_NOTICES, MAX_WITHOUT_RECOVERY
 from capsuleverify.text import quoted
 from capsuleverify.tlog.note import ED25519
 
 from .. import keys
 from ..errors import CapsulelogError, Refused
 from ..result import Result
+from ..storage.locate import open_storage
 from ..system.files import StrPath
 from .guard import Guard, wrong_key
 from .plan import NewNotice, check_text
-from .state import State, own_settings
+from .state import State, load_state, own_settings
+from .succeeding import appoint, require_recovery_key
 from .writer import Log, Options, SigningOptions, existing_key
 
 Names = str | Iterable[str]
@@ -43,7 +43,7 @@ def rotate(
 ) -> Result:
     """Hand the log over to `new_key`, a file that is made if absent. `details` has its `vkey`.
 
-    With `recovery_key`, the present log key is not needed.
+    With `recovery_key`, the present log key is not needed, even if it left a job unfinished.
     """
     key = options.get("key")
     if key is not None and recovery_key is not None:
@@ -53,16 +53,23 @@ def rotate(
     successor = _made(site, new_key, origin)
 
     def compose(state: State) -> Appointment | None:
+        succession = state.notices.succession
         if state.key == successor.vkey:
             return None
         if recovery_key is not None:
-            _require_recovery_key(state, consenting)
+            require_recovery_key(succession, consenting, state.storage)
         elif consenting.vkey != state.key:
-            raise wrong_key(state.notices.succession, consenting, site)
-        return _appoint(state, HANDOVER, successor, consenting)
+            raise wrong_key(succession, consenting, site)
+        return appoint(succession, state.head, HANDOVER, successor, consenting)
 
     with Log(replace(Options(site, **options), key=successor), predecessor=consenting) as log:
-        return _announce(log, log.begin(), compose, "Hand over to a new key")
+        guard = log.begin()
+        result = _announce(log, guard, compose, "Hand over to a new key")
+    if result.details["entry"] is None and successor.vkey not in guard.keys.seen.keys:
+        # `begin` made the handover, as part of the job that was unfinished.
+        handovers = load_state(open_storage(site)).notices.succession.handovers
+        result.details["entry"] = handovers[-1].position
+    return result
 
 
 def recovery_key(
@@ -83,17 +90,18 @@ def recovery_key(
         named = _made(site, file, origin)
 
         def compose(state: State) -> Appointment | None:
-            in_force = state.notices.succession.recovery_key
+            succession = state.notices.succession
+            in_force = succession.recovery_key
             if in_force == named.public:
                 return None
             if consenting:
-                _require_recovery_key(state, consenting)
+                require_recovery_key(succession, consenting, state.storage)
             elif in_force:
                 raise Refused(
                     f"{state.storage} has a recovery key already, and only that key can consent to "
                     "another. Pass it with --recovery-key"
                 )
-            return _appoint(state, RECOVERY, named, consenting)
+            return appoint(succession, state.head, RECOVERY, named, consenting)
 
         return _announce(log, guard, compose, "Name a recovery key")
 
@@ -106,32 +114,6 @@ def _made(site: StrPath, given: keys.KeySource, origin: str) -> keys.SigningKey:
     if key.vkey.name != origin:
         raise CapsulelogError(f"{given} is a key of the log {key.vkey.name}; name a new file")
     return key
-
-
-def _require_recovery_key(state: State, given: keys.SigningKey) -> None:
-    in_force = state.notices.succession.recovery_key
-    if in_force is None:
-        raise Refused(f"{state.storage} has no recovery key; only its log key can name one")
-    if in_force != given.public:
-        raise Refused(f"that is not the recovery key of {state.storage}, which is {in_force.hex()}")
-
-
-def _appoint(
-    state: State, kind: str, appointed: keys.SigningKey, consenting: keys.SigningKey | None
-) -> Appointment:
-    succession = state.notices.succession
-    if succession.has_used(appointed.public):
-        raise Refused("the log has used that key before, and never can again; name a new file")
-    if not succession.room_for(consenting.public if consenting else None):
-        raise Refused(
-            f"the log's keys have changed {len(succession.notices)} times. The limit is "
-            f"{MAX_WITHOUT_RECOVERY}, or {MAX_KEY_NOTICES} with --recovery-key"
-        )
-    appointment = Appointment(kind, appointed.public, succession.link, None)
-    if consenting is None:
-        return appointment
-    signature = consenting.sign(appointment.terms(state.key.name, *state.head))
-    return appointment._replace(consent=Consent(consenting.public, signature))
 
 
 def add_producer(

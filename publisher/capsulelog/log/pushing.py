@@ -45,7 +45,10 @@ class Pusher:
         with checkout.held():
             while lost < _ATTEMPTS:
                 time.sleep(random.uniform(0, min(lost, 10) / 5))
-                if pending := self._catch_up():
+                pending = self._catch_up()
+                if pending and self._guard and self._guard.keys.inherits(pending):
+                    won = self._attempt(self._finish_in, "Take over an unfinished append")
+                elif pending:
                     won = self._finish(pending, lost)
                 elif claimed:  # A rival has finished it.
                     won = checkout.deliver(checkout.head())
@@ -68,8 +71,11 @@ class Pusher:
         pending = _pending_append(checkout.site)
         if self._guard:
             self._guard.check(state := load_state(checkout.site), pending)
-            self._guard.mark.advance(pending.after if pending else state.head)
-            self._guard.mark.note_claim(None)  # If it landed, the mark now covers it.
+            # A job that a recovery has yet to check may be false, and a mark is never taken back.
+            sure = pending and not self._guard.keys.inherits(pending)
+            self._guard.mark.advance(pending.after if pending and sure else state.head)
+            if sure or not pending:
+                self._guard.mark.note_claim(None)  # If it landed, the mark now covers it.
         return pending
 
     def _attempt(self, change: Callable[[Storage], object], message: str) -> bool:

@@ -45,6 +45,8 @@ class Staged(NamedTuple):
     text: bytes | None
     envelopes: list[bytes]
     first: bool
+    receipt: bytes | None = None
+    """In a takeover, the one that the lost key had already written."""
 
 
 Row = TypeVar("Row", Addition, Staged)
@@ -83,18 +85,26 @@ def stage(
             progress("Signing entries", frontier.size - base, None)
         if new.blocked or not files:
             return None
-        folder = stage_name(state.storage)
-        for start, data in files:
-            # A crash leaves files that no job names, which the next change sweeps away.
-            path = _path(folder, start)
-            state.storage.replace({path: tag(key, path, data) + data}, pages=True)
-    return job(folder).sealed(key)
+        return job(put_aside(state.storage, files, key)).sealed(key)
+
+
+def put_aside(storage: Storage, files: Iterable[tuple[int, bytes]], key: SigningKey) -> str:
+    """Store each part, given with its first position, in a new folder. Returns that folder."""
+    folder = stage_name(storage)
+    for start, data in files:
+        # A crash leaves files that no job names, which the next change sweeps away.
+        path = _path(folder, start)
+        storage.replace({path: tag(key, path, data) + data}, pages=True)
+    return folder
 
 
 def succession_after(state: State, job: Append) -> Succession:
     """The log's keys once the job is done."""
-    succession, notice = state.notices.succession, job.notice
-    return succession.then(notice) if notice and notice.kind in (RECOVERY, HANDOVER) else succession
+    succession = state.notices.succession
+    for notice in job.notices:
+        if notice.kind in (RECOVERY, HANDOVER):
+            succession = succession.then(notice)
+    return succession
 
 
 def _parts_of(rows: Iterable[Row], start: int) -> Iterator[list[Row]]:
@@ -133,25 +143,44 @@ def _path(folder: str, start: int) -> str:
     return f"{folder}/from-{start}"
 
 
-def staged_parts(storage: Storage, job: Append, key: SigningKey) -> Iterator[list[Staged]]:
-    """The entries of a committed job, in order. Refuses a file that the key did not stage."""
+def staged_parts(storage: Storage, job: Append, key: SigningKey | None) -> Iterator[list[Staged]]:
+    """The staged entries of a committed job, in order. Refuses a file that the key did not stage.
+
+    With no key, only their form is checked, and the caller must check what they say.
+    """
     position = job.base
-    while position < job.size:
+    while position < job.staged_end:
         rows = _read(storage, job, position, key)
         yield from _parts_of(rows, position)
         position += len(rows)
 
 
-def _read(storage: Storage, job: Append, position: int, key: SigningKey) -> list[Staged]:
+def _read(storage: Storage, job: Append, position: int, key: SigningKey | None) -> list[Staged]:
     # Release 0.1.0 staged whole bundles, under their numbers. It would take a part of that name
     # for a bundle, and sign receipts for the wrong positions, so parts have names that it misses.
     paths = _path(job.stage, position), f"{job.stage}/{position // WIDTH}"
     for path in paths:
         staged = storage.read(path) or b""
         mac, staged = staged[:32], staged[32:]
-        if hmac.compare_digest(mac, tag(key, path, staged)):
+        if key and hmac.compare_digest(mac, tag(key, path, staged)):
             return [Staged(*row) for row in cbor2.loads(staged)]
+        if key is None and (rows := _well_formed(staged)):
+            return rows
     raise Refused(
         f"{storage}/{paths[0]} belongs to a committed append, and is missing or damaged. Restore "
         f"the folder {job.stage} from a copy of the site"
     )
+
+
+def _well_formed(staged: bytes) -> list[Staged]:
+    """The rows of a file that anyone may have written, or none."""
+    try:
+        rows = [Staged(*row) for row in cbor2.loads(staged)]
+        sound = all(
+            all(type(data) is bytes for data in (row.statement, row.text or b"", *row.envelopes))
+            and b"\n" not in (row.text or b"")
+            for row in rows
+        )
+    except (cbor2.CBORError, ValueError, TypeError, RecursionError):
+        return []
+    return rows if sound else []

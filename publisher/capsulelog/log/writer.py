@@ -36,7 +36,7 @@ from ..system.files import StrPath, one_or_more
 from ..system.scratch import Scratch
 from ..system.workers import Workers
 from .compare import GitHistory, compare_with, consult_git, consult_witnesses
-from .finish import finish_append, finish_refresh
+from .finish import finish_append, finish_refresh, tidy_up
 from .guard import Guard, HighWaterMark, Keyring, SignedRoot, remembered
 from .journal import Append, Job, Journal, Refresh, needs_key, refresh_job
 from .links import LinksFile, link
@@ -45,6 +45,7 @@ from .plan import Admission, NewNotice, StaleIndex
 from .pushing import Pusher
 from .stage import stage
 from .state import State, load_state, own_settings, succession_of
+from .succeeding import take_over
 
 REVIEW = 60.0
 """Seconds for which batches go on without asking witnesses and git remotes again."""
@@ -305,9 +306,13 @@ class Log:
             while not done:
                 journal = Journal(storage)
                 if unfinished := journal.pending():  # A crash left it, or a rival is at work.
-                    if not journal.finished_by_author():
-                        journal.adopt()
+                    if journal.finished_by_author():
+                        continue
+                    journal.adopt()
+                    if not self._take_over(unfinished, journal, storage):
                         must_rebuild |= self._finish(unfinished, journal, storage)
+                    elif storage.tentative:
+                        return load_state(storage)  # As below, a push must win first.
                     continue
                 journal.sweep()  # A full disk may be full of what an earlier run staged.
 
@@ -355,6 +360,22 @@ class Log:
             )
             return refresh_job(state.settings, rebuild=True, preliminary=True)
 
+    def _take_over(self, job: Job, journal: Journal, storage: Storage) -> bool:
+        """In a recovery, commit a job in place of the lost key's. False if there is no need."""
+        guard = self._guard
+        if not (guard and isinstance(job, Append) and guard.keys.inherits(job)):
+            return False
+        assert guard.keys.predecessor
+        try:
+            if (state := load_state(storage)).head == job.after:
+                return False
+            guard.check(state, job)
+            journal.commit(take_over(job, state, guard.keys.key, guard.keys.predecessor))
+        except CapsulelogError:
+            if not journal.moved():
+                raise
+        return True
+
     def _finish(
         self, job: Job, journal: Journal, storage: Storage, state: State | None = None
     ) -> bool:
@@ -364,6 +385,8 @@ class Log:
             state = state or load_state(storage)
             if isinstance(job, Refresh):
                 finish_refresh(job, state, *tools)
+            elif state.head == job.after:
+                tidy_up(job, storage, *tools)
             elif self._guard is None:
                 raise needs_key(storage)
             else:
