@@ -1,16 +1,16 @@
 """A log whose key is in OpenSSH's own agent, which each test starts."""
 
 import hmac
+import os
 import pickle
+import signal
 import subprocess
 import sys
 from hashlib import sha512
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import paramiko
 import pytest
-import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from nacl.bindings import crypto_scalarmult_ed25519_base_noclamp
@@ -120,12 +120,12 @@ def test_a_key_files_journal_secret_is_the_released_one():
 
 def test_a_bad_signature_never_reaches_the_log(key, tmp_path, monkeypatch):
     capsulelog.init(site := tmp_path / "site", URL, key=key)
-    before, sign = snapshot(site), paramiko.AgentKey.sign_ssh_data
+    before, sign = snapshot(site), ssh_agent._signature
 
-    def faulty(self, message):
-        return sign(self, message + b"!" if b"Signature1" in message else message)
+    def faulty(public_key, message):
+        return sign(public_key, message + b"!" if b"Signature1" in message else message)
 
-    monkeypatch.setattr(paramiko.AgentKey, "sign_ssh_data", faulty)
+    monkeypatch.setattr(ssh_agent, "_signature", faulty)
     with pytest.raises(CapsulelogError, match="signature that is not valid"):
         capsulelog.publish(site, ledger(tmp_path / "in.jsonl", [capsule()]), key=key)
     assert snapshot(site) == before
@@ -134,7 +134,7 @@ def test_a_bad_signature_never_reaches_the_log(key, tmp_path, monkeypatch):
 def test_an_agent_that_randomises_its_signatures_is_refused(key, tmp_path, monkeypatch):
     nonces = iter([b"1" * 32, b"2" * 32])
 
-    def hedged(self, message):
+    def hedged(public_key, message):
         """Another nonce, so another valid signature by the same key."""
         public, digest = keys.Signer(SEED).public, sha512(SEED).digest()
         scalar = int.from_bytes(digest[:32], "little") & (2**254 - 8) | 2**254
@@ -144,7 +144,7 @@ def test_an_agent_that_randomises_its_signatures_is_refused(key, tmp_path, monke
         value = point + ((r + challenge * scalar) % ORDER).to_bytes(32, "little")
         return b"\0\0\0\x0bssh-ed25519\0\0\0\x40" + value
 
-    monkeypatch.setattr(paramiko.AgentKey, "sign_ssh_data", hedged)
+    monkeypatch.setattr(ssh_agent, "_signature", hedged)
     with pytest.raises(CapsulelogError, match="in different ways"):
         capsulelog.init(tmp_path / "site", URL, key=key)
     assert not (tmp_path / "site/checkpoint").exists()
@@ -196,15 +196,28 @@ def test_without_paramiko_the_error_names_the_extra(monkeypatch):
         keys.locate_key("ssh-agent:SHA256:abc", ORIGIN)
 
 
-def test_a_workflow_installs_the_extra_only_for_an_agents_key(key, tmp_path):
-    for name, given in {"agent": key, "file": tmp_path / "log.key"}.items():
-        (repository := tmp_path / name).mkdir()
-        cli("init", repository / "site", "--url", URL, "--key", given, "--github", repository)
-        workflow = (repository / ".github/workflows/capsulelog-publish.yml").read_text()
-        [install] = [
-            step["run"]
-            for job in yaml.safe_load(workflow)["jobs"].values()
-            for step in job["steps"]
-            if step.get("name") == "Install capsulelog"
-        ]
-        assert ("capsulelog[ssh]" in install) == (name == "agent")
+def test_a_stalled_agent_is_named(log, agent, monkeypatch):
+    log.key = add_seed(log.signer.seed)
+    agent.send_signal(signal.SIGSTOP)
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(ssh_agent, "PATIENCE", 0.05)
+            with pytest.raises(CapsulelogError, match="the SSH agent gave no answer"):
+                log.publish(capsule())
+    finally:
+        agent.send_signal(signal.SIGCONT)
+    assert log.publish(capsule())
+
+
+def test_another_keys_comment_does_not_matter(log, agent, tmp_path):
+    log.key = add_seed(log.signer.seed)
+    comment, other = os.fsdecode("Jos\xe9".encode("latin-1")), tmp_path / "other"
+    command = [tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-C", comment, "-f", other]
+    subprocess.run(command, check=True)
+    ssh_add(other)
+    assert log.publish(capsule())
+
+
+def test_an_agent_that_refuses_to_sign(key):
+    with pytest.raises(CapsulelogError, match="the SSH agent refused"):
+        ssh_agent._signature(b"a key that it lacks", b"text")
