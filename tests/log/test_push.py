@@ -13,7 +13,7 @@ from capsulelog.storage import checkout
 from log.history import dying_at, ids, logged, race
 from log.repositories import HUNG_UP, at_push, commit_all, git, sizes_signed
 from log.stores import InDirectory, at
-from support import snapshot
+from support import snapshot, tool
 from support.logs import another_machine, capsule, ledger
 
 
@@ -202,3 +202,20 @@ def test_push_needs_a_branch_of_a_checkout(first):
     git(first.site, "checkout", "--detach")
     with pytest.raises(CapsulelogError, match="needs a branch"):
         first.add(capsule(), push=True)
+
+
+def test_every_commit_is_signed_if_git_is_set_to_sign(first, remote, tmp_path):
+    key = tmp_path / "committer"
+    subprocess.run([tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    for name, value in {"commit.gpgsign": "yes", "gpg.format": "ssh"}.items():
+        git(first.site, "config", name, value)
+    git(first.site, "config", "user.signingkey", tmp_path / "absent")
+    before = remote.tip()
+    with pytest.raises(CapsulelogError, match="git commit-tree failed"):
+        first.publish(capsule(), push=True)
+    assert remote.tip() == before
+
+    git(first.site, "config", "user.signingkey", key)
+    first.add(capsule(), push=True)
+    commits = git(remote.path, "rev-list", f"{before}..main").split()
+    assert ["\ngpgsig " in git(remote.path, "cat-file", "-p", one) for one in commits] == [True] * 2

@@ -191,7 +191,9 @@ class Checkout:
         tree = git("write-tree", env=apart)
         if tree == git("rev-parse", f"{head}^{{tree}}"):
             return head
-        return git("commit-tree", tree, "-p", head, "-m", message)
+        # Unlike `git commit`, this command does not read the setting itself.
+        signed = git.ask("config", "--type=bool", "commit.gpgsign") == "true"
+        return git("commit-tree", *["--gpg-sign"] * signed, tree, "-p", head, "-m", message)
 
     def _move_to(self, commit: str) -> None:
         """Fast-forward the checkout to a commit that the remote has."""
