@@ -9,6 +9,7 @@ from capsuleverify import strictjson
 from capsuleverify.inputs.pieces import worth_reading
 
 from ..errors import CapsulelogError, about
+from ..storage.base import NoPath
 from ..storage.locate import open_storage
 
 _READ_AHEAD = 1024 * 1024  # Each read is a request.
@@ -17,7 +18,10 @@ _MAX_MANIFEST_BYTES = 16 * 1024 * 1024
 
 
 if TYPE_CHECKING:
+    from ..storage.any_key import AnyKeyBucket
     from ..storage.bucket import Bucket
+
+    _Bucket = Bucket | AnyKeyBucket
 
 
 class Stamp(NamedTuple):
@@ -33,16 +37,18 @@ _Folder = dict[str, "_Folder | Stamp"]
 class BucketPath:
     """A place in one listing of a bucket. It does not see what was written since."""
 
-    def __init__(self, bucket: "Bucket", key: str, node: _Folder | Stamp | None) -> None:
-        self._bucket, self._key, self._node = bucket, key, node
-        self.name = key.rpartition("/")[2]
+    def __init__(self, bucket: "_Bucket", parts: list[str], node: _Folder | Stamp | None) -> None:
+        """`parts` lie between the key's slashes. Any may be empty."""
+        self._bucket, self._parts, self._node = bucket, parts, node
+        self._key = "/".join(parts)
+        self.name = self._key.rpartition("/")[2]
 
     def __str__(self) -> str:
         return f"{self._bucket}/{self._key}".rstrip("/")
 
     def __truediv__(self, name: str) -> "BucketPath":
         node = self._node.get(name) if isinstance(self._node, dict) else None
-        return BucketPath(self._bucket, f"{self._key}/{name}".lstrip("/"), node)
+        return BucketPath(self._bucket, [*self._parts, name], node)
 
     def is_dir(self) -> bool:
         """Whether there are objects under it."""
@@ -80,29 +86,40 @@ class BucketInput:
         name, _, key = rest.partition("/")
         if scheme != "s3":
             raise CapsulelogError(f"{url}: an input is a file, a folder or s3://bucket/prefix")
-        self._bucket, self._key = cast("Bucket", open_storage(f"s3://{name}")), key.strip("/")
+        self._name, self._key = name, key.strip("/")
+        self._bucket = cast("_Bucket", open_storage(f"s3://{name}"))
 
     def look(self) -> BucketPath:
         """List what is there now: one object, or all under a prefix."""
+        try:
+            return self._list()
+        except NoPath:
+            from ..storage.any_key import AnyKeyBucket
+
+            self._bucket = AnyKeyBucket(self._name)
+            return self._list()
+
+    def _list(self) -> BucketPath:
         top: _Folder = {}
         single = None
+        parts = self._key.split("/") if self._key else []
         for path, size, version in self._bucket.describe(self._key):
             stamp = Stamp(size, version)
             if path == self._key:
                 single = stamp
                 continue
-            folder, (*above, name) = top, path.removeprefix(self._key).lstrip("/").split("/")
+            folder, (*above, name) = top, path.split("/")[len(parts) :]
             for part in above:
                 # Some tools mark a folder with an empty object of its name.
                 if not isinstance(inner := folder.get(part), dict):
                     inner = folder[part] = {}
                 folder = inner
             folder.setdefault(name, stamp)
-        return BucketPath(self._bucket, self._key, top or single)
+        return BucketPath(self._bucket, parts, top or single)
 
 
 class _Ranges(io.RawIOBase):
-    def __init__(self, bucket: "Bucket", key: str, size: int) -> None:
+    def __init__(self, bucket: "_Bucket", key: str, size: int) -> None:
         self._bucket, self._key, self._size, self._at = bucket, key, size, 0
 
     def readable(self) -> bool:

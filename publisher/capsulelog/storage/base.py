@@ -8,7 +8,7 @@ from typing import IO
 
 from capsuleverify.problems import Missing, TooLarge, Unproven
 
-from ..errors import Refused
+from ..errors import CapsulelogError, Refused
 
 _TEXT = "text/plain; charset=utf-8"
 _TYPES = {
@@ -36,6 +36,10 @@ class Overtaken(Exception):
 
 class LandedLate(Overtaken):
     """And one of our writes may have landed after that."""
+
+
+class NoPath(CapsulelogError):
+    """A bucket has a key that is no path, such as `a//b`."""
 
 
 class Clash(Refused):

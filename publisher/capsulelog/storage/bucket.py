@@ -1,10 +1,12 @@
 """A site in an S3 bucket. Nothing is locked, so every write is conditional."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 from uuid import uuid4
@@ -18,6 +20,7 @@ from .base import (
     Fence,
     Files,
     LandedLate,
+    NoPath,
     Overtaken,
     Storage,
     cache_control,
@@ -32,6 +35,17 @@ T = TypeVar("T")
 _PARALLEL = 16
 _ATTEMPTS = 20
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_NO_PATH = re.compile("contained empty path segment|illegal character sequence")
+
+PATIENCE = 30.0
+"""Seconds for which a store may be silent. A transfer that goes on is not cut short."""
+_SLOWEST_UPLOAD = 1024
+"""Bytes a second, for each of the uploads that share a link."""
+
+
+def endpoint() -> str | None:
+    """The store's address, unless it is AWS."""
+    return next(filter(None, map(os.environ.get, _ENDPOINTS)), None)
 
 
 def _confirm(written: dict[str, bool], fence: Fence) -> None:
@@ -53,9 +67,25 @@ class Bucket(Storage):
     def __init__(self, url: str) -> None:
         """Credentials, region and endpoint come from the usual AWS_* variables."""
         self._url, self._trusted = url.rstrip("/"), False
-        plain = any(os.environ.get(name, "").startswith("http://") for name in _ENDPOINTS)
+        self._clients: dict[float, S3Store] = {}
         with self._reporting():
-            self._store = S3Store.from_url(self._url, client_options={"allow_http": plain})
+            self._store = self._client()
+
+    def _client(self, upload: int = 0) -> S3Store:
+        """A store is silent until an upload ends, so a large one needs a more patient client."""
+        patience = PATIENCE
+        while patience < upload / _SLOWEST_UPLOAD:
+            patience *= 8
+        if patience not in self._clients:
+            self._clients[patience] = S3Store.from_url(
+                self._url,
+                client_options={
+                    "allow_http": (endpoint() or "").startswith("http://"),
+                    "read_timeout": timedelta(seconds=patience),
+                    "timeout": timedelta(days=1),  # It cannot be switched off.
+                },
+            )
+        return self._clients[patience]
 
     def __str__(self) -> str:
         return self._url
@@ -65,7 +95,8 @@ class Bucket(Storage):
         try:
             yield
         except (exceptions.BaseError, ValueError, OSError) as error:
-            raise CapsulelogError(f"{self}: {str(error).splitlines()[0]}") from None
+            kind = NoPath if _NO_PATH.search(str(error)) else CapsulelogError
+            raise kind(f"{self}: {str(error).splitlines()[0]}") from None
 
     def _each(self, work: Callable[[str], T], paths: Iterable[str]) -> dict[str, T]:
         paths = list(paths)
@@ -86,8 +117,9 @@ class Bucket(Storage):
         mode: PutMode = "create" if version is None else {"e_tag": version}
         headers = {"Content-Type": content_type(path), "Cache-Control": cache_control(path)}
         with self._reporting():
+            client = self._client(len(data))
             try:
-                self._store.put(path, data, mode=mode, attributes=headers, use_multipart=False)
+                client.put(path, data, mode=mode, attributes=headers, use_multipart=False)
             except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
                 return False
         return True
