@@ -9,7 +9,6 @@ on:
   workflow_dispatch:
 {% endblock %}
 {% block env %}
-  CHECKPOINT: << checkpoint >>
   LOG: << log >>
 {% if policy %}
   POLICY: << policy >>
@@ -19,15 +18,39 @@ on:
   PRODUCER_KEYS: << producers >>
   FLAGS: << flags >>
 {% endblock %}
-{% block outputs %}
-      changed: ${{ steps.mirror.outputs.changed }}
-{% endblock %}
 {% block update %}
+  update:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pages: read
+    outputs:
+      changed: ${{ steps.mirror.outputs.changed }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          ref: << branch >>
+{% include "install.yml" %}
+      # A run that finds nothing new still deploys if the last deployment failed. It also does so
+      # once a month, since GitHub stops the schedule of a repository that is quiet for 60 days.
+      - name: See whether a deployment is due
+        id: due
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          commit=$(git rev-parse HEAD)
+          days=$(( ($(date +%s) - $(git log -1 --format=%ct)) / 86400 ))
+          if [ "$GITHUB_EVENT_NAME" != schedule ] || [ "$days" -ge 30 ] ||
+            ! live=$(gh api "repos/$GITHUB_REPOSITORY/pages" --jq .html_url) ||
+            [ "$(curl -fsSL -m 30 "${live%/}/deployed/$commit.txt")" != "$commit" ]; then
+            echo "due=true" >> "$GITHUB_OUTPUT"
+          fi
       # A cosignature becomes public only through the push, which makes the copy durable first.
       - name: Mirror
         id: mirror
-{% if cosigns %}
         env:
+          DUE: ${{ steps.due.outputs.due }}
+{% if cosigns %}
           WITNESS_KEY: ${{ secrets.WITNESS_KEY }}
 {% endif %}
         run: |
@@ -51,7 +74,7 @@ on:
           case $status in 0 | 1 | 3) ;; *) exit "$status" ;; esac
           git add -- "$FOLDER"
           # Pages ignores a second deployment for one commit, so a run that deploys adds a commit.
-          if [ "$GITHUB_EVENT_NAME" != schedule ] || ! git diff --cached --quiet; then
+          if [ "$DUE" = true ] || ! git diff --cached --quiet; then
             git config user.name capsulelog
             git config user.email capsulelog@localhost
             git commit --quiet --allow-empty -m "Update the mirror"
@@ -59,15 +82,26 @@ on:
             git push --quiet || { [ "$status" = 1 ] && git pull --quiet --rebase && git push --quiet; }
             echo "changed=true" >> "$GITHUB_OUTPUT"
           fi
-{% endblock %}
-{% block after %}
       - name: Raise the alarm
-        if: steps.mirror.outputs.status != '0'
+        if: ${{ steps.mirror.outputs.status != '0' }}
         run: |
           echo "::error::The log did not pass. See the step Mirror."
           exit 1
+      - name: Check that the schedule can run
+        if: ${{ github.event_name != 'schedule' }}
+        env:
+          BRANCH: << branch >>
+          DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+        run: |
+          if [ "$BRANCH" != "$DEFAULT_BRANCH" ]; then
+            echo "::error::GitHub runs schedules only on the default branch. Make $BRANCH the default, in Settings > General."
+            exit 1
+          fi
+
 {% endblock %}
-{% block deploy_if %}
-    if: ${{ !cancelled() && needs.update.outputs.checkpoint && needs.update.outputs.changed }}
+{% block needs %}
+    needs: update
+    if: ${{ !cancelled() && needs.update.outputs.changed }}
 {% endblock %}
 {% block live %}${{ steps.deploy.outputs.page_url }}{% endblock %}
+{% block guard %}{% endblock %}

@@ -1,4 +1,4 @@
-"""A real capsule-emit ledger, from the generated workflow to a browser, through every mishap."""
+"""A real capsule-emit ledger, from 0.1.0's workflow to a browser, through every mishap."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 import capsulelog
 from capsulelog.extras.server import PagesServer
 from log.repositories import Remote, commit_all, git, sizes_signed
-from log.runner import Runner
+from log.runner import Runner, write_released_workflow
 from support import cli
 from support.browser import visit
 from support.logs import another_machine
@@ -26,8 +26,10 @@ class Operator:
     def __init__(self, remote, pages):
         self.remote, self.pages, self.work = remote, pages, remote.clone("work")
         self.key, self.links, self.orders = remote.home / "log.key", [], 0
-        options = ["--url", pages.url, "--key", self.key, "--github", self.work]
+        options = ["--url", pages.url, "--key", self.key]
         self.vkey = cli("init", self.work / "site", *options).stdout.strip()
+        write_released_workflow(self.work, "publish.yml", pages.url)
+        (self.work / "capsules").mkdir()
         (remote.home / "agent").mkdir()
         secret = self.key.read_text()
         self.runner = Runner(remote, pages, small=False, secrets__CAPSULELOG_KEY=secret)

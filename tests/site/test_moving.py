@@ -74,7 +74,7 @@ def test_a_mirror_has_no_address(log, tmp_path):
 def test_the_workflow_gets_the_address_and_keeps_its_edits(tmp_path):
     (repository := tmp_path / "repository").mkdir()
     cli("init", repository / "site", "--url", OLD, "--github", repository, "--source", "pinned")
-    workflow = repository / ".github/workflows/capsulelog-publish.yml"
+    workflow = repository / ".github/workflows/capsulelog-deploy.yml"
     workflow.write_text(edited := workflow.read_text() + "# An edit.\n")
     other = Log(tmp_path, site=repository / "other")
     cli("rebuild", other.site, "--address", NEW)

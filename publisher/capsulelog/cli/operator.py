@@ -62,13 +62,13 @@ def init(
     source: Source = None,
 ) -> None:
     """Start an empty log, and print its vkey. On a log, --github rewrites its workflow."""
-    from ..extras.github import PublishWorkflow, settings_of_log
+    from ..extras.github import LogWorkflow, settings_of_log
     from ..keys import locate_log_key
 
     if github and (log := settings_of_log(site, url)):
         if title or no_pages:
             raise capsulelog.CapsulelogError("the log exists; change its look with `rebuild`")
-        steps = PublishWorkflow(github, site, log.home, key, source, log.key.name).rewrite()
+        steps = LogWorkflow(github, site, log.home, key, source, log.key.name).write()
         say(log.vkey)
         tell("The log exists, and is unchanged.")
         for line in steps:
@@ -76,7 +76,7 @@ def init(
         return
     if url is None:
         raise capsulelog.CapsulelogError("a new log needs --url, the address that will serve it")
-    workflow = github and PublishWorkflow(github, site, url, key, source)
+    workflow = github and LogWorkflow(github, site, url, key, source)
     vkey = capsulelog.init(site, url, key=key, title=title, pages=not no_pages)
     say(vkey)
     if isinstance(place := locate_log_key(key, vkey.partition("+")[0]), Path):

@@ -91,7 +91,7 @@ Source = Annotated[
     str | None,
     Option(
         metavar="REQUIREMENT",
-        help="With --github: the pinned capsulelog that the workflow installs.",
+        help="With --github: the pinned capsulelog, for a workflow that installs it.",
     ),
 ]
 Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")]

@@ -2,7 +2,7 @@
 
 import json
 import re
-import subprocess
+import shutil
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -11,23 +11,21 @@ from typing import Any
 
 import jinja2
 
-from capsuleverify.tlog.checkpoint import origin_hash, origin_of
+from capsuleverify.tlog.checkpoint import origin_of
 
 from .. import __version__, keys
 from ..errors import CapsulelogError
 from ..site.pages import TEMPLATES
 from ..site.settings import Settings, check_url, load_settings
 from ..storage.directory import Directory
+from ..storage.git import Git
 from ..system.files import StrPath, read_text
 
 LEDGER = "capsules"
+_PINS = ".github/capsulelog-requirements.txt"
 _WHEEL = f"./vendor/capsulelog-{__version__}-py3-none-any.whl"
 _MAX_POLICY_BYTES = 100_000  # It goes in an environment variable, which Linux ends at 128 KiB.
 _PAGES_STEP = "In the repository's Settings > Pages, set Source to GitHub Actions."
-_AGENT_STEP = (
-    "GitHub's runners cannot reach your SSH agent. Point the workflow's runs-on at a runner of "
-    "your own that can, and store the key's name (ssh-agent:…): gh secret set CAPSULELOG_KEY"
-)
 
 
 def _installed_from() -> str:
@@ -43,9 +41,28 @@ def _installed_from() -> str:
     return _WHEEL
 
 
+def _path(repository: Path, name: str) -> Path:
+    return repository / ".github" / "workflows" / f"capsulelog-{name}"
+
+
+def _is_for(workflow: Path, folder: str) -> bool:
+    """Whether the workflow exists, and serves this folder of its repository."""
+    line = f"FOLDER: {json.dumps(folder, ensure_ascii=False)}\n"
+    return workflow.is_file() and line in read_text(workflow)
+
+
+def _remaining(path: Path, *steps: str) -> list[str]:
+    return [f"Wrote {path}. What remains:", *(f"  {n}. {step}" for n, step in enumerate(steps, 1))]
+
+
 class _Workflow:
     def __init__(
-        self, repository: Path, folder: StrPath, key: StrPath | None, source: str | None
+        self,
+        name: str,
+        repository: Path,
+        folder: StrPath,
+        key: StrPath | None,
+        source: str | None,
     ) -> None:
         if not repository.is_dir():
             raise CapsulelogError(f"{repository} is not a directory; clone the repository first")
@@ -53,19 +70,29 @@ class _Workflow:
             raise CapsulelogError(f"with --github, {folder} must be inside {repository}")
         if key is not None:
             keys.keep_outside(key, repository)
+        self._name, self._path = name, _path(repository, name)
         self._repository, self._source = repository, source or _installed_from()
         self._folder = Path(folder).resolve().relative_to(repository.resolve()).as_posix()
-        branch = ["git", "-C", str(repository), "symbolic-ref", "--short", "HEAD"]
-        found = subprocess.run(branch, capture_output=True, text=True, check=False)
-        self._branch = found.stdout.strip() or "main"
+        if self._path.exists() and not _is_for(self._path, self._folder):
+            raise CapsulelogError(f"{self._path} publishes another folder; delete it first")
+        self._checked_out = Git(repository).ask("symbolic-ref", "--short", "HEAD") or "main"
+        self._branch = self._earlier_branch() or self._default_branch() or self._checked_out
         for text in (self._folder, self._source, self._branch):
             if "${{" in text or not text.isprintable():
                 raise CapsulelogError(f"{text} cannot be used in a workflow")
 
-    def _path(self, name: str) -> Path:
-        return self._repository / ".github" / "workflows" / f"capsulelog-{name}"
+    def _earlier_branch(self) -> str | None:
+        """An upgrade may be made on a branch of its own, which must not become the log's."""
+        text = read_text(self._path) if self._path.exists() else ""
+        found = re.search(r'(?m)^ +ref: ("(?:[^"\\]|\\["\\])*")$', text)
+        return json.loads(found[1], strict=False) if found else None
 
-    def _render(self, name: str, **values: Any) -> Path:
+    def _default_branch(self) -> str:
+        """GitHub runs schedules only there and, unless told otherwise, deploys only from there."""
+        head = Git(self._repository).ask("symbolic-ref", "refs/remotes/origin/HEAD")
+        return head.removeprefix("refs/remotes/origin/")
+
+    def _render(self, **values: Any) -> None:
         jinja = jinja2.Environment(
             loader=jinja2.FileSystemLoader(TEMPLATES / "github"),
             variable_start_string="<<",
@@ -75,26 +102,35 @@ class _Workflow:
             keep_trailing_newline=True,
             finalize=lambda value: json.dumps(value, ensure_ascii=False),  # which is YAML too
         )
-        common = {"folder": self._folder, "source": self._source, "branch": self._branch}
-        path = self._path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(jinja.get_template(name).render(common | values), "utf-8", newline="\n")
-        return path
-
-    def _steps(self, path: Path, *steps: str) -> list[str]:
-        vendor = (
-            f"Copy capsulelog's wheel (`make wheel`) to {_WHEEL} in the repository, or set the "
-            "repository variable CAPSULELOG_SOURCE to a pinned requirement."
+        text = jinja.get_template(self._name).render(
+            folder=self._folder, source=self._source, branch=self._branch, pins=_PINS, **values
         )
-        todo = [*([vendor] if self._source == _WHEEL else []), _PAGES_STEP, *steps]
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.write_text(text, "utf-8", newline="\n")
+
+    def _prepare_install(self) -> list[str]:
+        """Pin what a workflow installs. Returns the steps that remain for the user."""
+        shutil.copyfile(TEMPLATES / "github" / "requirements.txt", self._repository / _PINS)
+        if self._source != _WHEEL:
+            return []
         return [
-            f"Wrote {path}. What remains:",
-            *(f"  {n}. {step}" for n, step in enumerate(todo, 1)),
+            f"Copy capsulelog's wheel (`make wheel`) to {_WHEEL} in the repository and commit it, "
+            "or set the repository variable CAPSULELOG_SOURCE to a pinned requirement."
         ]
 
+    def _push_step(self) -> str:
+        folder = quote(self._folder)
+        step = f"In the repository, `git add {folder} .github`, then commit and push."
+        if self._checked_out != self._branch:
+            step += f" Then merge into {self._branch} and switch to it: the workflow runs there."
+        return step
 
-class PublishWorkflow(_Workflow):
-    """The workflow that appends a repository's ledger and deploys the site."""
+
+class LogWorkflow(_Workflow):
+    """The workflow that deploys what `publish --push` pushes. It has no key and no ledger.
+
+    A repository whose workflow publishes from a ledger in `capsules/` keeps one of that kind.
+    """
 
     def __init__(
         self,
@@ -107,47 +143,30 @@ class PublishWorkflow(_Workflow):
     ) -> None:
         self._url = check_url(url)
         place = keys.locate_log_key(key, origin or origin_of(self._url))
-        self._key = place if isinstance(place, Path) else None
-        self._in_agent = not isinstance(place, Path | keys.NoteKey)
-        super().__init__(repository, site, self._key, source)
-        if Path(self._folder).is_relative_to(LEDGER):
-            raise CapsulelogError(f"{LEDGER}/ is for the ledger; give the site another folder")
+        self._has_ledger = _path(repository, "publish.yml").exists()
+        name = "publish.yml" if self._has_ledger else "deploy.yml"
+        super().__init__(name, repository, site, place if isinstance(place, Path) else None, source)
 
-    def _render_publish(self, *, new: bool) -> Path:
-        return self._render(
-            "publish.yml", url=self._url, ledger=LEDGER, new=new, in_agent=self._in_agent
-        )
-
-    def rewrite(self) -> list[str]:
-        """Write the workflow of a log that exists, and say what remains to be done."""
-        earlier = self._path("publish.yml")
-        text = read_text(earlier) if earlier.is_file() else ""
-        if text and f"FOLDER: {json.dumps(self._folder, ensure_ascii=False)}\n" not in text:
-            raise CapsulelogError(f"{earlier} publishes another folder; delete it first")
-        # The change may be made on a branch of its own, which must not become the log's.
-        if branch := re.search(r'(?m)^ +ref: ("(?:[^"\\]|\\["\\])*")$', text):
-            self._branch = json.loads(branch[1], strict=False)
-        if not text:
-            return self.write(new=False)
-        path = self._render_publish(new=False)
-        return self._steps(
-            path,
-            "If the repository variable CAPSULELOG_SOURCE is set, have it name this release.",
-            "Look at `git diff` for edits of your own that were lost; then commit and push.",
-        )
-
-    def write(self, *, new: bool = True) -> list[str]:
-        """Write the workflow. Only that of a `new` log expects no live site on its first run."""
-        path = self._render_publish(new=new)
-        (self._repository / LEDGER).mkdir(exist_ok=True)
-        (self._repository / LEDGER / ".gitkeep").touch()
-        secret = f" < {quote(str(self._key))}" if self._key else ""
-        return self._steps(
-            path,
-            _AGENT_STEP
-            if self._in_agent
-            else f"Store the key: gh secret set CAPSULELOG_KEY{secret}",
-            f"Put capsules in {LEDGER}/, with no key or disclosure beside them; commit and push.",
+    def write(self) -> list[str]:
+        """Write it, and return the steps that remain for the user."""
+        review = ["Look at `git diff` for edits of your own that were lost."] * self._path.exists()
+        self._render(url=self._url, ledger=LEDGER)
+        if self._has_ledger:
+            return _remaining(
+                self._path,
+                *self._prepare_install(),
+                "If the repository variable CAPSULELOG_SOURCE is set, have it name this release.",
+                *review,
+                self._push_step(),
+                f"Everything in {LEDGER}/ is public, refused and withheld capsules too. To keep "
+                "the ledger and the key off GitHub, delete this workflow and run this again.",
+            )
+        return _remaining(
+            self._path,
+            *(review or [_PAGES_STEP]),
+            self._push_step(),
+            "Keep your ledger outside the repository, and publish from where it is: "
+            f"capsulelog publish {quote(str(self._repository / self._folder))} LEDGER --push",
         )
 
 
@@ -165,12 +184,12 @@ def readdress_workflow(site: StrPath, address: str) -> Path | None:
     """Change the live address, and nothing else, in the workflow that publishes a site, if any."""
     folder = Path(site).resolve()
     for repository in (folder, *folder.parents):
-        path = repository / ".github" / "workflows" / "capsulelog-publish.yml"
-        ours = json.dumps(folder.relative_to(repository).as_posix(), ensure_ascii=False)
-        if path.is_file() and f"FOLDER: {ours}\n" in (text := read_text(path)):
-            moved = re.sub(r'(?m)^( +LIVE:) ".*"$', rf'\1 "{check_url(address)}"', text)
-            path.write_text(moved, encoding="utf-8", newline="\n")
-            return path
+        for path in (_path(repository, "deploy.yml"), _path(repository, "publish.yml")):
+            if _is_for(path, folder.relative_to(repository).as_posix()):
+                live = rf'\1 "{check_url(address)}"'
+                moved = re.sub(r'(?m)^( +LIVE:) ".*"$', live, read_text(path))
+                path.write_text(moved, encoding="utf-8", newline="\n")
+                return path
     return None
 
 
@@ -196,21 +215,20 @@ class MirrorWorkflow(_Workflow):
             raise CapsulelogError(f"a workflow's policy may have {_MAX_POLICY_BYTES:,} bytes")
         self._log, self._key = check_url(log), key
         self._producers = " ".join(sorted(k.hex() for k in keys.producer_keys(producer_keys)))
-        super().__init__(repository, folder, key, source)
+        super().__init__("mirror.yml", repository, folder, key, source)
 
     def write(self, vkey: str) -> list[str]:
         """Write it, and return the steps that remain for the user."""
         if "${{" in vkey:
             raise CapsulelogError("this log's name cannot be used in a workflow")
-        path = self._render(
-            "mirror.yml",
+        self._render(
             log=self._log,
             vkey=vkey,
             policy=self._policy,
             flags=self._flags,
-            checkpoint=f"{origin_hash(vkey.partition('+')[0])}/checkpoint",
             producers=self._producers,
             cosigns=self._key is not None,
         )
         secret = f"Store the key: gh secret set WITNESS_KEY < {quote(str(self._key))}"
-        return self._steps(path, *([secret] if self._key else []), "Commit everything, and push.")
+        steps = [*self._prepare_install(), _PAGES_STEP, *([secret] if self._key else [])]
+        return _remaining(self._path, *steps, self._push_step())
