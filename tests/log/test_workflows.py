@@ -266,7 +266,8 @@ def test_one_bad_capsule_fails_the_run_once_the_rest_are_live(remote, pages):
     good, (parent, child) = capsule(), chain(2)
     push_ledger(log, [parent | {"operator": "changed"}, child, good])
     assert runner.run("workflow_dispatch", first_deployment="true") == "Report refused capsules"
-    assert "descendants" in runner.output
+    assert "leave it out and pass --allow-missing-parent" in runner.output
+    assert "choose Run workflow" in runner.output
     assert log.verify(good, log=pages.url)
     assert live_size(pages) == 1
 

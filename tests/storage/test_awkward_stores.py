@@ -102,6 +102,11 @@ def test_such_a_key_can_be_named_and_a_hidden_one_is_told_of(store):
     assert "not read" in str(capsulelog.check("s3://logs/a").warnings)
 
 
+def test_an_object_with_the_name_of_a_folder_is_told_of(store):
+    store.objects = {name: line(capsule()) for name in ("drop/day", "drop/day/a.jsonl")}
+    assert "never published: day" in str(capsulelog.check("s3://logs/drop").warnings)
+
+
 def test_a_slow_link_is_waited_for_and_a_silent_one_is_not(store, monkeypatch):
     monkeypatch.setattr(bucket, "PATIENCE", 0.4)
     monkeypatch.setattr(bucket, "_SLOWEST_UPLOAD", 10)

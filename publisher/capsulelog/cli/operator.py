@@ -171,8 +171,13 @@ def publish(
             progress=progress,
             **signing,
         )
+    codes = {f["code"] for capsule in result.details["refused"] for f in capsule["findings"]}
+    if "chain_parent_refused" in codes:
+        result.warnings.append(
+            "a refused capsule's descendants wait for it, and go in with it once the cause is "
+            "mended. If it can never be logged, leave it out and pass --allow-missing-parent"
+        )
     if not (result or keep_going):
-        codes = {f["code"] for capsule in result.details["refused"] for f in capsule["findings"]}
         result.warnings.append(
             "nothing was published: give the missing parents too, or pass --allow-missing-parent"
             if "chain_parent_missing" in codes

@@ -110,9 +110,10 @@ class BucketInput:
                 continue
             folder, (*above, name) = top, path.split("/")[len(parts) :]
             for part in above:
-                # Some tools mark a folder with an empty object of its name.
+                # Some tools mark a folder with an empty object of its name. One that is not empty
+                # is kept as a hidden file, so that the user is told that it was not read.
                 if not isinstance(inner := folder.get(part), dict):
-                    inner = folder[part] = {}
+                    inner = folder[part] = {".": inner} if inner and inner.size else {}
                 folder = inner
             folder.setdefault(name, stamp)
         return BucketPath(self._bucket, parts, top or single)
