@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from .extras.services.register import register
     from .intake.check import check
     from .keys import witness_key
-    from .log.commands import init, publish, rebuild, withhold
+    from .log.commands import init, publish, rebuild
     from .log.links import link
     from .log.notices import add_producer, forbid_fields, recovery_key, retire_producer, rotate
     from .log.outcome import Appended, Logged
+    from .log.withhold import withhold
     from .log.writer import Log
     from .reader.export import export
     from .reader.producers import list_producers
@@ -54,7 +55,8 @@ _MODULES = {
     "extras.services.register": ["register"],
     "witness.cosign": ["cosign"],
     "witness.mirror": ["mirror"],
-    "log.commands": ["init", "publish", "rebuild", "withhold"],
+    "log.commands": ["init", "publish", "rebuild"],
+    "log.withhold": ["withhold"],
     "log.links": ["link"],
     "log.notices": ["add_producer", "forbid_fields", "recovery_key", "retire_producer", "rotate"],
     "log.outcome": ["Appended", "Logged"],

@@ -1,5 +1,7 @@
 """Jobs as the first release wrote them. A site may hold one across an upgrade."""
 
+from dataclasses import replace
+
 from capsulelog.keys import NoteKey
 from capsulelog.log.journal import Refresh, job_to_json, parse_job
 from capsulelog.log.state import TreeHead
@@ -26,3 +28,16 @@ def test_a_released_append():
 def test_a_released_refresh():
     terms = {"settings": "{}", "rebuild": True, "withhold": [4], "cosignatures": [], "theme": {}}
     assert parse_job({"kind": "refresh", **terms}) == Refresh(**terms)
+
+
+def test_a_released_notice():
+    terms = {"stage": "", "base": 1, "base_root": "11" * 32, "size": 2, "root": "22" * 32}
+    released = {"kind": "notice", **terms, "time": 1800000000, "entry": "AAAA", "withhold": [0]}
+    released["mac"] = "13c753575304eeda2042d35550a52e450ea85788aacb82c8575c817d6d7d3239"
+    job = parse_job(released)
+    assert job.is_sealed_by(NoteKey("a", seed=b"k" * 32))
+    assert job_to_json(job) == released
+
+    several = replace(job, size=3, entries=["AAAA", "BBBB"])
+    assert not several.is_sealed_by(NoteKey("a", seed=b"k" * 32))
+    assert parse_job(job_to_json(several)) == several

@@ -111,7 +111,7 @@ def test_withheld_text_goes_and_stays_gone(log):
     checkpoint = (log.site / "checkpoint").read_bytes()
     done = cli("withhold", log.site, secret["capsule_id"].upper())
     assert "entry 0, 2" in done.stdout
-    assert "Git history, mirrors" in done.stderr
+    assert "other mirrors, backups" in done.stderr
     assert (log.site / "checkpoint").read_bytes() == checkpoint
     for step in (
         lambda: None,

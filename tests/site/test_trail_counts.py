@@ -11,8 +11,8 @@ import capsulelog
 from capsulelog.storage.directory import Directory
 from capsuleverify.capsule.times import day_of
 from support import snapshot
-from support.logs import PRODUCER, STRANGER, capsule, signed
-from support.trails import STEPS, step, story
+from support.logs import STRANGER, capsule
+from support.trails import random_ledgers, step, story
 
 
 def summary(log):
@@ -23,30 +23,6 @@ def assert_a_rebuild_changes_nothing(log):
     appended = snapshot(log.site)
     capsulelog.rebuild(log.site)
     assert snapshot(log.site) == appended
-
-
-def random_ledgers(chance):
-    """Capsules by two keys, with several effects and every kind of link, roughly in order."""
-    made = []
-    for number in range(60):
-        parent = chance.choice(made) if made and chance.random() < 0.5 else None
-        relation = chance.choice(["supersedes", "resolves", "confirms", "follows"])
-        cited = [one for one in made[-3:] if one is not parent and chance.random() < 0.1]
-        made.append(
-            step(
-                chance.choice([*STEPS]),
-                parent,
-                relation,
-                cites=cited,
-                of=chance.choice(["write_order", "write_order", "send_payment"]),
-                by=chance.choice([PRODUCER, PRODUCER, STRANGER]),
-                name=number,
-                timestamp=f"2026-03-{chance.randint(1, 9):02}T23:00:00-02:00",
-            )
-        )
-    made += [signed(one, STRANGER) for one in chance.sample(made, 6)]
-    made.sort(key=lambda one, order=[*made]: order.index(one) + chance.randint(0, 25))
-    return made
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -3,7 +3,7 @@
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.trails.trail import Member
 
-from .logs import capsule
+from .logs import PRODUCER, STRANGER, capsule, signed
 
 STEPS = {  # decision, approver, verdict class, effect status
     "asked": ("needs_input", "policy", "hitl_dispatched", None),
@@ -64,3 +64,27 @@ def members(capsules):
         Member.of(one["capsule_id"], at, outline_of(one), signers_of(one))
         for at, one in enumerate(capsules)
     ]
+
+
+def random_ledgers(chance):
+    """Capsules by two keys, with several effects and every kind of link, roughly in order."""
+    made = []
+    for number in range(60):
+        parent = chance.choice(made) if made and chance.random() < 0.5 else None
+        relation = chance.choice(["supersedes", "resolves", "confirms", "follows"])
+        cited = [one for one in made[-3:] if one is not parent and chance.random() < 0.1]
+        made.append(
+            step(
+                chance.choice([*STEPS]),
+                parent,
+                relation,
+                cites=cited,
+                of=chance.choice(["write_order", "write_order", "send_payment"]),
+                by=chance.choice([PRODUCER, PRODUCER, STRANGER]),
+                name=number,
+                timestamp=f"2026-03-{chance.randint(1, 9):02}T23:00:00-02:00",
+            )
+        )
+    made += [signed(one, STRANGER) for one in chance.sample(made, 6)]
+    made.sort(key=lambda one, order=[*made]: order.index(one) + chance.randint(0, 25))
+    return made

@@ -245,20 +245,30 @@ def rebuild(
 @signs
 def withhold(
     site: Site,
-    capsule_id: Annotated[str, Argument(metavar="ID")],
+    capsule_ids: Annotated[list[str], Argument(metavar="ID...")],
     reason: Annotated[
         str | None, Option(metavar="TEXT", help="Log why, in public and for ever. Needs the key.")
+    ] = None,
+    trail: Annotated[bool, Option("--trail", help="And every capsule of their trails.")] = False,
+    links: Annotated[
+        Path | None, Option(metavar="FILE", help="Take their action ids out of this file too.")
     ] = None,
     *,
     signing: Signing,
 ) -> None:
-    """Take a capsule's text off the site. Its entry stays in the log."""
+    """Take capsules' text off the site. Their entries stay in the log."""
+    from ..log.withhold import remaining_copies
+
     with progress_display() as progress:
-        entries = capsulelog.withhold(site, capsule_id, reason=reason, progress=progress, **signing)
+        entries = capsulelog.withhold(
+            site, capsule_ids, reason=reason, trail=trail, links=links, progress=progress, **signing
+        )
     say(f"withheld the text of entry {', '.join(map(str, entries))}")
     if reason is None:
         tell("Without --reason there is no notice, so readers cannot tell this from a lost file.")
-    tell("Git history, mirrors, caches and evidence files keep the copies that they have.")
+    tell("Copies may remain in:")
+    for place in remaining_copies(site, pushed=bool(signing["push"]), links_cleared=bool(links)):
+        tell(f"  {place}")
 
 
 @app.command()

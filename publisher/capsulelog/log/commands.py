@@ -1,16 +1,13 @@
-"""`init`, `publish`, `rebuild` and `withhold`."""
+"""`init`, `publish` and `rebuild`."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from capsuleverify.log.notice import MAX_REASON, Takedown
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.text import is_digest
 from capsuleverify.tlog.checkpoint import make_checkpoint, origin_of
 from capsuleverify.tlog.merkle import EMPTY_ROOT
 from capsuleverify.tlog.note import ED25519
-from capsuleverify.verify import notices
 
 from .. import keys
 from ..errors import CapsulelogError, Refused, about
@@ -25,14 +22,17 @@ from ..site.settings import THEME_FILE, Settings, check_url
 from ..storage.base import Storage, unfenced
 from ..storage.locate import open_storage
 from ..system.files import StrPath, read_text
-from ..system.loop import wait
 from .finish import install_checkpoint
 from .guard import HighWaterMark
 from .journal import Refresh, refresh_job
 from .outcome import public_fields, result_of
-from .plan import NewNotice, check_text
-from .state import State, check_right_edge, load_state, own_settings, sound_entries, undamaged
-from .writer import Log, Options, PublishingOptions, SigningOptions, run_keyless
+from .state import (
+    State,
+    check_all,
+    load_state,
+    own_settings,
+)
+from .writer import Log, Options, PublishingOptions, run_keyless
 
 
 def init(
@@ -153,75 +153,10 @@ def rebuild(
         else:
             Theme(settings, overrides).try_out()
         require_room_for_settings(state.storage, state.settings, settings, overrides or {})
-        _check_all(state, progress)
+        check_all(state, progress)
         return refresh_job(settings, rebuild=True, theme=overrides)
 
     return run_keyless(site, plan, push, "Rebuild the site", progress).checkpoint.size
-
-
-def withhold(
-    site: StrPath,
-    capsule_id: str,
-    *,
-    reason: str | None = None,
-    **options: Unpack[SigningOptions],
-) -> list[int]:
-    """Take a capsule's text off the site. Returns its entries, which stay in the log.
-
-    A `reason` is logged in a notice, which takes the log's key.
-    """
-    if not is_digest(capsule_id := capsule_id.strip().lower()):
-        raise CapsulelogError("a capsule id is 64 hex digits")
-    given = Options(site, **options)
-    if reason is None and (given.key is not None or given.against or given.first_deployment):
-        raise CapsulelogError(
-            "without --reason nothing is signed, so --key and --against do nothing"
-        )
-    reason = None if reason is None else check_text("the reason", reason, MAX_REASON)
-    positions: list[int] = []
-
-    def plan(state: State) -> NewNotice | Refresh:
-        check_right_edge(state)  # Rewriting the records would drop any that lie past it.
-        positions[:] = _check_all(state, given.progress, capsule_id)
-        if not positions:
-            raise CapsulelogError(f"{capsule_id} is not in the log")
-        settings = state.settings
-        if settings.mirror:
-            settings = settings.holding_back([capsule_id])
-        if reason is not None and _is_new(takedown := Takedown(capsule_id, reason), state):
-            return NewNotice(takedown, positions)
-        return refresh_job(settings, rebuild=True, withhold=positions)
-
-    with Log(given) as log:
-        if reason is not None:
-            log.begin()
-        log.change(plan, "Withhold a capsule")
-    return positions
-
-
-def _is_new(takedown: Takedown, state: State) -> bool:
-    """Whether the log lacks this notice. Refuses one that it cannot take."""
-    with undamaged(state.storage):
-        takedowns = wait(state.notices.takedowns())
-    if earlier := takedowns.get(takedown.capsule_id):
-        if earlier.body != takedown:
-            raise CapsulelogError(f"entry {earlier.position:,} gives another reason, which stands")
-        return False
-    if len(takedowns) >= notices.MAX_TAKEDOWNS:
-        raise Refused(
-            f"the log has {len(takedowns):,} takedown notices, which is all that a reader takes; "
-            "withhold this capsule without --reason"
-        )
-    return True
-
-
-def _check_all(state: State, progress: Progress, capsule_id: str = "") -> list[int]:
-    """Refuse a damaged log. Returns the given capsule's entries, found without the index."""
-    size, found = state.checkpoint.size, []
-    for checked in sound_entries(state):
-        progress("Checking the log", checked.end, size)
-        found += [e.position for e in checked.entries if e.statement.capsule_id == capsule_id]
-    return found
 
 
 def _read_theme(folder: Path) -> dict[str, str]:

@@ -5,11 +5,13 @@ After a crash at any line, the job is still in the journal and is simply done ag
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
+from capsuleverify.log.entry import Entry
 from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import record_line, records_path
 from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
@@ -22,6 +24,7 @@ from capsuleverify.tlog.merkle import Frontier, leaf_hash
 from capsuleverify.tlog.note import parse_signature_line
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
 from capsuleverify.tlog.tree import Tree
+from capsuleverify.verify.scan import CheckedEntries
 
 from ..errors import Refused
 from ..keys import SigningKey
@@ -32,12 +35,14 @@ from ..site.from_entries import Derived, Item, derive_bundle
 from ..site.layout import our_files
 from ..site.pages import Theme
 from ..site.settings import parse_settings
+from ..site.withheld import keep_links
 from ..storage.base import Fence, Storage
 from ..system.scratch import PART_BYTES
 from ..system.workers import Workers
 from .journal import Append, Refresh, damaged_journal, refresh_job
 from .stage import Staged, staged_parts, succession_after
 from .state import Edge, State, load_state, record_lines, sound_bundle, undamaged
+from .takedowns import ids_at, search_entries, still_holding_back, with_text, withheld_ids
 
 
 def finish_append(
@@ -45,10 +50,11 @@ def finish_append(
 ) -> None:
     """Sign and write what is left of a job that the guard has permitted."""
     storage, settings, left = state.storage, state.settings, job.since(state.head)
-    if job.entry is not None:
+    if job.entries:
         settings = replace(settings, vkey=str(key.vkey), format=2)
+    deriver = Deriver(storage, settings, fence, withheld=withheld_ids(state))
     with undamaged(storage):
-        _grow(left, state, Deriver(storage, settings, fence), key, fence, workers, progress)
+        _grow(left, state, deriver, key, fence, workers, progress)
     tidy_up(job, storage, fence, workers, progress)
 
 
@@ -58,10 +64,10 @@ def tidy_up(
     """What is left of a job once its checkpoint is public. It signs nothing, so it needs no key."""
     for head in job.passes:
         remove_superseded(storage, head.size, job.size)
-    if job.entry is not None:
+    if job.entries:
         # `log.json` moves last: its old key leads to the new checkpoint, but not the reverse.
         state = load_state(storage)
-        rest = refresh_job(state.settings, rebuild=bool(job.withhold), withhold=job.withhold)
+        rest = refresh_job(state.settings, rebuild=False, withhold=job.withhold)
         finish_refresh(rest, state, fence, workers, progress)
 
 
@@ -79,13 +85,19 @@ def _grow(
     # The last bundle's records and listing start with the entries that are already published.
     records = RecordsFile(job.base // WIDTH)
     published = sound_bundle(state, records.number) if job.base % WIDTH else None
+    gone = _positions_of(deriver.withheld, published.entries if published else [])
     if published:
-        records.add(record_lines(published))
+        records.add(record_lines(published, withheld=gone))
 
     def parts() -> Iterator[tuple[Any, ...]]:
         """Write the tiles that each part fills, and hand on what its receipts need."""
         producers = state.notices.producers
-        for rows in staged_parts(storage, job, key):
+        for staged in staged_parts(storage, job, key):
+            # An earlier release may have staged a text that it should not have.
+            rows = [
+                row._replace(text=None) if row.capsule_id in deriver.withheld else row
+                for row in staged
+            ]
             frontier = edge.frontier()
             storage.create(edge.extend([row.statement for row in rows]))
             yield rows, frontier, job.time, key, producers, deriver.theme, deriver.base
@@ -99,8 +111,7 @@ def _grow(
 
     # A job with a notice derives its files afterwards, from what is stored.
     if published and not notices:
-        repeats = deriver.repeats(records.number)
-        items = (Item.of(e, first=e.position not in repeats) for e in published.entries)
+        items = _items(deriver, published, gone)
         deriver.take(derive_bundle(deriver.theme, records.number, items, job.base))
     del published  # Its texts may be megabytes.
     for lines, derived in workers.map(_issue, parts()):
@@ -124,6 +135,18 @@ def _grow(
         derive_stored(deriver, Tree(storage.fetch, *job.after), workers, progress)
     lost = not notices and deriver.base not in (job.base, job.size)
     install_checkpoint(checkpoint, deriver, fence, derived_files_lost=lost)
+
+
+def _positions_of(ids: Container[str], entries: Iterable[Entry]) -> set[int]:
+    return {entry.position for entry in entries if entry.statement.capsule_id in ids}
+
+
+def _items(deriver: Deriver, checked: CheckedEntries, gone: Container[int]) -> Iterator[Item]:
+    """A bundle that has been derived before, without the text of the entries that are `gone`."""
+    repeats = deriver.repeats(checked.number)
+    for entry in checked.entries:
+        item = Item.of(entry, first=entry.position not in repeats)
+        yield item._replace(capsule=None) if entry.position in gone else item
 
 
 def _issue(
@@ -173,6 +196,7 @@ def finish_refresh(
         raise damaged_journal(storage)
     if notices.heads:  # A restored `log.json`, or a mirror's, may be from before a notice.
         settings = replace(settings, vkey=str(state.key), format=2)
+    settings = still_holding_back(settings, state)
     # Each file is written before the one that names it, so a crash leaves no dangling name.
     storage.replace(receipts, fence)
     storage.replace(listing, fence)
@@ -186,19 +210,56 @@ def finish_refresh(
         storage.delete([f"theme/{name}" for name in sorted(dropped)])
     storage.replace({settings_file.PATH: settings.serialize()}, fence)
 
-    for number in sorted({position // WIDTH for position in job.withhold}):
-        records = RecordsFile(number)
-        records.add(record_lines(sound_bundle(state, number), withheld=job.withhold))
-        records.save(storage, fence)
+    withheld = withheld_ids(state, settings)
+    if not job.rebuild:
+        deriver = Deriver(storage, settings, fence, withheld=withheld)
+        if not job.withhold or _take_down(job.withhold, state, deriver, fence):
+            install_checkpoint(checkpoint, deriver, fence)
+            return
 
-    deriver = Deriver(storage, settings, fence, afresh=job.rebuild)
-    if job.rebuild:
-        with undamaged(storage):
-            derive_stored(deriver, state.tree, workers, progress)
-        assets.install(storage, deriver.theme, fence)
-        if not settings.pages:
-            remove_permalinks(storage, fence)
+    # Records files may have been restored, so every takedown is carried out again.
+    shown = (position for _, position in with_text(state, search_entries(state, withheld)))
+    for checked, gone in _bundles_of([*job.withhold, *shown], state, withheld):
+        _remove_texts(checked, gone, storage, fence)
+    deriver = Deriver(storage, settings, fence, afresh=True)
+    with undamaged(storage):
+        derive_stored(deriver, state.tree, workers, progress)
+    assets.install(storage, deriver.theme, fence)
+    if not settings.pages:
+        remove_permalinks(storage, fence)
     install_checkpoint(checkpoint, deriver, fence)
+
+
+def _take_down(positions: list[int], state: State, deriver: Deriver, fence: Fence) -> bool:
+    """Rewrite only the files that these entries are in. False if it takes a rebuild instead.
+
+    The counts are corrected from the texts, which then go before any count is written. So after a
+    crash either nothing has been counted twice, or a text is missing and all is counted afresh.
+    """
+    with undamaged(state.storage):
+        if not deriver.count_as_withheld(positions, ids_at(state, positions), state.tree.size):
+            return False
+    for checked, gone in _bundles_of(positions, state, deriver.withheld):
+        _remove_texts(checked, gone, state.storage, fence)
+        deriver.show_as_withheld(checked.number, _items(deriver, checked, gone))
+    return True
+
+
+def _bundles_of(
+    positions: list[int], state: State, withheld: Container[str]
+) -> Iterator[tuple[CheckedEntries, set[int]]]:
+    """Each bundle that has one of these entries, with all of its entries that may have no text."""
+    for number, its in groupby(sorted(positions), lambda position: position // WIDTH):
+        checked = sound_bundle(state, number)
+        yield checked, {*its, *_positions_of(withheld, checked.entries)}
+
+
+def _remove_texts(checked: CheckedEntries, gone: set[int], storage: Storage, fence: Fence) -> None:
+    keep_links(storage, (entry for entry in checked.entries if entry.position in gone), fence)
+    storage.flush()
+    records = RecordsFile(checked.number)
+    records.add(record_lines(checked, withheld=gone))
+    records.save(storage, fence)
 
 
 def install_checkpoint(

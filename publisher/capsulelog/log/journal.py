@@ -51,7 +51,7 @@ def tag(key: SigningKey, name: str, data: bytes) -> bytes:
 class Append:
     """Grow one tree into another.
 
-    Capsules' entries wait in the folder `stage`. A notice's is in the job itself, so that whoever
+    Capsules' entries wait in the folder `stage`. Notices are in the job itself, so that whoever
     reads the job alone, as in git's history, can tell that it hands the log to another key.
     """
 
@@ -62,37 +62,34 @@ class Append:
     root: str
     time: int
     mac: str = ""
-    entry: str | None = None
-    """A notice, in base64."""
+    entries: list[str] = field(default_factory=list)
+    """Notices, in base64. Only in a takeover do staged entries come before them."""
     withhold: list[int] = field(default_factory=list)
-    """The entries whose text the notice takes down."""
-    inherited: list[str] = field(default_factory=list)
-    """In a takeover, the notices of the job that it replaced. They follow any staged entries."""
+    """The entries whose text the notices take down."""
 
     @property
     def kind(self) -> str:
-        """Its name in the journal."""
-        if self.entry is None:
+        """Its name in the journal. A release that knows only a lone notice leaves `notices`."""
+        if not self.entries:
             return "append"
-        return "takeover" if self.size > self.base + 1 else "notice"
+        return "notices" if self.size > self.base + 1 else "notice"
 
     @property
     def notices(self) -> list[Notice]:
         """Its last entries, if they are notices. May raise a `Problem` unless the job is sealed."""
-        entries = [] if self.entry is None else [*self.inherited, self.entry]
-        notices = [notice for entry in entries if (notice := parse_notice(unb64(entry)))]
-        if len(notices) != len(entries):
+        notices = [notice for entry in self.entries if (notice := parse_notice(unb64(entry)))]
+        if len(notices) != len(self.entries):
             raise Malformed("it holds no notice")
         return notices
 
     @property
     def staged_end(self) -> int:
         """The entries from `base` to here wait in the folder `stage`."""
-        return self.size - len(self.inherited) - (self.entry is not None)
+        return self.size - len(self.entries)
 
     @property
     def passes(self) -> list[TreeHead]:
-        """Its own two trees and, in a takeover, those that were promised by the jobs before it."""
+        """Its own two trees and those between its notices, which a job taken over has promised."""
         on_the_way = []
         with suppress(Problem):
             on_the_way = [TreeHead(notice.position, notice.root) for notice in self.notices]
@@ -101,9 +98,7 @@ class Append:
     def since(self, head: TreeHead) -> "Append":
         """What is left to do for a site that has reached one of the trees that the job passes."""
         done = max(0, head.size - self.staged_end)
-        return replace(
-            self, base=head.size, base_root=head.root.hex(), inherited=self.inherited[done:]
-        )
+        return replace(self, base=head.size, base_root=head.root.hex(), entries=self.entries[done:])
 
     @property
     def before(self) -> TreeHead:
@@ -118,10 +113,8 @@ class Append:
     def sealed(self, key: SigningKey) -> "Append":
         """With the MAC that shows it to be the key holder's."""
         terms = [self.stage, self.base, self.base_root, self.size, self.root, self.time]
-        if self.entry is not None:
-            terms += [self.entry, self.withhold]
-        if self.inherited:
-            terms += [self.inherited]
+        if self.entries:
+            terms += [*self.entries, self.withhold]
         return replace(self, mac=tag(key, "job", json.dumps(terms).encode()).hex())
 
     def is_sealed_by(self, key: SigningKey) -> bool:
@@ -166,9 +159,9 @@ def job_to_json(job: Job) -> JsonObject:
     """As `parse_job` reads it."""
     members = {"kind": job.kind, **asdict(job)}
     if job.kind == "append":
-        del members["entry"], members["withhold"]
-    if job.kind != "takeover":
-        members.pop("inherited", None)
+        del members["entries"], members["withhold"]
+    elif job.kind == "notice":
+        [members["entry"]] = members.pop("entries")
     return members
 
 
@@ -176,7 +169,7 @@ def parse_job(value: object) -> Job:
     """The job that any release so far wrote. Raises `Malformed` or `UnknownJob`."""
     match value:
         case {
-            "kind": "append" | "notice" | "takeover" as kind,
+            "kind": "append" | "notice" | "notices" as kind,
             "stage": str(stage),
             "base": int(base),
             "base_root": base_root,
@@ -188,9 +181,10 @@ def parse_job(value: object) -> Job:
             terms = stage, base, base_root, size, root, time, str(rest.get("mac"))
             if kind == "append":
                 return Append(*terms)
-            positions, inherited = rest.get("withhold"), rest.get("inherited", [])
-            if _is_list_of(positions, int) and _is_list_of(inherited, str):
-                return Append(*terms, str(rest.get("entry")), positions, inherited)
+            entries = [rest.get("entry")] if kind == "notice" else rest.get("entries")
+            positions = rest.get("withhold")
+            if _is_list_of(entries, str) and _is_list_of(positions, int):
+                return Append(*terms, entries, positions)
         case {
             "kind": "refresh",
             "settings": str(settings),

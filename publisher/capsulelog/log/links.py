@@ -2,7 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+import sys
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -21,6 +24,7 @@ from ..system.files import StrPath
 from ..system.loop import wait
 from .outcome import Logged
 from .state import State, sound_bundle, undamaged
+from .takedowns import withheld_ids
 
 _LONGEST_LINE = 2 * 1024 * 1024  # An action id of 256 KiB, with each character escaped.
 
@@ -53,9 +57,37 @@ class LinksFile:
                 self._require_in_log(last, state)
                 self._next = last.entry + 1
             for logged in _logged(state, self._next):
-                file.write(json.dumps(logged._asdict(), separators=(",", ":")).encode() + b"\n")
+                file.write(_line(logged) + b"\n")
         # A reader may move the file away once it has dealt with it.
         self._next = state.checkpoint.size
+
+    def clear(self, entries: Iterable[int]) -> None:
+        """Take these entries' action ids out. No line moves, so a reader keeps its place."""
+        with about(self.path), open(self.path, "r+b") as file:
+            offsets = range(file.seek(0, os.SEEK_END))
+            for entry in entries:
+                offset = bisect_left(offsets, entry, key=partial(self._entry_from, file))
+                line = _line_from(file, offset)
+                if line and (logged := self._parse(line)).entry == entry and logged.action_id:
+                    room = len(line.rstrip(b"\r\n"))
+                    cleared = _line(logged._replace(action_id=None))
+                    if len(cleared) > room:  # An id of one character is shorter than `null`.
+                        cleared = _line(logged._replace(action_id=""))
+                    file.seek(-len(line), os.SEEK_CUR)
+                    file.write(cleared.ljust(room))
+
+    def _entry_from(self, file: IO[bytes], offset: int) -> int:
+        line = _line_from(file, offset)
+        return self._parse(line).entry if line else sys.maxsize
+
+    def _parse(self, line: bytes) -> Logged:
+        try:
+            logged = Logged(**json.loads(line.decode("utf-8-sig")))
+        except (ValueError, TypeError):
+            raise self._foreign() from None
+        if type(logged.entry) is not int:
+            raise self._foreign()
+        return logged
 
     def _last(self, file: IO[bytes]) -> Logged | None:
         """The last whole line. What a crash left of a later one is removed."""
@@ -65,11 +97,8 @@ class LinksFile:
                 file.seek(max(0, size - length))
                 tail = file.read()
         *lines, torn = tail.split(b"\n")
-        try:
-            last = Logged(**json.loads(lines[-1].decode("utf-8-sig"))) if lines else None
-        except (ValueError, TypeError):
-            raise self._foreign() from None
-        if not b'{"capsule_id":"'.startswith(torn[:15]) or (last and type(last.entry) is not int):
+        last = self._parse(lines[-1]) if lines else None
+        if not b'{"capsule_id":"'.startswith(torn[:15]):
             raise self._foreign()
         if torn:
             file.truncate(size - len(torn))
@@ -87,6 +116,19 @@ class LinksFile:
         return CapsulelogError(f"{self.path} does not hold this log's links; name another file")
 
 
+def _line(logged: Logged) -> bytes:
+    return json.dumps(logged._asdict(), separators=(",", ":")).encode()
+
+
+def _line_from(file: IO[bytes], offset: int) -> bytes:
+    """The first whole line that starts at `offset` or later. Empty if there is none."""
+    file.seek(max(0, offset - 1))
+    if offset:
+        file.readline()
+    line = file.readline()
+    return line if line.endswith(b"\n") else b""
+
+
 def _origin(logged: Logged) -> str:
     """The name of the key in its link, which a log keeps through a move and a change of key."""
     return unquote(str(logged.permalink).partition("#key=")[2]).partition("+")[0]
@@ -95,11 +137,13 @@ def _origin(logged: Logged) -> str:
 def _logged(state: State, start: int) -> Iterator[Logged]:
     """The capsules whose first entry is at `start` or later."""
     settings, deriver = state.settings, Deriver(state.storage, state.settings, unfenced)
+    withheld = withheld_ids(state)
     for number in bundles_between(start, state.tree.size):
         repeats = deriver.repeats(number)
         for entry in sound_bundle(state, number).entries:
             if entry.position >= start and entry.position not in repeats:
                 capsule_id = entry.statement.capsule_id
-                action_id = entry.outline.action_id if entry.outline else None
+                outline = None if capsule_id in withheld else entry.outline
+                action_id = outline.action_id if outline else None
                 address = permalink(settings.home, capsule_id, settings.vkey)
                 yield Logged(capsule_id, action_id, entry.position, address)

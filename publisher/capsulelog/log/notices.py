@@ -26,7 +26,7 @@ from ..result import Result
 from ..storage.locate import open_storage
 from ..system.files import StrPath
 from .guard import Guard, wrong_key
-from .plan import NewNotice, check_text
+from .plan import NewNotices, check_text
 from .state import State, load_state, own_settings
 from .succeeding import appoint, require_recovery_key
 from .writer import Log, Options, SigningOptions, existing_key
@@ -237,11 +237,11 @@ def _announce(
     """Log what `compose` says for the state that it meets, unless the log says so already."""
     entry: int | None = None
 
-    def plan(state: State) -> NewNotice | None:
+    def plan(state: State) -> NewNotices | None:
         nonlocal entry
         body = compose(state)
         entry = None if body is None else state.checkpoint.size
-        return None if body is None else NewNotice(body)
+        return None if body is None else NewNotices([body])
 
     state = log.change(plan, message)
     details = {"entry": entry, "size": state.checkpoint.size, "vkey": str(state.key)}

@@ -25,6 +25,7 @@ from ..system.loop import wait
 from ..system.scratch import Scratch, SpillingMap
 from .outcome import Appended, Logged, RefusedCapsule
 from .state import State, undamaged
+from .takedowns import search_entries, withheld_ids
 
 NO_PARENT = frozenset({"chain_parent_missing", "chain_parent_refused"})
 """The refusals that a parent's arrival would lift."""
@@ -40,12 +41,12 @@ class Addition(NamedTuple):
     first: bool
 
 
-class NewNotice(NamedTuple):
+class NewNotices(NamedTuple):
     """What the log is to say about itself."""
 
-    body: Body
+    bodies: Sequence[Body]
     withhold: Sequence[int] = ()
-    """The entries whose text goes with it."""
+    """The entries whose text goes with them."""
 
 
 def check_text(what: str, text: str, limit: int) -> str:
@@ -123,6 +124,11 @@ class Plan:
         if state.checkpoint.size:
             with undamaged(state.storage):
                 self._known = wait(look_up(state, self._wanted_ids(), scratch))
+        self._withheld = withheld_ids(state)
+        # A withheld capsule is in the log, so an index that does not know it has lost a shard.
+        unknown = {one for one in self._withheld if batch.sound(one) and not self._known.get(one)}
+        if search_entries(state, unknown):
+            raise StaleIndex
         self.tally = BatchTally()
 
     def _wanted_ids(self) -> Iterator[str]:
@@ -197,11 +203,12 @@ class Plan:
         tally, capsule_id = self.tally, candidate.capsule_id
         assert capsule_id
         known = self._known.get(capsule_id)
+        text = None if capsule_id in self._withheld else candidate.text
         if known is None:
             tally.added += 1
             tally.unsigned += not candidate.envelopes
             tally.last_id = capsule_id
-            return Addition(capsule_id, candidate.text, list(candidate.envelopes), first=True)
+            return Addition(capsule_id, text, list(candidate.envelopes), first=True)
 
         if not tally.added:
             tally.last_id = capsule_id
@@ -215,8 +222,8 @@ class Plan:
             return None
         tally.further_entries += 1
         with undamaged(self._state.storage):
-            withheld = parse_record(wait(self._state.site.record(known.entries[0]))).capsule is None
-        return Addition(capsule_id, None if withheld else candidate.text, new, first=False)
+            shown = parse_record(wait(self._state.site.record(known.entries[0]))).capsule
+        return Addition(capsule_id, None if shown is None else text, new, first=False)
 
 
 def _new_envelopes(candidate: Candidate, known: Known | None) -> list[bytes]:

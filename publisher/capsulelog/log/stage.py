@@ -1,7 +1,8 @@
 """Step 2 of a change: sign the entries, and put them aside until the job is committed.
 
-A capsule's entry names no position and no root, and a notice names only a root that is already
-public. So an entry that is never committed binds the log to nothing.
+A capsule's entry names no position and no root. A notice names the tree that it follows, and says
+nothing unless a checkpoint covers it there. So an entry that is never committed binds the log to
+nothing.
 
 Entries are staged in parts of about `PART_BYTES`, each within one bundle. Finishing works on the
 same parts, so it never holds more in memory than staging did.
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import cbor2
 
-from capsuleverify.log.notice import HANDOVER, RECOVERY, make_notice
+from capsuleverify.log.notice import HANDOVER, RECOVERY, make_notice, parse_notice
 from capsuleverify.log.signed_entry import Heads
 from capsuleverify.log.statement import make_statement
 from capsuleverify.log.succession import Succession
@@ -33,7 +34,7 @@ from ..storage.base import Storage
 from ..system.scratch import Spool, in_parts
 from ..system.workers import Workers
 from .journal import Append, stage_name, tag
-from .plan import Addition, Admission, NewNotice, StaleIndex
+from .plan import Addition, Admission, NewNotices, StaleIndex
 from .state import Edge, State, check_right_edge, undamaged
 
 
@@ -53,7 +54,7 @@ Row = TypeVar("Row", Addition, Staged)
 
 
 def stage(
-    new: Admission | NewNotice, state: State, key: SigningKey, workers: Workers, progress: Progress
+    new: Admission | NewNotices, state: State, key: SigningKey, workers: Workers, progress: Progress
 ) -> Append | None:
     """The job that would log what is new, or None if nothing is. Raises `StaleIndex`."""
     check_right_edge(state)
@@ -67,10 +68,16 @@ def stage(
         root = frontier.root().hex()
         return Append(folder, base, base_root.hex(), frontier.size, root, author.time)
 
-    if isinstance(new, NewNotice):
-        entry = make_notice(new.body, base, base_root, author)
-        frontier.append(leaf_hash(entry))
-        announced = replace(job(""), entry=b64(entry), withhold=[*new.withhold])
+    if isinstance(new, NewNotices):
+        entries = []
+        for body in new.bodies:
+            entry = make_notice(body, frontier.size, frontier.root(), author)
+            frontier.append(leaf_hash(entry))
+            entries.append(b64(entry))
+            notice = parse_notice(entry)
+            assert notice
+            author = author._replace(heads=notice.heads_after)
+        announced = replace(job(""), entries=entries, withhold=[*new.withhold])
         with undamaged(state.storage):
             succession_after(state, announced)  # Tried now, since a committed job has to finish.
         return announced.sealed(key)

@@ -10,6 +10,7 @@ from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records
 from capsuleverify.log.signed_entry import Author
 from capsuleverify.log.site import Site, fetch_checkpoint
 from capsuleverify.log.succession import Succession, authenticate
+from capsuleverify.ports import Progress
 from capsuleverify.problems import Contradiction, Problem
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import Checkpoint
@@ -100,6 +101,12 @@ def sound_entries(state: State, start: int = 0, end: int | None = None) -> Itera
             for _, problem, where in checked.defects():
                 raise Contradiction(f"at {where}, {problem}" if where else str(problem))
             yield checked
+
+
+def check_all(state: State, progress: Progress) -> None:
+    """Refuse a damaged log."""
+    for checked in sound_entries(state):
+        progress("Checking the log", checked.end, state.checkpoint.size)
 
 
 def sound_bundle(state: State, number: int) -> CheckedEntries:

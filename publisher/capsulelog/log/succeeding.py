@@ -106,8 +106,7 @@ def take_over(orphan: Append, state: State, key: SigningKey, recovery_key: Signi
         size=frontier.size,
         root=frontier.root().hex(),
         time=author.time,
-        entry=b64(entry),
-        inherited=[b64(notice.data) for notice in orphan.notices],
+        entries=[*orphan.entries, b64(entry)],
     ).sealed(key)
 
 

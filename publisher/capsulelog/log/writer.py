@@ -41,7 +41,7 @@ from .guard import Guard, HighWaterMark, Keyring, SignedRoot, remembered
 from .journal import Append, Job, Journal, Refresh, needs_key, refresh_job
 from .links import LinksFile, link
 from .outcome import Appended
-from .plan import Admission, NewNotice, StaleIndex
+from .plan import Admission, NewNotices, StaleIndex
 from .pushing import Pusher
 from .stage import stage
 from .state import State, load_state, own_settings, succession_of
@@ -54,7 +54,7 @@ REVIEW = 60.0
 _SETTLE = "Run `capsulelog publish --push` in the checkout, which settles how that push ended"
 
 
-Planner = Callable[[State], Admission | NewNotice | Refresh | None]
+Planner = Callable[[State], Admission | NewNotices | Refresh | None]
 """Says what to do to a site. It is asked again after a lost race, so it must change nothing."""
 
 
@@ -222,6 +222,11 @@ class Log:
                 self._links.catch_up(state)
         return state
 
+    def clear_links(self, entries: Iterable[int]) -> None:
+        """Take these entries' action ids out of the links file, if there is one."""
+        if self._links:
+            self._links.clear(entries)
+
     # Any change
 
     def begin(self) -> Guard:
@@ -348,7 +353,7 @@ class Log:
                 return load_state(storage)
         return self._apply(lambda now: refresh_job(now.settings, rebuild=True), storage)
 
-    def _stage(self, planned: Admission | NewNotice | Refresh | None, state: State) -> Job | None:
+    def _stage(self, planned: Admission | NewNotices | Refresh | None, state: State) -> Job | None:
         if planned is None or isinstance(planned, Refresh):
             return planned
         assert self._guard, "`begin` comes before anything that signs"

@@ -5,14 +5,14 @@ from its part below `base`, and the summary, which sets `base`, is written last.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import closing, suppress
 from itertools import starmap
 from typing import Any
 
 from capsuleverify.capsule.findings import block
 from capsuleverify.concurrency import Memo
-from capsuleverify.log.index import Index, Line, shard_path
+from capsuleverify.log.index import Index, Line, line_text, shard_path
 from capsuleverify.log.notice import PRODUCERS, Notice, Takedown, parse_notice, takedown_path
 from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import parse_record, records_path
@@ -37,14 +37,15 @@ from ..system.loop import wait
 from ..system.scratch import Scratch, in_parts
 from ..system.workers import Workers
 from . import summary
-from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle
+from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, row_for
 from .layout import remove_all_but
 from .open_items import OpenItems
 from .pages import Row, Theme
 from .settings import Settings
 from .shards import NewLines
 from .summary import Summary, load_summary
-from .trails import SIGNERS, TrailChanges
+from .trails import SIGNERS, StoredMembers, TrailChanges, counts_of, repeats_in
+from .withheld import kept_lines, with_links
 
 _MAX_FACET_VALUES = 16
 _HINTED_LEVELS = 4
@@ -71,15 +72,23 @@ class Deriver:
     """Give it every part of each bundle from the one that holds `base`, then call `finish`."""
 
     def __init__(
-        self, storage: Storage, settings: Settings, fence: Fence, *, afresh: bool = False
+        self,
+        storage: Storage,
+        settings: Settings,
+        fence: Fence,
+        *,
+        afresh: bool = False,
+        withheld: Set[str] | None = None,
     ) -> None:
+        """The `withheld` capsules count as that, whatever an older records file holds."""
+        self.withheld = frozenset(settings.held_back or ()) if withheld is None else withheld
         self.storage, self._fence = storage, fence
         self.theme = Theme.load(storage, settings)
         self._summary = (None if afresh else load_summary(storage)) or Summary()
         self.base, self._afresh = self._summary.size, afresh
         self._scratch, self._lines = Scratch(), NewLines()
         self._open = OpenItems(storage, self.theme, self._scratch, self.base)
-        self._trails = TrailChanges(storage, self._scratch, self.base)
+        self._trails = TrailChanges(storage, self._scratch, self.base, self.withheld)
         self._keys_before = self._summary.known_keys()
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
@@ -98,6 +107,7 @@ class Deriver:
     def take(self, derived: Derived) -> None:
         """Write the pages of the next part, and note the rest."""
         self.storage.replace(derived.pages, self._fence, pages=True)
+        self._restore_links(derived)
         self._lines.add(derived.index_lines)
         self._open.take(derived.members, derived.repeats)
         self._summary.take(derived)
@@ -109,6 +119,48 @@ class Deriver:
         self._listing.rows += derived.rows
         self._listing.repeats += derived.repeats
         self._listing.parents |= derived.parents
+
+    def _restore_links(self, derived: Derived) -> None:
+        """A withheld capsule keeps its lines in the index, and so its place in its trail."""
+        for at, member in enumerate(derived.members):
+            if member.outline is None and (lines := kept_lines(self.storage, member)):
+                derived.members[at] = with_links(member, lines)
+                after = derived.index_lines.index(line_text(member.capsule_id, member.entry)) + 1
+                derived.index_lines[after:after] = lines
+
+    def count_as_withheld(self, positions: list[int], ids: Set[str], size: int) -> bool:
+        """Correct the counts for the entries of capsules whose text is about to go.
+
+        It writes nothing. False if that cannot be done, and then this deriver is of no more use.
+        """
+        gone, known = set(positions), self._summary.known_keys()
+        before = StoredMembers(self.storage, size, self.withheld - ids).groups(ids)
+        going = [member for member in before if member.entry in gone and member.outline]
+        if self.base != size or len(going) != len(gone):
+            return False
+        after = [one._replace(outline=None) if one.entry in gone else one for one in before]
+        for trail, change in reversed(counts_of(self.storage, before, known)):
+            self._count(trail, -change)
+        if not self._summary.forget_days(row_for(member).day for member in going):
+            return False
+        self._open.take([one for one in after if one.entry in gone], repeats_in(after))
+        for trail, change in counts_of(self.storage, after, known):
+            self._count(trail, change)
+        return True
+
+    def show_as_withheld(self, number: int, items: Iterable[Item]) -> None:
+        """Given a whole bundle again, write its listing, and the pages that have no text."""
+        self._write_listing(self.base)
+        self._listing = derive_bundle(self.theme, number, self._blanking(items), self.base)
+        rows = {row.position: row for row in self._listing.rows}
+        self._summary.recent = [rows.get(row.position, row) for row in self._summary.recent]
+
+    def _blanking(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            if item.capsule is None:
+                page = derive_bundle(self.theme, item.position // WIDTH, [item], 0).pages
+                self.storage.replace(page, self._fence)
+            yield item
 
     def _count(self, trail: Trail, change: int) -> None:
         self._summary.count(trail, change)

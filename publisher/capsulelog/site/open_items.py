@@ -28,9 +28,9 @@ class OpenItems:
         self._changes[f"{item.entry:020}"] = rows
 
     def take(self, members: list[Member], repeats: list[int]) -> None:
-        """A page exists once it could have had an item, however the log was split into appends."""
+        """A page exists once it could have had an item, whatever was appended or withheld when."""
         for member in members:
-            if member.outline and may_wait(member.outline) and member.entry not in repeats:
+            if (not member.outline or may_wait(member.outline)) and member.entry not in repeats:
                 self._list(member, [])
 
     def count(self, trail: Trail, change: int) -> None:

@@ -36,7 +36,7 @@ class Settings:
     address: str | None = None
     """Where the site is served, once it has moved. `url` stays the entries' issuer for ever."""
     held_back: list[str] | None = None
-    """On a mirror, the ids of the capsules that its keeper has had taken off it."""
+    """The ids of the capsules that were withheld with no notice, or by a mirror's keeper."""
     format: int = 1
     """2 from the first notice on, which stops a release that would append without naming it."""
 
@@ -46,7 +46,7 @@ class Settings:
         return self.address or self.url
 
     def holding_back(self, capsule_ids: Iterable[str]) -> Self:
-        """For a mirror: the log may go on showing these texts, and it must not fetch them."""
+        """With more texts that the site must never show again, wherever it meets them."""
         return replace(self, held_back=sorted({*(self.held_back or ()), *capsule_ids}))
 
     @property

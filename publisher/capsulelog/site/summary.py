@@ -1,6 +1,8 @@
 """`summary.json`: the little that the home page and the feed need to know about the whole log."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import cast
 
@@ -47,13 +49,27 @@ class Summary:
     open: dict[str, int] = field(default_factory=dict)
     """The number of open items on each page of them that has any."""
     history: History = field(default_factory=History)
+    entries_on: dict[str, int] = field(default_factory=dict)
+    """For each of `days`, how many entries name it."""
 
     def take(self, derived: Derived) -> None:
-        """Note new entries. No day ever returns to the chart, so none needs to be remembered."""
+        """Note new entries. They bring no day back to the chart, so none is remembered."""
         self.recent = [*self.recent, *derived.recent][-RECENT:]
         self.notes = {at: notes for at, notes in self.notes.items() if self._is_recent(int(at))}
         days: dict[str, dict[State, int]] = {row.day: {} for row in derived.rows if row.day}
         self.days = dict(sorted((days | self.days).items())[-CHART_DAYS:])
+        named = Counter(row.day for row in derived.rows if row.position >= self.size)
+        self.entries_on = {day: self.entries_on.get(day, 0) + named[day] for day in self.days}
+
+    def forget_days(self, days: Iterable[str]) -> bool:
+        """Count out the days of withheld entries. False if an older day may return to the chart."""
+        full = len(self.days) == CHART_DAYS
+        for day in days:
+            if day in self.entries_on:
+                self.entries_on[day] -= 1
+                if not self.entries_on[day]:
+                    del self.entries_on[day], self.days[day]
+        return not full or len(self.days) == CHART_DAYS
 
     def count(self, trail: Trail, change: int) -> None:
         """Count a trail in, with 1, or out, with -1."""
@@ -131,6 +147,7 @@ def load_summary(storage: Storage) -> Summary | None:
             {str(int(at)): list(map(str, notes)) for at, notes in stored["notes"].items()},
             dict(stored["open"]),
             History.from_json(stored["history"]),
+            {day: int(stored["entries_on"][day]) for day in stored["days"]},
         )
     except (ValueError, TypeError, KeyError, AttributeError):
         return None

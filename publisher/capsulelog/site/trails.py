@@ -6,8 +6,8 @@ trails are then counted as `unknown`, with the findings that they had, and are n
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Set
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import groupby
 
@@ -15,6 +15,8 @@ from capsuleverify.capsule.links import answers
 from capsuleverify.log.index import Index
 from capsuleverify.log.records import parse_record, records_path, split_records
 from capsuleverify.problems import Problem
+from capsuleverify.scitt.receipt import parse_receipt
+from capsuleverify.text import is_digest
 from capsuleverify.tlog.tiles import WIDTH, spell
 from capsuleverify.trails.rules import trails_among
 from capsuleverify.trails.trail import NO_KEYS, KnownKeys, Member, Trail
@@ -23,6 +25,7 @@ from ..storage.base import Fence, Storage
 from ..system.loop import wait
 from ..system.scratch import Scratch, SpillingMap, Spool
 from .from_entries import member_of, signers_of
+from .withheld import kept_lines, with_links
 
 LARGEST_GROUP = 256
 """In entries."""
@@ -33,19 +36,12 @@ _SPAN = 4096
 _FROZEN = "frozen"
 
 
-class TrailChanges:
-    """Give it a member for each entry from `base` on."""
+class StoredMembers:
+    """The first `size` entries, as the index and the records files give them."""
 
-    def __init__(self, storage: Storage, scratch: Scratch, base: int) -> None:
-        self._storage, self._scratch, self._base = storage, scratch, base
-        self._index = Index(storage.fetch)
-        self._new: Spool[list[tuple[Member, bool]]] = scratch.spool()
-        self._joined: SpillingMap[bool] = scratch()
-        self._maybe_older: SpillingMap[bool] = scratch()
-        self._members: SpillingMap[Member] = scratch()
-        self._groups: SpillingMap[list[int] | str] = scratch()
-        """By capsule id: a group's entries, or another id in the same group, or `_FROZEN`."""
-        self._signers: SpillingMap[bool] = scratch()
+    def __init__(self, storage: Storage, size: int, withheld: Container[str]) -> None:
+        self._storage, self._size, self._withheld = storage, size, withheld
+        self.index = Index(storage.fetch)
 
         @lru_cache(maxsize=1)
         def records(bundle: int) -> list[bytes]:
@@ -53,6 +49,91 @@ class TrailChanges:
             return split_records(storage.read(path) or b"", path)
 
         self._records = records
+
+    def member(self, position: int, name: str) -> Member:
+        """A damaged record counts as withheld, since an append that is committed must finish."""
+        with suppress(Problem, LookupError, TypeError):
+            record = parse_record(self._records(position // WIDTH)[position % WIDTH])
+            if record.capsule:
+                name = record.capsule["capsule_id"]
+            elif is_digest(subject := parse_receipt(record.receipt, bytes(32)).subject):
+                name = subject
+            capsule = None if name in self._withheld else record.capsule
+            member = member_of(name, position, capsule, signers_of(record.envelopes))
+            return member if capsule else with_links(member, kept_lines(self._storage, member))
+        return Member(name, position, None)
+
+    async def walk(
+        self, names: list[str], too_far: Callable[[str, int], bool]
+    ) -> dict[int, Member] | None:
+        """The entries of these capsules' groups. `names` gains the id of each capsule on the way.
+
+        None once `too_far` says so of a capsule, and of how many entries there are with it.
+        """
+        found: dict[int, Member] = {}
+        seen = set(names)
+        for name in names:
+            lines = await self.index.lines(name, self._size)
+            entries = {one.entry for one in lines if not one.relation or answers(one.relation)}
+            new = sorted(entry for entry in entries if entry not in found)
+            if too_far(name, len(found) + len(new)):
+                return None
+            for position in new:
+                found[position] = member = self.member(position, name)
+                names += sorted({member.capsule_id, *member.answered} - seen)
+                seen.update([member.capsule_id, *member.answered])
+        return found
+
+    def groups(self, ids: Iterable[str]) -> list[Member]:
+        """Every entry of these capsules' groups, however large, in log order."""
+        found = wait(self.walk(sorted(ids), lambda *_: False)) or {}
+        return [found[position] for position in sorted(found)]
+
+
+def repeats_in(members: list[Member]) -> list[int]:
+    """Those of some whole groups' entries that only add signatures."""
+    firsts = {member.capsule_id: member.entry for member in reversed(members)}
+    return [member.entry for member in members if member.entry != firsts[member.capsule_id]]
+
+
+def counts_of(storage: Storage, members: list[Member], known: KnownKeys) -> list[tuple[Trail, int]]:
+    """All that a rebuild counts in and out for some whole groups, in its order."""
+    with closing(Scratch()) as scratch:
+        changes = TrailChanges(storage, scratch, 0)
+        alone = changes.take(members, repeats_in(members))
+        return [*((trail, 1) for trail in alone), *changes.changes(known, known)]
+
+
+def trail_mates(members: list[Member], ids: Set[str], known: KnownKeys) -> set[str]:
+    """These capsules, and those that share a trail with one, among their groups' `members`."""
+    trails = trails_among(_combined(members), known) if members else []
+    each = ({member.capsule_id for member in trail.members} for trail in trails)
+    return set(ids).union(*(mates for mates in each if not mates.isdisjoint(ids)))
+
+
+def _combined(entries: list[Member]) -> list[Member]:
+    capsules: dict[str, Member] = {}
+    for member in entries:
+        first = capsules.get(member.capsule_id)
+        capsules[member.capsule_id] = first.combined(member) if first else member
+    return list(capsules.values())
+
+
+class TrailChanges:
+    """Give it a member for each entry from `base` on."""
+
+    def __init__(
+        self, storage: Storage, scratch: Scratch, base: int, withheld: Container[str] = ()
+    ) -> None:
+        self._storage, self._scratch, self._base = storage, scratch, base
+        self._stored = StoredMembers(storage, base, withheld)
+        self._new: Spool[list[tuple[Member, bool]]] = scratch.spool()
+        self._joined: SpillingMap[bool] = scratch()
+        self._maybe_older: SpillingMap[bool] = scratch()
+        self._members: SpillingMap[Member] = scratch()
+        self._groups: SpillingMap[list[int] | str] = scratch()
+        """By capsule id: a group's entries, or another id in the same group, or `_FROZEN`."""
+        self._signers: SpillingMap[bool] = scratch()
 
     def take(self, members: list[Member], repeats: list[int]) -> list[Trail]:
         """The trails of the new capsules that answer none. Most stay alone, and are done with."""
@@ -116,11 +197,7 @@ class TrailChanges:
             for member in each:
                 for key in member.signers:
                     self._signers[f"{member.entry:020} {key}"] = True
-        capsules: dict[str, Member] = {}
-        for member in each:
-            first = capsules.get(member.capsule_id)
-            capsules[member.capsule_id] = first.combined(member) if first else member
-        return trails_among(list(capsules.values()), known, whole=whole) if capsules else []
+        return trails_among(_combined(each), known, whole=whole) if each else []
 
     # Reading back what earlier appends counted.
 
@@ -130,7 +207,7 @@ class TrailChanges:
 
         async def look_up() -> None:
             for name in self._maybe_older.sorted_keys():  # In this order they share index shards.
-                if lines := await self._index.lines(name, self._base):
+                if lines := await self._stored.index.lines(name, self._base):
                     starts[f"{lines[0].entry:020} {name}"] = True
 
         wait(look_up())
@@ -138,42 +215,26 @@ class TrailChanges:
 
     async def _read_back(self, start: str) -> list[int]:
         """Note the older entries of a capsule's group, and give them unless it is frozen."""
-        found: dict[int, Member] = {}
-        names, seen, frozen = [start], {start}, False
+
+        def frozen(name: str, entries: int) -> bool:
+            return self._groups.get(name) == _FROZEN or entries > LARGEST_GROUP
+
+        names = [start]
+        found = await self._stored.walk(names, frozen)
         for name in names:
-            lines = await self._index.lines(name, self._base)
-            entries = {one.entry for one in lines if not one.relation or answers(one.relation)}
-            frozen = (
-                self._groups.get(name) == _FROZEN or len(entries | found.keys()) > LARGEST_GROUP
-            )
-            if frozen:
-                break
-            for position in sorted(entries - found.keys()):
-                found[position] = member = self._member(position, name)
-                names += sorted({member.capsule_id, *member.answered} - seen)
-                seen.update([member.capsule_id, *member.answered])
-        for name in names:
-            self._groups[name] = _FROZEN if frozen else start
-        if frozen:
+            self._groups[name] = _FROZEN if found is None else start
+        if found is None:
             return []
         for position, member in found.items():
             self._members[str(position)] = member
         self._groups[start] = list(found)
         return list(found)
 
-    def _member(self, position: int, name: str) -> Member:
-        """A damaged record counts as withheld, since an append that is committed must finish."""
-        with suppress(Problem, LookupError, TypeError):
-            record = parse_record(self._records(position // WIDTH)[position % WIDTH])
-            name = record.capsule["capsule_id"] if record.capsule else name
-            return member_of(name, position, record.capsule, signers_of(record.envelopes))
-        return Member(name, position, None)
-
     def _note_signed_by(self, keys: set[str]) -> None:
         for page in range(self._base // _SPAN + 1) if keys and self._base else ():
             listed = self._stored_signers(page)
             for position in sorted(entry for key in keys for entry in listed.get(key, ())):
-                if name := self._member(position, "").capsule_id:
+                if name := self._stored.member(position, "").capsule_id:
                     self._maybe_older[name] = True
 
     def _stored_signers(self, page: int) -> dict[str, set[int]]:

@@ -24,6 +24,13 @@ class Git:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    @classmethod
+    def around(cls, folder: Path) -> "Git | None":
+        """In a folder of a working tree. None anywhere else, or if git is not installed."""
+        git = cls(folder)
+        inside = shutil.which("git") and git.ask("rev-parse", "--is-inside-work-tree") == "true"
+        return git if inside else None
+
     def __call__(self, *arguments: str, **options: Any) -> str:
         result = self.run(*arguments, **options)
         if result.returncode:
