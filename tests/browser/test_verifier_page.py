@@ -1,5 +1,6 @@
 """The offline file, and a site's own verifier page."""
 
+import gzip
 import threading
 
 import pytest
@@ -48,6 +49,10 @@ def test_one_sites_verifier_checks_another_log_and_capsule_files(page, log, serv
     )
     assert after(page, page.get_by_role("button", name="Verify").click) == "verified"
     assert choose(page, ledger(tmp_path / "whole.jsonl", capsules)) == "verified"
+    (packed := tmp_path / "whole.gz").write_bytes(
+        gzip.compress((tmp_path / "whole.jsonl").read_bytes())
+    )
+    assert choose(page, packed) == "verified"
     assert choose(page, ledger(tmp_path / "cut.jsonl", capsules[:2])) == "failed"
     assert shown_checks(page)["tail"] == "failed"
 

@@ -1,5 +1,7 @@
 """`status`: each thing that can be unwell, and its exit status."""
 
+import gzip
+import os
 import shutil
 import time
 
@@ -61,6 +63,48 @@ def test_what_waits_in_a_ledger(log):
 
     result = status(log, offline=True, ledger=chain(3)[1:], grace=900)
     assert result.reason == "2 capsules wait, 2 of them for a parent"
+
+
+@pytest.mark.parametrize(
+    "name", ["a.jsonl.2", "a.jsonl.1.gz", "a.jsonl-20260301", "a.1.jsonl", "a-2026-03-01.jsonl.gz"]
+)
+def test_what_waits_in_a_rotated_file(log, name):
+    (path := log.home / "a.jsonl").touch()
+    for other in ("a.jsonl.private", "a-2.jsonl", "ab.jsonl.1"):
+        add_to(log.home / other, lines(capsule()))
+    assert status(log, offline=True, ledger=path)
+    text = lines(capsule())
+    add_to(log.home / name, gzip.compress(text) if name.endswith(".gz") else text)
+    reason = status(log, offline=True, ledger=path).reason
+    assert reason == "1 capsule waits, counting 1 rotated file"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b.jsonl", b'{"spec_version": "dra{"spec_version": "draft"}\n'),
+        ("b.jsonl", b'{"a row": "of an unknown producer"}\n'),
+        ("b.jsonl", b'{"spec_version": "dra'),
+        ("b.jsonl", "{}".encode("utf-16")),
+        ("a.jsonl.1.gz", b"\x1f\x8bnot what it seems"),
+        ("a.jsonl.1.zst", b"\x28\xb5\x2f\xfd"),
+    ],
+    ids=["torn", "unknown", "abandoned", "encoding", "damaged", "packed"],
+)
+def test_all_is_not_well_over_something_unread(log, name, content):
+    add_to(log.home / "drop/a.jsonl", lines(logged := capsule()))
+    log.add(logged)
+    add_to(path := log.home / "drop" / name, content)
+    os.utime(path, (0, 0))
+    result = status(log, offline=True, ledger=path.parent, grace=900)
+    assert (result.verdict, name in result.reason) == ("incomplete", True)
+    assert name in result.details["ledger"]["unread"][0]
+
+
+def test_a_line_that_is_being_written_has_the_grace(log):
+    add_to(path := log.home / "a.jsonl", lines(capsule())[:50])
+    assert status(log, offline=True, ledger=path, grace=900)
+    assert "half written" in status(log, offline=True, ledger=path).reason
 
 
 def test_the_live_site(log):

@@ -1,5 +1,6 @@
 """Every layout gives the same capsules, with the same signers, as a clean ledger."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -10,11 +11,12 @@ import pytest
 import capsulelog
 from capsulelog.keys.signatures import verify_here
 from capsulelog.system.loop import wait
+from capsuleverify.inputs import compressed, pieces
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
 from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.text import b64
-from support import cli, cli_json, snapshot
+from support import COMMAND, cli, cli_json, need, snapshot
 from support.logs import PRODUCER, STRANGER, bare, capsule, chain, envelope, ledger, resealed
 
 CAPSULES = chain(3, operator="Müller & 子")
@@ -45,6 +47,27 @@ LAYOUTS = {
     "half-written last line": {"ledger.jsonl": lines(CAPSULES) + '{"spec_version": "dra'},
     "windows": {"ledger.txt": "\ufeff\r\n" + lines(CAPSULES, "\r\n\r\n")},
     "children first, and twice": {"ledger.log": lines([*CAPSULES[::-1], BARE[0], CAPSULES[1]])},
+    "rotated and gzipped": {
+        "ledger.jsonl.2.gz": gzip.compress(lines(CAPSULES[:1]).encode()) + gzip.compress(b"\n"),
+        "ledger.log.1.gz": gzip.compress(lines(CAPSULES[1:2]).encode()),
+        "last.json.gz": gzip.compress(json.dumps(CAPSULES[2], indent=2).encode()),
+        "notes.txt.gz": gzip.compress(b"SECRET"),
+    },
+    "truncated under its writer": {
+        "ledger.jsonl.1": "\0" * 70_000 + lines(CAPSULES[:1]) + "\0" * 9 + lines(CAPSULES[1:2]),
+        "ledger.log": "\0" * 100 + lines(CAPSULES[2:]) + "\0" * 100,
+    },
+    "capsule-cli": {
+        "records.jsonl": lines(
+            {
+                "capsule_id": one["capsule_id"],
+                "capsule": b64(json.dumps(one).encode()),
+                "producer_envelope": b64(envelope(one)),
+                "artifacts": [{"name": "payload", "content": "SECRET"}],
+            }
+            for one in BARE
+        )
+    },
     "array": {"all": json.dumps(CAPSULES)},
     "pretty array": {"all.json": "\ufeff" + json.dumps(CAPSULES, indent=2).replace("\n", "\r\n")},
     "pretty stream": {"all.json": lines(json.dumps(one, indent="\t") for one in CAPSULES)},
@@ -181,6 +204,8 @@ ONE = CAPSULES[0]
             1,
             "too_many_envelopes",
         ),
+        (lines([ONE, {"capsule_id": "0" * 64, "capsule": "no base64"}]), 2, "not_json"),
+        (lines([{"capsule_id": "", "capsule": "A" * 5_000_000}]), 1, "capsule_too_large"),
         (lines([ONE, CAPSULES[2]]), 2, "chain_parent_missing"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
@@ -190,6 +215,67 @@ def test_a_fault_is_named_with_its_file_and_line(tmp_path, content, line, code):
     assert result.verdict == "failed"
     assert result.reason.startswith(f"{tmp_path}/in.json:{line}: ")
     assert code in result.reason
+
+
+@pytest.mark.parametrize("torn", ['{"a": 1,', '{"a":', '{"a": [', '"rest": 1}'])
+def test_a_torn_first_line_costs_no_other(tmp_path, torn):
+    result = capsulelog.check(write(tmp_path, {"l.jsonl": lines([torn, *CAPSULES])}) / "l.jsonl")
+    assert signers(result.details["capsules"]) == EXPECTED
+    assert "l.jsonl:1: " in result.reason
+
+
+PACKED = gzip.compress(lines(CAPSULES).encode())
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (PACKED[:-3], "gzip file is only half written"),
+        (PACKED[:-8] + bytes(8), "gzip file is damaged"),
+        (PACKED + gzip.compress(b" " * 2**20), "inflates to over 100 times"),
+    ],
+    ids=["cut short", "damaged", "too large"],
+)
+def test_a_gzip_file_gives_what_it_can_and_is_named(tmp_path, monkeypatch, content, said):
+    monkeypatch.setattr(compressed, "ALLOWANCE", 0)
+    result = capsulelog.check(write(tmp_path, {"l.jsonl.gz": content}) / "l.jsonl.gz")
+    assert (result.verdict, said in result.reason) == ("incomplete", True)
+    assert signers(result.details["capsules"]) == EXPECTED
+
+
+def test_gzip_through_a_pipe():
+    done = subprocess.run([*COMMAND, "check", "-", "--json"], input=PACKED, capture_output=True)
+    assert signers(json.loads(done.stdout)["capsules"]) == EXPECTED
+
+
+def test_a_hole_may_be_longer_than_a_line_but_not_endless(tmp_path, monkeypatch):
+    monkeypatch.setattr(compressed, "ALLOWANCE", 0)
+    monkeypatch.setattr(pieces, "MAX_PIECE_BYTES", 3000)
+    path = write(tmp_path, {"l.gz": gzip.compress(bytes(10**6) + lines(CAPSULES).encode())})
+    assert signers(capsulelog.check(path / "l.gz").details["capsules"]) == EXPECTED
+    monkeypatch.setattr(pieces, "MAX_HOLE_BYTES", 10**5)
+    with pytest.raises(capsulelog.CapsulelogError, match=r"l\.gz:1"):
+        capsulelog.check(path / "l.gz")
+
+
+@pytest.mark.parametrize(
+    ("name", "sound", "damaged"),
+    [("capsule-cli.jsonl", 1, 0), ("rotated", 3, 0), ("nul.jsonl", 2, 0), ("torn.jsonl", 1, 1)],
+)
+def test_ledgers_with_known_answers(corpus, name, sound, damaged):
+    path = corpus.parent / "cases" / "ledgers" / name
+    need(path.exists(), "the ledgers in ../shared/cases")
+    found = capsulelog.check(path).details["capsules"]
+    assert sorted(bool(one["signers"]) for one in found) == [False] * damaged + [True] * sound
+
+
+def test_an_effects_own_name_is_not_remarked_on(tmp_path):
+    effect = {"type": "book_table", "status": "dispatched", "irreversibility_class": "odd"}
+    effect["effect_attestation"] = "runtime_claimed"
+    path = ledger(tmp_path / "l.jsonl", [capsule(effect=effect)])
+    said = cli("check", path).stdout
+    assert ("book_table" in said, "odd" in said) == (False, True)
+    assert "book_table" in str(cli_json("check", path)["capsules"])
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path):
@@ -263,7 +349,8 @@ seal({"po": 2, "note": None}, salt_digests=True, **who)
 def test_a_real_capsule_emit_ledger(log, tmp_path):
     subprocess.run([sys.executable, "-c", EMIT], cwd=tmp_path, check=True)
     store = tmp_path / "capsule-ledger"
-    assert cli_json("publish", log.site, store, "--key", log.key)["added"] == 3
+    published = cli_json("publish", log.site, store, "--key", log.key)
+    assert (published["added"], published["warnings"]) == (3, [])
     assert log.verify(store)
     write(tmp_path, {"plain": '{"po": 1}', "salted": '{"po": 2, "note": null}'})
     assert log.verify(0, disclose={"input": tmp_path / "plain"})

@@ -1,6 +1,8 @@
 """A watcher in a thread of the test, and the files that it follows."""
 
+import gzip
 import json
+import os
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -18,6 +20,24 @@ def add_to(path, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         file.write(data)
+
+
+def compress(path):
+    path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+
+
+def rotate(path, move=os.rename):
+    """As logrotate does: each number goes up by one."""
+    for old in sorted(path.parent.glob(f"{path.name}.[0-9]*"), key=_number, reverse=True):
+        packed = ".gz" if old.suffix == ".gz" else ""
+        old.rename(path.with_name(f"{path.name}.{_number(old) + 1}{packed}"))
+    move(path, path.with_name(f"{path.name}.1"))
+    path.write_bytes(b"")
+
+
+def _number(path):
+    return int(path.name.removesuffix(".gz").rpartition(".")[2])
 
 
 def manifest(*names):

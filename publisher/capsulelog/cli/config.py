@@ -23,6 +23,7 @@ from ..errors import CapsulelogError, about
 from ..system.files import read_text
 
 FILE = "capsulelog.toml"
+_ARGUMENTS = "capsulelog.arguments"
 
 Kind = Callable[[object, Path], object]
 """Checks a setting's value, and resolves any path in it against the file's folder."""
@@ -133,6 +134,7 @@ class Configured(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Read the arguments once to find the settings, and again with those as defaults."""
+        ctx.meta[_ARGUMENTS] = list(args)
         given, _, _ = self.make_parser(ctx).parse_args(args=list(args))
         named = given.get("config")
         if not given.get("help") and (named or (self._finds_file and os.path.lexists(FILE))):
@@ -148,6 +150,13 @@ class Configured(TyperCommand):
         rest = super().parse_args(ctx, args)
         del ctx.params["config"]
         return rest
+
+
+def read_again(ctx: typer.Context, name: str) -> Any:
+    """The value that a running command's parameter would have if it were started now."""
+    arguments = list(ctx.meta[_ARGUMENTS])
+    again = ctx.command.make_context(ctx.info_name, arguments, ctx.parent, resilient_parsing=True)
+    return again.params.get(name)
 
 
 def _defaults(

@@ -114,6 +114,7 @@ def check(
 @app.command()
 @signs
 def publish(
+    ctx: typer.Context,
     site: Site,
     inputs: Inputs,
     envelopes: Envelopes = None,
@@ -147,6 +148,7 @@ def publish(
         raise CapsulelogError("--interval and --policy go with --watch; see also `cosign`")
     if watch:
         from ..log.writer import Log, Options
+        from .config import read_again
         from .watch import run_watcher
 
         options = Options(
@@ -156,7 +158,15 @@ def publish(
             links=links,
             **signing,
         )
-        run_watcher(Log(options), [*inputs, *(envelopes or ())], interval, policy, as_json=as_json)
+        followed = [*inputs, *(envelopes or ())]
+        run_watcher(
+            Log(options),
+            followed,
+            interval,
+            policy,
+            lambda: read_again(ctx, "key"),
+            as_json=as_json,
+        )
         return
     with progress_display() as progress:
         result = capsulelog.publish(

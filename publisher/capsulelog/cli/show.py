@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import filterfalse
 
+from capsuleverify.capsule.class1 import is_routine
 from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.recognise import Parts
 from capsuleverify.log.signed_entry import LAST_TIME
@@ -76,7 +78,7 @@ def checked(result: Result) -> None:
     """The findings of `check`, and its verdict."""
     capsules = (report_of(result).learnt(Supplied) or Supplied([])).capsules
     for capsule in capsules:
-        for finding in capsule.findings:
+        for finding in filterfalse(is_routine, capsule.findings):
             say(f"{capsule.where}: {finding.severity}: {finding}")
     bad, unsigned = sum(not c.ok for c in capsules), sum(not c.signers for c in capsules)
     if capsules:

@@ -2,7 +2,7 @@
 
 import json
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -21,6 +21,7 @@ def run_watcher(
     inputs: Sequence[str],
     interval: float | None,
     policy: StrPath | None,
+    named_key: Callable[[], str | None],
     *,
     as_json: bool,
 ) -> None:
@@ -33,7 +34,7 @@ def run_watcher(
 
     with closing(log):
         report, warn = partial(_report, as_json=as_json), partial(complain, "warning")
-        watcher = Watcher(log, inputs, report, warn, interval, policy)
+        watcher = Watcher(log, inputs, report, warn, interval, policy, named_key)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
         tell(f"Watching {', '.join(inputs)}")

@@ -15,7 +15,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from capsuleverify.capsule.findings import errors
+from capsuleverify.capsule.candidate import Candidate
+from capsuleverify.capsule.findings import Unsupported, errors
 from capsuleverify.log.notice import parse_notice
 from capsuleverify.log.site import Site, fetch_checkpoint
 from capsuleverify.log.statement import parse_statement
@@ -32,7 +33,8 @@ from capsuleverify.verify.trust import Trust
 from capsuleverify.verify.view import View
 
 from ..errors import CapsulelogError, Refused, about
-from ..intake.inputs import Inputs, as_list
+from ..intake.folders import is_rotation, namesakes, own_names
+from ..intake.inputs import Input, Inputs, as_list
 from ..keys.signatures import verify_here
 from ..log.guard import HighWaterMark, remembered, require_within
 from ..log.journal import Append, Job, Journal
@@ -62,6 +64,7 @@ UNDER_WAY = 2.0
 """Seconds for which a job is watched, in case a publisher is just carrying it out."""
 LOW = PAGES_LIMIT // 5
 """Fewer bytes than this call for a plan."""
+_NAMED = 20
 
 
 class Backlog(NamedTuple):
@@ -73,6 +76,8 @@ class Backlog(NamedTuple):
     refused: int
     since: int | None
     """When the oldest that may yet be logged began to wait."""
+    unread: list[str]
+    """The first few parts that could not be read, and so may hold more."""
 
 
 class Live(NamedTuple):
@@ -145,7 +150,8 @@ def status(
         if rules.witnesses and not offline:
             checkup.witnesses(state, view, rules)
         if inputs := as_list(ledger):
-            checkup.ledger(_backlog_of(site, state, inputs, producer_keys, checkup.now, progress))
+            with Log(Options(site, producer_keys=producer_keys, progress=progress)) as log:
+                checkup.ledger(log, state, inputs)
     checkup.room(_room_of(storage))
     report.checks = {name: report.checks[name] for name in _TITLES if name in report.checks}
     for check in report.checks.values():
@@ -220,18 +226,56 @@ class Checkup:
             time.sleep(0.05)
         self.report.ran("journal")
 
-    def ledger(self, backlog: Backlog) -> None:
-        """A refused capsule stays in its ledger for good, so it is only warned of."""
-        self._facts.ledger, pending = backlog, backlog.waiting + backlog.without_parent
-        if backlog.refused:
-            refused = counted(backlog.refused, "capsule is", "capsules are")
-            self.report.warn(f"In the ledger, {refused} refused; `publish --dry-run` says why.")
-        if pending:
-            orphans = f", {backlog.without_parent:,} of them for a parent"
-            text = counted(pending, "capsule waits", "capsules wait")
-            self._lags("ledger", text + (orphans if backlog.without_parent else ""), backlog.since)
-        else:
-            self.report.ran("ledger")
+    def ledger(self, log: Log, state: State, inputs: list[Input]) -> None:
+        """A capsule has waited since its own timestamp, which is all that a ledger says of time.
+
+        A refused one stays in its ledger for good, so it is only warned of.
+        """
+        rotated = _rotated_from(inputs)
+        with log.admission(keep_going=True) as admission:
+            log.load(admission, [*rotated, *inputs], ())
+            batch, additions = admission.batch, admission.preview(state)
+            oldest = min((self._sealed_at(new.text) for new in additions), default=self.now)
+            tally, orphans, refused = admission.tally, 0, []
+            unread: dict[str, int | None] = {
+                text: _written_at(batch.growing.get(text)) for text in batch.unread
+            }
+            for one in tally.refused:
+                sound, faults = batch.sound(one.capsule_id or ""), errors(one.findings)
+                if sound and {finding.code for finding in faults} <= NO_PARENT:
+                    orphans += 1
+                    oldest = min(oldest, self._sealed_at(sound.text))
+                elif _is_unreadable(one):
+                    unread[f"{one.where}: {faults[0]}"] = None
+                else:
+                    refused.append(f"{one.where}: {faults[0]}")
+        waiting = tally.added + tally.further_entries
+        since = oldest if waiting or orphans else None
+        named = list(unread)[:_NAMED]
+        self._facts.ledger = Backlog(waiting, orphans, len(tally.refused) - orphans, since, named)
+
+        self.report.ran("ledger")
+        if waiting or orphans:
+            text = counted(waiting + orphans, "capsule waits", "capsules wait")
+            text += f", {orphans:,} of them for a parent" if orphans else ""
+            text += f", counting {counted(len(rotated), 'rotated file')}" if rotated else ""
+            self._lags("ledger", text, since)
+        for text in sorted(unread, key=lambda text: unread[text] or 0)[:_NAMED]:
+            self._lags("ledger", text, unread[text])
+        if refused:
+            count = counted(len(refused), "capsule is", "capsules are")
+            self.report.warn(
+                f"In the ledger, {count} refused, the first at {refused[0]}. "
+                "`publish --dry-run` lists them."
+            )
+        for text in batch.beside:
+            self.report.warn(text)
+
+    def _sealed_at(self, text: bytes | None) -> int:
+        with suppress(ValueError, TypeError, KeyError, OverflowError):
+            sealed = datetime.fromisoformat(json.loads(text or "")["timestamp"])
+            return min(self.now, int(sealed.timestamp()))
+        return 0
 
     def read_live(self, url: str, fetch: Fetch) -> Checkpoint | None:
         """The live site's checkpoint, still to be verified."""
@@ -301,38 +345,25 @@ def _logged_at(state: State, position: int) -> int | None:
     return None
 
 
-def _backlog_of(
-    site: StrPath,
-    state: State,
-    inputs: Inputs,
-    producer_keys: Iterable[StrPath],
-    now: int,
-    progress: Progress,
-) -> Backlog:
-    """A capsule has waited since its own timestamp, which is all that a ledger says of time."""
+def _rotated_from(inputs: list[Input]) -> list[Path]:
+    """The files that took over what the named ones held."""
+    named = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
+    ledgers = (name for file in named if not file.is_dir() for name in own_names(file))
+    found = (old for name in ledgers for old in namesakes(name) if is_rotation(old.name, name))
+    return [old for old in dict.fromkeys(found) if old not in named]
 
-    def sealed_at(text: bytes | None) -> int:
-        with suppress(ValueError, TypeError, KeyError, OverflowError):
-            return min(
-                now, int(datetime.fromisoformat(json.loads(text or "")["timestamp"]).timestamp())
-            )
-        return 0
 
-    with (
-        Log(Options(site, producer_keys=producer_keys, progress=progress)) as log,
-        log.admission(keep_going=True) as admission,
-    ):
-        log.load(admission, inputs, ())
-        times = [min((sealed_at(new.text) for new in admission.preview(state)), default=now)]
-        tally, orphans = admission.tally, 0
-        for one in tally.refused:
-            sound = admission.batch.sound(one.capsule_id or "")
-            if sound and {finding.code for finding in errors(one.findings)} <= NO_PARENT:
-                orphans += 1
-                times.append(sealed_at(sound.text))
-    waiting = tally.added + tally.further_entries
-    since = min(times) if waiting or orphans else None
-    return Backlog(waiting, orphans, len(tally.refused) - orphans, since)
+def _is_unreadable(refused: Candidate) -> bool:
+    """Whether it is not known what it holds, so that a sound capsule may be in it."""
+    return refused.capsule_id is None and any(
+        isinstance(fault, Unsupported) or fault.code == "not_json" for fault in refused.findings
+    )
+
+
+def _written_at(name: str | None) -> int | None:
+    with suppress(OSError):
+        return int(Path(name).stat().st_mtime) if name else None
+    return None
 
 
 def _room_of(storage: Storage) -> Room:

@@ -1,12 +1,15 @@
 """Which files of a folder are read, on a disk or in a bucket."""
 
 import io
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 from capsuleverify import strictjson
-from capsuleverify.inputs.pieces import worth_reading
+from capsuleverify.inputs.pieces import ROTATION, START_BYTES, is_ledger_name, worth_reading
 
 from ..errors import CapsulelogError, about
 from ..storage.base import NoPath
@@ -15,6 +18,12 @@ from ..storage.locate import open_storage
 _READ_AHEAD = 1024 * 1024  # Each read is a request.
 MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 16 * 1024 * 1024
+_PACKED = r"\.(gz|bz2|xz|zst|lz4|zip)"
+_HOUSEKEEPING = re.compile(
+    r"\.git|\.gitkeep|.*\.(jsonl|ndjson)\.lock|\.archived"
+    r"|capsule-emit-store\.json|lookup_config\.json|index\.sqlite3?(-wal|-shm|-journal)?"
+)
+"""What git and capsule-emit keep beside capsules. The manifest tells of archived segments."""
 
 
 if TYPE_CHECKING:
@@ -159,7 +168,7 @@ def stamp_of(place: Place) -> Stamp:
     if isinstance(place, BucketPath):
         return place.stamp()
     found = place.stat()
-    version = f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+    version = f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
     return Stamp(found.st_size, version)
 
 
@@ -167,9 +176,49 @@ def may_hold_capsules(file: InputFile, stream: IO[bytes]) -> bool:
     """Judged by its name and its start. The stream is left at its start."""
     if file.named:
         return True
-    start = stream.read(64 * 1024)
+    start = stream.read(START_BYTES)
     stream.seek(0)
     return worth_reading(file.place.name, start)
+
+
+def may_hide_capsules(place: Place) -> bool:
+    """Whether something that is not read looks as if it should be. Hidden names never do.
+
+    Such are a link to a folder or to nothing, a segment that no manifest lists, and a ledger that
+    is packed by anything but gzip.
+    """
+    unpacked = re.sub(rf"{_PACKED}\Z", "", place.name)
+    is_link = place.is_symlink() and not place.is_file()
+    return not place.name.startswith(".") and (is_link or is_ledger_name(unpacked))
+
+
+def is_rotation(name: str, ledger: Path) -> bool:
+    """Whether a file beside `ledger` has a name that rotating it would give.
+
+    For `a.jsonl` those are like `a.jsonl.1`, `a.jsonl-20260301.gz`, `a.1.jsonl` and
+    `a-2026-03-01.jsonl`.
+    """
+    whole, stem, suffix = map(re.escape, (ledger.name, ledger.stem, ledger.suffix))
+    inside = rf"\.[0-9]+|(?=.[0-9]{{4}}-?[0-9]{{2}}){ROTATION}"
+    pattern = rf"({whole}({ROTATION}|\.old)?|{stem}({inside}){suffix})({_PACKED})?"
+    return name != ledger.name and re.fullmatch(pattern, name) is not None
+
+
+def namesakes(ledger: Path) -> list[Path]:
+    """The files beside it whose names start as its own does, the oldest first."""
+    stem, found = ledger.name.partition(".")[0] or ledger.name, []
+    with suppress(FileNotFoundError, PermissionError):  # One may be let in, and yet not list.
+        for name in os.listdir(ledger.parent):
+            if name.startswith(stem) and name != ledger.name:
+                with suppress(FileNotFoundError):
+                    if (path := ledger.with_name(name)).is_file():
+                        found.append((path.stat().st_mtime_ns, path))
+    return [path for _, path in sorted(found)]
+
+
+def own_names(file: Path) -> list[Path]:
+    """The file and, if it is a link, its target. Either may be what is rotated."""
+    return [file, Path(os.path.realpath(file))] if file.is_symlink() else [file]
 
 
 def is_ledger(folder: Place) -> bool:
@@ -178,10 +227,15 @@ def is_ledger(folder: Place) -> bool:
 
 
 class FolderReader:
-    """Finds the files to read. `left` gains the others, unless it is None."""
+    """Finds the files to read, and tells `leave` of the others."""
 
-    def __init__(self, left: list[Place] | None = None) -> None:
-        self._left = left
+    def __init__(self, leave: Callable[[Place], None]) -> None:
+        self._leave = leave
+
+    def leave(self, place: Place) -> None:
+        """Note something that is not read, unless it is a producer's or git's housekeeping."""
+        if not _HOUSEKEEPING.fullmatch(place.name):
+            self._leave(place)
 
     def files_in(self, folder: Place, only: Sequence[str] = ()) -> Iterator[InputFile]:
         """In order. `only` confines the search to one path below the folder, a name at a time."""
@@ -194,11 +248,11 @@ class FolderReader:
                 yield from self.files_in(place, only[1:])
             elif not hidden and place.is_file():
                 yield InputFile(place, named=False)
-            elif self._left is not None and place.name not in (".git", ".gitkeep"):
-                self._left.append(place)
+            else:
+                self.leave(place)
 
     def _ledger(self, folder: Place, only: Sequence[str]) -> list[InputFile]:
-        names = self.segments_of(folder)
+        names = self._segments_of(folder)
         match only:
             case [] | ["segments"] | ["manifest.json"]:
                 files, wanted = [InputFile(folder / MANIFEST)], names
@@ -207,12 +261,14 @@ class FolderReader:
             case _:
                 return []
         files += [InputFile(folder / "segments" / name, live=name == names[-1]) for name in wanted]
-        if self._left is not None:
+        if not only:
             read = {str(file.place) for file in files}
-            self._left += [place for place in _everything(folder) if str(place) not in read]
+            for place in _everything(folder):
+                if str(place) not in read:
+                    self.leave(place)
         return files
 
-    def segments_of(self, ledger: Place) -> list[str]:
+    def _segments_of(self, ledger: Place) -> list[str]:
         """The names of the segments that a capsule-emit store's manifest lists, in that order."""
         with about(manifest := ledger / MANIFEST), manifest.open("rb") as stream:
             listing = strictjson.loads(stream.read(_MAX_MANIFEST_BYTES))
@@ -229,7 +285,7 @@ def _children(folder: Place) -> Iterator[Place]:
 
 def _everything(folder: Place) -> Iterator[Place]:
     for place in _children(folder):
-        if place.is_dir() and not place.is_symlink():
+        if place.is_dir() and not (place.is_symlink() or place.name.startswith(".")):
             yield from _everything(place)
-        elif place.is_file():
+        elif place.is_file() or place.name != "segments":
             yield place

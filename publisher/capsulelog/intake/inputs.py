@@ -21,7 +21,14 @@ from ..system.files import StrPath
 from ..system.loop import wait
 from ..system.scratch import in_parts
 from ..system.workers import Workers
-from .folders import BucketInput, FolderReader, InputFile, Place, may_hold_capsules
+from .folders import (
+    BucketInput,
+    FolderReader,
+    InputFile,
+    Place,
+    may_hide_capsules,
+    may_hold_capsules,
+)
 
 Input = StrPath | Mapping[str, Any] | bytes
 """A place to read, a capsule as `seal` returns it, or a file's content such as an envelope."""
@@ -89,18 +96,32 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
         yield from split("standard input", sys.stdin.buffer)
         return
     place = locate(given)
-    private: list[Place] = []
+    left: list[Place] = []
+    reader = FolderReader(left.append)
     with about(place):
-        found = FolderReader(private).files_in(place) if place.is_dir() else [InputFile(place)]
-        for file in found:
+        for file in reader.files_in(place) if place.is_dir() else [InputFile(place)]:
             with about(file.place), file.place.open("rb") as stream:
                 if may_hold_capsules(file, stream):
                     yield from split(str(file.place), stream, live=file.live)
                 else:
-                    private.append(file.place)
+                    reader.leave(file.place)
+    private = []
+    for one in left:
+        if may_hide_capsules(one):
+            batch.remark(Remark(passed_over(one), unread=True))
+        else:
+            private.append(one)
     if private:
         names = ", ".join(visible(os.path.relpath(str(file), str(place))) for file in private[:8])
         more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
         files = counted(len(private), "file is", "files are")
         text = f"in {visible(str(place))}, {files} not read and never published: {names}{more}"
         batch.remark(Remark(text, beside=True))
+
+
+def passed_over(place: Place) -> str:
+    """What to say of something that `may_hide_capsules`."""
+    return (
+        f"{visible(str(place))} may hold capsules, and is not read and never published. "
+        "To have it read, give it as an input, plain or gzipped"
+    )

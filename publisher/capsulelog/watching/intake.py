@@ -17,10 +17,11 @@ from ..log.writer import Log
 from ..storage.locate import open_storage
 from ..system.loop import wait
 from ..system.scratch import Scratch
-from .follower import Warn
 from .notes import WaitingRoom
+from .sources import Warn
 
-_NO_SIGNER = {"producer_not_accepted", "producer_not_registered"}
+_FOR_GOOD = ("envelope_", "too_many_")
+"""How the codes start that no change of the log's rules lifts. Any other refusal is tried again."""
 
 
 def known_to(state: State, ids: Iterable[str]) -> dict[str, Known]:
@@ -43,6 +44,8 @@ class Intake:
         self._envelopes: list[Loose] = []
         self.newly_waiting = 0
         """Once settled: how many capsules began to wait for a parent."""
+        self.refused_again: list[Candidate] = []
+        """Once settled: those that were reported before, and that the log still keeps out."""
 
     def gather(self, pieces: Iterable[Piece], recalled: Iterable[str]) -> None:
         """Fill the batch. `recalled` names what should leave the waiting room in any case."""
@@ -90,11 +93,15 @@ class Intake:
         refused, tally.refused = tally.refused, []
         for one in refused:
             codes = {finding.code for finding in errors(one.findings)}
-            sound = codes <= NO_PARENT | _NO_SIGNER and self._batch.sound(one.capsule_id or "")
-            if sound:
+            mendable = one.capsule_id and not any(code.startswith(_FOR_GOOD) for code in codes)
+            # A damaged copy may carry the id of a sound capsule.
+            sound = self._batch.sound(one.capsule_id or "") if mendable else None
+            if sound and sound.where == one.where:
                 kept.add(one.capsule_id)
                 whole = self._batch.complete(sound)
                 if not self._room.keep_capsule(whole, for_parent=codes <= NO_PARENT):
+                    if not codes <= NO_PARENT:
+                        self.refused_again.append(one)
                     continue
             if codes == {"chain_parent_missing"}:
                 self.newly_waiting += 1

@@ -1,7 +1,8 @@
 """What a watcher remembers between runs: how far it has read, and which capsules wait.
 
 The notes only save work. They are committed after the append that they describe, and whatever is
-read a second time is found to be logged already. So losing them, or a crash, costs only time.
+read a second time is found to be logged already. So losing them, or a crash, costs only time,
+except that files which were rotated by then are named and not read.
 """
 
 import os
@@ -9,6 +10,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
@@ -25,7 +27,11 @@ _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS head (size, root);
 CREATE TABLE IF NOT EXISTS finished (name PRIMARY KEY, version);
-CREATE TABLE IF NOT EXISTS bookmarks (start, name, offset, lines, end, PRIMARY KEY (start, name));
+CREATE TABLE IF NOT EXISTS positions (
+    start, name, offset, lines, checksum, last_length, last_checksum, PRIMARY KEY (start, name)
+);
+CREATE TABLE IF NOT EXISTS targets (name, target, PRIMARY KEY (name, target));
+CREATE TABLE IF NOT EXISTS excluded (first_line PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS waiting (id, digest, parent, place, data, since, UNIQUE (id, digest));
 CREATE INDEX IF NOT EXISTS children ON waiting (parent);
 """
@@ -40,14 +46,17 @@ WHERE NOT EXISTS (SELECT 1 FROM waiting WHERE id = envelope.id AND digest = '')
 
 
 class Bookmark(NamedTuple):
-    """How much of a file has been read. It fits any file with the same `start` and `end`."""
+    """How much of a file has been read. It fits any file that has the same bytes up to there."""
 
     start: bytes
     """A digest of the first line, by which a file is known again after it is renamed."""
     offset: int = 0
     lines: int = 0
-    end: bytes = b""
-    """A digest of the bytes just before `offset`."""
+    checksum: int = 0
+    """Of all that precedes `offset`."""
+    last_length: int = 0
+    last_checksum: int = 0
+    """Of the line that ends at `offset`, for a quick test."""
 
 
 class Notes:
@@ -81,7 +90,7 @@ class Notes:
             with undamaged(state.storage):
                 if not size or (size <= state.tree.size and wait(state.tree.root_at(size)) == root):
                     return
-        for table in ("finished", "bookmarks", "waiting"):
+        for table in ("finished", "positions", "waiting"):
             self.database.execute(f"DELETE FROM {table}")
 
     def commit(self, state: State | None = None) -> None:
@@ -104,15 +113,35 @@ class Notes:
     def bookmarks(self, name: str, start: bytes) -> list[Bookmark]:
         """A few of those in files that start so: this file's own first, then the furthest."""
         query = (
-            "SELECT start, offset, lines, end FROM bookmarks WHERE start = ? "
-            "ORDER BY name = ? DESC, offset DESC LIMIT 4"
+            "SELECT start, offset, lines, checksum, last_length, last_checksum FROM positions "
+            "WHERE start = ? ORDER BY name = ? DESC, offset DESC LIMIT 4"
         )
         return [Bookmark(*row) for row in self.database.execute(query, (start, os.fsencode(name)))]
 
     def place(self, name: str, bookmark: Bookmark) -> None:
         """Move a file's bookmark."""
         row = bookmark.start, os.fsencode(name), *bookmark[1:]
-        self.database.execute("REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?)", row)
+        self.database.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+    def targets(self, name: Path) -> list[Path]:
+        """Each file that a name has stood for: itself, and whatever it was a link to."""
+        query = "SELECT target FROM targets WHERE name = ? ORDER BY rowid"
+        rows = self.database.execute(query, (os.fsencode(name),))
+        return [Path(os.fsdecode(target)) for (target,) in rows]
+
+    def add_target(self, name: Path, target: Path) -> None:
+        """Remember one more of its `targets`."""
+        row = os.fsencode(name), os.fsencode(target)
+        self.database.execute("INSERT OR IGNORE INTO targets VALUES (?, ?)", row)
+
+    def exclude(self, first_line: bytes) -> None:
+        """Remember, by a digest of its first line, a file that was rotated before we began."""
+        self.database.execute("INSERT OR IGNORE INTO excluded VALUES (?)", (first_line,))
+
+    def is_excluded(self, first_line: bytes) -> bool:
+        """Whether `exclude` was told of this file, under whatever name."""
+        query = "SELECT 1 FROM excluded WHERE first_line = ?"
+        return bool(self.database.execute(query, (first_line,)).fetchone())
 
 
 class WaitingRoom:
@@ -128,7 +157,7 @@ class WaitingRoom:
         return bool(self._run("SELECT 1 FROM waiting LIMIT 1").fetchone())
 
     def keep_capsule(self, capsule: Candidate, *, for_parent: bool) -> bool:
-        """Keep it until its parent arrives, or else an envelope. False if it was here already."""
+        """Keep it until its parent arrives, or the log accepts it. False if it was here already."""
         assert capsule.capsule_id
         for envelope in capsule.envelopes:
             self.keep_envelope(capsule.capsule_id, capsule.where, envelope)
@@ -172,7 +201,7 @@ class WaitingRoom:
         return self._run(_ORPHANS).fetchall()
 
     def unaccepted(self) -> list[str]:
-        """The capsules that wait for a signer whom the log accepts."""
+        """The capsules that the log's rules have kept out, for their signers or their content."""
         query = "SELECT id FROM waiting WHERE digest = '' AND parent IS NULL ORDER BY rowid"
         return [capsule_id for (capsule_id,) in self._run(query)]
 

@@ -6,26 +6,31 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain
 
+from capsuleverify.capsule.findings import errors
 from capsuleverify.inputs.pieces import Piece
-from capsuleverify.log.signed_entry import Heads
+from capsuleverify.log.signed_entry import date_of
 from capsuleverify.text import counted
+from capsuleverify.tlog.note import VerifierKey
 
 from ..errors import CapsulelogError, Outage, Refused
+from ..keys import KeySource
 from ..log.outcome import Appended
-from ..log.state import load_state
-from ..log.writer import Log
+from ..log.state import load_state, own_settings, succession_of
+from ..log.writer import Log, existing_key
 from ..reader.remote import read_policy
 from ..result import Result
 from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..witness.cosign import cosign
-from .follower import Follower, Warn
+from .follower import Follower
 from .intake import Intake, known_to
 from .notes import Notes, WaitingRoom
+from .sources import Warn
 
 # Seconds. An append is a few writes to a disk, dozens of requests to a bucket, or a deployment.
 DIRECTORY_INTERVAL, BUCKET_INTERVAL, PUSH_INTERVAL = 0.1, 5.0, 120.0
@@ -33,6 +38,7 @@ PATIENCE = 10.0
 """How often what waits is looked for in the log, and how long an orphan that is allowed waits."""
 FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
 _TICK = 0.1
+_KEY_CHECK = 1.0
 _LEAST_PAUSE = 5.0
 _LONGEST_PAUSE = 300.0
 _FAREWELL = 2.0  # seconds for a round to end. One that is cut short is like any other crash.
@@ -49,12 +55,17 @@ class Watcher:
         warn: Warn,
         interval: float | None = None,
         policy: StrPath | None = None,
+        named_key: Callable[[], KeySource | None] | None = None,
     ) -> None:
-        """`interval` is the least time from the start of one append to the start of the next."""
+        """`interval` is the least time from the start of one append to the start of the next.
+
+        `named_key` says which key the settings name now. It is asked after a handover.
+        """
         if "-" in inputs:
             raise CapsulelogError("--watch follows files, folders and buckets, not standard input")
         list(log.apart(inputs, site_too=True))
         self._log, self._inputs = log, inputs
+        self._storage = open_storage(log.options.site)
         self._report, self._policy = report, policy
         self._warn, self._warn_once = warn, lru_cache(1024)(warn)
         usual = BUCKET_INTERVAL if "://" in str(log.options.site) else DIRECTORY_INTERVAL
@@ -63,7 +74,12 @@ class Watcher:
         )
         self._listing = BUCKET_INTERVAL if interval is None else interval
         self._next_recall = 0.0
-        self._notices: Heads | None = None
+        self._rules: object = None
+        """The log's notices and settings, when what they kept out was last tried."""
+        self._named_key = named_key or (lambda: log.options.key)
+        self._key: VerifierKey | None = None
+        self._checkpoint: bytes | None = None
+        self._next_key_check = 0.0
 
     def run(self, stopped: Callable[[], bool]) -> None:
         """Until `stopped` says so, between two batches. Raises `Refused` at risk of a fork."""
@@ -85,7 +101,13 @@ class Watcher:
                 self._cosigning = stack.enter_context(closing(cosigning))
             gc.freeze()  # What is loaded by now stays, so a collection need not look at it.
             stack.callback(gc.unfreeze)
-            self._loop(stopped)
+            stack.callback(lambda: self._log.close())  # A handover replaces it.
+            while True:
+                try:
+                    return self._loop(stopped)
+                except Refused:
+                    if not self._take_up_new_key():
+                        raise
 
     def _loop(self, stopped: Callable[[], bool]) -> None:
         has_run, in_step, retry = False, False, FIRST_RETRY
@@ -103,12 +125,12 @@ class Watcher:
                 pause = 0 if self._follower.behind else self._interval if appended else _TICK
                 resume = started + pause
             except (CapsulelogError, OSError, sqlite3.OperationalError) as error:
+                self._notes.database.rollback()
+                self._follower.start_over()
                 # What fails before anything has worked is more likely a mistake in the command.
                 if not isinstance(error, Outage) and (isinstance(error, Refused) or not has_run):
                     raise
                 self._warn(f"{error}; trying again in {retry:g} s")
-                self._notes.database.rollback()
-                self._follower.start_over()
                 in_step = False
                 resume = time.monotonic() + retry
                 retry = min(2 * retry, _LAST_RETRY)
@@ -117,15 +139,64 @@ class Watcher:
 
     def _catch_up(self) -> None:
         state = self._log.catch_up()
+        self._key = state.key
         self._notes.keep_if_true_of(state)
         self._notes.commit(state)
         if self._cosigning:
             self._cosigning.nudge()
 
+    def _require_current_key(self) -> None:
+        """A handover is noticed when it happens, and not when the next capsule needs the key."""
+        if time.monotonic() < self._next_key_check:
+            return
+        site = self._log.options.site
+        self._next_key_check = time.monotonic() + (PATIENCE if "://" in str(site) else _KEY_CHECK)
+        if (checkpoint := self._storage.read("checkpoint")) != self._checkpoint:
+            if self._handover():
+                raise Refused(f"{site} is now signed by another key")
+            self._checkpoint = checkpoint
+
+    def _handover(self) -> tuple[int, VerifierKey] | None:
+        """When our key handed over, if it has, and the log's key now."""
+        options = self._log.options
+        with suppress(CapsulelogError):  # Damage is for the writer to tell of.
+            named = own_settings(options.site).key
+            held = self._key or existing_key(options.site, options.key, named.name).vkey
+            succession = succession_of(self._storage, named)
+            if handover := succession.end_of(held):
+                return handover.time, succession.key
+        return None
+
+    def _take_up_new_key(self) -> bool:
+        """False if our key has not handed over.
+
+        To lack the new key risks no fork, so that is no `Refused`, and a service may be restarted.
+        """
+        if not (handover := self._handover()):
+            return False
+        options = self._log.options
+        when, current = handover
+        advice = (
+            f"the log's key handed over on {date_of(when)}, and {options.site} is now signed by "
+            f"{current}. Name that key with --key, CAPSULELOG_KEY or `key` in capsulelog.toml, "
+            "and start again"
+        )
+        try:
+            key = existing_key(options.site, self._named_key(), current.name)
+        except CapsulelogError as error:
+            raise CapsulelogError(f"{advice} ({error})") from None
+        if key.vkey != current:
+            raise CapsulelogError(advice)
+        self._log.close()
+        self._log, self._key = Log(replace(options, key=key)), key.vkey
+        self._warn(f"the log has a new key, {key.vkey}; going on with it")
+        return True
+
     def _step(self) -> bool:
         """Deal with what there is. False if there was nothing."""
         if self._cosigning and self._cosigning.alarm:
             raise Refused(f"nothing more is signed, since {self._cosigning.alarm}")
+        self._require_current_key()
         pieces = self._follower.read()
         if first := next(pieces, None):
             self._append(chain([first], pieces))
@@ -148,10 +219,10 @@ class Watcher:
         for orphan, parent, since in orphans:
             if parent in known or (lenient and time.time() - since >= PATIENCE):
                 ready.append(orphan)
-        if state.notices.heads != self._notices:  # A producer may have been registered.
+        if (rules := (state.notices.heads, state.settings)) != self._rules:
             ready += self._room.unaccepted()
         grown = bool(ready) and self._append((), ready, allow_orphans=lenient)
-        self._notices = state.notices.heads
+        self._rules = rules
         return grown
 
     def _append(
@@ -167,6 +238,10 @@ class Watcher:
         if intake.newly_waiting:
             waiting = counted(intake.newly_waiting, "capsule waits", "capsules wait")
             self._warn(f"{waiting} for a parent that has not arrived")
+        if again := intake.refused_again:
+            still = counted(len(again), "capsule is", "capsules are")
+            why = f"{again[0].where}: {errors(again[0].findings)[0]}"
+            self._warn_once(f"{still} still set aside; the first is {why}")
         if skipped := appended.skipped.get("other"):
             rows = counted(skipped, "row that is not a capsule", "rows that are not capsules")
             self._warn(f"skipped {rows}")

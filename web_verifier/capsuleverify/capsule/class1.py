@@ -313,6 +313,11 @@ def _registries(capsule: JsonObject) -> Iterator[Finding]:
                 yield Finding("effect_attestation_graded_floor", 8, detail, "info")
 
 
+def is_routine(finding: Finding) -> bool:
+    """Whether it only says that an effect has a name of the producer's own, as most have."""
+    return finding.code == "unknown_registry_value" and finding.detail.startswith("effect.type ")
+
+
 def _provenance(capsule: JsonObject) -> Iterator[Finding]:
     """Check 9: a capsule written after the fact must say so, and claim no better time."""
     stated = capsule.get("provenance_mode")

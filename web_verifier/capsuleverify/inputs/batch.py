@@ -60,7 +60,10 @@ class Batch:
         """The first few parts of the input that were not read, in words."""
         self._archived: list[Remark] = []
         self._remarks: list[str] = []
-        self._beside: list[str] = []
+        self.beside: list[str] = []
+        """The first few remarks on other files of a folder."""
+        self.growing: dict[str, str] = {}
+        """For each of `unread` that is only a half-written end, the name of its file."""
         self._more_remarks = 0
 
     def add(self, checked: Iterable[Checked]) -> None:
@@ -107,10 +110,14 @@ class Batch:
         if remark.segment:
             self._archived.append(remark)
             return
+        if remark.text in self._remarks:
+            return
+        if remark.growing:
+            self.growing[remark.text] = remark.growing
         if remark.unread:
             self._leave_unread(remark.text)
-        elif remark.beside and len(self._beside) < _MAX_REMARKS:
-            self._beside.append(remark.text)
+        elif remark.beside and len(self.beside) < _MAX_REMARKS:
+            self.beside.append(remark.text)
         if len(self._remarks) < _MAX_REMARKS:
             self._remarks.append(remark.text)
         else:
@@ -135,7 +142,7 @@ class Batch:
     def close(self) -> list[str]:
         """Call once all input is in. Returns what the user should know about it."""
         self._name_absent_segments()
-        for text in self._beside if self.documents else ():
+        for text in self.beside if self.documents else ():
             self._leave_unread(text)
         for loose in self._strays():
             text = f"{loose.where}: this envelope matches no capsule given"

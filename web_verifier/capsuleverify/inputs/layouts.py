@@ -39,6 +39,8 @@ _WIDTHS = {
     2: re.compile(rb"[\xc4-\xef]|\\u(?!00)"),
 }
 _WRAPPING = ("capsule", "capsule_id", "disclosures", "envelopes", "cose_sign1", "signature")
+_CLI_RECORD = ("capsule", "capsule_id", "producer_envelope", "artifacts")
+_MAX_ENCODED_CAPSULE = 4 * 1024 * 1024
 _CAPSULE_MARKS = ("spec_version", "format_version", "action_id", "action_type")
 _BOOKKEEPING = ("checkpoint_stamp", "disclosure_record", "checkpoint_witness_backfill")
 
@@ -81,6 +83,8 @@ class Remark(NamedTuple):
     """The name of an archived segment. The remark lapses if that file is given too."""
     beside: bool = False
     """It is about other files of a folder. A store may have some; evidence must be read whole."""
+    growing: str = ""
+    """The name of a file whose end is half written. The remark lapses once that is whole."""
 
 
 class Broken(NamedTuple):
@@ -113,7 +117,13 @@ def interpret(piece: Piece) -> Iterator[Row]:
             return f"{visible(piece.name)}:{piece.line}, item {piece.item}"
         return f"{visible(piece.name)}:{piece.line + line - 1}"
 
-    if not piece.data:
+    def half_written(what: str) -> Remark:
+        text = f"{at(1)}: {what} is only half written; it is left for next time"
+        return Remark(text, unread=True, growing=piece.name)
+
+    if piece.fault:
+        yield half_written("this gzip file") if piece.unfinished else Broken(at(1), piece.fault)
+    elif not piece.data:
         yield Remark(f"{visible(piece.name)} is empty", unread=True)
     elif len(piece.data) > MAX_PIECE_BYTES:
         detail = "a line or a JSON document is over the limit of 64 MiB; use one capsule a line"
@@ -136,8 +146,7 @@ def interpret(piece: Piece) -> Iterator[Row]:
             if _EVIDENCE_START.match(piece.data):
                 yield Document("capsulelog", visible(piece.name), piece.data)
             elif piece.unfinished and error.code == "not_json":
-                half = "the last line is only half written; it is left for next time"
-                yield Remark(f"{at(1)}: {half}", unread=True)
+                yield half_written("the last line")
             elif piece.line == 1 and not _LIKE_CAPSULES.search(piece.data):
                 detail = f"this is not a kind of file that capsulelog reads ({error})"
                 yield Broken(at(1), Unsupported("not_json", None, detail))
@@ -199,10 +208,16 @@ def _is_from_a_log(data: bytes) -> bool:
 def envelope_bytes(text: Any) -> bytes:
     """From hex, base64 or base64url. Anything else gives bytes that no envelope check accepts."""
     try:
-        if text[:2].lower() == "d2":
-            return bytes.fromhex(text)
-        return base64.b64decode(text.rstrip("=") + "==", altchars=b"-_")
+        return bytes.fromhex(text) if text[:2].lower() == "d2" else _from_base64(text)
     except (ValueError, TypeError, AttributeError, KeyError):
+        return b""
+
+
+def _from_base64(text: str) -> bytes:
+    """Either alphabet, padded or not. Empty if it is neither."""
+    try:
+        return base64.b64decode(text.rstrip("=") + "==", altchars=b"-_")
+    except ValueError:
         return b""
 
 
@@ -228,14 +243,15 @@ def _rows(value: Any, where: str, *, listed: bool, text: bytes = b"") -> Iterato
             yield from _beyond(wrapper, where, *_WRAPPING)
             if wrapper is not value:
                 yield from _beyond(value, where, "envelope")
-            if wrapper.get("capsule_id", carried := capsule.get("capsule_id")) != carried:
-                yield Remark(f"{where}: the id beside this capsule is not its own", unread=True)
+            yield from _mislabelled(wrapper, capsule, where)
             if disclosures := wrapper.get("disclosures"):
                 yield Remark(f"{where}: the values disclosed beside this capsule stay private")
             many = wrapper.get("envelopes") or []
             single = [wrapper[name] for name in ("cose_sign1", "signature") if name in wrapper]
             envelopes = [*(many if isinstance(many, list) else [many]), *single]
             yield CapsuleRow(where, capsule, listed, envelopes, disclosures)
+        case {"capsule": str(), "capsule_id": _}:
+            yield from _cli_record(value, where, listed=listed)
         case {"cose_sign1": text}:
             yield from _beyond(value, where, "cose_sign1", "capsule_id")
             yield EnvelopeRow(where, envelope_bytes(text), value.get("capsule_id"))
@@ -254,6 +270,34 @@ def _rows(value: Any, where: str, *, listed: bool, text: bytes = b"") -> Iterato
             yield Skipped("keys")
         case _:
             yield Skipped("other", where)
+
+
+def _cli_record(record: JsonObject, where: str, *, listed: bool) -> Iterator[Row]:
+    """A row of capsule-cli, which has the capsule and its envelope in base64."""
+    if len(record["capsule"]) > _MAX_ENCODED_CAPSULE:
+        detail = "the capsule is over the limit of 256 KiB"
+        yield Broken(where, Finding("capsule_too_large", None, detail))
+        return
+    try:
+        capsule = strictjson.loads(_from_base64(record["capsule"]))
+    except strictjson.JsonError as error:
+        detail = f"the member “capsule” is not a capsule in base64 ({error})"
+        yield Broken(where, Finding(error.code, None, detail))
+        return
+    if not isinstance(capsule, dict):
+        yield Skipped("other", where)
+        return
+    yield from _beyond(record, where, *_CLI_RECORD)
+    yield from _mislabelled(record, capsule, where)
+    if record.get("artifacts"):
+        yield Remark("the artifacts in capsule-cli's records are not checked, and stay private")
+    envelope = record.get("producer_envelope")
+    yield CapsuleRow(where, capsule, listed, [envelope] if envelope else [])
+
+
+def _mislabelled(wrapper: JsonObject, capsule: JsonObject, where: str) -> Iterator[Remark]:
+    if wrapper.get("capsule_id", carried := capsule.get("capsule_id")) != carried:
+        yield Remark(f"{where}: the id beside this capsule is not its own", unread=True)
 
 
 def _beyond(wrapper: Any, where: str, *known: str) -> Iterator[Remark]:
