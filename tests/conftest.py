@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from capsulelog.site import assets
 from capsulelog.storage import directory
-from support import ROOT, need
+from support import ROOT, need, network
 from support.browser import WAIT_SECONDS, open_chromium
 from support.logs import Log
 
@@ -65,9 +65,18 @@ def _session_home(tmp_path_factory):
         GIT_CONFIG_NOSYSTEM="1",
         CAPSULE_WITNESS="off",
         SSL_CERT_FILE=str(home / "authority.pem"),
-        NO_PROXY="127.0.0.1,localhost",
         PATH=os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools" / "bin")]),
     )
+    with network.confined(home / "attempts"):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _on_loopback(_session_home):
+    """A test fails if it, or a command that it started, tried to reach another host."""
+    yield
+    attempts = network.attempts()
+    assert not attempts, f"the test tried to leave loopback: {attempts}"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import capsulelog
-from capsulelog.errors import CapsulelogError, Outage, Refused
+from capsulelog.errors import Outage, Refused
 from capsulelog.extras.server import PagesServer
 from capsulelog.log import compare
 from capsuleverify.tlog.checkpoint import origin_hash
@@ -109,7 +109,6 @@ def test_a_first_deployment_must_be_declared(log, answering, tmp_path):
     for address in (answering(404), tmp_path / "absent", Log(tmp_path / "predecessor").site):
         refused(log, "(no|another key's) checkpoint.*--first-deployment", against=address)
         assert not log.add(capsule(), against=address, first_deployment=True).warnings
-    refused(log, "goes with --against", CapsulelogError, first_deployment=True)
 
 
 @pytest.mark.parametrize("review", [0, 1000])

@@ -46,7 +46,7 @@ def test_a_reverted_append(remote, first, second, push, depth):
 
 
 def test_an_append_of_one_commit_as_earlier_releases_made_it(remote, first):
-    first.add(capsule())
+    first.add(capsule(), push=False)
     commit_all(first.site)
     git(first.site, "push", "origin", "main")
     remote.revert("HEAD")
@@ -91,7 +91,7 @@ def test_a_checkout_that_was_reset_after_a_forced_push(remote, first, second):
 def test_a_checkout_that_is_behind_and_does_not_push(remote, first):
     behind = remote.log("behind")
     first.add(capsule(), push=True)
-    refused(behind, "signed 2 in commit .* of origin.*git pull")
+    refused(behind, "signed 2 in commit .* of origin.*git pull", push=False)
 
 
 def test_an_append_on_another_branch(remote, first):
@@ -118,9 +118,11 @@ def test_another_remote_that_is_down_costs_a_warning(first, push):
     assert "not compared with the remote gone" in warning
 
 
-def test_a_repository_that_git_cannot_open_costs_a_warning(first):
+def test_a_repository_that_git_cannot_open(first):
     (first.site.parent / ".git/HEAD").unlink()
-    assert "history was not compared" in first.add(capsule()).warnings[0]
+    with pytest.raises(Refused, match=r"git cannot open.*--no-push"):
+        first.add(capsule())
+    assert "history was not compared" in first.add(capsule(), push=False).warnings[0]
 
 
 def test_what_the_key_did_not_sign_stops_nothing(remote, first):

@@ -121,7 +121,7 @@ def test_each_mishap_is_refused_or_repaired(remote, tmp_path, serve, page):
     (work / ".git/index.lock").touch()
     assert "index.lock" in operator.publish_by_hand("--push", status=2)
     operator.emit()
-    assert "would fork the log" in operator.publish_by_hand(status=1)
+    assert "would fork the log" in operator.publish_by_hand("--no-push", status=1)
     (work / ".git/index.lock").unlink()
     operator.push_ledger()
     operator.workflow_passes()

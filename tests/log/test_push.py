@@ -116,7 +116,7 @@ def test_a_second_history_is_never_merged(remote, first):
     second = remote.log("second")
     git(second.site, "config", "branch.main.mergeOptions", "--strategy-option=theirs")
     with another_machine():
-        second.add(capsule(), capsule())
+        second.add(capsule(), capsule(), push=False)
     commit_all(second.site)
     first.add(capsule(), push=True)
     with another_machine(), pytest.raises(Refused, match="second history"):
@@ -131,7 +131,7 @@ def test_a_remote_that_was_forced_back(remote, first):
 
 
 def test_an_append_that_was_committed_by_hand(remote, first):
-    first.add(capsule())
+    first.add(capsule(), push=False)
     with pytest.raises(CapsulelogError, match="uncommitted"):
         first.add(capsule(), push=True)
     git(first.site, "commit", "--all", "--message", "Without the new tiles")
@@ -146,7 +146,7 @@ def test_an_append_that_was_committed_by_hand(remote, first):
 def test_an_unfinished_run_without_push(first, monkeypatch):
     outage = at("journal/head.json", after=True)
     with InDirectory(first, monkeypatch).intercepted(outage), pytest.raises(OSError, match="space"):
-        first.add(capsule())
+        first.add(capsule(), push=False)
     with pytest.raises(CapsulelogError, match="unfinished change"):
         first.add(capsule(), push=True)
 

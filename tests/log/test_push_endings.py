@@ -47,7 +47,7 @@ def test_a_refused_job_signs_nothing_and_binds_nobody(remote, first):
     with at_push(JOB, refusing(remote)):
         fails(first, "nothing was published")
     assert sizes_signed(first.site, remote.path) == [1]
-    first.add(offline := capsule())
+    first.add(offline := capsule(), push=False)
     commit_all(first.site)
     first.add(push=True)
     goes_on(remote, first, offline)

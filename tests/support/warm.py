@@ -22,7 +22,8 @@ _FORKS.set_forkserver_preload(["support.preloaded"])
 @cache
 def _start_server():
     """Some versions of Python do not pass `sys.path` on to it."""
-    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+    search = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).parents[1])])
+    with mock.patch.dict(os.environ, PYTHONPATH=search):
         forkserver.ensure_running()
 
 

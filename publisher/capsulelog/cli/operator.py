@@ -28,7 +28,7 @@ from .options import (
     Title,
     signs,
 )
-from .terminal import conclude, progress_display, say, tell
+from .terminal import complain, conclude, progress_display, say, tell
 
 app = typer.Typer()
 Port = Annotated[int | None, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")]
@@ -60,6 +60,10 @@ def init(
     no_pages: Annotated[bool, Option("--no-pages", help="Write no file for each capsule.")] = False,
     github: Github = None,
     source: Source = None,
+    first_deployment: Annotated[
+        bool,
+        Option("--first-deployment", help="Use an existing key that has signed no entry."),
+    ] = False,
 ) -> None:
     """Start an empty log, and print its vkey. On a log, --github rewrites its workflow."""
     from ..extras.github import LogWorkflow, settings_of_log
@@ -77,7 +81,9 @@ def init(
     if url is None:
         raise capsulelog.CapsulelogError("a new log needs --url, the address that will serve it")
     workflow = github and LogWorkflow(github, site, url, key, source)
-    vkey = capsulelog.init(site, url, key=key, title=title, pages=not no_pages)
+    vkey = capsulelog.init(
+        site, url, key=key, title=title, pages=not no_pages, first_deployment=first_deployment
+    )
     say(vkey)
     if isinstance(place := locate_log_key(key, vkey.partition("+")[0]), Path):
         tell(f"The private key is in {place}. Keep it secret, and back it up.")
@@ -273,6 +279,8 @@ def withhold(
         entries = capsulelog.withhold(
             site, capsule_ids, reason=reason, trail=trail, links=links, progress=progress, **signing
         )
+    for warning in entries.warnings:
+        complain("warning", warning)
     say(f"withheld the text of entry {', '.join(map(str, entries))}")
     if reason is None:
         tell("Without --reason there is no notice, so readers cannot tell this from a lost file.")

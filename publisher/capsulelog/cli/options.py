@@ -74,13 +74,20 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Push = Annotated[
     bool, Option("--push/--no-push", help="SITE is in a git checkout: commit and push the change.")
 ]
+PushOrNot = Annotated[
+    bool | None,
+    Option(
+        "--push/--no-push",
+        help="Whether to commit and push. One is needed if the checkout's upstream holds the log.",
+    ),
+]
 Against = Annotated[
     list[str] | None,
-    Option(metavar="LOG", help="Sign only if SITE extends the checkpoint there. Repeats."),
+    Option(metavar="LOG", help="Sign only if SITE extends this copy too. Repeats."),
 ]
 FirstDeployment = Annotated[
     bool,
-    Option("--first-deployment", help="With --against: the log has never been deployed there."),
+    Option("--first-deployment", help="The log has never been served, so its address is empty."),
 ]
 Title = Annotated[str | None, Option(help="The site's title.")]
 Github = Annotated[
@@ -103,7 +110,7 @@ Signing = dict[str, Any]
 def _signing(
     *,
     key: Key = None,
-    push: Push = False,
+    push: PushOrNot = None,
     against: Against = None,
     first_deployment: FirstDeployment = False,
 ) -> Signing:

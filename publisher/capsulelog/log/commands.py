@@ -1,9 +1,11 @@
 """`init`, `publish` and `rebuild`."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from capsuleverify.log.succession import Succession
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.tlog.checkpoint import make_checkpoint, origin_of
 from capsuleverify.tlog.merkle import EMPTY_ROOT
@@ -22,16 +24,12 @@ from ..site.settings import THEME_FILE, Settings, check_url
 from ..storage.base import Storage, unfenced
 from ..storage.locate import open_storage
 from ..system.files import StrPath, read_text
+from .compare import ask_own_address
 from .finish import install_checkpoint
-from .guard import HighWaterMark
+from .guard import Guard, HighWaterMark, Keyring, remembered
 from .journal import Refresh, refresh_job
 from .outcome import public_fields, result_of
-from .state import (
-    State,
-    check_all,
-    load_state,
-    own_settings,
-)
+from .state import State, TreeHead, check_all, load_state, own_settings
 from .writer import Log, Options, PublishingOptions, run_keyless
 
 
@@ -42,28 +40,31 @@ def init(
     key: keys.KeySource | None = None,
     title: str | None = None,
     pages: bool = True,
+    first_deployment: bool = False,
 ) -> str:
     """Create an empty log that will be served at `url`, and its key if there is none yet.
 
-    Returns the log's vkey.
+    Returns the log's vkey. A key that may have started a log before is refused, unless
+    `first_deployment` says that none had an entry.
     """
     _check_title(title)
     url, storage = check_url(url), open_storage(site)
     origin = origin_of(url)
     _require_no_log(storage)
-    signer = keys.locate_log_key(key, origin)
-    if isinstance(signer, Path):
-        keys.keep_outside(signer, site)
-        signer = keys.load_or_create(signer, origin, ED25519)
+    place = keys.locate_log_key(key, origin)
+    if isinstance(place, Path):
+        keys.keep_outside(place, site)
+    is_new = isinstance(place, Path) and not os.path.exists(place)
+    signer = keys.load_or_create(place, origin, ED25519)
     if signer.vkey.name != origin:
         raise CapsulelogError(
             f"that key is for the log {signer.vkey.name}; name a new file with --key for a new log"
         )
-    if (signed := HighWaterMark(signer.vkey).read()) and signed.size:
-        raise Refused(
-            f"this key has already signed a log of {signed.size:,} entries on this machine, and a "
-            "second one would fork it. Restore that site, or name a new key file with --key"
-        )
+    mark = HighWaterMark(signer.vkey)
+    if is_new:
+        mark.note_made()
+    if not mark.is_unused():
+        _require_no_earlier_log(signer, url, storage, first_deployment)
 
     settings = Settings(url, str(signer.vkey), title or origin, pages)
     with storage.lock():
@@ -73,11 +74,37 @@ def init(
             if settings_file.load_settings(storage).vkey != settings.vkey:
                 raise CapsulelogError(f"{storage} is being set up with another key")
             storage.replace({settings_file.PATH: settings.serialize()})
+        mark.advance(TreeHead(0, EMPTY_ROOT))  # It vouches for the site until that is deployed.
         checkpoint = make_checkpoint(0, EMPTY_ROOT, signer.vkey, signer.sign)
         deriver = Deriver(storage, settings, unfenced, afresh=True)
         assets.install(storage, deriver.theme, unfenced)
         install_checkpoint(checkpoint, deriver, unfenced, new_log=True)
     return settings.vkey
+
+
+def _require_no_earlier_log(
+    key: keys.SigningKey, url: str, storage: Storage, first_deployment: bool
+) -> None:
+    """Refuse a key that has started a log, or that may have."""
+    guard = Guard(Keyring(key, None, Succession(key.vkey)), HighWaterMark(key.vkey))
+    ask_own_address(guard, url)
+    remedy = "Restore that site, or name a new key file with --key"
+    for root in [*remembered(guard.mark), *guard.required.values()]:
+        if root.head.size:
+            raise Refused(
+                f"this key has already signed a log of {root.head.size:,} entries {root.where}, "
+                f"and a second one would fork it. {remedy}"
+            )
+    if guard.mark.read():
+        is_first = storage.read(settings_file.PATH) is not None  # It was cut short.
+    else:
+        # Our key files are made by the command that first uses them. An agent's key is made apart.
+        is_first = not (guard.required or isinstance(key, keys.NoteKey))
+    if not (is_first or first_deployment):
+        raise Refused(
+            f"this key may have started a log already, and a second one would fork it. {remedy}. "
+            "If you are sure that no log of this key has ever had an entry, pass --first-deployment"
+        )
 
 
 def _check_title(title: str | None) -> None:

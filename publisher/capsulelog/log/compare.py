@@ -1,10 +1,12 @@
 """Finding the roots that exist beyond this machine: at live addresses, at witnesses and in git."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from capsuleverify.log.succession import signers_among
@@ -23,6 +25,10 @@ from .journal import HEAD, Append, UnknownJob, parse_head
 from .state import TreeHead
 
 _WEB = ("http://", "https://")
+
+_RESERVED = re.compile(r"(.*\.)?(example|invalid|test|example\.(com|net|org))|.*\.localhost")
+
+_OWN_SECONDS = 10
 
 _WITNESS_SECONDS = 5
 
@@ -46,6 +52,48 @@ _UNPUSHED = (
     "without --push, an append is signed at once, and forks the log if anyone else appends before "
     "you push it"
 )
+
+_CHOOSE = (
+    "Pass --push, or set `push = true` in capsulelog.toml. If nobody else publishes to this log, "
+    "--no-push signs here and leaves the push to you"
+)
+
+
+def is_reserved(url: str) -> bool:
+    """Whether the host is one of RFC 2606's names, at which no real log is served."""
+    with suppress(ValueError):
+        return bool(_RESERVED.fullmatch((urlsplit(url).hostname or "").rstrip(".")))
+    return False
+
+
+def is_same_address(one: str, other: str) -> bool:
+    """Whether two spellings of a log's address lead to one checkpoint."""
+    return _base(one) == _base(other)
+
+
+def _base(url: str) -> str:
+    return url.partition("#")[0].removesuffix("/index.html").rstrip("/")
+
+
+def ask_own_address(guard: Guard, url: str) -> str | None:
+    """Hold the site to the root at an address of its own. If none is there, returns the reason."""
+
+    async def read() -> Checkpoint | None:
+        async with asyncio.timeout(_OWN_SECONDS):
+            return await _read_checkpoint(url)
+
+    try:
+        checkpoint = wait(read())
+    except (Unproven, CapsulelogError) as problem:
+        return str(problem)
+    except TimeoutError:
+        return "it took too long to answer"
+    if checkpoint is None:
+        return "it has no checkpoint"
+    if not guard.head_of(checkpoint):
+        return "its checkpoint is not signed by this log"
+    guard.consider(checkpoint, f"at {url}", _RESTORE)
+    return None
 
 
 def compare_with(guard: Guard, log: str, *, first_deployment: bool) -> bool:
@@ -83,7 +131,7 @@ def consult_witnesses(guard: Guard, settings: Settings) -> None:
         return await asyncio.gather(*map(read, urls))
 
     named = (str(witness.get("url")).rstrip("/") for witness in settings.witnesses)
-    urls = [url for url in named if url.startswith(_WEB)][:_MAX_WITNESSES]
+    urls = [url for url in named if url.startswith(_WEB) and not is_reserved(url)][:_MAX_WITNESSES]
     for url, checkpoint in zip(urls, wait(read_all()), strict=True):
         if checkpoint:
             guard.consider(checkpoint, f"at the witness {visible(url)}", _RESTORE)
@@ -92,7 +140,9 @@ def consult_witnesses(guard: Guard, settings: Settings) -> None:
 async def _read_checkpoint(log: str) -> Checkpoint | None:
     """None if the answer is that there is no such file. Any other failure is `Unproven`."""
     if log.startswith(_WEB):
-        data = await _download(log.partition("#")[0].removesuffix("/index.html").rstrip("/"))
+        if is_reserved(log):
+            raise Unproven("that name is reserved for examples")
+        data = await _download(_base(log))
     else:
         try:
             data = open_storage(log).read("checkpoint", MAX_NOTE_BYTES + 1)
@@ -201,15 +251,38 @@ class GitHistory:
                 yield job.after
 
 
-def consult_git(guard: Guard, site: Path, push: bool) -> GitHistory | None:
-    """A site that is kept in git is held to its history and its remotes, even with no push."""
+def consult_git(guard: Guard, site: Path, push: bool | None) -> GitHistory | None:
+    """A site that is kept in git is held to its history and its remotes, even with no push.
+
+    `push` is None if the user has not said, which will not do where others may append too.
+    """
     if not (repository := find_repository(site)):
+        if seems_in_git(site) and push is None:
+            raise Refused(
+                f"nothing was signed, since git cannot open the repository that {site} is in, "
+                "whose history may hold a later root. See what `git status` says there, or pass "
+                "--no-push to go on without it"
+            )
         if seems_in_git(site):
             guard.warn("git cannot open the repository, so its history was not compared")
         return None
     history, remotes = GitHistory(repository, guard), repository.remotes
     if history.search_here() or push:
         history.consult(remotes.others if push else remotes.all)  # A push reads the rest itself.
-    if not push and repository.ref in remotes.arbiter.branches:
+    if not push and _upstream_holds_the_log(repository):
+        if push is None:
+            raise Refused(
+                f"nothing was signed, since {repository.remote} holds this log: {_UNPUSHED}. "
+                f"{_CHOOSE}"
+            )
         guard.warn(_UNPUSHED)
     return history
+
+
+def _upstream_holds_the_log(repository: Repository) -> bool:
+    """On any branch, now or at the last fetch, so that being offline changes nothing."""
+    git, remotes = repository.git, repository.remotes
+    fetched = git("for-each-ref", "--format=%(objectname)", f"refs/remotes/{repository.remote}/")
+    read = (tip for one in (remotes.arbiter, *remotes.replicas) for tip in one.branches.values())
+    names = (f"{tip}:{repository.prefix}checkpoint" for tip in {*fetched.split(), *read})
+    return bool(list(git.files(names, MAX_NOTE_BYTES)))

@@ -19,7 +19,7 @@ from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.history import extends
 from capsuleverify.tlog.note import VerifierKey
 
-from ..errors import CapsulelogError, Refused
+from ..errors import CapsulelogError, Outage, Refused
 from ..keys import SigningKey
 from ..keys.signatures import verify_here
 from ..storage.directory import Directory
@@ -32,7 +32,7 @@ class HighWaterMark:
     """The largest tree that a log's key has signed on this machine.
 
     A site cannot tell that it is an old copy of itself. This file, kept apart from both the site
-    and the key, can. A machine without one starts from whatever the site shows.
+    and the key, can. A machine without one must ask the site's own address.
     """
 
     def __init__(self, key: VerifierKey) -> None:
@@ -54,6 +54,14 @@ class HighWaterMark:
         mark = self.read()
         if mark is None or mark.size < head.size:
             self._write("signed", head)
+
+    def is_unused(self) -> bool:
+        """Whether `init` made this key here, and has not yet started a log with it."""
+        return self._folder.read("made") is not None and self.read() is None
+
+    def note_made(self) -> None:
+        """Remember that this key is new, so that no other machine can have used it."""
+        self._folder.replace({"made": b""})
 
     def claim(self) -> TreeHead | None:
         """The root of an unsigned job that was pushed from here, to an outcome not yet known."""
@@ -214,6 +222,8 @@ class Guard:
     handovers: dict[bytes, tuple[Notice, SignedRoot]] = field(default_factory=dict)
     """Those in jobs that were found, by their bytes. Such a job's MAC is the new key's, so only
     its consent shows it to be true, and only the site's own keys can tell that."""
+    unread: str | None = None
+    """The site's own address and why it showed no root, until the mark has vouched in its place."""
 
     def head_of(self, checkpoint: Checkpoint) -> TreeHead | None:
         """The tree that a checkpoint from anywhere commits to, if this log signed it."""
@@ -267,9 +277,27 @@ class Guard:
         for root in [*self.required.values(), *remembered(self.mark), *lacking]:
             if root.head not in promised:
                 require_within(state, root)
+        if self.unread:
+            self._vouch(state, pending)
         for head, where in self.by_former_keys.items():
             if not _extends(state, head):
                 self.warn(f"a key that has handed over has signed another history, shown {where}")
+
+    def _vouch(self, state: State, pending: Append | None) -> None:
+        """With no word from the live log, go on only from where this machine left the site.
+
+        A site past the mark has other writers, and nothing here knows how far they have got.
+        """
+        heads = pending.passes if pending else [state.head]
+        if self.mark.read() not in heads and self.mark.claim() not in heads:
+            raise Outage(
+                f"nothing was signed, since the site cannot be compared with {self.unread}. This "
+                "machine did not sign its latest root, so it may be an old copy. Run this again "
+                "when that address is back, or name a copy that you know to be the latest with "
+                "--against. If the log has never been deployed, pass --first-deployment once"
+            )
+        self.warn(f"the site was not compared with {self.unread}; it is as this machine left it")
+        self.unread = None
 
     def permit(self, state: State, job: Append) -> SigningKey:
         """Check a committed job and remember its root. Only then is its key given out."""

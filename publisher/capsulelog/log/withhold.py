@@ -30,6 +30,15 @@ MAX_NOTICES_AT_ONCE = 1000
 """They all wait in the journal's one file."""
 
 
+class Withheld(list[int]):
+    """The numbers of the entries whose text is down."""
+
+    def __init__(self, entries: Iterable[int], warnings: list[str]) -> None:
+        super().__init__(entries)
+        self.warnings = warnings
+        """What the operator should know, such as evidence that could not be read."""
+
+
 def withhold(
     site: StrPath,
     capsule_id: str | Iterable[str],
@@ -38,7 +47,7 @@ def withhold(
     trail: bool = False,
     links: StrPath | None = None,
     **options: Unpack[SigningOptions],
-) -> list[int]:
+) -> Withheld:
     """Take the text of one capsule, or of many, off the site. Returns their entries, which stay.
 
     A `reason` is logged in a notice for each, which takes the log's key. With `trail`, every
@@ -65,11 +74,10 @@ def withhold(
         return _take_down(state, entries, reason, wanted) or _rebuild(state, given.progress)
 
     with Log(given) as log:
-        if reason is not None:
-            log.begin()
+        warnings = [] if reason is None else log.begin().warnings
         log.change(plan, "Withhold a capsule" if len(wanted) == 1 else "Withhold capsules")
         log.clear_links(positions)
-    return positions
+    return Withheld(positions, warnings)
 
 
 def _ids(given: str | Iterable[str]) -> set[str]:

@@ -28,14 +28,22 @@ from ..intake.check import require_capsules
 from ..intake.inputs import Input, Inputs, each_input, load
 from ..reader.remote import Given
 from ..result import Result
-from ..site.settings import load_settings
+from ..site.settings import Settings, load_settings
 from ..storage.base import LandedLate, Overtaken, Storage
 from ..storage.checkout import Checkout
 from ..storage.locate import open_storage
 from ..system.files import StrPath, one_or_more
 from ..system.scratch import Scratch
 from ..system.workers import Workers
-from .compare import GitHistory, compare_with, consult_git, consult_witnesses
+from .compare import (
+    GitHistory,
+    ask_own_address,
+    compare_with,
+    consult_git,
+    consult_witnesses,
+    is_reserved,
+    is_same_address,
+)
 from .finish import finish_append, finish_refresh, tidy_up
 from .guard import Guard, HighWaterMark, Keyring, SignedRoot, remembered
 from .journal import Append, Job, Journal, Refresh, needs_key, refresh_job
@@ -48,7 +56,7 @@ from .state import State, load_state, own_settings, succession_of
 from .succeeding import take_over
 
 REVIEW = 60.0
-"""Seconds for which batches go on without asking witnesses and git remotes again."""
+"""Seconds for which batches go on without asking the live log, witnesses and git remotes again."""
 
 
 _SETTLE = "Run `capsulelog publish --push` in the checkout, which settles how that push ended"
@@ -66,7 +74,8 @@ class Options:
     key: keys.KeySource | None = None
     producer_keys: Iterable[StrPath | bytes] = ()
     allow_missing_parent: bool = False
-    push: bool = False
+    push: bool | None = None
+    """False is `--no-push`. None is neither flag."""
     against: StrPath | Iterable[StrPath] = ()
     first_deployment: bool = False
     links: StrPath | None = None
@@ -77,7 +86,7 @@ class SigningOptions(TypedDict, total=False):
     """The `Options` that every function which signs takes as keywords."""
 
     key: keys.KeySource | None
-    push: bool
+    push: bool | None
     against: StrPath | Iterable[StrPath]
     first_deployment: bool
     progress: Progress
@@ -113,6 +122,8 @@ class Log:
         self._guard: Guard | None = None
         """It holds the key, from `begin` on. Without one, nothing can be signed."""
         self._history: GitHistory | None = None
+        self._untold: list[str] = []
+        """Warnings from `catch_up`, which has no result. The next batch's result carries them."""
         self._review_at = 0.0
         self._turn, self._closed = threading.Lock(), False
 
@@ -146,7 +157,7 @@ class Log:
         """Collect cosignatures, as `capsulelog.cosign` does. Appends can go on meanwhile."""
         from ..witness.cosign import cosign
 
-        return cosign(self.options.site, policy, push=self.options.push)
+        return cosign(self.options.site, policy, push=bool(self.options.push))
 
     def __enter__(self) -> Self:
         return self
@@ -175,9 +186,11 @@ class Log:
 
     def catch_up(self) -> State:
         """Finish what a crash or an outage cut short: the job, and its links."""
-        self.begin()
+        guard = self.begin()
         with self.admission(keep_going=True) as nothing:
-            return self.admit(nothing)
+            state = self.admit(nothing)
+        self._untold = [*guard.warnings]
+        return state
 
     @contextmanager
     def admission(self, *, keep_going: bool, allow_orphans: bool = False) -> Iterator[Admission]:
@@ -239,28 +252,43 @@ class Log:
         if review or self._guard is None:
             self._guard = self._new_guard()
         guard = self._guard
-        guard.warnings.clear()
+        guard.warnings[:], self._untold = self._untold, []
         # Others are asked before the site is read, so that a rival's newer root is never taken
         # for a lost one.
         new = self._first_deployment
         live = [compare_with(guard, address, first_deployment=new) for address in self._against]
-        if new and all(live):
+        if review:
+            settings = load_settings(self._storage)
+            live += self._ask_own_address(guard, settings, vouched_for=new or any(live))
+            mark = guard.mark.read()
+            if self._against or not (all(live) and mark and mark.size):
+                consult_witnesses(guard, settings)
+            self._history = None if "://" in str(site) else consult_git(guard, Path(site), push)
+        if new and (asked := live[: len(self._against)] or live) and all(asked):
             self._first_deployment = False  # So that a later 404 is an outage again.
             guard.warn("the log is live; from now on, leave out --first-deployment")
-        if review:
-            if self._against or guard.mark.read() is None:
-                consult_witnesses(guard, load_settings(self._storage))
-            self._history = None if "://" in str(site) else consult_git(guard, Path(site), push)
         if (review and push) or Journal(self._storage).pending():
             self.change(_nothing, "Finish a change")
         if review:
             self._review_at = time.monotonic() + REVIEW
         return guard
 
+    def _ask_own_address(self, guard: Guard, settings: Settings, vouched_for: bool) -> list[bool]:
+        """Whether it showed a root of this log. Empty if there was no call to ask it."""
+        home = settings.home
+        if is_reserved(home) or any(is_same_address(home, given) for given in self._against):
+            return []
+        why_not = ask_own_address(guard, home)
+        if why_not and home != settings.url:  # In a move, the old address may still be live.
+            ask_own_address(guard, settings.url)
+        if why_not and not vouched_for:
+            guard.unread = f"its address {home} ({why_not})"
+        elif why_not and not self._first_deployment:
+            guard.warn(f"the site was not compared with its address {home} ({why_not})")
+        return [why_not is None]
+
     def _new_guard(self) -> Guard:
         site, predecessor = self.options.site, self._predecessor
-        if self._first_deployment and not self._against:
-            raise CapsulelogError("--first-deployment goes with --against")
         self._storage, named = open_storage(site), own_settings(site).key
         given = self._guard.keys.key if self._guard else self.options.key
         key = existing_key(site, given, named.name)

@@ -134,7 +134,7 @@ class Checkout:
         if self.site.read(job, 1) and not git.ask("ls-tree", "HEAD", "--", self._prefix + job):
             raise CapsulelogError(
                 f"{self.site} has an unfinished change. Run the command that was cut short "
-                "again, without --push, and commit what it writes"
+                "again, with --no-push, and commit what it writes"
             )
         if not git.ask("ls-tree", "HEAD", "--", self._checkpoint):
             git("add", *self._paths)

@@ -96,7 +96,7 @@ class Watcher:
             self._cosigning = None
             if self._policy is not None:
                 read_policy(self._policy)  # So that a mistake in it is told now.
-                ask = partial(cosign, log.options.site, self._policy, push=log.options.push)
+                ask = partial(cosign, log.options.site, self._policy, push=bool(log.options.push))
                 cosigning = Cosigning(ask, self._interval, self._warn)
                 self._cosigning = stack.enter_context(closing(cosigning))
             gc.freeze()  # What is loaded by now stays, so a collection need not look at it.
