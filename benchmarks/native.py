@@ -12,11 +12,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
-from capsuleverify.log.site import Site
+from capsuleverify.ask import ask_log
+from capsuleverify.gather.site import Site
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.trust import Trust
 from capsuleverify.tlog.policy import key_policy
-from capsuleverify.verify.capsule import verify_capsule
-from capsuleverify.verify.question import Question
-from capsuleverify.verify.trust import Trust
 from common import BIN, Log, capsulelog, ledger, ratio, report, run, shared_log, side_by_side
 from workload import CHAIN, capsules, write_ledger
 
@@ -111,8 +111,7 @@ def one_verdict():
         fetched.clear()
         target = next(capsules(1, start))["capsule_id"]
         assert (
-            wait(verify_capsule(Site(fetch), target, Question(trust, verify_here))).verdict
-            == "verified"
+            wait(ask_log(Site(fetch), target, Question(trust, verify_here))).verdict == "verified"
         )
         worst.append((len(fetched), sum(fetched) / 1000))
     requests, size = map(max, zip(*worst, strict=True))

@@ -21,9 +21,8 @@ if TYPE_CHECKING:
     from .log.withhold import withhold
     from .log.writer import Log
     from .reader.export import export
-    from .reader.producers import list_producers
     from .reader.verifier import Verifier
-    from .reader.verify import audit, query, verify, verify_receipt
+    from .reader.verify import audit, list_producers, query, verify, verify_receipt
     from .result import Result
     from .site.assets import verifier
     from .witness.cosign import cosign
@@ -48,9 +47,8 @@ _MODULES = {
     "extras.plimsoll": ["import_plimsoll"],
     "extras.producer": ["seal"],
     "reader.export": ["export"],
-    "reader.producers": ["list_producers"],
     "reader.verifier": ["Verifier"],
-    "reader.verify": ["audit", "query", "verify", "verify_receipt"],
+    "reader.verify": ["audit", "list_producers", "query", "verify", "verify_receipt"],
     "result": ["Result"],
     "extras.services.register": ["register"],
     "witness.cosign": ["cosign"],

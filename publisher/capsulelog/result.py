@@ -1,11 +1,11 @@
 """What an operation with a verdict returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from capsuleverify.kernel.report import Report, Verdict
 from capsuleverify.present.results import to_json
 from capsuleverify.strictjson import JsonObject
-from capsuleverify.verify.report import Report, Verdict
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,16 @@ class Result:
     details: JsonObject = field(default_factory=dict)
     """The other members of the command's `--json` output."""
 
+    @property
+    def code(self) -> str:
+        """That problem's code, for programs."""
+        return str(self.details.get("code", ""))
+
     @classmethod
-    def of(cls, report: Report) -> Self:
-        """The public form of one of the core's reports."""
-        details = to_json(report)
+    def of(cls, report: Report, without: type | None = None) -> Self:
+        """The public form of one of the core's reports, `without` one type of its facts."""
+        facts = {kind: one for kind, one in report.facts.items() if kind is not without}
+        details = to_json(replace(report, facts=facts))
         result = cls(
             details.pop("verdict"), details.pop("reason"), details.pop("warnings"), details
         )
@@ -40,6 +46,13 @@ class Result:
         """What `--json` prints."""
         head = {"verdict": self.verdict, "reason": self.reason, "warnings": self.warnings}
         return head | self.details
+
+
+@dataclass(frozen=True)
+class KeptFork:
+    """The file in which a mirror or a cache keeps the proof of a fork."""
+
+    fork_evidence: str
 
 
 class Verification(Result):

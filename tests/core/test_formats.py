@@ -9,8 +9,8 @@ from capsulelog.keys import NoteKey
 from capsulelog.keys.signatures import verify_here
 from capsulelog.system.loop import wait
 from capsuleverify.capsule.envelope import parse_envelope
+from capsuleverify.log.entry import make_statement, parse_statement
 from capsuleverify.log.permalink import parse_address
-from capsuleverify.log.statement import make_statement, parse_statement
 from capsuleverify.problems import Contradiction, Malformed, Problem
 from capsuleverify.scitt import cose
 from capsuleverify.scitt.receipt import parse_receipt

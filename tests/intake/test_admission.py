@@ -9,7 +9,7 @@ import capsulelog
 from capsulelog.log import stage
 from capsulelog.storage.directory import Directory
 from capsulelog.system import scratch, workers
-from capsuleverify.verify.logged import MAX_ENTRIES
+from capsuleverify.log.entry import MAX_ENTRIES
 from support import cli, snapshot
 from support.logs import PRODUCER, STRANGER, capsule, chain, ledger, signed
 

@@ -10,8 +10,8 @@ import capsulelog
 from capsulelog import CapsulelogError, Refused
 from capsulelog.keys import Signer
 from capsulelog.storage.directory import Directory
+from capsuleverify.gather.site import Site
 from capsuleverify.log import notice
-from capsuleverify.log.site import Site
 from support import cli, cli_json, snapshot, statuses
 from support.logs import PRODUCER, STRANGER, capsule, signed
 
@@ -240,11 +240,11 @@ def test_a_permalinks_fetches_do_not_grow_with_notices(log, monkeypatch):
         fetched.append(path)
         return fetch(self, path, limit)
 
-    proved, bare_entry = [], Site.bare_entry
+    proved, read = [], Site.entry
     monkeypatch.setattr(Directory, "fetch", spy)
     monkeypatch.setattr(
-        "capsuleverify.log.site.Site.bare_entry",
-        lambda self, position: proved.append(position) or bare_entry(self, position),
+        "capsuleverify.gather.site.Site.entry",
+        lambda self, position: proved.append(position) or read(self, position),
     )
     costs = set()
     for number, one in enumerate(capsules[:4]):

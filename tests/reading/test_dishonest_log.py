@@ -6,9 +6,9 @@ import capsulelog
 from capsulelog.keys import NoteKey
 from capsuleverify.capsule.canonical import jcs
 from capsuleverify.capsule.outline import outline_of
+from capsuleverify.log.entry import make_statement
 from capsuleverify.log.index import Line, link_lines
 from capsuleverify.log.records import record_line, serialize_records
-from capsuleverify.log.statement import make_statement
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import make_checkpoint
@@ -166,6 +166,6 @@ def test_large_records_are_read_alone_and_in_order(log, monkeypatch):
     log.add(*(capsule(note="x" * 20_000 * (n == 300), by=None) for n in range(520)))
     usual = (log.site / "records/000.json").stat().st_size + 10_000
     assert (log.site / "records/001.json").stat().st_size > usual
-    monkeypatch.setattr("capsuleverify.verify.scan.USUAL_RECORDS_BYTES", usual)
+    monkeypatch.setattr("capsuleverify.scan.scanner.USUAL_RECORDS_BYTES", usual)
     result = log.audit()
     assert (result.verdict, result.details["counts"]["capsules"]) == ("verified", 520)

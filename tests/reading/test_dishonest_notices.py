@@ -8,9 +8,9 @@ import capsulelog
 from capsulelog.log.state import Edge, load_state
 from capsulelog.system.loop import wait
 from capsuleverify.log import notice as wire
+from capsuleverify.log.entry import make_signed_entry
 from capsuleverify.log.notice import Takedown, make_notice
 from capsuleverify.log.producers import Producers
-from capsuleverify.log.signed_entry import make_signed_entry
 from capsuleverify.log.succession import Succession
 from capsuleverify.tlog.merkle import EMPTY_ROOT
 from capsuleverify.tlog.tree import Tree
@@ -73,7 +73,7 @@ def test_a_last_entry_that_names_what_is_no_such_notice(forger, log, heads):
 
 
 def test_a_notice_that_is_logged_again(forger, log):
-    forger.append(wait(load_state(forger.storage).site.bare_entry(1)))
+    forger.append(wait(load_state(forger.storage).site.entry(1)))
     for result in (log.verify(0), log.audit()):
         assert (failed(result), "moved or replayed" in result.reason) == (["notices"], True)
 
@@ -114,7 +114,7 @@ def test_an_entry_that_is_not_understood_hides_nothing(forger, log, monkeypatch)
     forger.append(b"hello")
     assert "compromised" in log.verify(0).reason
     forger.append(make_signed_entry(forger.author, "text/plain", "", b"", {}))
-    monkeypatch.setattr("capsuleverify.verify.notices.MAX_STEPS_BACK", 1)
+    monkeypatch.setattr("capsuleverify.kernel.view.MAX_STEPS_BACK", 1)
     assert "not understood" in log.verify(0).reason
 
 
@@ -131,7 +131,7 @@ def test_what_a_key_signs_after_it_has_handed_over(forger, log):
     # The thief goes on from the true tree, so no comparison of trees can catch him.
     seen = log.keep_checkpoint()
     forger.key, forger.succession = old, Succession(old.vkey)
-    forger.append(wait(load_state(forger.storage).site.bare_entry(by_old)))
+    forger.append(wait(load_state(forger.storage).site.entry(by_old)))
     assert "after it handed over" in log.verify(0, log_key=first).reason
     forger.capsule(capsule(), key=old.public, sign=old.sign, heads={"producers": 2})
     result = log.verify(0, log_key=first, since=seen)

@@ -138,7 +138,7 @@ def test_a_file_alone(made, out, name):
 
     for asked in ({"producer_keys": [PRODUCER.public.hex()]}, {"full_chain": True}):
         unanswered = capsulelog.verify(file, log_key=made.vkey, **asked)
-        assert (unanswered.verdict, "evidence file" in unanswered.reason) == ("incomplete", True)
+        assert (unanswered.verdict, unanswered.code) == ("incomplete", "not_answered")
         assert made.verify(file, **asked)
     since = capsulelog.verify(file, log_key=made.vkey, since=made.site / "checkpoint")
     assert statuses(since)["history"] == "not_checked"

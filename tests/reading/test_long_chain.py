@@ -2,7 +2,9 @@
 
 import pytest
 
-from capsuleverify.verify import logged, long_chain
+from capsuleverify.kernel.capsule import NEAREST
+from capsuleverify.scan import chain as long_chain
+from capsuleverify.scan.scanner import Scanner
 from support.logs import STRANGER, Log, capsule, chain, signed
 
 UNRELATED, LAST = 300, 600
@@ -23,11 +25,11 @@ def log(chained, tmp_path):
 
 
 def verified(log, monkeypatch, run, target=LAST):
-    """The result, and how many entries were checked one by one."""
-    alone, examine = [], logged.examine
+    """The result, and how many entries past the nearest were checked one by one."""
+    alone, examine = [], Scanner.entry
     with monkeypatch.context() as patch:
         patch.setattr(long_chain, "_RUN", run)
-        patch.setattr(logged, "examine", lambda *given: alone.append(1) or examine(*given))
+        patch.setattr(Scanner, "entry", lambda *given: alone.append(1) or examine(*given))
         return log.verify(target, full_chain=True), len(alone)
 
 
@@ -76,11 +78,11 @@ def test_the_scan_and_the_walk_agree(log, monkeypatch, damage, verdict):
 def test_large_records_are_left_to_the_walk(log, monkeypatch):
     monkeypatch.setattr(long_chain, "USUAL_RECORDS_BYTES", 1000)
     result, alone = verified(log, monkeypatch, run=16)
-    assert (result.verdict, alone) == ("verified", LAST + 1)
+    assert (result.verdict, alone) == ("verified", LAST - NEAREST)
 
 
 def test_a_sparse_chain_is_not_scanned(tmp_path, monkeypatch):
     log = Log(tmp_path / "sparse", pages=False)
     log.add(*(one for link in chain(60) for one in (link, *chain(3))))
     result, alone = verified(log, monkeypatch, run=16, target=59 * 4)
-    assert (result.verdict, alone) == ("verified", 60)
+    assert (result.verdict, alone) == ("verified", 59 - NEAREST)

@@ -13,8 +13,9 @@ from capsulelog.keys.signatures import verify_here
 from capsulelog.reader.remote import trust_from
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
-from capsuleverify.log.site import Site
-from capsuleverify.verify.query import Trails
+from capsuleverify.gather.site import Site
+from capsuleverify.kernel.question import Question
+from capsuleverify.scan.query import Trails
 from support import COMMAND, snapshot, statuses
 from support.logs import STRANGER, Log, another_machine, capsule
 from support.trails import step, story
@@ -161,16 +162,18 @@ def test_a_damaged_cache_is_rebuilt(log, ask, tmp_path, name, damage):
 def test_a_browser_stops_keeps_what_it_read_and_goes_on(log):
     log.add(*(capsule() for _ in range(255)), *story("asked", "refused"))
 
-    def update(trails, *progress):
+    def update(trails, **progress):
         site = Site(Directory(log.site).fetch)
-        return wait(trails.update(site, trust_from(log.vkey, None), verify_here, *progress))
+        return wait(
+            trails.update(site, Question(trust_from(log.vkey, None), verify_here, **progress))
+        )
 
     def stop(_, done, total):
         if done:
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        update(trails := Trails(), stop)
+        update(trails := Trails(), progress=stop)
     assert [trail.state for trail in trails.matching()][-1] == "open"
     saved = trails.save()
     (log.site / "records/000.json").unlink()

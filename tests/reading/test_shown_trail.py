@@ -60,21 +60,25 @@ def test_a_member_that_does_not_verify_tells_nothing(log):
     assert view(log, 1) is None
 
 
-@pytest.mark.parametrize("trouble", ["too long", "far ancestors", "altered", "no index"])
+@pytest.mark.parametrize("trouble", ["too long", "altered", "no index"])
 def test_a_trail_that_is_not_all_there_claims_no_ending(log, monkeypatch, trouble):
     log.add(*(members := story("asked", "approved", "sent", "confirmed")))
-    target = 3 if trouble == "far ancestors" else 0
+    target = 0
     assert view(log, target).state == "confirmed"
     if trouble == "too long":
-        monkeypatch.setattr("capsuleverify.verify.shown_trail.MAX_SHOWN", 3)
-    elif trouble == "far ancestors":
-        monkeypatch.setattr("capsuleverify.verify.capsule.NEAREST", 1)
+        monkeypatch.setattr("capsuleverify.kernel.links.MAX_MEMBERS", 3)
     elif trouble == "altered":
         with log.records() as records:
             records[3]["capsule"]["effect"]["status"] = "failed"
     else:
         (log.site / f"index/{members[0]['capsule_id'][0]}.txt").write_text("<html>")
     assert (log.verify(target).verdict, view(log, target).state) == ("verified", "unknown")
+
+
+def test_a_trail_reaches_further_back_than_the_ancestors_that_a_verdict_covers(log, monkeypatch):
+    log.add(*story("asked", "approved", "sent", "confirmed"))
+    monkeypatch.setattr("capsuleverify.kernel.capsule.NEAREST", 1)
+    assert (view(log, 3).state, len(view(log, 3).steps)) == ("confirmed", 4)
 
 
 def test_one_capsule_does_not_speak_for_its_trail():

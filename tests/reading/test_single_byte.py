@@ -8,15 +8,16 @@ import pytest
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
-from capsuleverify.inputs.evidence_file import verify_evidence
-from capsuleverify.log.site import Site
+from capsuleverify.ask import ask_log
+from capsuleverify.gather.files import write_evidence
+from capsuleverify.gather.site import Site
+from capsuleverify.inputs.export_files import verify_evidence
+from capsuleverify.kernel.capsule import CapsuleFacts
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.trust import Trust
 from capsuleverify.present.results import to_json
+from capsuleverify.scan.audit import audit_log
 from capsuleverify.tlog.policy import key_policy
-from capsuleverify.verify.audit import audit_log
-from capsuleverify.verify.capsule import CapsuleFacts, verify_capsule
-from capsuleverify.verify.evidence import write_evidence
-from capsuleverify.verify.question import Question
-from capsuleverify.verify.trust import Trust
 from support.logs import chain
 
 CONTENT = ("capsule_id", "capsule", "entry", "signers", "logged_at", "ancestors", "path", "counts")
@@ -51,8 +52,8 @@ def test_files_of_a_log(world, task):
 
     def run():
         if task == "audit":
-            return wait(audit_log(Site(fetch), trust, verify_here))
-        return wait(verify_capsule(Site(fetch), subject, Question(trust, verify_here)))
+            return wait(audit_log(Site(fetch), Question(trust, verify_here)))
+        return wait(ask_log(Site(fetch), subject, Question(trust, verify_here)))
 
     truth, rng = content(run()), random.Random(3)
     assert len(files) >= 5
@@ -69,14 +70,14 @@ def test_files_of_a_log(world, task):
 
 def test_an_evidence_file(world):
     storage, trust, subject = world
-    online = wait(verify_capsule(Site(storage.fetch), subject, Question(trust, verify_here)))
+    online = wait(ask_log(Site(storage.fetch), subject, Question(trust, verify_here)))
     original, rng, verdicts = (
         write_evidence(online.learnt(CapsuleFacts).evidence),
         random.Random(4),
         set(),
     )
     for _ in range(1500):
-        report = wait(verify_evidence(changed(original, rng), Question(trust, verify_here)))
+        report = wait(verify_evidence(changed(original, rng), Question(trust, verify_here), None))
         verdicts.add(report.verdict)
         assert report.verdict != "verified" or content(report) == content(online)
     assert verdicts >= {"failed", "incomplete"}

@@ -9,11 +9,12 @@ from capsulelog.keys import NoteKey, load_log_key
 from capsulelog.keys.signatures import verify_here
 from capsulelog.result import report_of
 from capsulelog.system.loop import wait
-from capsuleverify.inputs.evidence_file import verify_evidence
+from capsuleverify.inputs.export_files import verify_evidence
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.trust import TrustState
 from capsuleverify.log.permalink import parse_address
 from capsuleverify.present.browser_memory import Memory
 from capsuleverify.tlog.checkpoint import parse_checkpoint
-from capsuleverify.verify.question import Question
 from support import statuses
 from support.forger import Forger
 from support.logs import PRODUCER, STRANGER, another_machine, capsule
@@ -84,14 +85,15 @@ def test_without_the_log_a_retired_keys_files_are_incomplete(log, exports):
     memory = Memory({})
     memory.remember(report_of(log.verify(0)))
     trust, _ = memory.choose(parse_address("https://reader.example/"), ORIGIN, exports)
-    question = Question(type(trust)(trust.policy, seen=trust.seen), verify_here)
+    question = Question(trust, verify_here)
     for name, verdict in [("stolen", "incomplete"), ("later", "verified")]:
-        report = wait(verify_evidence((log.home / name / "evidence.json").read_bytes(), question))
+        data = (log.home / name / "evidence.json").read_bytes()
+        report = wait(verify_evidence(data, question, None))
         assert (report.verdict, "seen hand over" in report.reason) == (verdict, name == "stolen")
 
     with capsulelog.Verifier(log_key=exports) as verifier:
         head = parse_checkpoint((log.site / "checkpoint").read_bytes())
-        verifier._seen = dict.fromkeys(Forger(log).succession.keys, head)
+        verifier._state = TrustState((head,))
         assert verifier.verify(log.home / "later" / "entry.tlog-proof")
         result = verifier.verify(log.home / "stolen" / "entry.tlog-proof")
         assert (result.verdict, "seen hand over" in result.reason) == ("incomplete", True)

@@ -8,8 +8,8 @@ import pytest
 import capsulelog
 from capsulelog.errors import CapsulelogError
 from capsulelog.extras.server import PagesHandler, server_for
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.permalink import permalink
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.tlog.tiles import parse_bundle
 from log.stores import InDirectory
 from support import cli, snapshot

@@ -20,13 +20,13 @@ from capsulelog.keys import Signer
 from capsulelog.keys.signatures import verify_here
 from capsulelog.system.loop import wait
 from capsuleverify.capsule.canonical import json_digest
-from capsuleverify.inputs.bundle_file import verify_bundle as verify_bundle_file
+from capsuleverify.foreign.bundles import verify_bundle as verify_bundle_file
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.trust import Trust
 from capsuleverify.scitt import cose
 from capsuleverify.scitt.keys import ed25519_pem, from_spki
 from capsuleverify.text import b64
 from capsuleverify.tlog import merkle
-from capsuleverify.verify.question import Question
-from capsuleverify.verify.trust import Trust
 from support.logs import bare, capsule
 
 LOG = Signer(b"l" * 32)

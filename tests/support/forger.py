@@ -5,9 +5,9 @@ import json
 from capsulelog.log.state import Edge, load_state
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.log.entry import make_statement
 from capsuleverify.log.notice import make_notice
 from capsuleverify.log.records import record_line, records_path, serialize_records
-from capsuleverify.log.statement import make_statement
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.tlog.checkpoint import make_checkpoint
 from capsuleverify.tlog.merkle import leaf_hash

@@ -1,6 +1,7 @@
 """Notices made by hand, so that they can break the rules."""
 
 from capsulelog.keys import NoteKey
+from capsuleverify.log.entry import Author
 from capsuleverify.log.notice import (
     HANDOVER,
     RECOVERY,
@@ -9,7 +10,6 @@ from capsuleverify.log.notice import (
     make_notice,
     parse_notice,
 )
-from capsuleverify.log.signed_entry import Author
 from capsuleverify.tlog.merkle import leaf_hash
 
 URL, ORIGIN, TIME = "https://log.example/agents/", "log.example/agents", 1_800_000_000

@@ -10,6 +10,7 @@ from capsuleverify import strictjson
 from capsuleverify.capsule import disclosure
 from capsuleverify.capsule.class1 import check_capsule
 from capsuleverify.capsule.envelope import BAD_SIGNATURE, EnvelopeError, parse_envelope
+from capsuleverify.foreign.receipts import verify_receipt
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.checking import check_pieces
 from capsuleverify.inputs.pieces import Piece
@@ -21,7 +22,6 @@ from capsuleverify.tlog import merkle
 from capsuleverify.tlog.checkpoint import check_signed, parse_checkpoint
 from capsuleverify.tlog.note import parse_vkey
 from capsuleverify.tlog.tree import Tree
-from capsuleverify.verify import scitt_receipt
 
 COUNTS = {
     "capsule": 36,
@@ -112,7 +112,7 @@ async def disclosures(files, verify):
 async def receipts(files, verify):
     async def root(receipt, entry, pem):
         keys = parse_service_keys(pem.encode())
-        report = await scitt_receipt.verify_receipt(receipt, keys, verify, **entry)
+        report = await verify_receipt(receipt, keys, verify, **entry)
         return to_json(report)["root"] if report.verdict == "verified" else report.verdict
 
     for case in _cases(files, "receipts/", "receipt.cose"):

@@ -14,7 +14,7 @@ import capsulelog
 from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.storage.bucket import Bucket
 from capsulelog.watching import watcher
-from capsuleverify.log.site import Site
+from capsuleverify.gather.site import Site
 from log.history import dying_at, ids, logged
 from log.repositories import Remote
 from log.stores import at

@@ -163,7 +163,7 @@ def test_damaged_evidence_is_not_taken_for_none(plain, witness, fork, damage):
     with another_machine():
         result = witness.mirror(plain)
     assert (result.verdict, result.details["cosigned"]) == ("incomplete", False)
-    assert f"{evidence} is damaged" in result.reason
+    assert (result.code, str(evidence) in result.reason) == ("damaged_fork", True)
     assert confirms(witness.mirror(plain), plain)
 
 

@@ -164,7 +164,7 @@ def test_a_checkpoint_by_another_key_is_not_mirrored(plain, witness):
     assert witness.mirror(plain.show(2))
     result = witness.mirror(impostor.show(3))
     assert result.verdict == "incomplete"
-    assert "is of another log or key" in result.reason
+    assert result.code == "other_log"
     assert checkpoint_at(witness.folder(plain)).size == 2
 
 

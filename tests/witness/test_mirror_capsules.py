@@ -6,9 +6,9 @@ import pytest
 
 import capsulelog
 from capsuleverify.log.permalink import permalink
+from capsuleverify.scan import monitor
 from capsuleverify.text import b64, unb64
 from capsuleverify.tlog.tiles import parse_bundle
-from capsuleverify.verify import witnessing
 from support import cli, snapshot, statuses
 from support.browser import visit
 from support.logs import PRODUCER, STRANGER, capsule, chain, signed
@@ -178,7 +178,7 @@ def test_other_signers_are_flagged_and_still_witnessed(log, witness):
 
 
 def test_the_lists_are_capped_but_the_counts_are_not(log, witness, monkeypatch):
-    monkeypatch.setattr(witnessing, "MAX_LISTED", 2)
+    monkeypatch.setattr(monitor, "MAX_LISTED", 2)
     log.add(*chain(3))
     result = witness.mirror(log, producer_keys=[STRANGER.public.hex()])
     assert listed(result, "flagged") == [0, 1]

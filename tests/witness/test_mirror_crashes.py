@@ -12,7 +12,7 @@ import pytest
 import capsulelog
 from capsulelog.keys import NoteKey, load_witness_key
 from capsulelog.storage.directory import Directory
-from capsulelog.witness.cosigner import Cosigner
+from capsulelog.witness.memory import Cosigner
 from support import COMMAND, snapshot
 from support.logs import another_machine, capsule, chain
 from witness.parties import Host, PlainLog, checkpoint_at, folder_of, shown, signers_at

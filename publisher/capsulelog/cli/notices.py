@@ -6,8 +6,8 @@ import typer
 from typer import Argument, Option
 
 import capsulelog
-from capsuleverify.present.notice_panels import describe
-from capsuleverify.verify.registry import Registry
+from capsuleverify.present.panels import describe
+from capsuleverify.scan.producers import Registry
 
 from ..result import Result, report_of
 from .options import (

@@ -99,8 +99,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Check capsules, their signatures and their chains, with no log."""
+    from capsuleverify.kernel.supplied import Supplied
     from capsuleverify.present.results import to_json
-    from capsuleverify.verify.supplied import Supplied
 
     from ..intake.check import check_on
     from ..system.scratch import Scratch
@@ -110,11 +110,8 @@ def check(
             report = check_on(scratch, inputs, envelopes or (), producer_keys or (), progress)
         # The list of a million capsules would take gigabytes as JSON, so it is printed apart.
         supplied = report.learnt(Supplied) or Supplied([])
-        report.facts.pop(Supplied, None)
-        result = capsulelog.Result.of(report)
-        conclude(
-            result, as_json, show.checked, capsules=map(to_json, report.learn(supplied).capsules)
-        )
+        result = capsulelog.Result.of(report, without=Supplied)
+        conclude(result, as_json, show.checked, capsules=map(to_json, supplied.capsules))
 
 
 @app.command()

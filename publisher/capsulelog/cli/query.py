@@ -15,8 +15,7 @@ from capsuleverify.trails.trail import Finding, Human, State
 
 from ..errors import about
 from ..reader.matches import Format, Matches
-from ..result import Result, report_of
-from ..witness.outcome import KeptFork
+from ..result import KeptFork, Result, report_of
 from .options import AcceptWithheld, LogKey, Policy, ProducerKeys, ReportFile, Since, WholeLog
 from .terminal import conclude, progress_display, say
 

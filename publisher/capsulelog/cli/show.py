@@ -1,30 +1,31 @@
 """Results as text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from itertools import filterfalse
 
 from capsuleverify.capsule.class1 import is_routine
 from capsuleverify.capsule.findings import Finding, errors
+from capsuleverify.inputs.export_files import IdFacts
 from capsuleverify.inputs.recognise import Parts
-from capsuleverify.log.signed_entry import LAST_TIME
-from capsuleverify.present import notice_panels
-from capsuleverify.present.meaning import has_foreign_receipts
+from capsuleverify.kernel.capsule import CapsuleFacts
+from capsuleverify.kernel.supplied import Supplied
+from capsuleverify.kernel.vouchers import Witnesses
+from capsuleverify.log.entry import LAST_TIME
+from capsuleverify.present.card import cautions
+from capsuleverify.present.panels import bundle_panels, notice_panels, receipt_rows
+from capsuleverify.present.results import detail_of, title_of
 from capsuleverify.present.trail_words import TrailView, permalink_trail
-from capsuleverify.present.wording import cautions
+from capsuleverify.present.view_models import Panel
+from capsuleverify.scan.audit import AuditFacts
+from capsuleverify.scan.monitor import Monitored, NewEntry
+from capsuleverify.scan.scanner import Listed
+from capsuleverify.scan.store import StoreFacts
 from capsuleverify.text import counted, visible
-from capsuleverify.verify.audit import AuditFacts, Listed
-from capsuleverify.verify.capsule import CapsuleFacts
-from capsuleverify.verify.exported import Registered
-from capsuleverify.verify.quorum import Witnesses
-from capsuleverify.verify.store import StoreFacts
-from capsuleverify.verify.supplied import Supplied
-from capsuleverify.verify.witnessing import Monitored, NewEntry
 
 from .. import system
-from ..result import Result, report_of
-from ..witness.outcome import KeptFork, Mirrored, Place
-from .panel_text import say_panels
+from ..result import KeptFork, Result, report_of
+from ..witness.outcome import Mirrored, Place
 from .terminal import say, tell
 
 _MARKS = {"passed": "passed     ", "failed": "FAILED     ", "not_checked": "not checked"}
@@ -51,20 +52,29 @@ def _some(heading: str, items: Sequence[Listed | NewEntry]) -> None:
         say(f"{heading}: and more; --json lists up to 1,000")
 
 
+def say_panels(panels: Iterable[Panel]) -> None:
+    """Each panel under its title, with a blank line after it. Tables are left to `--json`."""
+    for panel in panels:
+        say(panel.title)
+        for line in (*panel.text, *panel.cautions):
+            say(f"  {line}")
+        for label, value in panel.rows:
+            say(f"  {label}: {value if isinstance(value, str) else value.text}")
+        say()
+
+
 def checks(result: Result) -> None:
     """Each check, then the witnesses, then the verdict."""
     report = report_of(result)
     for check in report.checks.values():
-        say(f"{_MARKS[check.status]}  {check.title}" + (check.detail and f": {check.detail}"))
+        detail = detail_of(check)
+        say(f"{_MARKS[check.status]}  {title_of(check)}" + (detail and f": {detail}"))
     for witness in (report.learnt(Witnesses) or Witnesses([])).witnesses:
         if witness.size is not None and witness.time is not None:
             covered = f"{_entries(witness.size)} at {utc(witness.time)}"
             say(f"witness {witness.name} cosigned {covered}")
-    if has_foreign_receipts(report):
-        from capsuleverify.present.receipt_words import receipt_rows
-
-        for label, text in receipt_rows(report):
-            say(f"{label}: {text}")
+    for label, text in receipt_rows(report):
+        say(f"{label}: {text}")
     if kept := report.learnt(KeptFork):
         say(f"The evidence of the fork is in {kept.fork_evidence}")
     elif report.fork:
@@ -84,8 +94,8 @@ def checked(result: Result) -> None:
     if capsules:
         say(f"{counted(len(capsules), 'capsule')}: {bad:,} with errors, {unsigned:,} unsigned")
     for check in report_of(result).checks.values():
-        if check.problems and not (check.name == "input" and check.contradicted):
-            say(f"{_MARKS[check.status].strip()}: {check.detail}")
+        if check.problems and not (check.name == "input" and check.status == "failed"):
+            say(f"{_MARKS[check.status].strip()}: {detail_of(check)}")
     say(f"{result.verdict} (format and signatures only; no log was consulted)")
 
 
@@ -154,15 +164,12 @@ def verified(result: Result) -> None:
         if facts.chain_continues:
             say("The chain goes on; --full-chain walks to its root.")
         say()
-    say_panels(notice_panels.panels(report))
-    if logged := report.learnt(Registered):
+    say_panels(notice_panels(report))
+    if logged := report.learnt(IdFacts):
         say(f"Capsule {logged.capsule_id}, logged at {utc(logged.logged_at)}")
         say(f"The log {visible(logged.issuer)} took that id. The capsule itself is not shown.")
         say()
-    if "bundle_parts" in report.checks:
-        from capsuleverify.present import bundle_view
-
-        say_panels(bundle_view.panels(report))
+    say_panels(bundle_panels(report))
     if store := report.learnt(StoreFacts):
         _some("not in the store", store.lacks)
     for part in (report.learnt(Parts) or Parts([])).parts:
@@ -180,7 +187,7 @@ def audited(result: Result) -> None:
         _some("withheld", facts.withheld)
         _some("open", facts.open_items)
         say()
-    say_panels(notice_panels.panels(report_of(result)))
+    say_panels(notice_panels(report_of(result)))
     checks(result)
 
 

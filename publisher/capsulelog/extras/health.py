@@ -10,16 +10,22 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.findings import Unsupported, errors
+from capsuleverify.gather.live import Gatherer, gather_vouchers
+from capsuleverify.gather.site import Site, fetch_checkpoint
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.report import Checklist
+from capsuleverify.kernel.trust import Fork, Trust
+from capsuleverify.kernel.view import relate
+from capsuleverify.kernel.vouchers import hear_witnesses, record_tally
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.notice import parse_notice
-from capsuleverify.log.site import Site, fetch_checkpoint
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.ports import Fetch, Progress, quiet
 from capsuleverify.problems import Contradiction, Problem, Unproven
 from capsuleverify.text import counted
@@ -27,10 +33,6 @@ from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.note import VerifierKey, parse_vkey
 from capsuleverify.tlog.policy import Party, Policy
 from capsuleverify.tlog.tiles import WIDTH
-from capsuleverify.verify.quorum import hear_witnesses, record_tally
-from capsuleverify.verify.report import Report
-from capsuleverify.verify.trust import Trust
-from capsuleverify.verify.view import View
 
 from ..errors import CapsulelogError, Refused, about
 from ..intake.folders import is_rotation, namesakes, own_names
@@ -52,14 +54,7 @@ from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..system.loop import wait
 
-_TITLES = {
-    "site": "The site is sound, and is the latest copy that this machine knows",
-    "journal": "No job is left unfinished",
-    "ledger": "What the ledger holds has been logged",
-    "live": "The live site is current, and of the same history",
-    "witnesses": "The witnesses saw this history",
-    "room": "The host has room",
-}
+_ORDER = ("site", "journal", "ledger", "live", "witnesses", "room")
 UNDER_WAY = 2.0
 """Seconds for which a job is watched, in case a publisher is just carrying it out."""
 LOW = PAGES_LIMIT // 5
@@ -136,27 +131,25 @@ def status(
     """
     if offline and (live or policy):
         raise CapsulelogError("--offline does not go with --live or --policy")
-    settings, storage, report = own_settings(site), open_storage(site), Report()
+    settings, storage, checks = own_settings(site), open_storage(site), Checklist()
     rules = _named_witnesses(settings) if policy is None else read_policy(policy)
-    checkup, address = Checkup(report, grace), str(live or settings.home)
+    checkup, address = Checkup(checks, grace), str(live or settings.home)
     with fetching(site) as ours, fetching(address) as theirs, checkup.refusals("site"):
         # Read before the site is, so that an append in between does not look like a lost one.
         shown = None if offline else checkup.read_live(address, theirs)
         state = checkup.site(storage, settings.key)
         source = Site(ours, theirs, state.tree)
-        view = View(source, Trust(rules), verify_here, report, state.notices)
         if shown:
-            checkup.live(state, view, shown)
+            checkup.live(state, source, shown)
         if rules.witnesses and not offline:
-            checkup.witnesses(state, view, rules)
+            checkup.witnesses(state, source, rules)
         if inputs := as_list(ledger):
             with Log(Options(site, producer_keys=producer_keys, progress=progress)) as log:
                 checkup.ledger(log, state, inputs)
     checkup.room(_room_of(storage))
-    report.checks = {name: report.checks[name] for name in _TITLES if name in report.checks}
-    for check in report.checks.values():
-        check.heading = _TITLES[check.name]
-    return Result.of(report)
+    found = checks.close()
+    ordered = {name: found.checks[name] for name in _ORDER if name in found.checks}
+    return Result.of(replace(found, checks=ordered))
 
 
 def _named_witnesses(settings: Settings) -> Policy:
@@ -172,18 +165,18 @@ def _named_witnesses(settings: Settings) -> Policy:
 class Checkup:
     """Each method runs one check, and records it in the report."""
 
-    def __init__(self, report: Report, grace: float) -> None:
-        self.report, self.now, self._grace = report, int(time.time()), grace
-        self._facts = report.learn(Status())
+    def __init__(self, checks: Checklist, grace: float) -> None:
+        self.checks, self.now, self._grace = checks, int(time.time()), grace
+        self._facts = checks.learn(Status())
 
     def _is_overdue(self, since: int | None) -> bool:
         return since is None or not self._grace or self.now - since >= self._grace
 
     def _lags(self, check: str, text: str, since: int | None) -> None:
         if self._is_overdue(since):
-            self.report.problem(check, Unproven(text))
+            self.checks.problem(check, Unproven(text))
         else:
-            self.report.ran(check, f"{text}, for less than the grace")
+            self.checks.ran(check, f"{text}, for less than the grace")
 
     @contextmanager
     def refusals(self, check: str) -> Iterator[None]:
@@ -191,7 +184,7 @@ class Checkup:
         try:
             yield
         except Refused as refusal:
-            self.report.problem(check, Contradiction(str(refusal)))
+            self.checks.problem(check, Contradiction(str(refusal)))
 
     def site(self, storage: Storage, key: VerifierKey) -> State:
         """Raises `Refused` where a publisher would."""
@@ -211,7 +204,7 @@ class Checkup:
             if not (job or Journal(storage).pending()) and load_state(storage).head == state.head:
                 raise
         self._facts.last_append = _logged_at(state, size - 1)
-        self.report.ran("site", counted(size, "entry", "entries"))
+        self.checks.ran("site", counted(size, "entry", "entries"))
         self._journal(storage, job)
         return state
 
@@ -224,7 +217,7 @@ class Checkup:
                 self._lags("journal", text, job.time if isinstance(job, Append) else None)
                 return
             time.sleep(0.05)
-        self.report.ran("journal")
+        self.checks.ran("journal")
 
     def ledger(self, log: Log, state: State, inputs: list[Input]) -> None:
         """A capsule has waited since its own timestamp, which is all that a ledger says of time.
@@ -254,7 +247,7 @@ class Checkup:
         named = list(unread)[:_NAMED]
         self._facts.ledger = Backlog(waiting, orphans, len(tally.refused) - orphans, since, named)
 
-        self.report.ran("ledger")
+        self.checks.ran("ledger")
         if waiting or orphans:
             text = counted(waiting + orphans, "capsule waits", "capsules wait")
             text += f", {orphans:,} of them for a parent" if orphans else ""
@@ -264,12 +257,12 @@ class Checkup:
             self._lags("ledger", text, unread[text])
         if refused:
             count = counted(len(refused), "capsule is", "capsules are")
-            self.report.warn(
+            self.checks.warn(
                 f"In the ledger, {count} refused, the first at {refused[0]}. "
                 "`publish --dry-run` lists them."
             )
         for text in batch.beside:
-            self.report.warn(text)
+            self.checks.warn(text)
 
     def _sealed_at(self, text: bytes | None) -> int:
         with suppress(ValueError, TypeError, KeyError, OverflowError):
@@ -280,23 +273,26 @@ class Checkup:
     def read_live(self, url: str, fetch: Fetch) -> Checkpoint | None:
         """The live site's checkpoint, still to be verified."""
         self._facts.live = Live(url, "unknown")
-        with self.report.checking("live", "the live site"):
+        with self.checks.checking("live", "the live site"):
             return wait(fetch_checkpoint(fetch))
         return None
 
-    def live(self, state: State, view: View, shown: Checkpoint) -> None:
+    def live(self, state: State, source: Site, shown: Checkpoint) -> None:
         """A live site that is behind is told as that: it has lost nothing."""
         live, size = self._facts.live, state.tree.size
         assert live
         try:
-            wait(view.check_history(shown, "its checkpoint is not one of this log"))
+            wait((gatherer := Gatherer(source, state.checkpoint)).bridge_to(shown))
+            wait(relate(state.notices, shown, gatherer.evidence().bridges, verify_here))
         except Problem as problem:
-            self._facts.live = live._replace(state="forked" if self.report.fork else "unknown")
-            self.report.problem("live", problem, "the live site")
+            self._facts.live = live._replace(
+                state="forked" if isinstance(problem, Fork) else "unknown"
+            )
+            self.checks.problem("live", problem, "the live site")
             return
         if shown.size == size:
             self._facts.live = Live(live.url, "current", size)
-            self.report.ran("live", live.url)
+            self.checks.ran("live", live.url)
         elif shown.size < size:
             self._facts.live = Live(live.url, "behind", shown.size)
             text = f"the live site is behind: it shows {shown.size:,} of the {size:,} entries"
@@ -304,12 +300,15 @@ class Checkup:
         else:
             self._facts.live = Live(live.url, "ahead", shown.size)
             text = f"this copy is behind: it has {size:,} of the live site's {shown.size:,} entries"
-            self.report.problem("live", Unproven(text))
+            self.checks.problem("live", Unproven(text))
 
-    def witnesses(self, state: State, view: View, policy: Policy) -> None:
+    def witnesses(self, state: State, source: Site, policy: Policy) -> None:
         """The quorum must have cosigned every entry that is older than the grace."""
         size, keeping_up = state.tree.size, []
-        for witness in wait(hear_witnesses(view)):
+        question = Question(Trust(policy), verify_here)
+        evidence = wait(gather_vouchers(source, question.trust))
+        heard = wait(hear_witnesses(state.notices, evidence, question, self.checks))
+        for witness in heard.witnesses:
             seen = witness.size or 0
             lag = max(0, size - seen)
             self._facts.witnesses.append(
@@ -319,8 +318,8 @@ class Checkup:
                 keeping_up.append(witness.name)
             if seen > size:
                 ahead = Unproven(f"this copy is behind: a witness has cosigned {seen:,} entries")
-                self.report.problem("witnesses", ahead)
-        record_tally(policy, keeping_up, self.report)
+                self.checks.problem("witnesses", ahead)
+        record_tally(policy, keeping_up, self.checks)
 
     def room(self, room: Room) -> None:
         """Running low is `incomplete`, so that a monitor tells of it in time."""
@@ -329,10 +328,10 @@ class Checkup:
         known = [
             (f"{left // 10**6:,} MB left {of}", left) for of, left in limits if left is not None
         ]
-        self.report.ran("room", ", ".join(text for text, _ in known) or "a bucket has no limit")
+        self.checks.ran("room", ", ".join(text for text, _ in known) or "a bucket has no limit")
         for text, left in known:
             if left < LOW:
-                self.report.problem("room", Unproven(f"there are only {text}"))
+                self.checks.problem("room", Unproven(f"there are only {text}"))
 
 
 def _logged_at(state: State, position: int) -> int | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.recognise import check_given
+from capsuleverify.kernel.report import Report
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.verify.report import Report
 
 from .. import keys
 from ..errors import CapsulelogError
@@ -54,9 +54,7 @@ def check_on(
             require_capsules(batch, warnings)
         verify, alone = verify_with(workers), is_alone(batch, given)
         report = wait(check_given(batch, verify, scratch.spool(), alone=alone))
-    report.warnings[:0] = warnings
-    report.learn(SkippedRows(dict(batch.skipped)))
-    return report
+    return report.adding(SkippedRows(dict(batch.skipped)), warnings=warnings)
 
 
 def require_capsules(batch: Batch, warnings: list[str]) -> None:

@@ -11,11 +11,12 @@ from itertools import groupby
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from capsuleverify.log.entry import Entry
+from capsuleverify.kernel.entry import Entry
 from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import record_line, records_path
 from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
 from capsuleverify.ports import Progress
+from capsuleverify.scan.scanner import CheckedEntries
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.text import unb64
 from capsuleverify.tlog import tiles
@@ -24,7 +25,6 @@ from capsuleverify.tlog.merkle import Frontier, leaf_hash
 from capsuleverify.tlog.note import parse_signature_line
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
 from capsuleverify.tlog.tree import Tree
-from capsuleverify.verify.scan import CheckedEntries
 
 from ..errors import Refused
 from ..keys import SigningKey

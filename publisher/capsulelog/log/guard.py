@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from capsuleverify.capsule.times import date_of
 from capsuleverify.log.notice import HANDOVER, Notice
-from capsuleverify.log.signed_entry import date_of
 from capsuleverify.log.succession import Succession, authenticate, follow, missed_revocation
 from capsuleverify.ports import holds
 from capsuleverify.problems import Problem

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.permalink import permalink
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.text import is_digest, quoted
 from capsuleverify.tlog.tiles import WIDTH, bundles_between
 

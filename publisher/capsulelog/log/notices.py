@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from capsuleverify.capsule.times import date_of
 from capsuleverify.log.notice import (
     HANDOVER,
     MAX_LISTS_BYTES,
@@ -16,7 +17,6 @@ from capsuleverify.log.notice import (
     lists_size,
 )
 from capsuleverify.log.producers import Producer, Producers, Standing
-from capsuleverify.log.signed_entry import date_of
 from capsuleverify.text import quoted
 from capsuleverify.tlog.note import ED25519
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from capsuleverify.capsule.findings import Finding
+from capsuleverify.kernel.report import Verdict
 from capsuleverify.present.card import is_defined, leaves, shown, spell_path
-from capsuleverify.verify.report import Verdict
 
 from ..result import Result
 

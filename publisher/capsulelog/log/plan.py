@@ -10,15 +10,14 @@ from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.chain import StoreRules
 from capsuleverify.capsule.findings import Finding
 from capsuleverify.capsule.outline import outline_of
+from capsuleverify.gather.site import Index
 from capsuleverify.inputs.batch import Batch
-from capsuleverify.log.index import Index
+from capsuleverify.log.entry import MAX_ENTRIES, parse_statement
 from capsuleverify.log.notice import Body
 from capsuleverify.log.permalink import permalink
 from capsuleverify.log.records import parse_record
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.text import counted, is_digest
 from capsuleverify.tlog.tiles import WIDTH
-from capsuleverify.verify.logged import MAX_ENTRIES
 
 from ..errors import CapsulelogError, Refused
 from ..system.loop import wait

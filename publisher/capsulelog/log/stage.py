@@ -18,9 +18,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import cbor2
 
+from capsuleverify.log.entry import Heads, make_statement
 from capsuleverify.log.notice import HANDOVER, RECOVERY, make_notice, parse_notice
-from capsuleverify.log.signed_entry import Heads
-from capsuleverify.log.statement import make_statement
 from capsuleverify.log.succession import Succession
 from capsuleverify.ports import Progress
 from capsuleverify.text import b64

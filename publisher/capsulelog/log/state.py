@@ -6,20 +6,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from capsuleverify.gather.site import Site, fetch_checkpoint
+from capsuleverify.kernel.view import View
+from capsuleverify.log.entry import Author
 from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records_path
-from capsuleverify.log.signed_entry import Author
-from capsuleverify.log.site import Site, fetch_checkpoint
 from capsuleverify.log.succession import Succession, authenticate
 from capsuleverify.ports import Progress
 from capsuleverify.problems import Contradiction, Problem
+from capsuleverify.scan.scanner import CheckedEntries, Scanner
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.merkle import Frontier, leaf_hash
 from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH, tile_path
 from capsuleverify.tlog.tree import Tree
-from capsuleverify.verify.notices import Notices, open_notices
-from capsuleverify.verify.scan import CheckedEntries, scan
 
 from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
@@ -50,7 +50,12 @@ class State:
     site: Site
     checkpoint: Checkpoint
     tree: Tree
-    notices: Notices
+    scanner: Scanner
+
+    @property
+    def notices(self) -> View:
+        """What the log has said of its keys and producers."""
+        return self.scanner.view
 
     @property
     def key(self) -> VerifierKey:
@@ -83,8 +88,8 @@ def load_state(storage: Storage) -> State:
     """Read a site's settings and checkpoint, and refuse one that is damaged."""
     settings, site = load_settings(storage), Site(storage.fetch)
     with undamaged(storage):
-        notices = wait(open_notices(site, settings.key, verify_here))
-        return State(storage, settings, site, notices.checkpoint, wait(site.tree()), notices)
+        scanner = wait(Scanner.open(site, settings.key, verify_here))
+        return State(storage, settings, site, scanner.view.checkpoint, wait(site.tree()), scanner)
 
 
 def succession_of(storage: Storage, key: VerifierKey) -> Succession:
@@ -97,7 +102,7 @@ def succession_of(storage: Storage, key: VerifierKey) -> Succession:
 def sound_entries(state: State, start: int = 0, end: int | None = None) -> Iterator[CheckedEntries]:
     """The scan, for a writer: it refuses to go on past anything but a withheld text."""
     with undamaged(state.storage):
-        for checked in each(scan(state.site, state.settings.key, verify_here, start, end)):
+        for checked in each(state.scanner.bundles(start, end)):
             for _, problem, where in checked.defects():
                 raise Contradiction(f"at {where}, {problem}" if where else str(problem))
             yield checked

@@ -10,10 +10,12 @@ from dataclasses import replace
 
 import cbor2
 
-from capsuleverify.log.entry import examine, settle
+from capsuleverify.kernel.entry import Unchecked, check_entries
+from capsuleverify.kernel.view import View
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.notice import HANDOVER, Appointment, Consent, make_notice
+from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import parse_record, record_line
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.log.succession import (
     MAX_KEY_NOTICES,
     MAX_WITHOUT_RECOVERY,
@@ -120,7 +122,7 @@ def _capsules(
     stored: list[bytes] = []
     with suppress(Problem):
         stored = wait(state.site.read_records(frontier.size // WIDTH))
-    entries, receipts, roots = [], [], []
+    batch, receipts, roots = [], [], []
     for position, row in enumerate(rows, frontier.size):
         statement = parse_statement(row.statement)
         if statement is None or statement.capsule_id != row.capsule_id:
@@ -131,11 +133,11 @@ def _capsules(
         with suppress(Problem, IndexError):
             receipt = parse_record(stored[position % WIDTH]).receipt
         line = record_line(row.text, row.envelopes, receipt)
-        entries.append(examine(position, row.statement, statement, line, succession))
+        batch.append(Unchecked(position, row.statement, statement, line, Producers()))
         frontier.append(leaf_hash(row.statement))
         receipts.append(receipt)
         roots.append(frontier.root())
-    wait(settle(entries, verify_here))
+    entries = wait(check_entries(batch, View(state.checkpoint, succession), verify_here))
 
     checked = []
     for row, entry, receipt, root in zip(rows, entries, receipts, roots, strict=True):
@@ -143,7 +145,7 @@ def _capsules(
         for check, problem in entry.problems:
             if check == "receipt":
                 holds_true = False
-            elif not (check == "record" and entry.withheld):
+            else:
                 raise Contradiction(f"at entry {entry.position:,}, {problem}")
         checked.append(row._replace(receipt=receipt if holds_true else None))
     return checked

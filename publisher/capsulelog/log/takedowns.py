@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 
-from capsuleverify.log.index import MAX_DEPTH, Index
+from capsuleverify.gather.site import Index
+from capsuleverify.log.entry import parse_statement
+from capsuleverify.log.index import MAX_DEPTH
 from capsuleverify.log.notice import WITHHELD, Takedown
 from capsuleverify.log.records import parse_record
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.tiles import WIDTH, bundles_between
 
@@ -29,7 +30,7 @@ def noticed(state: State) -> frozenset[str]:
 
     async def read() -> frozenset[str]:
         newest, newer, older = b"", set(), frozenset[str]()
-        async for notice in state.notices.all_of(WITHHELD):
+        async for notice in state.scanner.all_of(WITHHELD):
             newest = newest or notice.data
             if older := _last_read.get(notice.data, older):
                 break

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Set
 from pathlib import Path
 from typing import Unpack
 
+from capsuleverify.gather.site import MAX_SETTINGS_BYTES
 from capsuleverify.log.notice import MAX_REASON, Takedown
-from capsuleverify.log.site import MAX_SETTINGS_BYTES
 from capsuleverify.ports import Progress
+from capsuleverify.scan import scanner
 from capsuleverify.text import is_digest, quoted
 from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.trails.trail import KnownKeys
-from capsuleverify.verify import notices
 
 from ..errors import CapsulelogError, Refused
 from ..site.deriver import is_current
@@ -147,7 +147,7 @@ def _takedowns(
     ]
     if not new:
         with undamaged(state.storage):
-            logged = wait(state.notices.takedowns())
+            logged = wait(state.scanner.takedowns())
         for capsule_id in sorted(named):
             if (earlier := logged[capsule_id]).body != Takedown(capsule_id, reason):
                 raise CapsulelogError(
@@ -158,10 +158,10 @@ def _takedowns(
             f"that is {len(new):,} capsules, and one run logs a reason for at most "
             f"{MAX_NOTICES_AT_ONCE:,}; name their ids in several runs"
         )
-    if new and len(covered) + len(new) > notices.MAX_TAKEDOWNS:
+    if new and len(covered) + len(new) > scanner.MAX_TAKEDOWNS:
         raise Refused(
             f"the log has {len(covered):,} takedown notices, and a reader takes no more than "
-            f"{notices.MAX_TAKEDOWNS:,}; withhold without --reason"
+            f"{scanner.MAX_TAKEDOWNS:,}; withhold without --reason"
         )
     return new
 

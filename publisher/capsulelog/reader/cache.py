@@ -17,9 +17,11 @@ from typing import Self
 
 from filelock import FileLock
 
-from capsuleverify.strictjson import JsonObject
+from capsuleverify import strictjson
+from capsuleverify.gather.files import fork_evidence, read_fork
+from capsuleverify.kernel.trust import Fork, TrustState
+from capsuleverify.scan.query import Coverage, Trails
 from capsuleverify.tlog.checkpoint import origin_hash
-from capsuleverify.verify.query import Coverage, Trails
 
 from .. import __version__
 from ..errors import about
@@ -88,7 +90,13 @@ class Cache:
         draft.write_text(json.dumps(head), encoding="utf-8")
         draft.replace(self._head)
 
-    def keep_fork(self, evidence: JsonObject) -> Path:
+    def kept_fork(self) -> TrustState:
+        """A log that goes back to its first history has still signed two. Raises `Malformed`."""
+        if not self.fork.exists():
+            return TrustState()
+        return TrustState(forks=(read_fork(strictjson.loads(self.fork.read_bytes())),))
+
+    def keep_fork(self, fork: Fork) -> Path:
         """Write the evidence of a fork, and say where."""
-        self.fork.write_text(json.dumps(evidence), encoding="utf-8")
+        self.fork.write_text(json.dumps(fork_evidence(fork)), encoding="utf-8")
         return self.fork

@@ -1,28 +1,33 @@
 """Exporting a capsule with its proofs, in forms that other tools read."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from capsuleverify.ask import ask_log
 from capsuleverify.capsule.canonical import jcs
+from capsuleverify.gather.files import read_evidence, write_evidence
+from capsuleverify.gather.live import Gatherer
+from capsuleverify.gather.site import Site
+from capsuleverify.kernel.capsule import CapsuleFacts
+from capsuleverify.kernel.evidence import Evidence, need
+from capsuleverify.kernel.question import Question
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.permalink import parse_target
 from capsuleverify.log.records import parse_record
-from capsuleverify.log.site import Site
 from capsuleverify.problems import Problem
 from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.scitt.receipt import with_receipts
-from capsuleverify.strictjson import JsonObject
 from capsuleverify.tlog.proof import TlogProof
-from capsuleverify.verify.capsule import CapsuleFacts, verify_capsule
-from capsuleverify.verify.evidence import Kept, write_evidence
-from capsuleverify.verify.question import Question
-from capsuleverify.verify.report import Report
 
-from ..errors import about
+from ..errors import CapsulelogError, about
 from ..keys.signatures import verify_here
 from ..result import Result
 from ..system.files import StrPath
 from ..system.loop import wait
 from .remote import Given, fetching, trust_from
+
+_EVIDENCE = "evidence.json"
 
 
 @dataclass(frozen=True)
@@ -44,49 +49,70 @@ def export(
     question = Question(trust_from(log_key, policy, required=True), verify_here)
     with about("ID"):
         target = parse_target(str(capsule))
-    files = {}
+    files, warnings = dict[str, bytes](), []
     with fetching(log) as fetch:
-        report = wait(verify_capsule(site := Site(fetch), target, question))
+        report = wait(ask_log(site := Site(fetch), target, question))
         if (facts := report.learnt(CapsuleFacts)) and facts.capsule:
-            files = _files(facts.capsule, _with_registrations(facts, site, report))
+            evidence = facts.evidence
+            try:
+                evidence = wait(_with_receipts(facts, site))
+            except Problem as problem:
+                warnings.append(f"Other services' receipts were left out: {problem}.")
+            files = _files(evidence) | {_EVIDENCE: write_evidence(evidence)}
     if files:
         with about(output):
-            Path(output).mkdir(parents=True, exist_ok=True)
-            for numbered in ("envelope", "service-statement"):
-                for stale in Path(output).glob(f"{numbered}-[0-9]*.cose"):
-                    stale.unlink()
-            for name, data in files.items():
-                (Path(output) / name).write_bytes(data)
-    report.learn(Exported(list(files)))
-    return Result.of(report)
+            _write(Path(output), files)
+    return Result.of(report.adding(Exported(list(files)), warnings=warnings))
 
 
-def _with_registrations(facts: CapsuleFacts, site: Site, report: Report) -> Kept:
+async def _with_receipts(facts: CapsuleFacts, site: Site) -> Evidence:
     """Other services' receipts are passed on unchecked, for readers who have those keys."""
-    try:
-        found = wait(site.registrations(facts.entries))
-    except Problem as problem:
-        report.warn(f"Other services' receipts were left out: {problem}.")
-        return facts.evidence
-    return facts.evidence._replace(registrations=found)
+    gatherer = Gatherer(site, facts.view.checkpoint)
+    receipts = await gatherer.receipts(facts.entries)
+    bridges = {**gatherer.evidence().bridges, **facts.evidence.bridges}
+    return replace(facts.evidence, receipts=receipts, bridges=bridges)
 
 
-def _files(capsule: JsonObject, kept: Kept) -> dict[str, bytes]:
-    subject = kept.capsules[0]
-    first = next(entry for entry in subject.entries if entry.line)
-    records = [parse_record(entry.line) for entry in subject.entries if entry.line]
-    proof = TlogProof(first.position, subject.inclusion_proofs[first.position], kept.checkpoint)
+def _files(evidence: Evidence) -> dict[str, bytes]:
+    """The files that stand beside the evidence, and follow from it."""
+    own = []
+    for position, line in sorted(evidence.records.items()):
+        entry = need(evidence.entries[position], "an entry")
+        statement = parse_statement(entry.data)
+        if statement and statement.capsule_id == evidence.subject and isinstance(line, bytes):
+            own.append((position, entry, statement, parse_record(line)))
+    position, (data, path), statement, first = need(next(iter(own), None), "its capsule")
+    records = [record for *_, record in own]
     envelopes = [envelope for record in records for envelope in record.envelopes]
+    proof = TlogProof(position, path, need(evidence.checkpoint, "its checkpoint"))
+    receipts = need(evidence.receipts, "its receipts")
     return {
-        "capsule.json": jcs(capsule) + b"\n",
+        "capsule.json": jcs(next(filter(None, (one.capsule for one in records)), None)) + b"\n",
         **{f"envelope-{n}.cose": envelope for n, envelope in enumerate(envelopes)},
-        "statement.cose": first.data,
-        "receipt.cose": records[0].receipt,
-        "transparent-statement.cose": with_receipts(first.data, [records[0].receipt]),
-        **{
-            f"service-statement-{n}.cose": one.statement for n, one in enumerate(kept.registrations)
-        },
-        "entry.tlog-proof": proof.carrying(first.data).encode(),
-        "log-key.pem": ed25519_pem(first.statement.signature.key).encode(),
-        "evidence.json": write_evidence(kept),
+        "statement.cose": data,
+        "receipt.cose": first.receipt,
+        "transparent-statement.cose": with_receipts(data, [first.receipt]),
+        **{f"service-statement-{n}.cose": one.statement for n, one in enumerate(receipts)},
+        "entry.tlog-proof": proof.carrying(data).encode(),
+        "log-key.pem": ed25519_pem(statement.signature.key).encode(),
     }
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """An earlier export gives way, file by file, as far as its own evidence vouches for it."""
+    earlier: dict[str, bytes] = {}
+    with suppress(FileNotFoundError, Problem):
+        data = (folder / _EVIDENCE).read_bytes()
+        if isinstance(evidence := read_evidence(data), Evidence):
+            earlier = _files(evidence) | {_EVIDENCE: data}
+    present = {n: (folder / n).read_bytes() for n in files | earlier if (folder / n).exists()}
+    ours = {name for name, data in present.items() if data in (earlier.get(name), files.get(name))}
+    if others := sorted(present.keys() & files.keys() - ours):
+        raise CapsulelogError(
+            f"{folder} already has {', '.join(others)}, which no export wrote; use another folder"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ours - files.keys():
+        (folder / name).unlink()
+    for name, data in files.items():  # The evidence is last, so a second try knows every file.
+        (folder / name).write_bytes(data)

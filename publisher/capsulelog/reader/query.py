@@ -3,33 +3,31 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Protocol, get_args
 
-from capsuleverify.inputs.kept_fork import judge_kept_fork
-from capsuleverify.log.site import Site
-from capsuleverify.log.succession import claimed_keys
-from capsuleverify.ports import Progress, Verify
+from capsuleverify.gather.site import Site
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.report import Checklist, Report
+from capsuleverify.kernel.trust import Trust
+from capsuleverify.kernel.view import DAMAGED_FORK
 from capsuleverify.present.report_file import Asked, query_report
 from capsuleverify.present.rows import Row, csv_lines, row_of, table_lines
-from capsuleverify.problems import Problem
+from capsuleverify.problems import Malformed, Problem, Unproven
+from capsuleverify.scan.query import Trails
 from capsuleverify.trails.trail import Filter, Trail
-from capsuleverify.verify.evidence import fork_evidence
-from capsuleverify.verify.query import Trails
-from capsuleverify.verify.report import Report
-from capsuleverify.verify.trust import Trust
 
-from ..errors import CapsulelogError
-from ..result import Result
+from ..errors import CapsulelogError, about
+from ..result import KeptFork, Result
 from ..site.settings import load_settings
 from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..system.loop import each
 from ..trail_store import SqliteStore
-from ..witness.outcome import KeptFork
 from .cache import Cache
 from .matches import Format, Matches
 from .remote import is_url
-from .report_file import write_report
 
 
 class Output(Protocol):
@@ -62,11 +60,10 @@ class QueryRun(ExitStack):
             raise CapsulelogError(f"the format is one of {', '.join(get_args(Format))}")
         self._wanted, self._folder, self._form, self._new = wanted, cache, form, new
         self._cache: Cache | None = None
+        self._checks = Checklist()
         self._trails, self._home, self._matches = Trails(), "", 0
 
-    async def read(
-        self, log: StrPath, site: Site, trust: Trust, verify: Verify, progress: Progress
-    ) -> Report:
+    async def read(self, log: StrPath, site: Site, question: Question) -> Report:
         """Bring the trails up to date with the log."""
         with suppress(Problem):  # The report will tell of a checkpoint that cannot be read.
             origin = (await site.checkpoint()).origin
@@ -76,32 +73,37 @@ class QueryRun(ExitStack):
             else:
                 self._cache = self.enter_context(Cache(self._folder, origin))
                 self._trails = self._cache.trails
-        report = await self._trails.update(site, trust, verify, progress)
-        report.warnings[:0] = self._cache.warnings if self._cache else []
-        if self._cache and self._cache.fork.exists() and (head := report.log) and not report.fork:
-            # A log that goes back to its first history has still signed two.
-            kept, keys = self._cache.fork, [head.vkey, *claimed_keys(head.checkpoint)]
-            await judge_kept_fork(kept.read_bytes(), str(kept), keys, verify, report)
-        return report
+        if cache := self._cache:
+            for warning in cache.warnings:
+                self._checks.warn(warning)
+            try:
+                question = question.knowing(cache.kept_fork())
+            except Malformed:
+                self._checks.problem(
+                    "fork", Unproven(DAMAGED_FORK, "damaged_fork"), str(cache.fork)
+                )
+        self._checks.absorb(await self._trails.update(site, question))
+        return self._checks.close()
 
-    def deliver(self, report: Report, output: Output | None, asked: Asked | None) -> Answer:
+    def deliver(self, output: Output | None, asked: Asked | None) -> Answer:
         """The cache comes last, so that it forgets what is new only once that has been told."""
         rows = [] if output else list(self._rows())
         if output and self._trails.usable:  # With no answer, not even a heading is written.
             for line in self._lines():
                 output.write(line.encode(errors="backslashreplace"))
             output.flush()
+        report = self._checks.close()
         if asked:
             text = query_report(
                 asked, report, self._wanted, self._found(), self._link, new=self._new
             )
             write_report(asked, text)
-        if self._trails.usable:
-            report.learn(Matches(self._matches, rows))
-        if self._cache and self._trails.usable:
-            self._cache.keep()
+        if self._trails.usable and report.verdict != "failed":
+            report = report.adding(Matches(self._matches, rows))
+            if self._cache:
+                self._cache.keep()
         if self._cache and report.fork:
-            report.learn(KeptFork(str(self._cache.keep_fork(fork_evidence(report.fork)))))
+            report = report.adding(KeptFork(str(self._cache.keep_fork(report.fork))))
         return Answer.of(report)
 
     def _found(self) -> Iterator[Trail]:
@@ -119,10 +121,23 @@ class QueryRun(ExitStack):
 
     def _lines(self) -> Iterator[str]:
         if self._form == "ledger":
-            return each(self._trails.ledger(self._found()))
+            return each(self._trails.ledger(self._found(), self._checks))
         if self._form == "jsonl":
             return (json.dumps(row.members()) + "\n" for row in self._rows())
         return (csv_lines if self._form == "csv" else table_lines)(self._rows())
+
+
+def asking(log: StrPath, trust: Trust, file: StrPath) -> Asked:
+    """Call it first, so that a report that has nowhere to go is refused before a long scan."""
+    if Path(file).is_dir() or not Path(file).parent.is_dir():
+        raise CapsulelogError(f"{file}: a report needs a file's name, in a folder that exists")
+    return Asked(str(log), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", trust, str(file))
+
+
+def write_report(asked: Asked, document: str) -> None:
+    """To the file that the report names as its own."""
+    with about(asked.file):
+        Path(asked.file).write_bytes(document.encode(errors="backslashreplace"))
 
 
 def _home_of(log: StrPath, origin: str) -> str:

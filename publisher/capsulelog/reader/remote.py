@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from capsuleverify.tlog.checkpoint import parse_checkpoint
+from capsuleverify.kernel.trust import Trust, TrustState, parse_bare_keys
 from capsuleverify.tlog.policy import MAX_POLICY_BYTES, Policy, key_policy, parse_policy
-from capsuleverify.verify.trust import Trust, parse_bare_keys
 
 from .. import keys
 from ..errors import CapsulelogError, about
 from ..storage.locate import open_storage
 from ..system.files import StrPath, read_text
 from ..system.loop import wait
-from .report_file import MAX_REPORT_BYTES, checkpoint_in
 
 if TYPE_CHECKING:
     from .web import Web
+
+MAX_REPORT_BYTES = 128 * 1024 * 1024
 
 Given = StrPath | bytes
 """A file, or its content: as bytes, or as text of several lines."""
@@ -105,14 +105,15 @@ def trust_from(
             raise CapsulelogError("--origin names the log for which a vkey or a policy's logs sign")
         logs = [log._replace(key=replace(log.key, signs_for=origin)) for log in rules.logs]
         rules = replace(rules, logs=logs)
-    earlier = None
-    if since is not None:
-        text, name = _text_of(since, MAX_REPORT_BYTES)
-        with about(f"{name} is not a checkpoint"):
-            earlier = parse_checkpoint(f"{checkpoint_in(text).strip()}\n".encode())
-    return Trust(
-        rules,
-        producers=keys.producer_keys(producer_keys),
-        earlier=lambda _: earlier,
-        bare_keys=bare,
-    )
+    producers = keys.producer_keys(producer_keys)
+    return Trust(rules, producers=producers, since=_read_state(since), bare_keys=bare)
+
+
+def _read_state(since: Given | None) -> TrustState:
+    if since is None:
+        return TrustState()
+    from capsuleverify.present.report_file import state_in
+
+    text, name = _text_of(since, MAX_REPORT_BYTES)
+    with about(f"{name} is not a checkpoint"):
+        return state_in(text)

@@ -1,34 +1,32 @@
 """A log and a reader's trust, held open for any number of questions."""
 
+import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
+from capsuleverify.ask import ask_log, conflict_in
 from capsuleverify.capsule import disclosure
+from capsuleverify.gather.site import Site
 from capsuleverify.inputs.batch import Batch
+from capsuleverify.inputs.layouts import BUNDLE_LINK
 from capsuleverify.inputs.recognise import verify_given
-from capsuleverify.log.permalink import Address
-from capsuleverify.log.site import Site
-from capsuleverify.log.succession import claimed_keys
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.report import Report
+from capsuleverify.kernel.trust import Trust, TrustState
+from capsuleverify.log.permalink import Address, parse_address, parse_target
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.present.report_file import audit_report
-from capsuleverify.problems import Problem
-from capsuleverify.tlog.checkpoint import Checkpoint
-from capsuleverify.tlog.note import VerifierKey
+from capsuleverify.problems import Malformed, Problem
+from capsuleverify.scan.audit import audit_log
 from capsuleverify.tlog.tree import Tree
 from capsuleverify.trails.trail import Filter, Finding, Human, State
-from capsuleverify.verify.audit import audit_log
-from capsuleverify.verify.capsule import verify_capsule
-from capsuleverify.verify.histories import joins
-from capsuleverify.verify.question import Question
-from capsuleverify.verify.report import Report
-from capsuleverify.verify.trust import Trust
 
 from ..errors import CapsulelogError, about
 from ..intake.check import require_capsules
-from ..intake.inputs import Input, is_alone, load
+from ..intake.inputs import Input, Inputs, as_list, is_alone, load
 from ..keys import read_service_keys
 from ..keys.signatures import verify_with
 from ..result import Result, Verification
@@ -38,10 +36,10 @@ from ..system.scratch import Scratch
 from ..system.workers import Workers
 from ..trail_store import SqliteStore
 from .matches import Format
-from .query import Answer, QueryRun
+from .query import Answer, QueryRun, asking, write_report
 from .remote import Fetcher, Given, is_url, trust_from
-from .report_file import asking, write_report
-from .target import Target, interpret
+
+Target = Inputs | int
 
 
 class _Connection:
@@ -55,7 +53,8 @@ class _Connection:
 class Verifier:
     """Verifies against one log, under one trust. Any number of threads may share it.
 
-    It keeps the latest checkpoint that it has verified, and fails a log that does not extend it.
+    It keeps the latest checkpoint that it has seen. A log that does not extend that fails, and goes
+    on failing.
     """
 
     def __init__(
@@ -71,9 +70,9 @@ class Verifier:
     ) -> None:
         trust = trust_from(log_key, policy, producer_keys, since, origin=origin)
         self._trust, self._log = replace(trust, services=read_service_keys(service_keys)), log
-        if is_url(log) and isinstance(link := interpret(str(log)), Address):
+        if is_url(log) and isinstance(link := _interpret(str(log)), Address):
             self._trust, self._log = self._following(link), link.log or log
-        self._seen: dict[VerifierKey, Checkpoint] = {}
+        self._state = TrustState()
         self._lock, self._threads = threading.Lock(), threading.local()
 
     def __enter__(self) -> Self:
@@ -97,7 +96,7 @@ class Verifier:
         progress: Progress = quiet,
     ) -> Verification:
         """Verify a permalink, an id or entry number, or capsules and evidence of any kind."""
-        asked = interpret(target)
+        asked = _interpret(target)
         with Workers() as workers:
             question = Question(
                 self._trust,
@@ -122,10 +121,8 @@ class Verifier:
         own = replace(self._trust, accept_withheld=accept_withheld)
         asked = asking(self._where(), own, report) if report else None
         with Workers() as workers, closing(SqliteStore()) as store:
-            verify = verify_with(workers)
-            found = self._ask(
-                lambda site, trust: audit_log(site, trust, verify, progress, store), own=own
-            )
+            question = Question(own, verify_with(workers), progress=progress)
+            found = self._ask(lambda site, asked: audit_log(site, asked, store), question)
         if asked:
             write_report(asked, audit_report(asked, found))
         return Result.of(found)
@@ -162,20 +159,17 @@ class Verifier:
         log, own = self._where(), replace(self._trust, accept_withheld=accept_withheld)
         asked = asking(log, own, report) if report else None
         with Workers() as workers, QueryRun(wanted, cache, format, new=new) as run:
-            verify = verify_with(workers)
-            found = self._ask(
-                lambda site, trust: run.read(log, site, trust, verify, progress), own=own
-            )
-            return run.deliver(found, output, asked)
+            question = Question(own, verify_with(workers), progress=progress)
+            self._ask(lambda site, asked: run.read(log, site, asked), question)
+            return run.deliver(output, asked)
 
     def _verify_logged(self, link: Address, question: Question) -> Report:
         if (target := link.target) is None or (link.log and not is_url(link.log)):
             raise CapsulelogError(
                 "that link names no capsule; to check a whole log, use `capsulelog audit`"
             )
-        return self._ask(
-            lambda site, trust: verify_capsule(site, target, replace(question, trust=trust)), link
-        )
+        question = replace(question, trust=self._following(link))
+        return self._ask(lambda site, asked: ask_log(site, target, asked), question, link)
 
     def _verify_inputs(
         self, inputs: Sequence[Input], question: Question, workers: Workers
@@ -186,48 +180,39 @@ class Verifier:
             if not batch.documents:
                 require_capsules(batch, warnings)
             alone = is_alone(batch, inputs)
+
+            def ask(site: Site | None, asked: Question) -> Coroutine[Any, Any, Report]:
+                return verify_given(batch, asked, site, alone=alone)
+
             if batch.needs_log:
-                report = self._ask(
-                    lambda site, trust: verify_given(
-                        batch, replace(question, site=site, trust=trust), alone=alone
-                    )
-                )
-            else:  # Evidence stands alone, and may be of any age. The log is only for `since`.
-                site = Site(self._connection(self._log).fetch) if self._log else None
-                trust = replace(question.trust, seen=self._seen.get)
-                asked = replace(question, site=site, trust=trust)
-                report = wait(verify_given(batch, asked, alone=alone))
-        report.warnings[:0] = warnings
-        return report
+                return self._ask(ask, question).adding(warnings=warnings)
+            # Evidence stands alone, and the reader's key for it may be a bare one.
+            site = Site(self._connection(self._log).fetch) if self._log else None
+            return self._keep(wait(ask(site, question.knowing(self._state)))).adding(
+                warnings=warnings
+            )
 
     def _ask(
         self,
-        ask: Callable[[Site, Trust], Coroutine[Any, Any, Report]],
+        ask: Callable[[Site, Question], Coroutine[Any, Any, Report]],
+        question: Question,
         link: Address | None = None,
-        own: Trust | None = None,
     ) -> Report:
-        """Put a question to the live log, and keep what the answer has verified."""
-        trust, seen = own or self._following(link), dict(self._seen)
+        """Put a question to the live log."""
         with about("--log-key"):
-            trust.require_named()
+            question.trust.require_named()
         connection = self._connection(self._where(link))
         site, connection.tree = Site(connection.fetch, known=connection.tree), None
-        remembering = replace(trust, earlier=lambda key: seen.get(key) or trust.earlier(key))
-        report = wait(ask(site, remembering))
-        if trust.conflict and not joins(report, trust.offered):
-            report.warnings.insert(0, trust.conflict)
+        report = self._keep(wait(ask(site, question.knowing(self._state))))
         if report.verdict == "verified":  # Otherwise the tree may remember a failed fetch.
             with suppress(Problem):
                 connection.tree = wait(site.tree())
-        if head := report.worth_keeping:
-            with self._lock:
-                # If another thread has moved on meanwhile, this one was not compared with that.
-                # It is kept under the earlier keys too, so that none of them can sign on unseen.
-                keys = claimed_keys(head.checkpoint)
-                keys = keys if head.vkey in keys else [head.vkey]
-                unmoved = all(self._seen.get(key) is seen.get(key) for key in keys)
-                if unmoved or head.vkey not in self._seen:  # A handover is never let go.
-                    self._seen |= dict.fromkeys(keys, head.checkpoint)
+        return report.adding(warnings=filter(None, [conflict_in(report, question.trust)]))
+
+    def _keep(self, report: Report) -> Report:
+        """If another thread has moved on meanwhile, both are kept until a question joins them."""
+        with self._lock:
+            self._state |= report.state
         return report
 
     def _where(self, link: Address | None = None) -> StrPath:
@@ -246,6 +231,35 @@ class Verifier:
             self.close()
             connection = self._threads.connection = _Connection(log)
         return connection
+
+
+def _interpret(target: Target) -> Address | list[Input]:
+    """The link or capsule that it names, or else the inputs. What could be both is refused."""
+    if isinstance(target, int):
+        return Address(None, target)
+    if not isinstance(target, str):
+        return as_list(target)
+    if BUNDLE_LINK.match(link := target.encode(errors="replace")):
+        return [link]
+    if is_url(target):
+        with about("the link"):
+            return parse_address(target)
+    exists = target == "-" or "://" in target or os.path.lexists(target)
+    with suppress(Malformed):
+        named = Address(None, parse_target(target))
+        if exists:
+            kind = "entry" if isinstance(named.target, int) else "id"
+            raise CapsulelogError(
+                f"{target} is ambiguous: write ./{target} for the file or folder of that name, or "
+                f"{kind}:{target.rpartition(':')[2]} for the capsule in the log"
+            )
+        return named
+    if not exists:
+        raise CapsulelogError(
+            f"{target} is not a file, a permalink, an entry number, or a capsule id or its first "
+            "6 or more digits"
+        )
+    return [target]
 
 
 def _url_in(trust: Trust) -> str | None:

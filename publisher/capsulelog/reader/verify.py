@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from capsuleverify.gather.site import Site
+from capsuleverify.kernel.question import Question
 from capsuleverify.ports import Progress, quiet
+from capsuleverify.scan.producers import read_registry
 
 from ..errors import about
 from ..keys import read_service_keys
@@ -12,9 +15,8 @@ from ..result import Result, Verification
 from ..system.files import StrPath, read_bytes
 from ..system.loop import wait
 from .query import Answer
-from .remote import Given
-from .target import Target
-from .verifier import Verifier
+from .remote import Given, fetching, trust_from
+from .verifier import Target, Verifier
 
 
 def verify(
@@ -89,6 +91,19 @@ def query(
         return verifier.query(**question)
 
 
+def list_producers(
+    log: StrPath,
+    *,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
+    since: Given | None = None,
+) -> Result:
+    """The log's latest list. `details` has its `producers` and `forbidden_fields`."""
+    trust = trust_from(log_key, policy, since=since, required=log_key is not None)
+    with fetching(log) as fetch:
+        return Result.of(wait(read_registry(Site(fetch), Question(trust, verify_here))))
+
+
 def verify_receipt(
     receipt: StrPath,
     *,
@@ -97,11 +112,11 @@ def verify_receipt(
     leaf: str | None = None,
 ) -> Result:
     """Check another service's receipt for a statement or a leaf, or a statement's own receipts."""
+    from capsuleverify.foreign import receipts
     from capsuleverify.scitt.foreign import MAX_STATEMENT_BYTES
-    from capsuleverify.verify import scitt_receipt
 
     keys, data = read_service_keys(service_key), read_bytes(receipt, MAX_STATEMENT_BYTES)
     beside = None if statement is None else read_bytes(statement, MAX_STATEMENT_BYTES)
     with about(receipt):
-        work = scitt_receipt.verify_receipt(data, keys, verify_here, statement=beside, leaf=leaf)
+        work = receipts.verify_receipt(data, keys, verify_here, statement=beside, leaf=leaf)
         return Result.of(wait(work))

@@ -5,32 +5,30 @@ from its part below `base`, and the summary, which sets `base`, is written last.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import closing, suppress
 from itertools import starmap
 from typing import Any
 
 from capsuleverify.capsule.findings import block
 from capsuleverify.concurrency import Memo
-from capsuleverify.log.index import Index, Line, line_text, shard_path
+from capsuleverify.gather.live import Gatherer
+from capsuleverify.gather.site import Index, Site
+from capsuleverify.kernel.capsule import NEAREST
+from capsuleverify.log.entry import LAST_TIME, parse_statement
+from capsuleverify.log.index import Line, line_text, shard_path
 from capsuleverify.log.notice import PRODUCERS, Notice, Takedown, parse_notice, takedown_path
 from capsuleverify.log.producers import Producers
-from capsuleverify.log.records import parse_record, records_path
-from capsuleverify.log.roster import Roster
-from capsuleverify.log.signed_entry import LAST_TIME
-from capsuleverify.log.site import Site, record_at
-from capsuleverify.log.statement import parse_statement
+from capsuleverify.log.records import parse_record, record_at, records_path
 from capsuleverify.log.succession import claimed_keys, successor_path
-from capsuleverify.ports import Progress, Signature
+from capsuleverify.ports import Progress
 from capsuleverify.present.outcome import LABELS
 from capsuleverify.problems import Problem
+from capsuleverify.scan.index import Roster
 from capsuleverify.tlog.checkpoint import Checkpoint
-from capsuleverify.tlog.note import VerifierKey
 from capsuleverify.tlog.tiles import WIDTH, bundles_between, spell, tile_path
 from capsuleverify.tlog.tree import Tree
 from capsuleverify.trails.trail import Trail
-from capsuleverify.verify.notices import open_notices
-from capsuleverify.verify.relatives import NEAREST
 
 from ..storage.base import Fence, Storage
 from ..system.loop import wait
@@ -227,7 +225,7 @@ class Deriver:
             )
         if keys := claimed_keys(checkpoint):
             files[successor_path(keys[-1])] = str(checkpoint).encode()
-        files |= head_hint(storage, checkpoint, self.theme.settings.key)
+        files |= head_hint(storage, checkpoint)
         storage.replace(files, self._fence)
         storage.flush()
         storage.replace({summary.PATH: state.serialize()}, self._fence)
@@ -347,7 +345,7 @@ def remove_permalinks(storage: Storage, fence: Fence) -> None:
     remove_all_but(storage, "ahead", {_hint_path("head")}, fence)
 
 
-def head_hint(storage: Storage, checkpoint: Checkpoint, key: VerifierKey) -> dict[str, bytes]:
+def head_hint(storage: Storage, checkpoint: Checkpoint) -> dict[str, bytes]:
     """The files that every verdict under this checkpoint needs, learnt by watching the core."""
     read: set[str] = set()
 
@@ -361,7 +359,7 @@ def head_hint(storage: Storage, checkpoint: Checkpoint, key: VerifierKey) -> dic
     async def watch() -> int:
         index, depth = Index(storage.fetch), 1
         with suppress(Problem):
-            await open_notices(Site(fetch), key, _unchecked)
+            await Gatherer(Site(fetch), checkpoint).notices()
             while depth < HINT_DIGITS and (await index.shard("0" * depth)).full:
                 depth += 1  # Ids are hashes, so the index is about as deep everywhere.
         return depth
@@ -369,10 +367,6 @@ def head_hint(storage: Storage, checkpoint: Checkpoint, key: VerifierKey) -> dic
     digits = [f"{{{place}}}" for place in range(wait(watch()))]
     each = [shard_path(digits[: place + 1]) for place in range(len(digits))]
     return _hint("head", size=checkpoint.size, files=sorted(read), each=each, ancestors=NEAREST)
-
-
-async def _unchecked(batch: Sequence[Signature]) -> list[bool]:
-    return [True] * len(batch)
 
 
 def _hint_path(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
-from capsuleverify.log.entry import Entry
+from capsuleverify.kernel.entry import Entry
 from capsuleverify.log.index import line_text, link_lines
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.producers import Producer, Producers

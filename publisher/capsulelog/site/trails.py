@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from capsuleverify.capsule.links import answers
-from capsuleverify.log.index import Index
+from capsuleverify.gather.site import Index
 from capsuleverify.log.records import parse_record, records_path, split_records
 from capsuleverify.problems import Problem
 from capsuleverify.scitt.receipt import parse_receipt

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import cast
 
 from capsuleverify.capsule.links import Kind, Link
-from capsuleverify.log.entry import Entry
+from capsuleverify.kernel.entry import Entry
 from capsuleverify.log.index import link_lines, parse_line, parse_shard
 from capsuleverify.problems import Problem
 from capsuleverify.trails.trail import Member

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from capsuleverify.log.site import Site
+from capsuleverify.gather.site import Site
 from capsuleverify.problems import Problem
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.history import extends

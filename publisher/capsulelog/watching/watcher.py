@@ -12,8 +12,8 @@ from functools import lru_cache, partial
 from itertools import chain
 
 from capsuleverify.capsule.findings import errors
+from capsuleverify.capsule.times import date_of
 from capsuleverify.inputs.pieces import Piece
-from capsuleverify.log.signed_entry import date_of
 from capsuleverify.text import counted
 from capsuleverify.tlog.note import VerifierKey
 

@@ -7,17 +7,16 @@ checkpoint under which that happened is kept there too, and the next one must be
 from collections.abc import Iterator
 from contextlib import suppress
 
+from capsuleverify.gather.site import Site
 from capsuleverify.log.records import records_path, serialize_records, split_records
-from capsuleverify.log.site import Site
 from capsuleverify.ports import Fetch, Progress
 from capsuleverify.problems import Missing
+from capsuleverify.scan.monitor import Monitor
+from capsuleverify.scan.scanner import CheckedEntries, Scan
 from capsuleverify.text import counted
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
-from capsuleverify.verify.scan import CheckedEntries, scan_under
-from capsuleverify.verify.view import View
-from capsuleverify.verify.witnessing import Monitor
 
 from ..log.state import undamaged
 from .folders import MirrorFolders
@@ -54,33 +53,33 @@ class Supply:
 class Download:
     """One run's new entries, from the host to the staging folder."""
 
-    def __init__(self, view: View, site: Site, copy: MirrorFolders, texts: Texts) -> None:
-        self._view, self._site, self._copy, self.texts = view, site, copy, texts
-        self._base, self._size = copy.size, view.checkpoint.size
+    def __init__(self, scan: Scan, copy: MirrorFolders, texts: Texts) -> None:
+        self._scan, self._copy, self.texts = scan, copy, texts
+        self._base, self._size = copy.size, scan.view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
-        self.monitor = Monitor(view)
+        self.monitor = Monitor(scan)
         self.issuer = ""
         """The log's URL, if any entry that was read is a capsule's or a notice."""
 
     async def run(self, progress: Progress) -> bool:
         """True if everything up to the host's checkpoint is verified and ready to install."""
-        view, staging, new = self._view, self._copy.staging, self._size - self._base
-        with view.report.checking("tiles"):
-            if not await self.texts.look_again(view, self._site):
+        scan, staging, new = self._scan, self._copy.staging, self._size - self._base
+        with scan.checks.checking("tiles"):
+            if not await self.texts.look_again(scan):
                 return False
-            async for checked in scan_under(self._site, view.notices, view.verify, self._base):
-                for defect in (defects := checked.defects()):
-                    view.report.problem(*defect)
+            async for checked in scan.bundles(self._base):
+                for defect in (defects := list(checked.defects())):
+                    scan.checks.problem(*defect)
                 if defects:
                     return False
-                staging.replace({"checkpoint": str(view.checkpoint).encode()})
+                staging.replace({"checkpoint": str(scan.view.checkpoint).encode()})
                 await self._tell_monitor(checked)
                 self._stage(checked)
                 progress("Mirroring", checked.end - self._base, new)
-            tree = await self._site.tree()
+            tree = await scan.site.tree()
             for level, number, path in self._hash_tiles(range(1, _LEVELS)):
                 staging.replace({path: b"".join((await tree.tile(level, number))[0])})
-            view.report.ran("tiles", f"{counted(new, 'entry is', 'entries are')} new")
+            scan.checks.ran("tiles", f"{counted(new, 'entry is', 'entries are')} new")
             return True
         return False
 

@@ -1,33 +1,51 @@
 """Mirroring a tiled log into `DIR/<hex SHA-256 of its origin>/`: the read side of tlog-mirror."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
-from dataclasses import replace
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from capsuleverify.gather.live import Gatherer, attempt, gather_head
+from capsuleverify.gather.site import Site
+from capsuleverify.kernel.question import Question
+from capsuleverify.kernel.report import Checklist
+from capsuleverify.kernel.trust import Trust, TrustState
+from capsuleverify.kernel.view import View, check_checkpoint, check_notices
+from capsuleverify.log.succession import is_succession_line
 from capsuleverify.ports import Progress, quiet
-from capsuleverify.tlog.note import VerifierKey
-from capsuleverify.verify.report import Report
-from capsuleverify.verify.trust import Trust
-from capsuleverify.verify.view import View, open_view
-from capsuleverify.verify.witnessing import Monitored
+from capsuleverify.problems import Problem
+from capsuleverify.scan.monitor import Monitored, check_absences, may_follow
+from capsuleverify.scan.scanner import Scan
+from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.note import Note, VerifierKey
+from capsuleverify.tlog.tiles import MAX_BUNDLE_BYTES, bundles_between
 
 from .. import keys
 from ..errors import CapsulelogError
 from ..keys.signatures import verify_with
+from ..log.finish import remove_superseded
+from ..log.state import undamaged
 from ..reader.remote import Given, fetching, trust_from
 from ..result import Result
 from ..site import assets
+from ..site import settings as settings_file
+from ..site.deriver import Deriver, derive_stored
+from ..site.settings import Settings, check_url, load_settings
 from ..storage.base import unfenced
 from ..storage.directory import Directory
+from ..system import sync
 from ..system.files import StrPath
 from ..system.loop import wait
 from ..system.workers import Workers
-from .cosigner import Cosigner
-from .download import Supply
-from .folders import MirrorFolders
-from .forks import Forks
+from . import takedowns
+from .download import Download, Supply
+from .folders import MirrorFolders, checkpoint_in
+from .memory import Cosigner, Forks
 from .outcome import Mirrored, Place
-from .update import Update
+from .texts import Texts
+
+_HEAD_START = 3  # bundles
+_MAX_TITLE = 200
 
 
 def mirror(
@@ -56,34 +74,178 @@ def mirror(
     if witness_key is not None:
         keys.keep_outside(witness_key, directory)
         key = keys.load_witness_key(witness_key)
-    top, report = Directory(directory), Report("key", "checkpoint", "tiles")
-    report.learn(Mirrored())
-    report.learn(Monitored())
+    top, checks = Directory(directory), Checklist("key", "checkpoint", "tiles")
+    checks.learn(Mirrored())
+    checks.learn(Monitored())
 
-    with fetching(log, retries=5) as fetch, Workers() as workers, top.lock():
-        supply, verify = Supply(fetch), verify_with(workers)
-        view = wait(open_view(supply.site, trust, verify, report, notices_later=True))
-        log_keys = _keys_of_the_log(view, trust)
-        if not log_keys:
-            return Result.of(report)
-        cosigner = Cosigner(key, log_keys[0].origin) if key else None
-        with cosigner.memory.lock() if cosigner else nullcontext():
-            forks = Forks(top, cosigner.memory if cosigner else None, report)
-            # Asked even of a host that shows no checkpoint, so that it cannot silence the alarm.
-            stopped = forks.stop(log_keys, verify)
-            if view:
-                assets.add_rules(top, assets.HOSTING_FILES, unfenced)
-                copy = supply.copy = MirrorFolders(top, view.key.origin)
-                report.learn(Place(str(copy.shown), copy.size))
-                if not stopped:
-                    Update(view, supply, copy, cosigner, workers, progress).run(honour_takedowns)
-                    forks.keep_new()
-    return Result.of(report)
+    with fetching(log, retries=5) as fetch, Workers() as workers, top.lock(), ExitStack() as stack:
+        supply = Supply(fetch)
+        question = Question(trust, verify_with(workers), progress=progress)
+        copy = cosigner = None
+        if name := _origin_meant(supply.site, trust):
+            cosigner = Cosigner(key, name) if key else None
+            stack.enter_context(cosigner.memory.lock() if cosigner else nullcontext())
+            copy = supply.copy = MirrorFolders(top, name)
+            folders = (copy.shown, copy.staging, *([cosigner.memory] if cosigner else []))
+            held = TrustState(tuple(filter(None, map(checkpoint_in, folders))))
+            question = replace(question, trust=replace(trust, since=held))
+        evidence = wait(gather_head(supply.site, question.trust, notices=False))
+        view = wait(check_checkpoint(evidence, question, checks))
+        forks = Forks(top, cosigner.memory if cosigner else None, checks)
+        # Asked even of a host that shows no checkpoint, so that it cannot silence the alarm.
+        trusted = trust.policy.log_keys if trust.policy else set()
+        log_keys = view.succession.keys if view else [one for one in trusted if one.origin == name]
+        stopped = forks.stop(log_keys, question.verify)
+        if view and copy:
+            assets.add_rules(top, assets.HOSTING_FILES, unfenced)
+            checks.learn(Place(str(copy.shown), copy.size))
+            if not stopped:
+                _Update(supply, copy, cosigner, question, checks, workers).run(
+                    view, honour_takedowns
+                )
+                forks.keep_new()
+    return Result.of(checks.close())
 
 
-def _keys_of_the_log(view: View | None, trust: Trust) -> list[VerifierKey]:
-    """Empty if the host showed no checkpoint, and the trust does not say which log is meant."""
-    if view:
-        return view.notices.succession.keys
-    trusted = [log.key for log in trust.policy.logs] if trust.policy else []
-    return trusted if len({key.origin for key in trusted}) == 1 else []
+def _origin_meant(site: Site, trust: Trust) -> str | None:
+    """The trusted log that the host says it serves, or else the only one."""
+    origins = {key.origin for key in trust.policy.log_keys} if trust.policy else set()
+    shown = wait(attempt(site.checkpoint()))
+    if isinstance(shown, Checkpoint) and shown.origin in origins:
+        return shown.origin
+    return origins.pop() if len(origins) == 1 else None
+
+
+@dataclass
+class _Update:
+    """One run of a mirror that no fork has stopped: decide, download, install, report."""
+
+    supply: Supply
+    copy: MirrorFolders
+    cosigner: Cosigner | None
+    question: Question
+    checks: Checklist
+    workers: Workers
+
+    def run(self, view: View, honour_takedowns: bool) -> None:
+        """The caller holds the mirror's lock, and the cosigner's."""
+        copy, checks, site, question = self.copy, self.checks, self.supply.site, self.question
+        cosigns = self.cosigner is not None
+        self.supply.agreed = wait(may_follow(site, view, question, checks, cosigns=cosigns))
+        if not self.supply.agreed:
+            return
+        scan = wait(self._read_notices(view))
+        taken_down = set[str]()
+        if honour_takedowns and scan.view.heads:
+            with checks.checking("notices"):
+                taken_down = set(wait(scan.takedowns()))
+        if "notices" in checks and (status := checks.owe("notices").status) != "passed":
+            if status == "failed":  # Nothing is installed. The scan names the entry at fault.
+                wait(Download(scan, copy, Texts(copy, set())).run(question.progress))
+            return
+
+        takedowns.finish_unfinished(copy.shown, question.progress)
+        # Its keeper's `withhold` waits meanwhile, or the text could be put back.
+        with copy.shown.lock() if copy.held else nullcontext():
+            download = Download(scan, copy, Texts(copy, taken_down))
+            if not wait(download.run(question.progress)):
+                return
+            self._install(scan.view, download)
+        honoured = takedowns.honour(copy.shown, taken_down, question.progress)
+
+        size, own = view.checkpoint.size, Scan(Site(copy.shown.fetch), scan.view, question, checks)
+        checks.learn(Mirrored(size - copy.size, cosigns, honoured))
+        checks.learn(Place(str(copy.shown), size))
+        wait(download.monitor.tell(own))
+        if question.trust.accept_withheld:
+            wait(check_absences(own, download.texts.awaited))
+
+    async def _read_notices(self, view: View) -> Scan:
+        """Only now that the histories agree can the copy's own tiles serve for this."""
+        site, checks = self.supply.site, self.checks
+        tree = await site.tree()
+        for number in bundles_between(self.copy.size, tree.size)[:_HEAD_START]:
+            tree.bundle(number)  # These arrive meanwhile.
+        await (gatherer := Gatherer(site, view.checkpoint)).notices()
+        view = await check_notices(view, gatherer.evidence(), self.question, checks)
+        scan = Scan(site, view, self.question, checks)
+        try:
+            if view.notices_read:
+                await scan.check_none_dropped(self.copy.size)
+        except Problem as problem:
+            checks.problem("notices", problem)
+        return scan
+
+    def _install(self, view: View, download: Download) -> None:
+        """Move the files in, derive the pages, and only then cosign. The checkpoint goes last."""
+        copy, shown = self.copy, self.copy.shown
+        with undamaged(shown):
+            for path in download.tile_paths():
+                shown.create({path: wait(copy.staging.fetch(path, MAX_BUNDLE_BYTES))})
+            for path, data in download.records():
+                shown.replace({path: data})
+            tree = copy.checked_tree(view.checkpoint)
+
+            deriver = self._deriver(view, download.issuer, afresh=download.texts.amend(self.checks))
+            if deriver:
+                derive_stored(deriver, tree, self.workers, self.question.progress)
+            shown.flush()
+            sync(copy.top.root)
+
+            checkpoint = self._with_verified_lines(view)
+            if self.cosigner:
+                checkpoint = self.cosigner.cosign(checkpoint)
+            if deriver:
+                deriver.finish(checkpoint)
+            download.texts.save()
+            shown.replace({"checkpoint": str(checkpoint).encode()})
+            shown.flush()
+            if deriver:  # Last, since its old key leads to the new checkpoint, and not the reverse.
+                shown.replace({settings_file.PATH: deriver.theme.settings.serialize()})
+                shown.flush()
+            remove_superseded(shown, copy.size, tree.size)
+        copy.clear_staging()
+
+    def _deriver(self, view: View, issuer: str, *, afresh: bool) -> Deriver | None:
+        """Pages are made here, from verified records. A log without capsules has none."""
+        shown = self.copy.shown
+        if shown.read(settings_file.PATH, 1) is None:
+            if (first := self._settings(view.key, issuer)) is None:
+                return None
+            shown.replace({settings_file.PATH: first.serialize()})
+        number = 2 if view.heads else 1
+        settings = replace(load_settings(shown), vkey=str(view.key), format=number)
+        if self.cosigner:
+            settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
+        deriver = Deriver(shown, settings, unfenced, afresh=afresh)
+        # A host looks for this page only at its top. If it is ours, some log's folder has a copy.
+        top = self.copy.top
+        if top.read("404.html") in (None, *map(Path.read_bytes, top.root.glob("*/404.html"))):
+            top.replace({"404.html": assets.not_found_page(deriver.theme)})
+        assets.install(shown, deriver.theme, unfenced)
+        return deriver
+
+    def _settings(self, key: VerifierKey, issuer: str) -> Settings | None:
+        """Of the host's own settings, only the title and the choice of pages are taken."""
+        try:
+            url = check_url(issuer)
+        except CapsulelogError:
+            return None
+        hints = {}
+        with suppress(Problem):
+            hints = wait(self.supply.site.settings())
+        title = str(hints.get("title") or key.name)[:_MAX_TITLE]
+        return Settings(url, str(key), title, hints.get("pages") is not False, mirror=True)
+
+    def _with_verified_lines(self, view: View) -> Checkpoint:
+        """Only the lines of the log and of the policy's witnesses have been verified."""
+        head, policy, held = view.checkpoint, self.question.trust.policy, self.copy.held
+        assert policy
+        keys = [view.key, *(party.key for party in policy.witnesses.values())]
+        names = {(key.name, key.id) for key in keys}
+        lines = [line for line in head.note.lines if (line.name, line.key_id) in names]
+        if view.succession.revocations:  # This line is the proof of them.
+            lines += filter(is_succession_line, head.note.lines)
+        if held and held.note.text == head.note.text:
+            lines += held.note.lines
+        return head._replace(note=Note(head.note.text, ())).signed_also(*lines)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 
-@dataclass
+@dataclass(frozen=True)
 class Mirrored:
     """What the run did."""
 
@@ -13,16 +13,9 @@ class Mirrored:
     """The capsules whose takedown notices it carried out."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Place:
     """The log's folder in the mirror, and how many entries it holds."""
 
     path: str
     size: int
-
-
-@dataclass(frozen=True)
-class KeptFork:
-    """The file that proves a fork."""
-
-    fork_evidence: str

@@ -3,14 +3,19 @@
 from collections.abc import Iterable, Iterator, Set
 from itertools import groupby
 
-from capsuleverify.log.records import parse_record, records_path, serialize_records, split_records
-from capsuleverify.log.site import Site, record_at
-from capsuleverify.log.statement import parse_statement
+from capsuleverify.kernel.report import Checklist
+from capsuleverify.log.entry import parse_statement
+from capsuleverify.log.records import (
+    parse_record,
+    record_at,
+    records_path,
+    serialize_records,
+    split_records,
+)
 from capsuleverify.problems import Contradiction, Malformed, Unproven
+from capsuleverify.scan.scanner import CheckedEntries, Scan
 from capsuleverify.text import counted
 from capsuleverify.tlog.tiles import WIDTH
-from capsuleverify.verify.scan import CheckedEntries, scan_under
-from capsuleverify.verify.view import View
 
 from ..log.state import record_lines, undamaged
 from ..site import settings as settings_file
@@ -53,28 +58,26 @@ class Texts:
                 self._awaited.add(entry.position)
         return record_lines(checked, withheld=held_back)
 
-    async def look_again(self, view: View, site: Site) -> bool:
+    async def look_again(self, scan: Scan) -> bool:
         """Stage each awaited text that the host now has. False if the host shows a false one."""
         for position in self.awaited if self._held_back else ():
-            statement = parse_statement(await site.bare_entry(position))
+            statement = parse_statement(await scan.site.entry(position))
             if statement and statement.capsule_id in self._held_back:
                 self._awaited.remove(position)
         for number, positions in _by_bundle(self._awaited):
             try:
-                lines = await site.read_records(number)
+                lines = await scan.site.read_records(number)
                 if any(parse_record(record_at(lines, n)).capsule is not None for n in positions):
-                    await self._take(view, site, number)
+                    await self._take(scan, number)
             except Unproven as trouble:  # The copy is as whole as it was, so this stops nothing.
-                view.report.warn(f"Absent texts could not be looked for: {trouble}.")
+                scan.checks.warn(f"Absent texts could not be looked for: {trouble}.")
             except Contradiction as contradiction:
-                view.report.problem("record", contradiction, records_path(number))
+                scan.checks.problem("record", contradiction, records_path(number))
                 return False
         return True
 
-    async def _take(self, view: View, site: Site, number: int) -> None:
-        async for checked in scan_under(
-            site, view.notices, view.verify, number * WIDTH, (number + 1) * WIDTH
-        ):
+    async def _take(self, scan: Scan, number: int) -> None:
+        async for checked in scan.bundles(number * WIDTH, (number + 1) * WIDTH):
             for _, problem, where in checked.defects():
                 kind = Contradiction if isinstance(problem, Contradiction) else Unproven
                 raise kind(f"at {where}, {problem}" if where else str(problem))
@@ -84,7 +87,7 @@ class Texts:
                     self._copy.staging.replace({f"found/{entry.position}": entry.line})
                     self._found.append(entry.position)
 
-    def amend(self, view: View) -> bool:
+    def amend(self, checks: Checklist) -> bool:
         """Change the records that the mirror held before. If so, all must be derived afresh."""
         shown, staging = self._copy.shown, self._copy.staging
         if not self._found:
@@ -100,7 +103,7 @@ class Texts:
         absent = counted(
             len(self._found), "text that was absent has", "texts that were absent have"
         )
-        view.report.warn(f"{absent} appeared, and been copied.")
+        checks.warn(f"{absent} appeared, and been copied.")
         return True
 
     def save(self) -> None:

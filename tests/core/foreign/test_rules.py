@@ -11,6 +11,7 @@ import pytest
 from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.foreign import checker
 from capsuleverify.foreign.checker import BundleFacts
+from capsuleverify.present.results import detail_of
 from capsuleverify.text import b64, unb64
 from support.bundles import (
     LOG,
@@ -48,7 +49,7 @@ def disclosed(bundle):
 
 def expect(report, verdict, check, words):
     assert report.verdict == verdict
-    assert words in report.checks[check].detail
+    assert words in detail_of(report.checks[check])
     assert report.checks[check].status == ("failed" if verdict == "failed" else "not_checked")
     assert verdict != "failed" or not report.learnt(BundleFacts)
 

@@ -2,8 +2,8 @@ from collections import Counter
 from hashlib import sha256
 
 from capsulelog.system.loop import wait
+from capsuleverify.gather.site import Site
 from capsuleverify.log.index import SHARD_LINES, Line
-from capsuleverify.log.site import Site
 
 
 def test_a_long_walk_in_a_large_log_fetches_each_shard_once():

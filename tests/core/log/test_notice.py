@@ -8,10 +8,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from capsuleverify.capsule.outline import outline_of
+from capsuleverify.capsule.times import date_of
 from capsuleverify.log import notice as wire
+from capsuleverify.log.entry import LAST_TIME, Author, make_signed_entry
 from capsuleverify.log.notice import Takedown, parse_notice
 from capsuleverify.log.producers import Producer, Producers
-from capsuleverify.log.signed_entry import LAST_TIME, Author, date_of, make_signed_entry
 from capsuleverify.problems import Malformed, Unproven
 from support.notices import TIME, URL, key, notice
 

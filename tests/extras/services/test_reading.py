@@ -144,5 +144,6 @@ def test_an_export_carries_the_receipts(log, register, key, tmp_path):
         evidence.write_text(json.dumps(value))
         assert verdicts() == [verdict, "verified"]
 
+    evidence.write_text(sound)
     assert capsulelog.export(2, out, log=log.site, log_key=log.vkey)
     assert not list(out.glob("service-statement-*"))

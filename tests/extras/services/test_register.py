@@ -6,7 +6,7 @@ import pytest
 
 import capsulelog
 from capsulelog.log import writer
-from capsuleverify.log.statement import parse_statement
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.problems import Malformed
 from capsuleverify.scitt import cose
 from capsuleverify.scitt.receipt import parse_receipt

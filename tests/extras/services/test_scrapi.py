@@ -10,7 +10,7 @@ import pytest
 from capsulelog import CapsulelogError
 from capsulelog.extras.services import scrapi
 from capsulelog.system.loop import wait
-from capsuleverify.log.statement import make_statement
+from capsuleverify.log.entry import make_statement
 from capsuleverify.problems import Unproven
 from support.logs import PRODUCER
 from support.scrapi import Scrapi, problem

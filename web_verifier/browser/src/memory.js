@@ -35,12 +35,20 @@ export function remember(change) {
 }
 
 /**
- * If another tab has moved a log on meanwhile, its checkpoint stays.
+ * Apply what one answer changed, so that what another tab has seen meanwhile stays too.
  * @param {Memory["seen"]} before
  * @param {Memory["seen"]} after
  */
-export function keepCheckpoints(before, after) {
+export function keepSeen(before, after) {
   remember(({ seen }) => {
-    for (const key in after) if (seen[key] === before[key]) seen[key] = after[key];
+    for (const name in before) if (!(name in after)) delete seen[name];
+    for (const name in after) if (!(name in before)) seen[name] = after[name];
+  });
+}
+
+/** @param {string[]} names */
+export function forgetSeen(names) {
+  remember(({ seen }) => {
+    for (const name of names) delete seen[name];
   });
 }

@@ -102,7 +102,8 @@ export interface Memory {
   /** Keys and policies, by the log's address. */
   saved: Record<string, string>;
   /** The latest checkpoint of each log. */
-  seen: Record<string, string>;
+  /** Checkpoints, and the evidence of forks. */
+  seen: Record<string, string | object>;
   producers: string;
   services: string;
 }
@@ -133,6 +134,8 @@ export interface Answer {
   log?: string | null;
   trust?: TrustUsed;
   seen?: Memory["seen"];
+  /** The names in `seen` that keep the report's fork. */
+  fork_kept?: string[];
 }
 
 export interface TrustUsed {

@@ -8,7 +8,7 @@ import { nameOf } from "./draw/subject.js";
 import { trustPanel } from "./draw/trust.js";
 import { read, UnusableFile } from "./files.js";
 import { Frame } from "./frame.js";
-import { isForgetful, keepCheckpoints, recall } from "./memory.js";
+import { isForgetful, keepSeen, recall } from "./memory.js";
 import { messageOf } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
@@ -101,7 +101,7 @@ export class Page {
       onPartial,
       id,
     );
-    keepCheckpoints(memory.seen, answer?.seen ?? {});
+    if (answer?.seen) keepSeen(memory.seen, answer.seen);
     if (isForgetful()) answer?.report?.warnings.push(FORGETFUL);
     return answer;
   }

@@ -1,7 +1,7 @@
 """Times as producers and readers write them (RFC 3339). Nothing here asks what time it is now."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from ..problems import Malformed
@@ -44,3 +44,8 @@ def day_of(text: str) -> str:
     """The UTC date of a time, or `""` if it is not one."""
     instant = instant_of(text)
     return instant.date().isoformat() if instant else ""
+
+
+def date_of(time: int) -> str:
+    """The UTC date of a POSIX time."""
+    return (datetime(1970, 1, 1) + timedelta(seconds=time)).date().isoformat()

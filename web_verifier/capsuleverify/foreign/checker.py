@@ -10,13 +10,13 @@ from ..capsule.class1 import check_loggable
 from ..capsule.disclosure import committed_digest, from_envelope, judge
 from ..capsule.envelope import BAD_SIGNATURE, inline_envelope
 from ..capsule.findings import problems_of
+from ..kernel.entry import NOT_ACCEPTED
+from ..kernel.report import MAX_PROBLEMS, Checklist, Told
+from ..kernel.trust import Trust
 from ..ports import Signature, Verify, holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..strictjson import JsonObject
 from ..text import counted, quoted
-from ..verify.logged import NOT_ACCEPTED
-from ..verify.report import MAX_PROBLEMS, Report
-from ..verify.trust import Trust, accepts
 from .checkpoint import CllCheckpoint
 from .members import Members
 from .witnesses import check_witness
@@ -55,7 +55,7 @@ class Contents:
 
 
 @dataclass
-class BundleFacts:
+class BundleFacts(Told):
     """The member `bundle` of a result that has not failed."""
 
     bundle: Contents
@@ -73,10 +73,10 @@ class BundleChecker:
     """Runs those checks, and keeps what passed. With no `trust`, any key may sign the log."""
 
     def __init__(
-        self, report: Report, trust: Trust | None, producers: frozenset[bytes], verify: Verify
+        self, checks: Checklist, trust: Trust | None, producers: frozenset[bytes], verify: Verify
     ) -> None:
-        self.report, self.trust, self.verify = report, trust, verify
-        self._producers = producers
+        self.checks, self.trust, self.verify = checks, trust, verify
+        self._accepting = Trust(producers=producers)
         self.contents = Contents()
         self.records: dict[str, BundleRecord] = {}
         self._witnesses: set[str] = set()
@@ -86,35 +86,35 @@ class BundleChecker:
         """List a format's checks as not run, so that skipping one worsens the verdict."""
         self.contents.kind = kind
         if self.trust:
-            self.report.owe("bundle_key")
+            self.checks.owe("bundle_key")
         for name in (*claims, "bundle_parts"):
-            self.report.owe(name)
+            self.checks.owe(name)
 
     async def check_records(self, capsules: Sequence[Any]) -> bool:
         """Run Class 1 and check the signatures. Returns whether every capsule is sound."""
         if len(capsules) > MAX_RECORDS:
             raise Unproven(f"it has more records than the limit of {MAX_RECORDS:,}", "too_large")
-        report = self.report
+        checks = self.checks
         asked: list[tuple[str, BundleRecord, Signature]] = []
         for number, capsule in enumerate(capsules, 1):
             where, result = f"record {number:,}", check_loggable(capsule)
             for problem in problems_of(result.findings):
-                report.problem("records", problem, where)
+                checks.problem("records", problem, where)
             if not (result.ok and result.capsule_id):
                 continue
             if result.capsule_id in self.records:
-                report.problem(
+                checks.problem(
                     "records", Contradiction("it is in the bundle twice", "duplicate"), where
                 )
                 continue
             record = BundleRecord(result.capsule_id, without(capsule, *LOCAL_ONLY))
             self.records[record.capsule_id] = record
-            with report.checking("signatures", where):
+            with checks.checking("signatures", where):
                 if (signature := signature_in(capsule)) is None:
                     raise Unproven("nobody signed it", "unsigned")
                 asked.append((where, record, signature))
         await self._check_signatures(asked)
-        report.ran("records", counted(len(capsules), "capsule"))
+        checks.ran("records", counted(len(capsules), "capsule"))
         return len(self.records) == len(capsules)
 
     async def _check_signatures(self, asked: list[tuple[str, BundleRecord, Signature]]) -> None:
@@ -123,20 +123,20 @@ class BundleChecker:
             if valid:
                 record.signer = signature.key.hex()
             else:
-                self.report.problem(
+                self.checks.problem(
                     "signatures", Contradiction(str(BAD_SIGNATURE), BAD_SIGNATURE.code), where
                 )
         if self.records:
             signers = {record.signer for record in self.records.values()}
-            self.report.ran("signatures", f"signed by {counted(len(signers), 'key')}")
-        if self._producers:
+            self.checks.ran("signatures", f"signed by {counted(len(signers), 'key')}")
+        if self._accepting.producers:
             for record in self.records.values():
-                if not accepts(self._producers, [bytes.fromhex(record.signer or "")]):
+                if not self._accepting.accepts([bytes.fromhex(record.signer or "")]):
                     where = record.capsule_id[:12]
-                    self.report.problem(
-                        "producer", Contradiction(NOT_ACCEPTED, "producer_not_accepted"), where
+                    self.checks.problem(
+                        "producer", Contradiction(NOT_ACCEPTED, "not_accepted"), where
                     )
-            self.report.ran("producer")
+            self.checks.ran("producer")
 
     def _is_log_key(self, key: bytes) -> bool:
         """Whether the reader supplied this key, bare or in a vkey."""
@@ -150,20 +150,20 @@ class BundleChecker:
         if latest is None or head.mmr_size > latest.mmr_size:
             self.contents.checkpoint = latest = head
         entries = counted(latest.tree.leaves, "entry", "entries")
-        self.report.ran("bundle_checkpoint", f"it covers {entries}")
+        self.checks.ran("bundle_checkpoint", f"it covers {entries}")
         if self.trust is None:
             return
         signed = f"the checkpoint is signed by the key {head.key_id}"
         if self._is_log_key(bytes.fromhex(head.key_id)):
-            self.report.ran("bundle_key", self.trust.given_by)
+            self.checks.ran("bundle_key", self.trust.given_by)
         elif self.trust.bare_keys:
-            self.report.problem(
+            self.checks.problem(
                 "bundle_key", Contradiction(f"{signed}, which is not yours", "wrong_key")
             )
         else:  # A vkey names some other log, and so says nothing against this one.
             advice = "get the key of the bundle's log from its owner by another route"
             reason = f"{signed}, but anyone can make one; {advice}, and supply it"
-            self.report.problem("bundle_key", Unproven(reason, "no_key"))
+            self.checks.problem("bundle_key", Unproven(reason, "no_key"))
 
     async def check_witnesses(
         self, checkpoint: Members, head: CllCheckpoint, signed: bytes | None
@@ -172,7 +172,7 @@ class BundleChecker:
         if "witnesses" not in checkpoint or not (listed := checkpoint.items("witnesses")):
             return
         keys = self.trust.services if self.trust else ()
-        with self.report.checking("bundle_witnesses"):
+        with self.checks.checking("bundle_witnesses"):
             if len(listed) > MAX_RECEIPTS:
                 raise Unproven(
                     f"a checkpoint has more receipts than the limit of {MAX_RECEIPTS}", "too_large"
@@ -184,16 +184,16 @@ class BundleChecker:
                     )
                 except (Contradiction, Unproven) as problem:
                     where = f"the receipt from {quoted(receipt.raw.get('ts_url'))}"
-                    self.report.problem("bundle_witnesses", problem, where)
+                    self.checks.problem("bundle_witnesses", problem, where)
                     receipt.take_all()
             fingerprints = ", ".join(sorted(key[:16] for key in self._witnesses))
-            self.report.ran("bundle_witnesses", f"under your service keys {fingerprints}")
+            self.checks.ran("bundle_witnesses", f"under your service keys {fingerprints}")
 
     def disclose(self, capsule_id: str, values: Members) -> None:
         """Compare each value with the digest that a record has for it."""
         record, where = self.records.get(capsule_id), f"record {quoted(capsule_id[:12])}"
         for disclosure in from_envelope(values.raw):
-            with self.report.checking("disclosures", where):
+            with self.checks.checking("disclosures", where):
                 value = values.take(name := disclosure.member)
                 if record is None:
                     raise Unproven(
@@ -210,7 +210,7 @@ class BundleChecker:
                     )
                 record.disclosures[name] = value
                 self._disclosed += 1
-        self.report.ran("disclosures", counted(self._disclosed, "value"))
+        self.checks.ran("disclosures", counted(self._disclosed, "value"))
 
     def report_unread(self, *parts: Members) -> None:
         """Whatever no check has taken from these keeps the verdict from `verified`."""
@@ -218,5 +218,5 @@ class BundleChecker:
         if names := list(islice(unread, MAX_PROBLEMS)):
             more = sum(1 for _ in unread)
             listing = ", ".join(names) + (f" and {more:,} more" if more else "")
-            self.report.problem("bundle_parts", Unproven(f"not checked: {listing}", "unread"))
-        self.report.ran("bundle_parts")
+            self.checks.problem("bundle_parts", Unproven(f"not checked: {listing}", "unread"))
+        self.checks.ran("bundle_parts")

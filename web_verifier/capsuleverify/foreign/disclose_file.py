@@ -28,7 +28,7 @@ _OF_THE_LOG = ("checkpoint", "checkpoint_cose", "prior_checkpoint", "consistency
 
 async def check_file(file: Members, checker: BundleChecker) -> None:
     """Run every check that the file's members allow."""
-    report = checker.report
+    checks = checker.checks
     file.supported(v=1)
     checker.begin(KIND, *CLAIMS)
     ids = [digest.hex() for digest in file.hashes("record_ids")]
@@ -43,24 +43,24 @@ async def check_file(file: Members, checker: BundleChecker) -> None:
     log = _Checkpoints(checker)
     for one, proof in zip(ids, proofs, strict=True):
         where, head = f"record {one[:12]}", None
-        with report.checking("bundle_checkpoint", where):
+        with checks.checking("bundle_checkpoint", where):
             proof.supported(v=1)
             head = await log.checkpoint_of(proof)
-        with report.checking("membership", where):
+        with checks.checking("membership", where):
             proof.agree("the record", capsule_id=one)
             if head is None:
                 raise Unproven("it has no checkpoint that holds", "unsigned")
             seq = proof.number("seq")
             check_included(one, seq, proof.object("inclusion_proof"), head.tree)
             checker.records[one].seq = seq
-        with report.checking("disclosures", where):
+        with checks.checking("disclosures", where):
             envelope = file.object("envelopes").object(one)
             envelope.agree("the record that is proved", capsule=proof.raw["receipt"])
             checker.disclose(one, envelope.object("disclosures"))
-    report.ran("membership", counted(len(ids), "proof"))
-    with report.checking("interval"):
+    checks.ran("membership", counted(len(ids), "proof"))
+    with checks.checking("interval"):
         _contiguous(file, checker, log)
-    with report.checking("account"):
+    with checks.checking("account"):
         await _account(file, checker)
     checker.report_unread(file, *log.claims)
 
@@ -131,7 +131,7 @@ def _contiguous(file: Members, checker: BundleChecker, log: _Checkpoints) -> Non
         raise Unproven(
             "it says that no capsule between its records is left out, with no proof", "no_proof"
         )
-    checker.report.ran("interval", f"every entry from seq {seqs[0]:,} to {seqs[-1]:,}")
+    checker.checks.ran("interval", f"every entry from seq {seqs[0]:,} to {seqs[-1]:,}")
 
 
 async def _account(file: Members, checker: BundleChecker) -> None:
@@ -164,4 +164,4 @@ async def _account(file: Members, checker: BundleChecker) -> None:
         raise Unproven(
             f"the disclosure record's signer, {key.hex()}, is not a key that you gave", "no_key"
         )
-    checker.report.ran("account")
+    checker.checks.ran("account")

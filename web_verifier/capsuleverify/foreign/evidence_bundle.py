@@ -70,7 +70,7 @@ def unb64url(text: str, what: str) -> bytes:
 
 async def check_bundle(bundle: Members, checker: BundleChecker) -> None:
     """Run every check that the bundle's members allow."""
-    report = checker.report
+    checks = checker.checks
     if "bundle_version" not in bundle:
         raise Unproven(
             "the bundle does not say its version, so only its capsules can be read", "unsupported"
@@ -83,16 +83,16 @@ async def check_bundle(bundle: Members, checker: BundleChecker) -> None:
         return  # Every other claim is about the records, and would only repeat this.
     completeness, signed = bundle.object("completeness"), None
 
-    with report.checking("closure"):
+    with checks.checking("closure"):
         _closure(bundle, completeness, checker)
-    with report.checking("bundle_checkpoint"):
+    with checks.checking("bundle_checkpoint"):
         signed = await _checkpoint(bundle, checker)
-    with report.checking("membership"):
+    with checks.checking("membership"):
         _certificate(bundle, completeness, checker)
     if "disclosures" in bundle:
-        with report.checking("disclosures"):
+        with checks.checking("disclosures"):
             overlay = bundle.object("disclosures")
-            report.ran("disclosures", "none")
+            checks.ran("disclosures", "none")
             for capsule_id in overlay:
                 checker.disclose(capsule_id, overlay.object(capsule_id))
     _declarations(bundle, completeness, checker)
@@ -130,7 +130,7 @@ def _closure(bundle: Members, completeness: Members, checker: BundleChecker) -> 
         raise Unproven(
             f"the bundle says that it lacks {lacked}, such as {min(missing)[:12]}", "missing"
         )
-    checker.report.ran("closure", f"to the depth that the bundle declares, {depth:,}")
+    checker.checks.ran("closure", f"to the depth that the bundle declares, {depth:,}")
 
 
 def absent(
@@ -177,7 +177,7 @@ async def _checkpoint(bundle: Members, checker: BundleChecker) -> Members:
 def _certificate(bundle: Members, completeness: Members, checker: BundleChecker) -> None:
     """Each record's place in the log. A range certificate also accounts for every entry from
     `first_seq` to the log's end, where a producer-selected one proves only its own records."""
-    report, head = checker.report, checker.contents.checkpoint
+    checks, head = checker.checks, checker.contents.checkpoint
     if "completeness_certificate" not in bundle or "checkpoint" not in bundle:
         raise Unproven("the bundle carries no proof that its records are in a log", "no_proof")
     if selected := "selection" in completeness:
@@ -189,7 +189,7 @@ def _certificate(bundle: Members, completeness: Members, checker: BundleChecker)
     certificate.agree("the checkpoint", log_id=log_id, range_root=tree.root.hex())
 
     entries = None
-    with report.checking("interval"):
+    with checks.checking("interval"):
         if selected:
             raise Unproven(
                 "its producer chose these records, so what it left out cannot be checked",
@@ -203,7 +203,7 @@ def _certificate(bundle: Members, completeness: Members, checker: BundleChecker)
                 f"the bundle lacks {quoted(capsule_id[:12])}, which it certifies", "left_out"
             )
     for capsule_id in checker.records:
-        with report.checking("membership", f"record {capsule_id[:12]}"):
+        with checks.checking("membership", f"record {capsule_id[:12]}"):
             membership = memberships.object(capsule_id)
             seqs[_check_membership(membership, capsule_id, log_id, tree)] = capsule_id
     if selected and "non_record_leaves" in certificate:
@@ -211,17 +211,17 @@ def _certificate(bundle: Members, completeness: Members, checker: BundleChecker)
             "a certificate with no range accounts for entries of a range", "mismatch"
         )
     if entries and len(seqs) == len(checker.records):
-        with report.checking("interval"):
+        with checks.checking("interval"):
             _check_accounted(certificate, entries, seqs)
             if head is None:
                 raise Unproven(_UNSIGNED, "unsigned")
             checker.contents.unbroken_from = first = min(entries)
-            report.ran("interval", f"every entry from seq {first:,} to {tree.leaves:,}, the last")
+            checks.ran("interval", f"every entry from seq {first:,} to {tree.leaves:,}, the last")
     if head is None:
         raise Unproven(_UNSIGNED, "unsigned")
     for seq, capsule_id in seqs.items():
         checker.records[capsule_id].seq = seq
-    report.ran("membership", counted(len(seqs), "proof"))
+    checks.ran("membership", counted(len(seqs), "proof"))
 
 
 def _check_range(certificate: Members, tree: MountainRange) -> Mapping[int, str]:

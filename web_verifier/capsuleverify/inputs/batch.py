@@ -9,8 +9,8 @@ from ..capsule.candidate import Candidate
 from ..capsule.chain import StoreRules
 from ..capsule.envelope import MAX_ENVELOPES
 from ..capsule.findings import Finding, Unsupported
+from ..kernel.trust import Trust
 from ..text import counted, is_digest
-from ..verify.trust import accepts
 from .checking import Checked, Loose
 from .layouts import EXPORTED, Document, Remark, Skipped
 from .pieces import MAX_PIECE_BYTES
@@ -38,7 +38,7 @@ class Batch:
     def __init__(
         self, producers: frozenset[bytes] = frozenset(), shelf: Callable[[], Shelf[Any]] = dict
     ) -> None:
-        self.producers = producers
+        self.producers, self._accepting = producers, Trust(producers=producers)
         self.candidates: Shelf[Candidate] = shelf()
         """In input order: sound capsules under their ids, the rest under keys that are no id."""
         self._loose: Shelf[list[Loose]] = shelf()
@@ -177,7 +177,7 @@ class Batch:
                 f"it has {len(candidate.envelopes)} envelopes, over the limit of {MAX_ENVELOPES}"
             )
             candidate.findings.append(Finding("too_many_envelopes", None, detail))
-        if not accepts(self.producers, candidate.envelopes.values()):
+        if not self._accepting.accepts(candidate.envelopes.values()):
             detail = "it has no valid envelope from one of the producer keys"
             candidate.findings.append(Finding("producer_not_accepted", None, detail))
         return candidate

@@ -5,34 +5,33 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import NamedTuple
 
+from ..ask import ask_log
+from ..capsule.candidate import Candidate
+from ..foreign.bundles import check_bundle, verify_bundle
+from ..foreign.receipts import verify_statement
+from ..gather.files import read_evidence
+from ..gather.site import Site
+from ..kernel.capsule import CapsuleFacts
+from ..kernel.question import Question
+from ..kernel.report import Checklist, Report, Verdict, unproven
+from ..kernel.supplied import Listing, check_supplied
+from ..kernel.trust import Fork
 from ..ports import Verify
 from ..problems import Contradiction, Malformed, Unproven
+from ..scan.store import compare_signers, verify_store
 from ..text import visible
 from ..tlog.checkpoint import Checkpoint
-from ..tlog.history import Fork, check_one_history
-from ..tlog.note import VerifierKey
-from ..verify.question import Question
-from ..verify.report import ProvenFork, Report, Verdict
-from ..verify.store import verify_alone, verify_store
-from ..verify.supplied import Listing, check_supplied
 from .batch import Batch
 from .checking import check_pieces
+from .export_files import Export, exports_among, verify_evidence, verify_export
 from .layouts import EXPORTED, Document, Remark
 from .pieces import split, worth_reading
 
-JUDGES = {
-    "capsulelog": ("evidence_file", "verify_evidence"),
-    "bundle": ("bundle_file", "verify_bundle"),
-    "cose": ("statement_file", "verify_statement"),
-}
-"""For each kind of `Document`, a module and its `async (data, question) -> Report`.
-
-A module is loaded only when its kind is met.
-"""
+_TOO_MUCH = "it was not read: evidence is limited to 64 MiB at a time"
 
 
 class File(NamedTuple):
@@ -67,124 +66,121 @@ async def read_files(batch: Batch, files: Sequence[File], verify: Verify) -> Non
             batch.remark(Remark(unread, unread=b"-----BEGIN" not in data[:64], beside=True))
 
 
-def claimed_log(documents: Sequence[Document]) -> tuple[str, Checkpoint | None]:
-    """The origin and the checkpoint that some evidence gives, if it is from a log of ours."""
+def claimed_origin(documents: Sequence[Document]) -> str:
+    """The name that some evidence gives its log, if it is from a log of ours."""
     for one in documents:
-        if one.kind == "capsulelog":
-            from .evidence_file import claimed_checkpoint
-
-            checkpoint = claimed_checkpoint(one.data)
-            return checkpoint.origin if checkpoint else "", checkpoint
-    if pieces := [one for one in documents if one.kind in EXPORTED]:
-        from .export_files import Export
-
-        export = Export(pieces=pieces)
-        return export.origin, proof.checkpoint if (proof := export.proof) else None
-    return "", None
+        with suppress(Malformed):
+            if one.kind == "capsulelog":
+                read = read_evidence(one.data)
+                checkpoint = read.checkpoints[0] if isinstance(read, Fork) else read.checkpoint
+                return checkpoint.origin if isinstance(checkpoint, Checkpoint) else ""
+    return Export(pieces=[one for one in documents if one.kind in EXPORTED]).origin
 
 
-async def verify_given(batch: Batch, question: Question, *, alone: bool) -> Report:
+async def verify_given(
+    batch: Batch, question: Question, site: Site | None, *, alone: bool
+) -> Report:
     """`alone` says that the input was one capsule in a file of its own, and not a store."""
     if not batch.documents and (why := batch.why_unusable(batch.unread)):
         raise Malformed(why)
-    reports, documents, unread = list[tuple[str, Report]](), batch.documents, batch.unread
-    if question.disclosures and sum(one.kind not in EXPORTED for one in documents) > 1:
+    question, unread = replace(question, live=site is not None), batch.unread
+    if question.disclosures and sum(one.kind not in EXPORTED for one in batch.documents) > 1:
         # Whichever capsule it is of, it would seem to contradict the others.
         question = replace(question, disclosures=())
         unread = [*unread, "a disclosed value needs one capsule, and several were given"]
-    if any(one.kind in EXPORTED for one in documents):
-        from .export_files import verify_exports
 
-        reports, documents = await verify_exports(documents, batch.take, question)
-    reports += [(one.where, await _judge(one, question)) for one in documents]
+    # Parts that each pass may still show two histories, so each is held to those before it.
+    reports: list[tuple[str, Report]] = []
+    used: set[Document | None] = set()
+    for export in exports_among(batch.documents, question.trust):
+        reports.append((export.where, await verify_export(export, batch.take, question, site)))
+        question = question.knowing(reports[-1][1].state)
+        used |= {export.evidence, *export.pieces}
+    for document in (one for one in batch.documents if one not in used):
+        reports.append((document.where, await _verify_document(document, question, site)))
+        question = question.knowing(reports[-1][1].state)
     left = len(batch.candidates) - len(batch.taken)
     if (left and batch.unbundled) or not reports:
-        reports.append(("the capsules", await _verify_capsules(batch, question, alone)))
-    whole = reports[0][1] if len(reports) == 1 else _together(reports)
+        reports.append(("the capsules", await _verify_capsules(batch, question, site, alone)))
+
+    checks = Checklist()
+    checks.absorb(reports[0][1] if len(reports) == 1 else _together(reports))
     if left and not batch.unbundled:
         # A bundle's capsules are looked up in a log of ours too, if the reader has named one.
-        if question.site and not question.trust.bare_keys:
-            whole.absorb(await _verify_capsules(batch, replace(question, disclosures=()), False))
+        if site and not question.trust.bare_keys:
+            checks.absorb(await _verify_capsules(batch, replace(question, disclosures=()), site))
         else:
-            check_supplied(batch.as_store(alone=True), whole)
-    return _owning_up(whole, unread)
+            check_supplied(batch.as_store(alone=True), checks)
+    return _owning_up(checks, unread)
 
 
 async def check_given(batch: Batch, verify: Verify, into: Listing, *, alone: bool) -> Report:
     """With no log and no key of a log: the capsules, and whether each bundle agrees with itself."""
-    report, bundles = Report(), [one for one in batch.documents if one.kind == "bundle"]
+    checks, bundles = Checklist(), [one for one in batch.documents if one.kind == "bundle"]
     if len(batch.candidates) or not bundles:
-        check_supplied(batch.as_store(alone=alone), report, into)
+        check_supplied(batch.as_store(alone=alone), checks, into)
     for bundle in bundles:
-        from .bundle_file import check_bundle
-
-        data = bundle.data
-        checked = await check_bundle(data, batch.producers, verify) if data else _too_much()
-        report.absorb(checked, bundle.where)
+        if bundle.data:
+            checks.absorb(await check_bundle(bundle.data, batch.producers, verify), bundle.where)
+        else:
+            checks.problem("files", Unproven(_TOO_MUCH, "too_large"), bundle.where)
     others = (one.where for one in batch.documents if one.kind != "bundle")
     return _owning_up(
-        report, [*batch.unread, *(f"{at}: only `verify` checks this" for at in others)]
+        checks, [*batch.unread, *(f"{at}: only `verify` checks this" for at in others)]
     )
 
 
-def _owning_up(report: Report, unread: list[str]) -> Report:
+def _owning_up(checks: Checklist, unread: list[str]) -> Report:
     for part in unread:
-        report.problem("files", Unproven(part))
-    return report
+        checks.problem("files", Unproven(part, "unread"))
+    return checks.close()
 
 
-def _too_much() -> Report:
-    report = Report()
-    report.problem("files", Unproven("it was not read: evidence is limited to 64 MiB at a time"))
-    return report
+async def _verify_document(document: Document, question: Question, site: Site | None) -> Report:
+    match document.kind if document.data else None:
+        case None:
+            return unproven("files", _TOO_MUCH, "too_large")
+        case "capsulelog":
+            return await verify_evidence(document.data, question, site)
+        case "bundle":
+            return await verify_bundle(document.data, question)
+        case "cose":
+            return await verify_statement(document.data, question)
+    alone = "it cannot be read as a part of an export, and shows nothing by itself"
+    return unproven("files", f"{document.where}: {alone}", "unread")
 
 
-async def _judge(document: Document, question: Question) -> Report:
-    if not document.data:
-        return _too_much()
-    if document.kind not in JUDGES:
-        alone = "it cannot be read as a part of an export, and shows nothing by itself"
-        return _owning_up(Report(), [f"{document.where}: {alone}"])
-    module, name = JUDGES[document.kind]
-    judge = getattr(import_module(f".{module}", __package__), name)
-    report: Report = await judge(document.data, question)
-    return report
-
-
-async def _verify_capsules(batch: Batch, question: Question, alone: bool) -> Report:
-    if question.site is None:
-        report = Report("input")
-        check_supplied(batch.as_store(alone=alone or bool(batch.documents)), report)
-        report.problem("inclusion", Unproven("no log was given in which to look them up"))
-        return report
+async def _verify_capsules(
+    batch: Batch, question: Question, site: Site | None, alone: bool = False
+) -> Report:
+    if site is None:
+        checks = Checklist("input")
+        check_supplied(batch.as_store(alone=alone or bool(batch.documents)), checks)
+        checks.problem("inclusion", Unproven("no log was given in which to look them up", "no_log"))
+        return checks.close()
     if alone and not (batch.unsound or batch.taken or question.complete):
-        return await verify_alone(next(batch.as_store(alone=True)), question.site, question)
-    return await verify_store(batch.as_store(alone=True), question.site, question)
+        return await _verify_alone(next(batch.as_store(alone=True)), site, question)
+    return await verify_store(batch.as_store(alone=True), site, question)
+
+
+async def _verify_alone(only: Candidate, site: Site, question: Question) -> Report:
+    """One capsule in a file of its own is verified like a permalink, and its copy is judged."""
+    checks = Checklist()
+    checks.absorb(report := await ask_log(site, only.capsule_id or "", question))
+    [copy] = check_supplied([only], checks)
+    if facts := report.learnt(CapsuleFacts):
+        compare_signers(copy, facts.logged.signers, checks)
+    return checks.close()
 
 
 def _together(reports: list[tuple[str, Report]]) -> Report:
-    whole = Report("files")
-    parts = whole.learn(Parts([Part(where, r.verdict, r.reason) for where, r in reports])).parts
-    for part, (_, report) in zip(parts, reports, strict=True):
-        whole.fork = whole.fork or report.fork
-        for warning in report.warnings:
-            whole.warn(warning)
-        if part.verdict != "verified":
-            kind = Contradiction if part.verdict == "failed" else Unproven
-            whole.problem("files", kind(part.reason or "some checks did not run"), part.where)
-    whole.ran("files", ", ".join(part.where for part in parts[:8]))
-    _compare_heads([report for _, report in reports], whole)
-    return whole
-
-
-def _compare_heads(reports: list[Report], whole: Report) -> None:
-    """Parts that each pass may still show two histories. With no tiles, only one size compares."""
-    first: dict[tuple[VerifierKey, int], Checkpoint] = {}
-    for report in reports:
-        if (head := report.log) and report.checks["key"].status == "passed":
-            try:
-                other = first.setdefault((head.vkey, head.size), head.checkpoint)
-                check_one_history(other, head.checkpoint, None)
-            except Fork as fork:
-                whole.fork = ProvenFork(fork, head.vkey)
-                whole.problem("fork", fork)
+    checks = Checklist("files")
+    checks.learn(Parts([Part(where, report.verdict, report.reason) for where, report in reports]))
+    for where, report in reports:
+        checks.absorb(Report(warnings=report.warnings, state=report.state))
+        if report.verdict != "verified":
+            code, detail, _ = report.cause or ("not_run", "some checks did not run", False)
+            kind = Contradiction if report.verdict == "failed" else Unproven
+            checks.problem("files", kind(detail, code), where)
+    checks.ran("files", ", ".join(where for where, _ in reports[:8]))
+    return checks.close()

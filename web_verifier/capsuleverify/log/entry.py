@@ -1,155 +1,183 @@
-"""What one log entry and its record must say about each other.
+"""A log entry: a COSE_Sign1 by the log, which is a notice or the registration of a capsule.
 
-Verifying a capsule, auditing a log and mirroring it all go through `examine` and `settle`.
+    18([<<{1: -8, 3: content type, 4: log key,
+           15: {1: site URL, 2: subject, 6: time, ..., "notices": {kind: entry number}}}>>,
+        {}, payload, signature])
+
+A registration statement follows RFC 9943, as the capsule draft profiles it. Its subject and its
+payload are the capsule's id. It commits to the envelopes, so a host can neither strip a signature
+nor swap one.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import NamedTuple, TypeGuard
 
-from ..capsule.canonical import LOCAL_ONLY
-from ..capsule.class1 import check_loggable
-from ..capsule.envelope import BAD_SIGNATURE, parse_envelope
-from ..capsule.findings import problems_of
-from ..capsule.outline import Outline, outline_of
-from ..ports import Signature, Verify, holds
-from ..problems import Contradiction, Problem, Unproven
-from ..scitt.receipt import Receipt, parse_receipt
-from ..strictjson import JsonObject
-from ..tlog.checkpoint import origin_of
-from ..tlog.merkle import leaf_hash
+import cbor2
+
+from ..capsule.envelope import MAX_ENVELOPES
+from ..ports import Signature
+from ..problems import Malformed
+from ..scitt import cose
 from ..tlog.note import VerifierKey
-from .notice import Notice
-from .producers import Producer
-from .records import parse_record
-from .statement import Statement
-from .succession import Succession
 
-CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
+MAX_ENTRIES = 64
+"""How many entries one capsule may have. It gains one each time that it gains signatures."""
+_ENVELOPES = "producer_envelopes"
+LAST_TIME = 253402300799  # the end of the year 9999
+_HEADS = "notices"
 
-
-class Withheld(Unproven):
-    """The record has no capsule text."""
+Heads = Mapping[str, int]
+"""The entry number of the latest notice of each kind. It is empty in a format-1 log."""
 
 
-@dataclass(slots=True)
-class Entry:
-    """A capsule's entry with its record. It holds no parsed JSON, so its bytes bound its size."""
+class SignedEntry(NamedTuple):
+    """What registration statements and notices have in common."""
 
-    position: int
-    data: bytes
-    statement: Statement
-    line: bytes | None = None
-    """The record's JSON, if there is a well-formed one."""
-    withheld: bool = False
-    outline: Outline | None = None
-    """Set only when the capsule hashes to the id in the statement."""
-    signers: list[bytes] = field(default_factory=list)
-    producers: Sequence[Producer] = ()
-    """Those of its signers that were registered when it was logged."""
-    takedown: Notice | None = None
-    receipt: Receipt | None = None
-    """Its root is still to be placed in the log's history."""
-    problems: list[tuple[str, Problem]] = field(default_factory=list)
-    questions: list[tuple[str, Signature]] = field(default_factory=list)
-
-    @property
-    def capsule(self) -> JsonObject | None:
-        """The capsule that was logged, parsed anew at each use."""
-        return parse_record(self.line).capsule if self.line and self.outline else None
-
-    @property
-    def checks_run(self) -> Sequence[str]:
-        """Those of `CHECKS` that there was material for."""
-        if self.line is None:
-            return ("statement", "record")
-        return [name for name in CHECKS if self.outline or name not in ("id", "class1")]
+    subject: str
+    issuer: str
+    time: int
+    heads: Heads
+    claims: cose.Header
+    payload: bytes
+    signature: Signature
+    """Still to be verified, and its key still to be compared with the log's."""
 
 
-def examine(
-    position: int, data: bytes, statement: Statement, line: bytes | Problem, keys: Succession
-) -> Entry:
-    """Everything but the signatures. `line` is the record's JSON, or the reason it is absent."""
-    entry, since = Entry(position, data, statement), keys.keys_from(position)
-    entry.questions.append(("statement", statement.signature))
-    if statement.signature.key != since[0].public or origin_of(statement.issuer) != since[0].name:
-        entry.problems.append(("statement", Contradiction("the entry names another log or key")))
+class Author(NamedTuple):
+    """The log as it signs its next entries."""
+
+    issuer: str
+    time: int
+    heads: Heads
+    key: bytes
+    sign: Callable[[bytes], bytes]
+
+
+def is_time(value: object) -> TypeGuard[int]:
+    """Whether `value` is a count of seconds that can be shown as a date."""
+    return type(value) is int and 0 <= value <= LAST_TIME
+
+
+def parse_signed_entry(entry: bytes, content_type: str) -> SignedEntry | None:
+    """None for an entry of another content type. One that claims this type must be sound."""
     try:
-        if isinstance(line, Problem):
-            raise line
-        record = parse_record(line)
-    except Problem as problem:
-        entry.problems.append(("record", problem.with_traceback(None)))
-        return entry
+        message = cose.parse(entry)
+    except Malformed:
+        return None
+    protected, payload = message.protected, message.payload
+    if protected.get(cose.CONTENT_TYPE) != content_type:
+        return None
 
-    entry.line, entry.withheld = record.line() if record.padded else line, record.capsule is None
-    _capsule(entry, record.capsule)
-    try:
-        _envelopes(entry, record.envelopes)
-    except Problem as problem:
-        entry.problems.append(("envelopes", problem.with_traceback(None)))
-    try:
-        _receipt(entry, record.receipt, since)
-    except Problem as problem:
-        entry.problems.append(("receipt", Contradiction(f"the receipt is wrong: {problem}")))
-    return entry
-
-
-def _capsule(entry: Entry, capsule: Any) -> None:
-    if capsule is None:
-        entry.problems.append(
-            ("record", Withheld("the capsule is logged, but its text is withheld"))
-        )
-        return
-    result = check_loggable(capsule)
-    if not result.ok:
-        problems = problems_of(result.findings)
-        entry.problems += [("class1", problem) for problem in problems]
-        if isinstance(problems[0], Unproven):
-            return  # A later format computes its id by other rules.
-
-    logged_id = entry.statement.capsule_id
-    if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
-        entry.problems.append(("id", Contradiction("the text is not the capsule that was logged")))
-    elif not capsule.keys().isdisjoint(LOCAL_ONLY):
-        entry.problems.append(("id", Contradiction("the text has members that its id leaves out")))
-    else:
-        entry.outline = outline_of(capsule)
-
-
-def _envelopes(entry: Entry, envelopes: list[bytes]) -> None:
-    if [sha256(data).digest() for data in envelopes] != entry.statement.envelope_digests:
-        raise Contradiction("a producer's signature was removed, added or changed after logging")
-    for data in envelopes:
-        signature = parse_envelope(data, entry.statement.capsule_id).signature
-        entry.questions.append(("envelopes", signature))
-
-
-def _receipt(entry: Entry, data: bytes, keys: list[VerifierKey]) -> None:
-    """`keys` are the one that logged the entry, and those that came after it."""
-    receipt = parse_receipt(data, leaf_hash(entry.data))
-    if receipt.signature.key not in [key.public for key in keys]:
-        raise Contradiction("it names another key")
-    if (receipt.inclusion.position, receipt.subject) != (
-        entry.position,
-        entry.statement.capsule_id,
+    claims = cose.header(protected.get(cose.CLAIMS))
+    key, issuer = protected.get(cose.KEY_ID), claims.get(cose.ISSUER)
+    subject, time = claims.get(cose.SUBJECT), claims.get(cose.ISSUED_AT)
+    if not (
+        cose.is_int(protected.get(cose.ALGORITHM), cose.EDDSA)
+        and cose.CRITICAL not in protected
+        and not message.unprotected
+        and payload is not None
+        and isinstance(key, bytes)
+        and isinstance(issuer, str)
+        and isinstance(subject, str)
+        and is_time(time)
     ):
-        raise Contradiction("it is for another entry")
-    entry.receipt = receipt
-    entry.questions.append(("receipt", receipt.signature))
+        raise Malformed("the entry's headers are not well-formed")
+    heads = _parse_heads(claims[_HEADS]) if _HEADS in claims else {}
+    signature = Signature(
+        key, cose.to_be_signed(message.protected_bytes, payload), message.signature
+    )
+    return SignedEntry(subject, issuer, time, heads, claims, payload, signature)
 
 
-async def settle(entries: Sequence[Entry], verify: Verify) -> None:
-    """Verify the signatures of all these entries in one batch."""
-    batch = [signature for entry in entries for _, signature in entry.questions]
-    answers = iter(await holds(verify, batch))
-    for entry in entries:
-        for name, signature in entry.questions:
-            if not next(answers):
-                unsigned = f"the {name}'s signature is not valid"
-                fault = str(BAD_SIGNATURE) if name == "envelopes" else unsigned
-                entry.problems.append((name, Contradiction(fault)))
-            elif name == "envelopes":
-                entry.signers.append(signature.key)
-        entry.questions = []
+def _parse_heads(value: object) -> Heads:
+    if (
+        isinstance(value, dict)
+        and value
+        and all(type(kind) is str and type(at) is int and at >= 0 for kind, at in value.items())
+    ):
+        return value
+    raise Malformed("the entry's list of notices is malformed")
+
+
+def make_signed_entry(
+    author: Author, content_type: str, subject: str, payload: bytes, more: cose.Header
+) -> bytes:
+    """An entry whose claims also have those in `more`."""
+    claims = {
+        cose.ISSUER: author.issuer,
+        cose.SUBJECT: subject,
+        cose.ISSUED_AT: author.time,
+        **more,
+    }
+    if author.heads:
+        claims[_HEADS] = dict(sorted(author.heads.items()))
+    protected = cbor2.dumps(
+        {
+            cose.ALGORITHM: cose.EDDSA,
+            cose.CONTENT_TYPE: content_type,
+            cose.KEY_ID: author.key,
+            cose.CLAIMS: claims,
+        }
+    )
+    signature = author.sign(cose.to_be_signed(protected, payload))
+    return cose.serialize(protected, {}, payload, signature)
+
+
+def names_key(entry: bytes, key: VerifierKey) -> bool:
+    """Whether an entry of any kind, even of a later format, gives this key as its signer's."""
+    try:
+        return cose.parse(entry).protected.get(cose.KEY_ID) == key.public
+    except Malformed:
+        return False
+
+
+class Statement(NamedTuple):
+    """What the log says in a capsule's entry."""
+
+    capsule_id: str
+    issuer: str
+    time: int
+    envelope_digests: list[bytes]
+    signature: Signature
+    """Still to be verified, and its key still to be compared with the log's."""
+    heads: Heads
+
+    @property
+    def heads_after(self) -> Heads:
+        """What the next entry must name."""
+        return self.heads
+
+
+def parse_statement(entry: bytes) -> Statement | None:
+    """None for an entry of another kind. One that claims our content type must be sound."""
+    signed = parse_signed_entry(entry, cose.CAPSULE_ID_TYPE)
+    if signed is None:
+        return None
+    subject, issuer, time, heads, claims, payload, signature = signed
+    digests = claims.get(_ENVELOPES)
+    if not (
+        len(payload) == 32
+        and subject == payload.hex()
+        and isinstance(digests, list)
+        and len(digests) <= MAX_ENVELOPES
+        and all(isinstance(digest, bytes) and len(digest) == 32 for digest in digests)
+    ):
+        raise Malformed("the entry is not a well-formed registration statement")
+    return Statement(subject, issuer, time, digests, signature, heads)
+
+
+def make_statement(
+    capsule_id: str,
+    envelopes: Sequence[bytes],
+    issuer: str,
+    time: int,
+    key: bytes,
+    sign: Callable[[bytes], bytes],
+    heads: Heads | None = None,
+) -> bytes:
+    """The entry for a capsule. `heads` are the log's latest notices, if it has any."""
+    author = Author(issuer, time, heads or {}, key, sign)
+    claims = {_ENVELOPES: [sha256(envelope).digest() for envelope in envelopes]}
+    payload = bytes.fromhex(capsule_id)
+    return make_signed_entry(author, cose.CAPSULE_ID_TYPE, capsule_id, payload, claims)

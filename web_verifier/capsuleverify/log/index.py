@@ -14,20 +14,17 @@ the log grows 16-fold.
 """
 
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..capsule.links import KINDS, OLD_SPELLINGS
 from ..capsule.outline import Outline
-from ..concurrency import Memo
-from ..ports import Fetch
-from ..problems import Missing, Unproven
+from ..problems import Unproven
 from ..text import is_digest
 
 SHARD_LINES = 1024
 MAX_DEPTH = 16
-_FULL_SHARD_BYTES = 76 * SHARD_LINES
-_MAX_SHARD_BYTES = 16 * 1024 * 1024
+MAX_SHARD_BYTES = 16 * 1024 * 1024
 _WORDS = "|".join((*KINDS, *OLD_SPELLINGS))
 # Possessive repeats would be quicker, but with them Python 3.11.2 passes a line that is cut short.
 _SHARD = re.compile(f"(?:[0-9a-f]{{64}} [0-9]{{1,19}}(?: (?:{_WORDS}))?\n)*")
@@ -73,47 +70,5 @@ def parse_shard(data: bytes, prefix: str) -> str:
     """The shard's text. One that is malformed proves nothing, and accuses nobody."""
     text = data.decode("latin-1")
     if not _SHARD.fullmatch(text):
-        raise Unproven(f"{shard_path(prefix)} is cut short, or is not an index file")
+        raise Unproven(f"{shard_path(prefix)} is cut short, or is not an index file", "unreadable")
     return text
-
-
-class Shard(NamedTuple):
-    """A shard's text. Once it is `full`, later lines are one digit further down."""
-
-    text: str
-    full: bool
-    present: bool = True
-
-
-class Index:
-    """A site's index, read a shard at a time."""
-
-    def __init__(self, fetch: Fetch, cached: int = 320) -> None:
-        """It keeps as many bytes as `cached` full shards have."""
-        self._fetch = fetch
-        self.shard = Memo(self._load, cached * _FULL_SHARD_BYTES, lambda shard: len(shard.text))
-
-    async def _load(self, prefix: str) -> Shard:
-        try:
-            text = parse_shard(await self._fetch(shard_path(prefix), _MAX_SHARD_BYTES), prefix)
-        except Missing:
-            return Shard("", full=False, present=False)
-        return Shard(text, text.count("\n") >= SHARD_LINES and len(prefix) < MAX_DEPTH)
-
-    async def _shards(self, capsule_id: str) -> AsyncIterator[str]:
-        for depth in range(1, min(MAX_DEPTH, len(capsule_id)) + 1):
-            shard = await self.shard(capsule_id[:depth])
-            yield shard.text
-            if not shard.full:
-                return
-
-    async def lines(self, capsule_id: str, size: int) -> list[Line]:
-        """What the index says, within the first `size` entries, about an id or a start of one."""
-        found = set()
-        async for text in self._shards(capsule_id):
-            end = 0
-            while (start := text.find(capsule_id, end)) >= 0:
-                end = text.index("\n", start)
-                if start == 0 or text[start - 1] == "\n":
-                    found.add(parse_line(text[start:end]))
-        return sorted(line for line in found if line.entry < size)

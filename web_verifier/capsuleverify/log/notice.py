@@ -18,8 +18,8 @@ from ..ports import Signature
 from ..problems import Malformed, Unproven
 from ..scitt import cose
 from ..text import quoted
+from .entry import Author, Heads, is_time, make_signed_entry, parse_signed_entry
 from .producers import STANDINGS, Producer, Producers
-from .signed_entry import Author, Heads, is_time, make_signed_entry, parse_signed_entry
 
 CONTENT_TYPE = "application/vnd.capsulelog.notice+cbor"
 PRODUCERS, WITHHELD, RECOVERY, HANDOVER = KINDS = "producers", "withheld", "recovery", "handover"
@@ -83,7 +83,8 @@ class Notice(NamedTuple):
 def unknown_kind(kind: str) -> Unproven:
     """A later format's notice may restrict what is valid, so it cannot be passed over."""
     return Unproven(
-        f"the log has a notice of the kind {quoted(kind)}, which needs a newer verifier"
+        f"the log has a notice of the kind {quoted(kind)}, which needs a newer verifier",
+        "unsupported",
     )
 
 

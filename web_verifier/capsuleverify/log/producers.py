@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from ..capsule.findings import Finding
 from ..capsule.outline import Outline
+from ..capsule.times import date_of
 from ..strictjson import JsonObject
 from ..text import quoted
-from .signed_entry import date_of
 
 Standing = Literal["active", "retired", "compromised"]
 STANDINGS: tuple[Standing, ...] = ("active", "retired", "compromised")

@@ -62,7 +62,15 @@ def split_records(data: bytes, path: str) -> list[bytes]:
     with suppress(Unproven):
         if len(data) <= USUAL_RECORDS_BYTES and isinstance(values := _loads(data, path), list):
             return list(map(as_line, values[:WIDTH]))
-    raise Unproven(f"{path} is cut short, or is not a records file")
+    raise Unproven(f"{path} is cut short, or is not a records file", "unreadable")
+
+
+def record_at(lines: list[bytes], position: int) -> bytes:
+    """An entry's line, among those of its records file."""
+    if position % WIDTH >= len(lines):
+        older = f"{records_path(position // WIDTH)} is older than the checkpoint"
+        raise Unproven(f"{older}; try again in a few minutes", "host_behind")
+    return lines[position % WIDTH]
 
 
 def as_line(value: Any) -> bytes:
@@ -74,7 +82,7 @@ def as_line(value: Any) -> bytes:
 def parse_record(line: bytes) -> Record:
     """One line of a records file, with nothing in it checked yet."""
     if len(line) > MAX_RECORD_BYTES:
-        raise Unproven("the record is larger than a record can be")
+        raise Unproven("the record is larger than a record can be", "too_large")
     record = _loads(line, "the record")
     if not (
         type(record) is dict and record.keys() >= _MEMBERS and type(record["envelopes"]) is list
@@ -89,7 +97,7 @@ def _loads(data: bytes, what: str) -> Any:
         return strictjson.loads(data, strictjson.WRAPPED_DEPTH)
     except strictjson.JsonError as error:
         raise (Unproven if error.code == "not_json" else Contradiction)(
-            f"in {what}, {error}"
+            f"in {what}, {error}", error.code
         ) from None
 
 

@@ -17,25 +17,23 @@ that signed it. Key ids would not do, since two services may choose the same one
 """
 
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import cbor2
 
 from .. import strictjson
-from ..ports import Fetch, Signature, Verify
-from ..problems import Malformed, Missing, Problem, Unproven
+from ..ports import Signature, Verify
+from ..problems import Malformed, Problem, Unproven
 from ..scitt import cose, foreign
 from ..scitt.keys import ServiceKey
 from ..scitt.receipt import RECEIPTS
 from ..scitt.service_receipt import Proven, check_receipt
 from ..text import is_digest
 from ..tlog.checkpoint import Checkpoint, parse_checkpoint
-from ..tlog.history import Bridge, needs_bridge
 from ..tlog.note import Note, SignatureLine, VerifierKey
 from ..tlog.tiles import spell
-from .site import Registration, Site
 
 CHECKPOINT_TYPE = "application/vnd.capsulelog.checkpoint"
 SERVICES_PATH = "receipts/services.json"
@@ -58,12 +56,10 @@ def kept_path(fingerprint: str, kind: Kind, number: int) -> str:
     return f"receipts/{fingerprint}/{kind}/{spell(number)}.cose"
 
 
-async def fetch_services(fetch: Fetch) -> dict[str, int]:
+def parse_services(data: bytes) -> dict[str, int]:
     """The keys that have issued receipts, each with the size that it last registered."""
     try:
-        listed = strictjson.loads(await fetch(SERVICES_PATH, MAX_KEPT_BYTES))
-    except Missing:
-        return {}
+        listed = strictjson.loads(data)
     except Malformed:
         listed = None
     if not (
@@ -72,34 +68,8 @@ async def fetch_services(fetch: Fetch) -> dict[str, int]:
         and all(map(is_digest, listed))
         and all(type(size) is int and 0 <= size < 1 << 63 for size in listed.values())
     ):
-        raise Unproven(f"{SERVICES_PATH} is not a list of services")
+        raise Unproven(f"{SERVICES_PATH} is not a list of services", "unreadable")
     return listed
-
-
-async def fetch_registrations(
-    site: Site, entries: Sequence[int], keys: Container[str] | None
-) -> list[Registration]:
-    """What the site keeps for these entries, and each service's last checkpoint that has them."""
-    found = []
-    for key, size in (await fetch_services(site.fetch)).items():
-        if keys is not None and key not in keys:
-            continue
-        paths = [kept_path(key, "entry", entry) for entry in entries]
-        if size > min(entries, default=0):
-            paths.append(kept_path(key, "checkpoint", size))
-        for path in paths:
-            with suppress(Missing):
-                data = await site.fetch(path, MAX_KEPT_BYTES)
-                found.append(Registration(key, data, await _bridge_to(site, data)))
-    return found
-
-
-async def _bridge_to(site: Site, statement: bytes) -> Bridge | None:
-    with suppress(Problem):
-        wrapped = checkpoint_in(foreign.parse(statement))
-        if wrapped and needs_bridge(await site.checkpoint(), wrapped.checkpoint):
-            return await site.bridge(wrapped.checkpoint, None)
-    return None
 
 
 async def check_kept(data: bytes, key: ServiceKey, verify: Verify) -> tuple[cose.Sign1, Proven]:
@@ -108,9 +78,9 @@ async def check_kept(data: bytes, key: ServiceKey, verify: Verify) -> tuple[cose
         statement = foreign.parse(data)
         [receipt] = foreign.receipts_in(statement)
     except (Malformed, ValueError):
-        raise Unproven("the file is not a statement with one receipt") from None
+        raise Unproven("the file is not a statement with one receipt", "unreadable") from None
     if list(statement.unprotected) != [RECEIPTS]:
-        raise Unproven("the statement has an unprotected header that no receipt covers")
+        raise Unproven("the statement has an unprotected header that no receipt covers", "unread")
     leaves = foreign.leaves_of(foreign.bare(statement))
     return statement, await check_receipt(
         receipt, leaves, [key._replace(kid=b"")], verify, meant=True
@@ -143,3 +113,11 @@ def checkpoint_in(message: cose.Sign1) -> CheckpointStatement | None:
         raise Malformed("the statement of a checkpoint lacks its key or its payload")
     signed = cose.to_be_signed(message.protected_bytes, payload)
     return CheckpointStatement(parse_checkpoint(payload), Signature(key, signed, message.signature))
+
+
+def claimed_checkpoint(statement: bytes) -> Checkpoint | None:
+    """The checkpoint that a kept file seems to be for. Nothing in it is verified."""
+    with suppress(Problem):
+        if wrapped := checkpoint_in(foreign.parse(statement)):
+            return wrapped.checkpoint
+    return None

@@ -14,6 +14,7 @@ from functools import cached_property
 
 import cbor2
 
+from ..capsule.times import date_of
 from ..ports import Signature, Verify, holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..scitt import cose
@@ -21,7 +22,6 @@ from ..tlog.checkpoint import Checkpoint, check_signed, origin_of
 from ..tlog.merkle import leaf_hash
 from ..tlog.note import ED25519, SignatureLine, VerifierKey
 from .notice import HANDOVER, RECOVERY, Appointment, Notice, parse_notice
-from .signed_entry import date_of
 
 MAX_KEY_NOTICES = 200
 """So many fit in a checkpoint, with room left for cosignatures."""
@@ -118,7 +118,9 @@ class Succession:
             fault = "has the consent of neither the log key nor the recovery key"
         else:
             return Succession(self.first, (*self.notices, notice))
-        raise Contradiction(f"the {notice.kind} notice at entry {notice.position:,} {fault}")
+        raise Contradiction(
+            f"the {notice.kind} notice at entry {notice.position:,} {fault}", "bad_notice"
+        )
 
     def signed(self, checkpoint: Checkpoint, sign: Callable[[bytes], bytes]) -> Checkpoint:
         """The checkpoint with its succession line, if it needs one. `sign` is the log key's."""
@@ -133,7 +135,9 @@ class Succession:
 def appointment_in(notice: Notice) -> Appointment:
     """What a key notice says."""
     if not isinstance(notice.body, Appointment):
-        raise Contradiction(f"the notice at entry {notice.position:,} is not about keys")
+        raise Contradiction(
+            f"the notice at entry {notice.position:,} is not about keys", "bad_notice"
+        )
     return notice.body
 
 
@@ -166,7 +170,9 @@ async def follow(origin: str, notices: Sequence[Notice], verify: Verify) -> Succ
             terms = appointment.terms(origin, notice.position, notice.root)
             questions.append(Signature(consent.key, terms, consent.signature))
     if not all(await holds(verify, questions)):
-        raise Contradiction("a signature on a change of the log's keys is not valid")
+        raise Contradiction(
+            "a signature on a change of the log's keys is not valid", "bad_signature"
+        )
     return succession
 
 
@@ -193,6 +199,12 @@ def _carried(checkpoint: Checkpoint) -> tuple[list[Notice], bytes] | None:
     raise Malformed("the checkpoint's succession line is malformed")
 
 
+def carried_notices(checkpoint: Checkpoint) -> list[Notice]:
+    """The key notices in a checkpoint's succession line. Nothing in them is verified."""
+    carried = _carried(checkpoint)
+    return carried[0] if carried else []
+
+
 def claimed_keys(checkpoint: Checkpoint) -> list[VerifierKey]:
     """The log keys in the succession line of a checkpoint that was authenticated earlier."""
     carried = _carried(checkpoint)
@@ -215,7 +227,7 @@ async def authenticate(
     Every line of a trusted key must hold, so the order of `trusted` makes no difference.
     """
     if not trusted:
-        raise Unproven("the policy lists no log")
+        raise Unproven("the policy lists no log", "no_key")
     signers = signers_among(checkpoint, trusted)
     for key in signers:
         await check_signed(checkpoint, key, verify)
@@ -228,7 +240,9 @@ async def authenticate(
             terms = _line_terms(checkpoint, [notice.data for notice in notices])
             [valid] = await holds(verify, [Signature(succession.key.public, terms, signature)])
             if not valid or notices[-1].position >= checkpoint.size:
-                raise Contradiction("the checkpoint's succession line is not its own")
+                raise Contradiction(
+                    "the checkpoint's succession line is not its own", "bad_signature"
+                )
             return succession
     if signers:
         return Succession(signers[0])

@@ -1,24 +1,25 @@
 """What a browser keeps between visits, and whose word it takes for a log's key.
 
-{"saved": {"<log URL>": "<vkey or policy>"}, "seen": {"<vkey>": "<checkpoint>"},
+{"saved": {"<log URL>": "<vkey or policy>"},
+ "seen": {"<any name>": "<checkpoint>", "<any other>": <the evidence of a fork>},
  "producers": "<keys as the reader typed them>", "services": "<likewise>"}
 """
 
+import json
 from contextlib import suppress
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..capsule.findings import block
+from ..gather.files import fork_evidence, read_checkpoint, read_fork
+from ..kernel.report import Report
+from ..kernel.trust import Origin, Trust, TrustState, linked_policy, parse_bare_keys, parse_trust
 from ..log.permalink import Address
-from ..log.succession import claimed_keys, is_succession_line
 from ..problems import Problem
 from ..scitt.keys import ServiceKey, parse_producer_keys
-from ..tlog.checkpoint import Checkpoint, origin_of
-from ..tlog.note import Note, SignatureLine, VerifierKey
+from ..tlog.checkpoint import origin_of
 from ..tlog.policy import Policy
-from ..verify.evidence import read_checkpoint
-from ..verify.report import Report
-from ..verify.trust import Origin, Trust, linked_policy, parse_bare_keys, parse_trust
 
 
 class Chosen(NamedTuple):
@@ -27,7 +28,7 @@ class Chosen(NamedTuple):
     source: Origin
     text: str
     place: str | None
-    conflict: str
+    conflict: str = ""
 
 
 def pasted_trust(text: str) -> Trust:
@@ -41,7 +42,15 @@ class Memory:
 
     def __init__(self, stored: Any) -> None:
         self.saved: dict[str, str] = {k: str(v) for k, v in block(stored, "saved").items()}
-        self.seen: dict[str, Any] = dict(block(stored, "seen"))
+        self.state = TrustState()
+        for part in block(stored, "seen").values():
+            with suppress(Problem):
+                is_fork = isinstance(part, dict)
+                self.state |= (
+                    TrustState(forks=(read_fork(part),))
+                    if is_fork
+                    else TrustState((read_checkpoint(part),))
+                )
         self.producers = str(stored.get("producers", "")) if isinstance(stored, dict) else ""
         self.services = str(stored.get("services", "")) if isinstance(stored, dict) else ""
 
@@ -82,36 +91,23 @@ class Memory:
             own.or_from_link(address),
             producers=self.producer_keys,
             services=self.service_keys,
-            earlier=self.earlier,
-            seen=self.earlier,
+            known=self.state,
         )
         # Only a key with a name can be saved for a log.
         text = trust.policy and {"pasted": pasted, "link": address.trust}.get(trust.origin)
-        return trust, Chosen(trust.origin, text or "", place, trust.conflict)
-
-    def _held(self, key: VerifierKey) -> dict[str, Checkpoint]:
-        """What was seen of the log that has or had this key. A name alone joins no two logs."""
-        held = {}
-        for vkey, text in self.seen.items():
-            with suppress(Problem):
-                if vkey.partition("+")[0] == key.name:
-                    checkpoint = read_checkpoint(text)
-                    if vkey == str(key) or key in claimed_keys(checkpoint):
-                        held[vkey] = checkpoint
-        return held
-
-    def earlier(self, key: VerifierKey) -> Checkpoint | None:
-        """The largest checkpoint that was seen of the log that has or had this key."""
-        return max(self._held(key).values(), key=lambda held: held.size, default=None)
+        return trust, Chosen(trust.origin, text or "", place)
 
     def remember(self, report: Report) -> None:
-        """Keep a signed checkpoint if it is the first, or is proved to extend the one held."""
-        if head := report.worth_keeping:
-            # A host could pad the note with other lines until nothing more can be stored.
-            note, key = head.checkpoint.note, head.vkey
-            lines = [SignatureLine(key.name, key.id, note.signatures_by(key)[0])]
-            if key in (chain := claimed_keys(head.checkpoint)):
-                lines += filter(is_succession_line, note.lines)
-                for earlier in chain:
-                    self.seen.pop(str(earlier), None)
-            self.seen[str(key)] = str(Note(note.text, tuple(lines)))
+        """Keep what an answer has shown of its log."""
+        self.state |= report.state
+
+    @property
+    def seen(self) -> dict[str, Any]:
+        """The trust state, as it is stored. Each part has a name of its own, so tabs can merge."""
+        parts = [*map(str, self.state.checkpoints), *map(fork_evidence, self.state.forks)]
+        return {sha256(json.dumps(part).encode()).hexdigest()[:16]: part for part in parts}
+
+    def forget(self, report: Report) -> list[str]:
+        """The names in `seen` that the reader must clear to be rid of a report's fork."""
+        kept = [*map(str, report.state.checkpoints), *map(fork_evidence, report.state.forks)]
+        return [name for name, part in self.seen.items() if part in kept] if report.fork else []

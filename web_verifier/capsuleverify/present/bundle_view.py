@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from ..capsule.disclosure import committed_digest
 from ..capsule.outline import outline_of
 from ..foreign.checker import BundleFacts, BundleRecord, Contents
+from ..kernel.report import Report
 from ..text import counted, quoted, visible
 from ..trails.fold import trails_of
 from ..trails.trail import Member, Trail
-from ..verify.report import Report
 from .card import card_of
-from .panels import Panel
 from .trail_words import Step, trail_view
+from .view_models import Panel
 
 MAX_SHOWN = 200
 

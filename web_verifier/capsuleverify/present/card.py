@@ -11,13 +11,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ..capsule.class1 import derive_assurance
+from ..capsule.class1 import derive_assurance, is_backfilled
 from ..capsule.findings import block
 from ..capsule.outline import Outline, outline_of
 from ..strictjson import JsonObject
 from ..text import visible
 from .outcome import outcome_in, sentence_of, time_in_words
-from .wording import cautions
 
 Path = tuple[str | int, ...]
 MAX_ROWS = 400
@@ -238,6 +237,19 @@ def _sections(capsule: JsonObject) -> list[tuple[str, list[tuple[str, str]]]]:
         more = f"{len(placed) - MAX_ROWS:,} values; see the raw JSON"
         sections.append(("More", [("Not shown", more)]))
     return sections
+
+
+def cautions(capsule: JsonObject) -> list[str]:
+    """What a reader should know before taking a capsule at its word."""
+    found = []
+    if is_backfilled(capsule):
+        found.append(
+            "This record was written after the fact. Its time is only the producer's claim."
+        )
+    disposition = block(capsule, "disposition")
+    if disposition.get("human_disposed") is True and disposition.get("approver") != "human":
+        found.append("The record says that a human decided, yet names no human approver.")
+    return found
 
 
 def card_of(

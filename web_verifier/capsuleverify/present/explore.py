@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..kernel.report import Checklist, Report
 from ..ports import Fetch, Progress, Verify
 from ..problems import Malformed
+from ..scan.query import Coverage, Trails
 from ..strictjson import JsonObject
 from ..text import counted
 from ..tlog.tiles import WIDTH
 from ..trails.trail import Filter, Trail
-from ..verify.query import Coverage, Trails
-from ..verify.report import Report
 from .found import Found, found_among, line_of, read_query
 from .meaning import in_a_sentence
 from .page import Visit
@@ -83,8 +83,7 @@ class Explorer:
                 found = waits and self._search(asked, terms, request["rows"], midway=True)[0]
                 send({"found": to_json(found or None), "kept": kept or None})
 
-        report = await trails.update(site, question.trust, question.verify, progress)
-        visit.memory.remember(report)
+        report = await trails.update(site, replace(question, progress=progress))
         stopped = interrupted() and report.verdict == "incomplete"
         found, wanted, matching = self._search(asked, terms, request["rows"], midway=stopped)
         self._last = _Answered(asked, report, wanted, matching)
@@ -125,7 +124,7 @@ class Explorer:
             return {"file": "".join(csv_lines(rows))}
         if kind == "report":
             return {"file": query_report(last.asked, last.report, last.wanted, in_log_order, link)}
-        lines = [line async for line in self._trails.ledger(in_log_order)]
+        lines = [line async for line in self._trails.ledger(in_log_order, Checklist())]
         if len({json.loads(line)["capsule_id"] for line in lines}) < sum(
             len(trail.outlines) for trail in in_log_order
         ):

@@ -1,10 +1,11 @@
 """What a verdict means, in the sentence or two that the page's banner has room for."""
 
-from ..log.site import Site
+from ..capsule.times import date_of
+from ..kernel.capsule import CapsuleFacts
+from ..kernel.report import Report
+from ..kernel.supplied import Disclosures
+from ..kernel.view import AsOf
 from ..text import counted
-from ..verify.capsule import CapsuleFacts
-from ..verify.disclosures import Disclosures
-from ..verify.report import Report
 
 
 def in_a_sentence(reason: str) -> str:
@@ -16,14 +17,8 @@ def in_a_sentence(reason: str) -> str:
 
 def is_awaited(report: Report) -> bool:
     """Whether a live log, which is sound so far, does not list the capsule. It may do soon."""
-    inclusion = report.checks.get("inclusion")
-    unlisted = inclusion and any(problem.endswith(Site.absent) for problem in inclusion.problems)
-    return bool(unlisted) and report.verdict == "incomplete"
-
-
-def has_foreign_receipts(report: Report) -> bool:
-    """Whether another service's receipts were in question, and not only the log's own."""
-    return "service" in report.checks or ("receipt" in report.checks and report.log is None)
+    problems = report.checks["inclusion"].problems if "inclusion" in report.checks else ()
+    return report.verdict == "incomplete" and any(one.code == "not_listed" for one in problems)
 
 
 def meaning_of(report: Report) -> str:
@@ -33,7 +28,12 @@ def meaning_of(report: Report) -> str:
     facts = report.learnt(CapsuleFacts)
     if facts is None:
         return _of_many(report)
-    if report.learnt(Disclosures):
+    if (as_of := report.learnt(AsOf)) and report.checks["checkpoint"].variant == "as_of":
+        proven = (
+            f"This record was in the log, unchanged, on {date_of(as_of.as_of.time)}. This file "
+            "cannot show what the log has said since."
+        )
+    elif report.learnt(Disclosures):
         proven = "This record is in the log, and what you supplied is what it committed to."
     else:
         proven = "This record is in the log, unchanged. That does not mean the action went well."
@@ -42,11 +42,11 @@ def meaning_of(report: Report) -> str:
 
 def _of_many(report: Report) -> str:
     # Imported here because a permalink's reader would wait for them.
+    from ..foreign.receipts import Receipts
     from ..inputs.recognise import Parts
-    from ..verify.audit import AuditFacts
-    from ..verify.scitt_receipt import Receipts
-    from ..verify.store import StoreFacts
-    from ..verify.supplied import Supplied
+    from ..kernel.supplied import Supplied
+    from ..scan.audit import AuditFacts
+    from ..scan.store import StoreFacts
 
     if report.learnt(AuditFacts):
         return "Every entry of this log passed every check."

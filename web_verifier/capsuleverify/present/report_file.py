@@ -1,25 +1,30 @@
 """A result that can be kept: one printable HTML file, with no script and nothing to fetch."""
 
+import html
+import json
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
+from .. import strictjson
+from ..gather.files import fork_evidence, read_fork
+from ..kernel.report import Report
+from ..kernel.trust import Trust, TrustState
+from ..scan.audit import AuditFacts
+from ..scan.producers import names_in
 from ..text import counted, quoted, visible
-from ..tlog.checkpoint import Checkpoint
+from ..tlog.checkpoint import parse_checkpoint
 from ..tlog.policy import Policy
 from ..trails.trail import Filter, Trail
-from ..verify.audit import AuditFacts
-from ..verify.registry import names_in
-from ..verify.report import Report
-from ..verify.trust import Trust
 from .outcome import time_in_words
+from .results import detail_of, title_of
 from .rows import Tally, row_of
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS
 
 MAX_ROWS = 10_000
-CHECKPOINT_TAG = '<pre id="checkpoint">'
+_KEPT = re.compile(r'<pre (?:id|class)="(checkpoint|fork)">(.*?)</pre>', re.DOTALL)
 
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -125,14 +130,15 @@ def _document(
     yield _table((), [_cells(*line) for line in (*about, *_trust_lines(asked.trust, report))])
     yield from body
 
-    checks = [(c.title, c.status.replace("_", " "), c.detail) for c in report.checks.values()]
+    checks = [
+        (title_of(c), c.status.replace("_", " "), detail_of(c)) for c in report.checks.values()
+    ]
     yield from ("<h2>Checks</h2>", _table((), [_cells(*check) for check in checks]))
     if policy := _policy_text(asked.trust.policy):
         yield from (_tag("h2", f"The policy, {asked.policy_file}"), _pre(policy))
-    if head:
-        yield from ("<h2>The signed checkpoint</h2>", _signed(head.checkpoint))
+    yield from _kept(report.state)
     yield "<h2>To repeat it</h2>"
-    yield _pre(f"{command} --since {shlex.quote(asked.file)}" if head else command)
+    yield _pre(f"{command} --since {shlex.quote(asked.file)}" if report.state else command)
     yield "</main>\n"
 
 
@@ -173,9 +179,30 @@ def _command(name: str, asked: Asked, *options: str) -> str:
     return shlex.join([*words, *options])
 
 
-def _signed(checkpoint: Checkpoint) -> str:
-    """Exactly as it was signed, since `--since` reads it back."""
-    return f"{CHECKPOINT_TAG}{str(checkpoint).translate(_ESCAPES)}</pre>"
+def _kept(state: TrustState) -> Iterator[str]:
+    """All that the reader knows of the log, exactly as it was signed, for `state_in` to read."""
+    if state.checkpoints:
+        yield "<h2>The signed checkpoint</h2>"
+    for at, checkpoint in enumerate(reversed(state.checkpoints)):
+        if at:
+            yield "<p>This one was seen earlier, and is not proved to agree with it.</p>"
+        yield f'<pre {"class" if at else "id"}="checkpoint">{html.escape(str(checkpoint))}</pre>'
+    for fork in state.forks[:1]:
+        yield "<h2>The evidence of the fork</h2>"
+        yield f'<pre id="fork">{html.escape(json.dumps(fork_evidence(fork), indent=1))}</pre>'
+
+
+def state_in(text: str) -> TrustState:
+    """What a report has kept. Other text must be a checkpoint, or the evidence of a fork."""
+    kept = [(kind, html.unescape(part)) for kind, part in _KEPT.findall(text)]
+    state = TrustState()
+    for kind, part in kept or [("fork" if text.lstrip().startswith("{") else "checkpoint", text)]:
+        data = f"{part.strip()}\n".encode(errors="replace")
+        if kind == "fork":
+            state |= TrustState(forks=(read_fork(strictjson.loads(data)),))
+        else:
+            state |= TrustState((parse_checkpoint(data),))
+    return state
 
 
 def _trail_row(trail: Trail, link: Callable[[str], str], names: dict[str, str]) -> str:
@@ -218,4 +245,4 @@ def _tag(name: str, text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return visible(text, 20_000).translate(_ESCAPES)
+    return html.escape(visible(text, 20_000))

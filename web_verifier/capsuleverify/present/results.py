@@ -7,14 +7,81 @@ declared with `repr=False`. So a field's name, once released, cannot change.
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from ..gather.files import fork_evidence
+from ..kernel.capsule import Relative
+from ..kernel.report import Check, Report
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
 from ..trails.trail import Trail
-from ..verify.evidence import fork_evidence
-from ..verify.relatives import Relative
-from ..verify.report import Report
 from .outcome import outcome_in
+
+_TITLES = {
+    "key": "The log's key comes from you, not from the host",
+    "checkpoint": "The log signed its current contents",
+    "history": "The log has kept everything that you saw before",
+    "notices": "What the log says of its keys, producers and takedowns holds, and none is hidden",
+    "inclusion": "The capsule is in the log",
+    "tiles": "Every tile and entry matches what the log signed",
+    "record": "The capsule's text is available",
+    "id": "The text is exactly what was sealed",
+    "class1": "The capsule follows the rules of its format",
+    "envelopes": "The producers' signatures are the ones that were logged, and hold",
+    "producer": "It is signed by a key that you accept",
+    "registered": "The log's own list of producers admits it, and has not disowned its signer",
+    "statement": "The log signed the entry",
+    "receipt": "The log's receipt holds",
+    "chain": "The capsules that it follows were logged first, and pass the same checks",
+    "witnesses": "Enough witnesses saw the same log",
+    "index": "The index hides no capsule",
+    "current": "The host shows the latest entries known",
+    "disclosure": "What you supplied matches the digest in the capsule",
+    "input": "The capsules that you supplied are sound",
+    "tail": "The log holds no later capsule of these chains",
+    "fork": "The two checkpoints belong to one history",
+    "evidence": "The evidence file can be read, and all of it was checked",
+    "service": "A service that you trust has registered it",
+    "files": "Each of the things that you gave passes its own checks",
+    "complete": "The store has all that the log holds from the same signers",
+    "bundle_key": "The key of the bundle's log comes from you, not from the bundle",
+    "records": "Each record is exactly what was sealed, and follows the rules of its format",
+    "signatures": "Each record has its producer's signature",
+    "closure": "The bundle carries the capsules that its root cites",
+    "bundle_checkpoint": "The bundle's log signed its checkpoint",
+    "membership": "Each record is in that log, where it says",
+    "interval": "The records are an unbroken stretch of that log",
+    "disclosures": "Each disclosed value matches the digest in its capsule",
+    "account": "The file holds what its producer signed for",
+    "bundle_witnesses": "The witnesses' receipts hold",
+    "bundle_parts": "The bundle can be read, and all of it was checked",
+    "exported": "Each of the exported files agrees with what the log signed",
+    "log": "It agrees with what the log shows now",
+    "site": "The site is sound, and is the latest copy that this machine knows",
+    "journal": "No job is left unfinished",
+    "ledger": "What the ledger holds has been logged",
+    "live": "The live site is current, and of the same history",
+    "room": "The host has room",
+    # The variants of those above.
+    "as_of": "The log signed a tree that holds these entries",
+    "unsigned": "Nobody signed, so there is no producer's signature to check",
+    "service_receipt": "The service's receipt holds",
+    "service_receipts": "Each receipt holds",
+    "issued": "The service has issued receipts that hold",
+}
+
+
+def title_of(check: Check) -> str:
+    """What it means if the check passes."""
+    return _TITLES[check.variant or check.name]
+
+
+def detail_of(check: Check) -> str:
+    """Its problems, or else what it found."""
+    if not check.problems:
+        return check.note if check.ran else "an earlier step stopped it"
+    more = check.problem_count - len(check.problems)
+    details = "; ".join(fault.detail for fault in check.problems)
+    return details + (f"; and {more:,} more" if more else "")
 
 
 def to_json(value: Any) -> Any:
@@ -29,7 +96,7 @@ def to_json(value: Any) -> Any:
         case Report():
             return _report(value)
         case Relative(logged=logged):
-            outline = logged and logged.outline
+            outline = logged.outline if value.verdict != "failed" else None
             return _members(value) | {"outcome": to_json(outline and outcome_in(outline))}
         case Trail():
             capsules = [member.capsule_id for member in value.members]
@@ -47,18 +114,25 @@ def _members(value: Any) -> JsonObject:
     return {name: to_json(getattr(value, name)) for name in names}
 
 
+def _check(check: Check) -> JsonObject:
+    return {
+        "name": check.name,
+        "title": title_of(check),
+        "status": check.status,
+        "detail": detail_of(check),
+        "codes": list(dict.fromkeys(fault.code for fault in check.problems)),
+    }
+
+
 def _report(report: Report) -> JsonObject:
     members = {
         "verdict": report.verdict,
         "reason": report.reason,
-        "checks": [
-            {"name": c.name, "title": c.title, "status": c.status, "detail": c.detail}
-            for c in report.checks.values()
-        ],
+        "code": report.cause.code if report.cause else "",
+        "checks": list(map(_check, report.checks.values())),
         "warnings": list(report.warnings),
         **({"log": to_json(report.log)} if report.log else {}),
         **({"fork": fork_evidence(report.fork)} if report.fork else {}),
-        **({"stale": True} if report.stale else {}),
     }
     for facts in report.facts.values():
         members |= _members(facts)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
+from ..ask import TrailFacts
 from ..capsule.outline import Outline
+from ..kernel.capsule import Sought
+from ..kernel.report import Report
+from ..scan.producers import names_in
 from ..text import quoted
 from ..trails.graph import by_human, decision_of
 from ..trails.trail import Finding, Human, Mark, Member, State, Trail
-from ..verify.capsule import Sought
-from ..verify.registry import names_in
-from ..verify.report import Report
-from ..verify.shown_trail import TrailFacts
 from .outcome import Outcome, act_of, outcome_in, sentence_of, time_in_words
 
 STATE_LABELS: dict[State, str] = {

@@ -56,8 +56,8 @@ async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify)
     )
     if not offered and checkpoint.origin == key.origin:
         raise Contradiction("the checkpoint is not signed by this key", "wrong_key")
-    if not offered:
-        raise Contradiction(other, "wrong_origin")
+    if not offered:  # Another log's key says nothing against this one.
+        raise Unproven(other, "other_log")
     if not all(await holds(verify, [Signature(key.public, text, value) for value in offered])):
         raise Contradiction("the checkpoint's signature is not valid", "bad_signature")
     if checkpoint.origin != key.origin:

@@ -6,7 +6,7 @@ that the larger tree had some *other* root at the size of the smaller one.
 
 from typing import NamedTuple
 
-from ..problems import Contradiction
+from ..problems import Unproven
 from . import merkle
 from .checkpoint import Checkpoint
 from .tree import Tree
@@ -17,20 +17,6 @@ class Bridge(NamedTuple):
 
     root: bytes
     proof: list[bytes]
-
-
-class Fork(Contradiction):
-    """Two signed checkpoints of which neither extends the other, with the proof of that."""
-
-    code = "fork"
-
-    def __init__(
-        self, smaller: Checkpoint, larger: Checkpoint, bridge: Bridge | None, how: str = ""
-    ) -> None:
-        """There is no bridge if `how` says that the checkpoints alone show it."""
-        sizes = f"its checkpoints of size {smaller.size:,} and {larger.size:,} cannot both be true"
-        super().__init__(f"the log signed two histories: {how or sizes}")
-        self.checkpoints, self.bridge = (smaller, larger), bridge
 
 
 def by_size(one: Checkpoint, other: Checkpoint) -> tuple[Checkpoint, Checkpoint]:
@@ -53,16 +39,12 @@ async def extends(tree: Tree, size: int, root: bytes) -> bool:
     return size == 0 or (size <= tree.size and await tree.root_at(size) == root)
 
 
-def check_one_history(one: Checkpoint, other: Checkpoint, bridge: Bridge | None) -> None:
-    """Both checkpoints must already be known to be signed by the same log."""
+def root_at_smaller(one: Checkpoint, other: Checkpoint, bridge: Bridge | None) -> bytes:
+    """The root that the larger tree is proved to have had at the size of the smaller."""
     smaller, larger = by_size(one, other)
-    if smaller.size == larger.size:
-        bridge = Bridge(larger.root, [])
-    elif smaller.size == 0:
-        return
-    elif bridge is None:
-        raise Contradiction("the proof that joins two checkpoints is missing")
-    else:
-        merkle.check_consistency(smaller.size, larger.size, bridge.root, larger.root, bridge.proof)
-    if bridge.root != smaller.root:
-        raise Fork(smaller, larger, bridge)
+    if not needs_bridge(one, other):
+        return larger.root if smaller.size else merkle.EMPTY_ROOT
+    if bridge is None:
+        raise Unproven("only the log's tiles can join the two checkpoints", "no_bridge")
+    merkle.check_consistency(smaller.size, larger.size, bridge.root, larger.root, bridge.proof)
+    return bridge.root

@@ -7,17 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Unpack
 
+from capsuleverify.gather.live import fetch_services
+from capsuleverify.kernel.report import Checklist
 from capsuleverify.log import registration
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.permalink import parse_target
 from capsuleverify.log.registration import Kind, kept_path
-from capsuleverify.log.statement import parse_statement
 from capsuleverify.problems import Problem
 from capsuleverify.scitt import foreign
 from capsuleverify.scitt.keys import ServiceKey
 from capsuleverify.scitt.receipt import with_receipts
 from capsuleverify.scitt.service_receipt import check_receipt
 from capsuleverify.text import b64, counted
-from capsuleverify.verify.report import Report
 
 from ... import keys
 from ...errors import CapsulelogError, about
@@ -73,7 +74,7 @@ def register(
     """Register the checkpoint, or else these capsules, and keep each receipt that verifies."""
     trusted, targets = read_service_keys(service_key), _targets(capsules)
     client = Service(service, timeout, os.environ.get("CAPSULELOG_SERVICE_TOKEN", "").strip())
-    report, found, files = Report("service"), list[HeldReceipt](), dict[str, bytes]()
+    checks, found, files = Checklist("service"), list[HeldReceipt](), dict[str, bytes]()
     with Log(Options(site, **options)) as log:
         guard = log.begin()
         # The service is asked between two changes, so that a slow one holds up no publish.
@@ -86,18 +87,16 @@ def register(
                     kept = wait(_held(state, subject, trusted))
                     found.append(kept or wait(_obtain(client, subject, trusted, files)))
                 except Problem as problem:
-                    report.problem("service", problem, str(subject))
+                    checks.problem("service", problem, str(subject))
                     if not isinstance(problem, StatementRejected):
                         break
         finally:
             wait(client.close())
             if found:  # A service may refuse a statement twice, so not even Ctrl-C loses a receipt.
                 log.change(lambda now: _keep(now, found, files), "Keep a service's receipts")
-    report.owe("service").heading = "The service has issued receipts that hold"
-    report.ran("service", counted(len(found), "receipt"))
-    report.learn(Registering(found))
-    report.warnings += dict.fromkeys(guard.warnings)
-    return Result.of(report)
+    checks.ran("service", counted(len(found), "receipt"), "issued")
+    checks.learn(Registering(found))
+    return Result.of(checks.close().adding(warnings=dict.fromkeys(guard.warnings)))
 
 
 def _targets(capsules: Iterable[str | int]) -> list[str | int]:
@@ -166,7 +165,7 @@ async def _obtain(
 
 def _keep(state: State, found: Sequence[HeldReceipt], files: dict[str, bytes]) -> Refresh | None:
     with undamaged(state.storage):
-        before = wait(registration.fetch_services(state.storage.fetch))
+        before = wait(fetch_services(state.site))
     services = dict(before)
     for kept in found:
         size = kept.number if kept.kind == "checkpoint" else 0

@@ -2,6 +2,7 @@
 import { isOffline, SITE } from "../address.js";
 import { button, h, show } from "../dom.js";
 import { save } from "../files.js";
+import { forgetSeen } from "../memory.js";
 import { logName, number, sentence } from "../words.js";
 import { askForKey } from "./trust.js";
 
@@ -29,6 +30,20 @@ function codeNotice() {
     "a copy of your own",
   );
   return [" The code that checked came from this host; if you doubt the host, use ", link, "."];
+}
+
+/** @param {string[]} names */
+function forkMemory(names) {
+  const forget = () => {
+    forgetSeen(names);
+    show(note, "This browser has forgotten the fork, and all that it had seen of this log.");
+  };
+  const note = h(
+    "p.small",
+    "This browser keeps the proof, and will fail this log whatever its host shows next. ",
+    button("Forget this fork", forget),
+  );
+  return note;
 }
 
 export class Banner {
@@ -89,7 +104,7 @@ export class Banner {
   }
 
   /** @param {Answer} answer @param {Child} about @param {Child[]} more What to offer or add. */
-  conclude({ report, meaning, trust, error = "" }, about, ...more) {
+  conclude({ report, meaning, trust, fork_kept = [], error = "" }, about, ...more) {
     this.#about = about;
     if (!report)
       return this.#set("incomplete", h("p", `Nothing was checked. ${sentence(error)}`), more);
@@ -99,6 +114,7 @@ export class Banner {
       trust?.conflict && h("p.alarm", { role: "alert" }, trust.conflict),
       h("p", meaning),
       report.fork && button("Save both checkpoints as evidence", fork),
+      fork_kept.length > 0 && forkMemory(fork_kept),
       more,
       trust?.source === "host" && button("Enter the log's key", askForKey),
       h(

@@ -1,0 +1,425 @@
+"""Fetching from a log what one question needs.
+
+Entries are parsed here only to learn what else to fetch. The kernel checks all of it afresh, so a
+mistake here can lose evidence, but cannot make any.
+"""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Container, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..capsule.links import Link, answers, links_of, to_parent
+from ..concurrency import Memo, start
+from ..kernel import capsule as kernel
+from ..kernel import view as kernel_view
+from ..kernel.evidence import Evidence, KeptReceipt, Proved, need
+from ..kernel.links import MAX_MEMBERS, NOT_LISTED, joining
+from ..kernel.trust import Trust
+from ..log.entry import MAX_ENTRIES, Heads, Statement, parse_statement
+from ..log.index import Line
+from ..log.notice import HANDOVER, PRODUCERS, RECOVERY, WITHHELD, Notice, parse_notice
+from ..log.permalink import SHORTEST_ID
+from ..log.records import parse_record
+from ..log.succession import (
+    MAX_KEY_NOTICES,
+    carried_notices,
+    claimed_keys,
+    signers_among,
+    successor_path,
+)
+from ..problems import Missing, Problem, Unproven
+from ..scitt.receipt import parse_receipt
+from ..text import is_digest
+from ..tlog.checkpoint import Checkpoint
+from ..tlog.history import Bridge, build_bridge, by_size, needs_bridge
+from ..tlog.merkle import leaf_hash
+from ..tlog.note import VerifierKey
+from ..tlog.policy import Party
+from ..tlog.tiles import WIDTH
+from ..tlog.tree import Tree
+from .site import Site, fetch_checkpoint
+
+T = TypeVar("T")
+
+MAX_RELATED = 16
+"""How many capsules outside its trail are read that a capsule cites, and how many that name it."""
+
+_PARENT = re.compile(rb'"parent_capsule_id":"([0-9a-f]{64})"')
+_UNBOUNDED = 1 << 62
+
+
+async def attempt(work: Awaitable[T]) -> T | Problem:
+    """The result, or the problem that stood in its way."""
+    try:
+        return await work
+    except Problem as problem:
+        return problem
+
+
+async def gather_capsule(
+    site: Site, target: str | int, trust: Trust, held: Evidence | None = None
+) -> Evidence:
+    """All that verifying a capsule needs. `target` is its id, the start of that, or an entry.
+
+    `held` is the reader's own evidence of it, whose texts and cosignatures serve as well.
+    """
+    subject: str | Problem = (
+        target if is_digest(target) else Unproven("it was not sought", "missing")
+    )
+    if isinstance(checkpoint := await attempt(site.checkpoint()), Problem):
+        return Evidence(checkpoint, live=True, subject=subject)
+    gatherer = Gatherer(site, checkpoint, held)
+    await asyncio.gather(gatherer.keys(trust), gatherer.notices(), gatherer.around(target))
+    await gatherer.vouchers(trust)
+    return gatherer.evidence()
+
+
+async def gather_head(site: Site, trust: Trust, *, notices: bool = True) -> Evidence:
+    """What a question about a whole log needs before it reads the entries."""
+    if isinstance(checkpoint := await attempt(site.checkpoint()), Problem):
+        return Evidence(checkpoint, live=True)
+    gatherer = Gatherer(site, checkpoint)
+    await asyncio.gather(gatherer.keys(trust), *([gatherer.notices()] if notices else []))
+    return gatherer.evidence()
+
+
+async def gather_vouchers(site: Site, trust: Trust) -> Evidence:
+    """What the reader's witnesses and services hold of the whole log."""
+    gatherer = Gatherer(site, await site.checkpoint())
+    await gatherer.vouchers(trust)
+    return gatherer.evidence()
+
+
+async def with_bridges(evidence: Evidence, site: Site, trust: Trust) -> Evidence:
+    """A file's evidence, with what the log's tiles give to join it to the reader's checkpoints."""
+    own, bridges = evidence.checkpoint, dict(evidence.bridges)
+    if isinstance(own, Problem):
+        return evidence
+    for other in _held(trust, own):
+        # The host's own checkpoint has no say: it may be of either history, or of none.
+        smaller, larger = by_size(own, other)
+        bridge = await attempt(build_bridge(Tree(site.fetch, *larger[1:3]), smaller.size))
+        if isinstance(bridge, Problem):
+            lacks = f"the log's tiles do not join the evidence to the size {other.size:,}: {bridge}"
+            bridge = Unproven(lacks, "host_behind")
+        bridges.setdefault((other.size, other.root), bridge)
+    return replace(evidence, bridges=bridges)
+
+
+def _held(trust: Trust, own: Checkpoint) -> Iterable[Checkpoint]:
+    held = (*trust.known.checkpoints, *trust.since.checkpoints)
+    return (one for one in held if one.origin == own.origin and needs_bridge(one, own))
+
+
+class Gatherer:
+    """Each method fetches one part of the evidence. None of them raises a `Problem`."""
+
+    def __init__(self, site: Site, checkpoint: Checkpoint, held: Evidence | None = None) -> None:
+        self._site, self._checkpoint, self._held = site, checkpoint, held
+        self._found: dict[str, Any] = {"cosigned": []}
+        self.entries: dict[int, Proved | Problem] = {}
+        self._records: dict[int, bytes | Problem] = {}
+        self._consistency: dict[int, list[bytes] | Problem] = {}
+        self._lines: dict[str, Sequence[Line] | Problem] = {}
+        self._bridges: dict[tuple[int, bytes], Bridge | Problem] = {}
+        self._shown: dict[VerifierKey, Checkpoint | Problem] = {}
+        self._links: dict[str, Sequence[Link]] = {}
+        self._positions: dict[str, list[int]] = {}
+        self._carried: dict[int, bytes] = {}
+        self.entry = Memo(self._read_entry, _UNBOUNDED)
+        """An entry by its position, parsed if it is understood, once its proof is fetched too."""
+        self._capsule = Memo(self._read_capsule, _UNBOUNDED)
+        self._recorded = Memo(self._read_record, _UNBOUNDED)
+
+    def evidence(self) -> Evidence:
+        """All that has been fetched."""
+        return Evidence(
+            self._checkpoint,
+            live=True,
+            bridges=self._bridges,
+            entries=self.entries,
+            records=self._records,
+            consistency=self._consistency,
+            lines=self._lines,
+            shown=self._shown,
+            **self._found,
+        )
+
+    # The checkpoint
+
+    async def keys(self, trust: Trust) -> None:
+        """What leads from the reader's keys, and from their checkpoints, to this one."""
+        site, checkpoint = self._site, self._checkpoint
+        trusted = trust.policy.log_keys if trust.policy else set()
+        signers = signers_among(checkpoint, trusted)
+        if trust.policy is None or len(signers) > 1:
+            settings = await attempt(site.settings())
+            self._found["vkey"] = (
+                settings if isinstance(settings, Problem) else settings.get("vkey")
+            )
+        if len(signers) > 1:
+            await self.entry(checkpoint.size - 1)
+        later = []
+        with suppress(Problem):
+            if not signers and trusted.isdisjoint(claimed_keys(checkpoint)):
+                # A cached checkpoint may be older than the reader's key.
+                named = sorted((key for key in trusted if key.origin == checkpoint.origin), key=str)
+                paths = map(successor_path, named)
+                later = [await attempt(fetch_checkpoint(site.fetch, path)) for path in paths]
+        successors = self._found["successors"] = [c for c in later if isinstance(c, Checkpoint)]
+        for other in (*_held(trust, checkpoint), *successors):
+            await self.bridge_to(other)
+
+    async def bridge_to(self, other: Checkpoint, witness: Party | None = None) -> None:
+        """What joins another checkpoint to this one."""
+        name = other.size, other.root
+        if needs_bridge(self._checkpoint, other) and not isinstance(
+            self._bridges.get(name), Bridge
+        ):
+            self._bridges[name] = await attempt(self._site.bridge(other, witness))
+
+    # Notices
+
+    async def _read_entry(self, position: int) -> Statement | Notice | None:
+        if not 0 <= position < self._checkpoint.size:
+            return None
+        try:
+            tree = await self._site.tree()
+            data = self._carried.get(position) or await self._site.entry(position)
+            self.entries[position] = Proved(data, await tree.inclusion_proof(position))
+        except Problem as problem:
+            self.entries[position] = problem
+            return None
+        with suppress(Problem):
+            return parse_statement(data) or parse_notice(data)
+        return None
+
+    async def notices(self) -> None:
+        """The last entry, and the notices of keys and producers that it leads to."""
+        with suppress(Problem):
+            self._carried = {n.position: n.data for n in carried_notices(self._checkpoint)}
+        for position in self._carried:
+            self.entry(position)
+        heads = await self.heads_before(self._checkpoint.size)
+        await asyncio.gather(self.producers(heads), self._key_notices(heads))
+
+    async def heads_before(self, end: int) -> Heads:
+        """The entries before `end`, back to one that is understood, and the notices it names."""
+        for position in reversed(range(max(0, end - kernel_view.MAX_STEPS_BACK), end)):
+            if entry := await self.entry(position):
+                return entry.heads_after
+            if isinstance(self.entries[position], Problem):
+                break
+        return {}
+
+    async def _key_notices(self, heads: Heads) -> None:
+        for _ in range(MAX_KEY_NOTICES):
+            notice = await self.entry(max(heads.get(RECOVERY, -1), heads.get(HANDOVER, -1)))
+            if notice is None:
+                return
+            heads = notice.heads
+
+    async def producers(self, heads: Heads) -> None:
+        """The list in force for an entry that names these notices."""
+        await self.entry(heads.get(PRODUCERS, -1))
+
+    # Capsules
+
+    async def around(self, target: str | int) -> None:
+        """A capsule, its nearest ancestors, the members of its trail, and some related records."""
+        subject = self._found["subject"] = await attempt(self._identify(target))
+        if isinstance(subject, str):
+            await self._capsule(subject)
+            await asyncio.gather(
+                self._ancestors(subject), self._members(subject), self._related(subject)
+            )
+
+    async def _identify(self, target: str | int) -> str:
+        size = self._checkpoint.size
+        if is_digest(target):
+            return target
+        if isinstance(target, str):
+            return await self._whole_id(target)
+        if target >= max(size, 10 ** (SHORTEST_ID - 1)):
+            with suppress(Unproven):  # It is no entry, so it may be digits with which an id starts.
+                return await self._whole_id(str(target))
+        if not 0 <= target < size:
+            raise Unproven(
+                f"the checkpoint covers {size:,} entries, numbered from 0. If entry {target:,} is "
+                "new, a cache may be behind, so try again in a few minutes",
+                "no_such_entry",
+            )
+        self._site.records(target // WIDTH)
+        if statement := await self._recorded(target):
+            return statement.capsule_id
+        data = need(self.entries[target], "the entry").data
+        if not parse_statement(data) and (notice := parse_notice(data)):
+            other = f"entry {target:,} is a {notice.kind} notice, and not a capsule"
+            raise Unproven(other, "not_a_capsule")
+        strange = f"entry {target:,} is not understood: it does not register a capsule"
+        raise Unproven(strange, "not_a_capsule")
+
+    async def _whole_id(self, digits: str) -> str:
+        lines = await self._site.lookup(digits)
+        ids = sorted({line.capsule_id for line in lines if not line.relation})
+        if len(ids) > 1:
+            several = f"several ids start with {digits}, so give more of it: {', '.join(ids[:5])}"
+            raise Unproven(several, "ambiguous")
+        if not ids:
+            raise Unproven(NOT_LISTED, "not_listed")
+        return ids[0]
+
+    async def _read_capsule(self, capsule_id: str) -> Sequence[Line]:
+        """Look an id up, and read the entries that are listed as its own."""
+        lines = self._lines[capsule_id] = await attempt(self._site.lookup(capsule_id))
+        if isinstance(lines, Problem):
+            return ()
+        own = [line.entry for line in lines if not line.relation]
+        if len(own) > MAX_ENTRIES:
+            many = f"the index lists more than {MAX_ENTRIES} entries for one capsule"
+            self._lines[capsule_id] = Unproven(many, "too_large")
+            return ()
+        for position in own:
+            await self._recorded(position)
+        return lines
+
+    async def _read_record(self, position: int) -> Statement | None:
+        """A capsule's entry with its record, and with all that the two are checked against."""
+        site = self._site
+        site.records(position // WIDTH)
+        statement = await self.entry(position)
+        entry = self.entries[position]
+        if not (isinstance(statement, Statement) and isinstance(entry, Proved)):
+            return None
+        self._positions.setdefault(statement.capsule_id, []).append(position)
+        line = self._records[position] = self._own_record(position, entry) or await attempt(
+            site.record(position)
+        )
+        await self.producers(statement.heads)
+        with suppress(Problem):
+            record = parse_record(need(line, "the record"))
+            if record.capsule is not None:
+                self._links.setdefault(statement.capsule_id, links_of(record.capsule))
+            elif WITHHELD in await self.heads_before(self._checkpoint.size):
+                await self.entry(await site.takedown(statement.capsule_id) or -1)
+            size = parse_receipt(record.receipt, leaf_hash(entry.data)).inclusion.size
+            if size <= self._checkpoint.size:
+                self._consistency[size] = await attempt((await site.tree()).consistency_proof(size))
+        return statement
+
+    def _own_record(self, position: int, entry: Proved) -> bytes | None:
+        """The reader's copy of a record, which may have a text that has since been taken down."""
+        if self._held and isinstance(theirs := self._held.entries.get(position), Proved):
+            record = self._held.records.get(position)
+            return record if theirs.data == entry.data and isinstance(record, bytes) else None
+        return None
+
+    async def _ancestors(self, capsule_id: str) -> None:
+        bundle = None
+        for left in range(kernel.NEAREST, 0, -1):
+            parents = [
+                link.target for link in self._links.get(capsule_id, ()) if to_parent(link.kind)
+            ]
+            if not parents:
+                return
+            position = min(self._positions[capsule_id])
+            if bundle != position // WIDTH:
+                bundle = position // WIDTH
+                await attempt(self._anticipate(position, left))
+            await self._capsule(capsule_id := parents[0])
+
+    async def _anticipate(self, position: int, generations: int) -> None:
+        """Start on the shards of the ancestors that the same records file seems to hold."""
+        lines = (await self._site.records(position // WIDTH))[: position % WIDTH + 1]
+        earlier = reversed(lines)
+        line = next(earlier)
+        for _ in range(generations):
+            if parent := _PARENT.search(line):
+                start(self._site.lookup(parent[1].decode()))
+                own_id = b'"capsule_id":"%b"' % parent[1]
+                line = next((other for other in earlier if own_id in other), b"")
+
+    async def _members(self, subject: str) -> None:
+        """Follow answering links both ways, a generation at a time."""
+        seen, generation, wanted = {subject}, [subject], set[int]()
+        while generation and len(seen) <= MAX_MEMBERS:
+            found = await asyncio.gather(*map(self._capsule, generation))
+            lines = [line for one in found for line in one]
+            answering = [line for line in lines if answers(line.relation)]
+            wanted |= joining(lines)
+            if len(wanted) > MAX_MEMBERS:
+                return
+            ids = [t for one in generation for t, kind in self._links.get(one, ()) if answers(kind)]
+            ids += await self._ids_at(answering)
+            generation = [one for one in dict.fromkeys(ids) if one not in seen]
+            seen.update(generation)
+
+    async def _ids_at(self, lines: Sequence[Line]) -> list[str]:
+        statements = await asyncio.gather(*(self._recorded(line.entry) for line in lines))
+        return [statement.capsule_id for statement in statements if statement]
+
+    async def _related(self, subject: str) -> None:
+        lines = await self._capsule(subject)
+        naming = [line for line in lines if line.relation and not answers(line.relation)]
+        cited = [target for target, kind in self._links.get(subject, ()) if kind == "cites"]
+        await asyncio.gather(
+            self._ids_at(naming[:MAX_RELATED]), *map(self._capsule, cited[:MAX_RELATED])
+        )
+
+    # Vouchers
+
+    async def vouchers(self, trust: Trust) -> None:
+        """What the reader's witnesses show, and the receipts of their services."""
+        witnesses = trust.policy.witnesses.values() if trust.policy else ()
+        await asyncio.gather(*(self._hear(witness) for witness in witnesses if witness.url))
+        if self._held and isinstance(own := self._held.checkpoint, Checkpoint):
+            self._found["cosigned"] += [own, *self._held.cosigned]
+        for other in self._found["cosigned"] if witnesses else ():
+            await self.bridge_to(other)
+        if trust.services:
+            own_entries = self._positions.get(self._found.get("subject", ""), [])
+            keys = {key.fingerprint for key in trust.services}
+            self._found["receipts"] = await attempt(self.receipts(sorted(own_entries), keys))
+
+    async def _hear(self, witness: Party) -> None:
+        try:
+            theirs = await fetch_checkpoint(await self._site.copy_at(witness))
+        except Problem as problem:
+            self._shown[witness.key] = problem
+        else:
+            self._shown[witness.key] = theirs
+            await self.bridge_to(theirs, witness)
+
+    async def receipts(
+        self, entries: Sequence[int], keys: Container[str] | None = None
+    ) -> list[KeptReceipt]:
+        """What the site keeps for these entries, and each service's last checkpoint that has them.
+
+        Without `keys`, those of every service. This one method raises a `Problem`.
+        """
+        # Few readers name a service, and a permalink's reader waits for every import.
+        from ..log import registration
+
+        fetch, found = self._site.fetch, []
+        for key, size in (await fetch_services(self._site)).items():
+            paths = [registration.kept_path(key, "entry", entry) for entry in entries]
+            if size > min(entries, default=0):
+                paths.append(registration.kept_path(key, "checkpoint", size))
+            for path in paths if keys is None or key in keys else ():
+                with suppress(Missing):
+                    found.append(KeptReceipt(key, await fetch(path, registration.MAX_KEPT_BYTES)))
+                    if wrapped := registration.claimed_checkpoint(found[-1].statement):
+                        await self.bridge_to(wrapped)
+        return found
+
+
+async def fetch_services(site: Site) -> dict[str, int]:
+    """The keys that have issued receipts, each with the size that it last registered."""
+    from ..log.registration import MAX_KEPT_BYTES, SERVICES_PATH, parse_services
+
+    with suppress(Missing):
+        return parse_services(await site.fetch(SERVICES_PATH, MAX_KEPT_BYTES))
+    return {}

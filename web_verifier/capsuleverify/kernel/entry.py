@@ -1,0 +1,273 @@
+"""What one entry and its record must say about each other, and who may have signed the capsule.
+
+Verifying a capsule, auditing a log and mirroring it all go through `check_entries`.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from ..capsule.canonical import LOCAL_ONLY
+from ..capsule.class1 import check_loggable
+from ..capsule.envelope import BAD_SIGNATURE, parse_envelope
+from ..capsule.findings import problems_of
+from ..capsule.links import Link
+from ..capsule.outline import Outline, outline_of
+from ..capsule.times import date_of
+from ..log.entry import Statement
+from ..log.notice import Notice, Takedown
+from ..log.producers import Producer, Producers, fate_of
+from ..log.records import parse_record
+from ..ports import Verify, holds
+from ..problems import Contradiction, Problem, Unproven
+from ..scitt.receipt import Receipt, parse_receipt
+from ..strictjson import JsonObject
+from ..text import quoted
+from ..tlog.checkpoint import origin_of
+from ..tlog.merkle import leaf_hash
+from ..tlog.note import VerifierKey
+from .report import Checklist
+from .trust import Trust
+from .view import View, check_reached
+
+CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
+NOT_ACCEPTED = "no key that you accept has signed the capsule"
+
+Problems = Sequence[tuple[str, Problem]]
+"""Each with the name of the check that met it."""
+
+
+class Unchecked(NamedTuple):
+    """A capsule's entry, which is proved to be in the log, and what it is to be checked with."""
+
+    position: int
+    data: bytes
+    statement: Statement
+    line: bytes | Problem
+    """The record's JSON, or the reason that it is absent."""
+    producers: Producers | Problem
+    """The list that was in force when it was logged."""
+
+
+class Entry(NamedTuple):
+    """A capsule's entry, checked. It holds no parsed JSON, so its bytes bound its size."""
+
+    position: int
+    data: bytes
+    statement: Statement
+    problems: Problems
+    """What is wrong with it, whoever reads it. `problems_for` adds what depends on the reader."""
+    line: bytes | None = None
+    """The record's JSON, if there is a well-formed one."""
+    withheld: bool = False
+    outline: Outline | None = None
+    """Set only when the capsule hashes to the id in the statement."""
+    signers: Sequence[bytes] = ()
+    receipt: Receipt | None = None
+    """Its root is for the caller to place in the log's history."""
+    producers: Sequence[Producer] = ()
+    """Those of its signers that were registered when it was logged."""
+    objection: Contradiction | None = None
+    """Why the log's own list of producers did not admit it."""
+
+    @property
+    def capsule(self) -> JsonObject | None:
+        """The capsule that was logged, parsed anew at each use."""
+        return parse_record(self.line).capsule if self.line and self.outline else None
+
+    @property
+    def links(self) -> tuple[Link, ...] | None:
+        """The capsules that it names. None if that is not known."""
+        return self.outline.links if self.outline else None
+
+    @property
+    def checks_run(self) -> Sequence[str]:
+        """Those of `CHECKS` that there was material for."""
+        if self.line is None:
+            return ("statement", "record")
+        return [name for name in CHECKS if self.outline or name not in ("id", "class1")]
+
+    def having_met(self, check: str, problem: Problem) -> "Entry":
+        """With one more problem."""
+        return self._replace(problems=(*self.problems, (check, problem)))
+
+
+class _Reading:
+    """An entry whose signatures wait for the rest of its batch."""
+
+    __slots__ = ("line", "outline", "problems", "questions", "receipt", "withheld")
+
+    def __init__(self, given: Unchecked, keys: list[VerifierKey]) -> None:
+        """`keys` are the one whose term the entry is in, and those that came after it."""
+        statement = given.statement
+        self.problems: list[tuple[str, Problem]] = []
+        self.questions = [("statement", statement.signature)]
+        self.line: bytes | None = None
+        self.withheld = False
+        self.outline: Outline | None = None
+        self.receipt: Receipt | None = None
+        if statement.signature.key != keys[0].public or origin_of(statement.issuer) != keys[0].name:
+            self._contradict("statement", "the entry names another log or key", "other_key")
+        try:
+            if isinstance(given.line, Problem):
+                raise given.line
+            record = parse_record(given.line)
+        except Problem as problem:
+            self.problems.append(("record", problem.with_traceback(None)))
+            return
+
+        self.line = record.line() if record.padded else given.line
+        self.withheld = record.capsule is None
+        if not self.withheld:
+            self._read_capsule(record.capsule, statement)
+        try:
+            self._read_envelopes(record.envelopes, statement)
+        except Problem as problem:
+            self.problems.append(("envelopes", problem.with_traceback(None)))
+        try:
+            self._read_receipt(record.receipt, given, keys)
+        except Problem as problem:
+            self._contradict("receipt", f"the receipt is wrong: {problem}", "bad_receipt")
+
+    def _contradict(self, check: str, detail: str, code: str) -> None:
+        self.problems.append((check, Contradiction(detail, code)))
+
+    def _read_capsule(self, capsule: Any, statement: Statement) -> None:
+        result = check_loggable(capsule)
+        if not result.ok:
+            problems = problems_of(result.findings)
+            self.problems += [("class1", problem) for problem in problems]
+            if isinstance(problems[0], Unproven):
+                return  # A later format computes its id by other rules.
+        logged_id = statement.capsule_id
+        if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
+            self._contradict("id", "the text is not the capsule that was logged", "other_text")
+        elif not capsule.keys().isdisjoint(LOCAL_ONLY):
+            self._contradict("id", "the text has members that its id leaves out", "other_text")
+        else:
+            self.outline = outline_of(capsule)
+
+    def _read_envelopes(self, envelopes: list[bytes], statement: Statement) -> None:
+        if [sha256(data).digest() for data in envelopes] != statement.envelope_digests:
+            changed = "a producer's signature was removed, added or changed after logging"
+            raise Contradiction(changed, "other_envelopes")
+        for data in envelopes:
+            signature = parse_envelope(data, statement.capsule_id).signature
+            self.questions.append(("envelopes", signature))
+
+    def _read_receipt(self, data: bytes, given: Unchecked, keys: list[VerifierKey]) -> None:
+        receipt = parse_receipt(data, leaf_hash(given.data))
+        if receipt.signature.key not in [key.public for key in keys]:
+            raise Contradiction("it names another key", "other_key")
+        about = receipt.inclusion.position, receipt.subject
+        if about != (given.position, given.statement.capsule_id):
+            raise Contradiction("it is for another entry", "bad_receipt")
+        self.receipt = receipt
+        self.questions.append(("receipt", receipt.signature))
+
+    def finish(self, given: Unchecked, view: View, answers: Iterator[bool]) -> Entry:
+        """Take this entry's share of the answers, and hold its signers to the log's list."""
+        signers = []
+        for check, signature in self.questions:
+            if not next(answers):
+                unsigned = f"the {check}'s signature is not valid"
+                detail = str(BAD_SIGNATURE) if check == "envelopes" else unsigned
+                self._contradict(check, detail, "bad_signature")
+            elif check == "envelopes":
+                signers.append(signature.key)
+
+        registered, objection = list[Producer](), None
+        if (line := self.line) and view.notices_read and (view.heads or given.statement.heads):
+            try:
+                check_reached(view, given.statement.heads, given.position)
+                if isinstance(then := given.producers, Problem):
+                    raise then
+                registered = then.among(signers)
+                if why := then.objection(signers, self.outline, lambda: parse_record(line).capsule):
+                    broken = f"the log's own rules did not admit the capsule: {why.detail}"
+                    objection = Contradiction(broken, why.code)
+            except Problem as problem:
+                self.problems.append(("notices", problem))
+        return Entry(
+            *given[:3],
+            tuple(self.problems),
+            self.line,
+            self.withheld,
+            self.outline,
+            signers,
+            self.receipt,
+            registered,
+            objection,
+        )
+
+
+async def check_entries(batch: Sequence[Unchecked], view: View, verify: Verify) -> list[Entry]:
+    """Every check of these entries and their records, with one batch of signatures."""
+    readings = [_Reading(one, view.succession.keys_from(one.position)) for one in batch]
+    questions = [signature for reading in readings for _, signature in reading.questions]
+    answers = iter(await holds(verify, questions))
+    return [
+        reading.finish(one, view, answers) for reading, one in zip(readings, batch, strict=True)
+    ]
+
+
+def receipt_size(receipt: Receipt, view: View) -> int:
+    """The size of the tree that a receipt was issued for, which the checkpoint must extend."""
+    if receipt.inclusion.size > view.checkpoint.size:
+        newer = "it is newer than the checkpoint; try again in a few minutes"
+        raise Unproven(newer, "host_behind")
+    return receipt.inclusion.size
+
+
+def problems_for(
+    entry: Entry, takedown: Notice | None, view: View, trust: Trust, checks: Checklist
+) -> Problems:
+    """What stands between an entry and `verified`, for this reader. Warnings go to `checks`."""
+    problems = list(entry.problems)
+    if trust.producers.isdisjoint(entry.signers):
+        problems += [("registered", entry.objection)] if entry.objection else []
+    else:  # The reader accepts one of its signers, so the log's list has no say.
+        if entry.objection:
+            checks.warn(
+                f"You accept the signer of entry {entry.position:,}, but {entry.objection}."
+            )
+        if disowned := view.producers.compromised(entry.signers):
+            checks.warn(f"You accept a capsule, although {fate_of(disowned)}.")
+    if entry.withheld and not (takedown and trust.accept_withheld):
+        why = "the capsule is logged, but its text is withheld"
+        if takedown and isinstance(takedown.body, Takedown):
+            reason = quoted(takedown.body.reason, 500)
+            why += f": it was taken down on {date_of(takedown.time)}, for the reason {reason}"
+        problems.append(("record", Unproven(why, "withheld")))
+    return problems
+
+
+def signer_problems(
+    signers: Collection[bytes], outline: Outline | None, view: View, trust: Trust, *, whole: bool
+) -> Problems:
+    """Whether a capsule rests on a producer that the reader accepts and the log has not disowned.
+
+    `signers` are those of all its entries, since a key may sign in a later one. `whole` says that
+    every entry of the capsule is known to have been read.
+    """
+    problems: list[tuple[str, Problem]] = []
+    if not trust.accepts(signers):
+        unsure = Unproven(f"{NOT_ACCEPTED} in the entries that were read", "not_accepted")
+        problems.append(
+            ("producer", Contradiction(NOT_ACCEPTED, "not_accepted") if whole else unsure)
+        )
+    disowned = view.producers.compromised(signers)
+    if (
+        disowned
+        and trust.producers.isdisjoint(signers)
+        and not view.producers.vouch(signers, outline)
+    ):
+        doubt = f"{fate_of(disowned)}, and no other producer has signed it"
+        problems.append(("registered", Unproven(doubt, "compromised")))
+    return problems
+
+
+def check_parent(child: int, parent: int | None) -> None:
+    """A capsule's parent has its first entry before the capsule's own. None is no entry at all."""
+    if parent is None or parent >= child:
+        raise Unproven("its parent is not in the log before it", "parent_not_before")

@@ -1,0 +1,1 @@
+"""The one scan of a whole log, and the questions that rest on it."""

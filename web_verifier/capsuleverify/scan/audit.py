@@ -1,0 +1,124 @@
+"""The audit: every tile, entry and record of a log, its chains and its index."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass
+
+from ..capsule.links import OLD_SPELLINGS, to_parent
+from ..capsule.outline import Outline
+from ..gather.site import Site
+from ..kernel.entry import Entry
+from ..kernel.question import Question
+from ..kernel.report import Checklist, Report
+from ..log.index import link_lines
+from ..text import visible
+from ..trails.fold import Fold, TrailStore
+from ..trails.trail import Filter
+from .filing import Filer
+from .index import Roster, check_index
+from .scanner import MAX_LISTED, SCAN_CHECKS, CheckedEntries, Listed, Scan
+
+
+@dataclass
+class Counts:
+    """What a log's entries add up to."""
+
+    entries: int
+    capsules: int = 0
+    further_entries: int = 0
+    unsigned: int = 0
+    withheld: int = 0
+    duplicates: int = 0
+    open: int = 0
+    not_understood: int = 0
+
+
+@dataclass(frozen=True)
+class AuditFacts:
+    """What an audit saw. Each list has at most `MAX_LISTED` items."""
+
+    counts: Counts
+    verdict_classes: dict[str, int]
+    withheld: list[Listed]
+    open_items: list[Listed]
+    """The trails in the state `open`, each by the capsule that waits."""
+
+
+async def audit_log(site: Site, question: Question, store: TrailStore | None = None) -> Report:
+    """Check every tile, entry and record under the checkpoint, every chain, and the index.
+
+    The trails are kept in `store`, or else in memory.
+    """
+    checks = Checklist(*SCAN_CHECKS, "chain", "index", question=question)
+    if scan := await Scan.start(site, question, checks):
+        size, fold = scan.view.checkpoint.size, Fold(store)
+        census, filer = _Census(size), Filer(scan, fold)
+        async for judged in scan.judged("Auditing"):
+            filer.take(judged)
+            census.take(judged.checked)
+        filer.finish()
+        await check_index(site.fetch, census.roster, checks, size if scan.whole else 0)
+        checks.learn(census.finish(fold, checks, whole=scan.whole))
+        await scan.finish()
+    return checks.close()
+
+
+class _Census:
+    """It is fed entries in log order."""
+
+    def __init__(self, size: int) -> None:
+        self.roster = Roster()
+        self._counts, self._unread = Counts(size), False
+        self._verdicts: Counter[str] = Counter()
+        self._withheld: list[Listed] = []
+
+    def take(self, checked: CheckedEntries) -> None:
+        self._counts.not_understood += len(checked.not_understood)
+        for entry in checked.entries:
+            self._take(entry)
+
+    def _take(self, entry: Entry) -> None:
+        capsule_id, counts = entry.statement.capsule_id, self._counts
+        outline = entry.outline or Outline()
+        verdict, link = outline.verdict_class, outline.link
+        duplicate = link is not None and link.relation == "duplicates"
+        if entry.outline is None:
+            self._unread = True
+            self.roster.unplaced.add(entry.position)
+        if not self.roster.add(capsule_id, entry.position):
+            counts.further_entries += 1
+            return
+
+        counts.capsules += 1
+        counts.unsigned += not entry.statement.envelope_digests
+        counts.duplicates += duplicate
+        counts.withheld += entry.withheld
+        if entry.withheld and len(self._withheld) < MAX_LISTED:
+            self._withheld.append(Listed(capsule_id, entry.position))
+        if entry.outline and not duplicate:
+            label = visible(verdict, 40) or "none"
+            self._verdicts[
+                label if label in self._verdicts or len(self._verdicts) < 50 else "…"
+            ] += 1
+        for target, _, word in link_lines(outline, entry.position):
+            word = "child" if word in OLD_SPELLINGS else word
+            # An index that an earlier release wrote has no line for a citation.
+            if not (to_parent(word) and self.roster.mention(target, entry.position, word)):
+                self.roster.unplaced.add(entry.position)
+
+    def finish(self, fold: Fold, checks: Checklist, *, whole: bool) -> AuditFacts:
+        counts = self._counts
+        latest: list[tuple[int, str]] = []
+        for trail in fold.trails(Filter(state="open")):
+            if (item := trail.waiting) is None:
+                continue
+            counts.open += 1
+            push = heapq.heappush if len(latest) < MAX_LISTED else heapq.heappushpop
+            push(latest, (item.entry, item.capsule_id))
+
+        if whole:
+            checks.ran("index")
+        if self._unread or not whole or fold.store.cut_short():
+            checks.warn("Some capsules could not be read, so the counts and open items may be off.")
+        open_items = [Listed(capsule_id, at) for at, capsule_id in sorted(latest)]
+        return AuditFacts(counts, dict(self._verdicts.most_common()), self._withheld, open_items)

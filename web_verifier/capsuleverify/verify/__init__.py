@@ -1,1 +1,0 @@
-"""Verdicts: trust, one capsule, one scan of a log, and evidence."""
