@@ -209,7 +209,7 @@ def test_which_names_are_reserved(host, reserved):
 
 
 def test_a_reserved_name_is_never_asked(tmp_path, monkeypatch):
-    monkeypatch.setattr(compare, "_download", lambda base: pytest.fail(f"asked {base}"))
+    monkeypatch.setattr(compare, "_download", lambda base, max_age: pytest.fail(f"asked {base}"))
     log = Log(tmp_path, "https://example.org/log")
     with another_machine():
         assert not log.add(capsule()).warnings

@@ -1,7 +1,9 @@
 """Finding the roots that exist beyond this machine: at live addresses, at witnesses and in git."""
 
 import asyncio
+import math
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -10,6 +12,7 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from capsuleverify.log.succession import signers_among
+from capsuleverify.ports import Progress
 from capsuleverify.problems import Malformed, Unproven
 from capsuleverify.text import visible
 from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
@@ -29,6 +32,10 @@ _WEB = ("http://", "https://")
 _RESERVED = re.compile(r"(.*\.)?(example|invalid|test|example\.(com|net|org))|.*\.localhost")
 
 _OWN_SECONDS = 10
+
+_CACHE_SECONDS = 660  # GitHub Pages keeps a copy for ten minutes.
+
+_POLL_SECONDS = 15
 
 _WITNESS_SECONDS = 5
 
@@ -59,6 +66,10 @@ _CHOOSE = (
 )
 
 
+class _Cached(Unproven):
+    """A cache answered, with a copy that may be older than the log's latest root."""
+
+
 def is_reserved(url: str) -> bool:
     """Whether the host is one of RFC 2606's names, at which no real log is served."""
     with suppress(ValueError):
@@ -75,15 +86,10 @@ def _base(url: str) -> str:
     return url.partition("#")[0].removesuffix("/index.html").rstrip("/")
 
 
-def ask_own_address(guard: Guard, url: str) -> str | None:
+def ask_own_address(guard: Guard, url: str, waiting: Progress | None = None) -> str | None:
     """Hold the site to the root at an address of its own. If none is there, returns the reason."""
-
-    async def read() -> Checkpoint | None:
-        async with asyncio.timeout(_OWN_SECONDS):
-            return await _read_checkpoint(url)
-
     try:
-        checkpoint = wait(read())
+        checkpoint = _read_live(guard, url, waiting, _OWN_SECONDS)
     except (Unproven, CapsulelogError) as problem:
         return str(problem)
     except TimeoutError:
@@ -96,10 +102,10 @@ def ask_own_address(guard: Guard, url: str) -> str | None:
     return None
 
 
-def compare_with(guard: Guard, log: str, *, first_deployment: bool) -> bool:
+def compare_with(guard: Guard, log: str, waiting: Progress, *, first_deployment: bool) -> bool:
     """Hold the site to the root that `log` shows. False for none, on a first deployment only."""
     try:
-        checkpoint = wait(_read_checkpoint(log))
+        checkpoint = _read_live(guard, log, waiting)
     except Unproven as problem:
         raise Outage(
             f"nothing was signed, since the site cannot be compared with {log}: {problem}. Run "
@@ -137,12 +143,34 @@ def consult_witnesses(guard: Guard, settings: Settings) -> None:
             guard.consider(checkpoint, f"at the witness {visible(url)}", _RESTORE)
 
 
-async def _read_checkpoint(log: str) -> Checkpoint | None:
+def _read_live(
+    guard: Guard, log: str, waiting: Progress | None, timeout: float | None = None
+) -> Checkpoint | None:
+    """A machine with no mark has only this answer to go by, so it waits out a cache's old copy.
+
+    `waiting` shows that wait. Without it, any copy will do.
+    """
+
+    async def read(max_age: float) -> Checkpoint | None:
+        async with asyncio.timeout(timeout):
+            return await _read_checkpoint(log, max_age)
+
+    if waiting is None or guard.mark.read() is not None:
+        return wait(read(math.inf))
+    for waited in range(0, _CACHE_SECONDS, _POLL_SECONDS):
+        with suppress(_Cached):
+            return wait(read(waited))
+        waiting("Waiting for the host's cache to expire, in seconds", waited, _CACHE_SECONDS)
+        time.sleep(_POLL_SECONDS)
+    return wait(read(_CACHE_SECONDS))
+
+
+async def _read_checkpoint(log: str, max_age: float = math.inf) -> Checkpoint | None:
     """None if the answer is that there is no such file. Any other failure is `Unproven`."""
     if log.startswith(_WEB):
         if is_reserved(log):
             raise Unproven("that name is reserved for examples")
-        data = await _download(_base(log))
+        data = await _download(_base(log), max_age)
     else:
         try:
             data = open_storage(log).read("checkpoint", MAX_NOTE_BYTES + 1)
@@ -154,17 +182,21 @@ async def _read_checkpoint(log: str) -> Checkpoint | None:
         raise Unproven(f"its answer is not a checkpoint ({error})") from None
 
 
-async def _download(base: str) -> bytes | None:
+async def _download(base: str, max_age: float) -> bytes | None:
     from ..reader.web import Web
 
     web = Web()
     try:
-        # The query gets past caches, which would hide the newest root for minutes.
+        # The query gets past most caches, but not that of GitHub Pages.
         reply = await web.request("GET", f"{base}/checkpoint?{uuid4().hex}", MAX_NOTE_BYTES)
     finally:
         await web.close()
     if reply.status not in (200, 404):
         raise Unproven(f"the host answered {reply.status}")
+    # A cache must check a `no-cache` copy with the host each time, whatever its age.
+    age = int(reply.age[:9]) if reply.age.isdecimal() else 0
+    if age > max_age and "no-cache" not in reply.cache_control:
+        raise _Cached(f"a cache answers for it, with a copy that is {age:,} seconds old")
     return reply.body if reply.status == 200 else None
 
 

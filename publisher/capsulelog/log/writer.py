@@ -256,7 +256,10 @@ class Log:
         # Others are asked before the site is read, so that a rival's newer root is never taken
         # for a lost one.
         new = self._first_deployment
-        live = [compare_with(guard, address, first_deployment=new) for address in self._against]
+        live = [
+            compare_with(guard, address, self.options.progress, first_deployment=new)
+            for address in self._against
+        ]
         if review:
             settings = load_settings(self._storage)
             live += self._ask_own_address(guard, settings, vouched_for=new or any(live))
@@ -278,7 +281,7 @@ class Log:
         home = settings.home
         if is_reserved(home) or any(is_same_address(home, given) for given in self._against):
             return []
-        why_not = ask_own_address(guard, home)
+        why_not = ask_own_address(guard, home, self.options.progress)
         if why_not and home != settings.url:  # In a move, the old address may still be live.
             ask_own_address(guard, settings.url)
         if why_not and not vouched_for:

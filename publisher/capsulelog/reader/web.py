@@ -27,6 +27,8 @@ class Reply(NamedTuple):
     body: bytes
     retry_after: str = ""
     location: str = ""
+    age: str = ""
+    cache_control: str = ""
 
 
 class Dropped(Unproven):
@@ -118,4 +120,5 @@ async def _read(
         )
         cause = visible(str(error) or type(error).__name__, 200)
         raise kind(f"{visible(url)} could not be fetched: {cause}") from None
-    return Reply(status, bytes(body), headers.get("Retry-After", ""), headers.get("Location", ""))
+    kept = ("Retry-After", "Location", "Age", "Cache-Control")
+    return Reply(status, bytes(body), *(headers.get(name, "") for name in kept))
