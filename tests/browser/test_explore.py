@@ -183,7 +183,7 @@ def test_rows_appear_early_and_a_stopped_query_goes_on_from_there(page, world, t
 def test_a_missing_record_is_incomplete_and_a_false_one_fails_with_no_rows(page, world):
     world.host.changes["records/001.json"] = None
     assert visit(page, world.explore(human="refused")) == "incomplete"
-    assert actions(page) == ["order/8", "order/7"]
+    assert actions(page)[:3] == ["order/8", "order/7", "Entry 511"], "an unread one might match"
     assert "Apart from what could not be checked" in page.inner_text("#banner")
     assert visit(page, world.explore()) == "incomplete"
     assert page.get_by_role("link", name="Unknown 256").is_visible()

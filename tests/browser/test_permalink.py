@@ -183,7 +183,7 @@ def test_the_demo_serves_a_verified_and_witnessed_permalink(page):
             assert visit(page, links[1]) == "verified"
             assert visit(page, links[2]) == "verified"
             headline = page.get_by_role("heading", level=1)
-            assert "A human refused it, yet it went ahead" in headline.inner_text()
+            assert "A human at “Approval desk” refused it, yet" in headline.inner_text()
             box = headline.bounding_box()
             assert box["y"] + box["height"] < 664, "it is on a phone's first screen"
             assert "Signed by “Approval desk”" in page.locator(".timeline").first.inner_text()

@@ -136,6 +136,8 @@ def _trail(trail: TrailView) -> None:
         start = f"{'>' if step.here else ' '} entry {step.entry:,}  {step.time}"
         signed = [f"{step.signed}."] if step.signed else []
         say(" ".join([f"{start}  {step.label}: {step.phrase}.", *signed, *notes]))
+    for other in trail.related:
+        say(f"Related: entry {other.entry:,} {other.how}. {other.says}")
     say(" ".join(trail.cannot_tell))
     here = next(step.capsule_id for step in trail.steps if step.here)
     say(f"For that, use: capsulelog query LOG --log-key VKEY --capsule {here}")

@@ -11,6 +11,17 @@ export interface Trail {
   findings: string[];
   cannot_tell: string[];
   steps: Step[];
+  related: Related[];
+}
+
+/** A record outside the trail that is linked to the one in question. */
+export interface Related {
+  capsule_id: string;
+  entry: number;
+  /** How it stands to that record, to follow "Entry 7". */
+  how: string;
+  /** What it says, or why that is not told. */
+  says: string;
 }
 
 export interface Step {

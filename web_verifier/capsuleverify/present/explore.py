@@ -11,6 +11,7 @@ from ..scan.query import Coverage, Trails
 from ..strictjson import JsonObject
 from ..text import counted
 from ..tlog.tiles import WIDTH
+from ..trails.rules import log_order
 from ..trails.trail import Filter, Trail
 from .found import Found, found_among, line_of, read_query
 from .meaning import in_a_sentence
@@ -102,7 +103,8 @@ class Explorer:
         if midway:  # An entry whose record has yet to be fetched would pass for a withheld one.
             every = [trail for trail in every if trail.outlines]
         wanted, readings = read_query(terms, every)
-        matching = list(filter(wanted.matches, every))
+        # Those that only might match come last, or a lost file's would push the rest out of sight.
+        matching = sorted(filter(wanted.matches, every), key=lambda one: not wanted.is_met_by(one))
         command = query_command(asked, wanted)
         found = found_among(every, matching, rows, readings, command, self._trails.names)
         return found, wanted, matching
@@ -111,7 +113,8 @@ class Explorer:
         """More rows of the last answer, or all of it as a file."""
         if (last := self._last) is None:
             raise Malformed("that answer is no longer held; ask again")
-        kind, in_log_order, names = request["follow_up"], last.matching[::-1], self._trails.names
+        kind, names = request["follow_up"], self._trails.names
+        in_log_order = sorted(last.matching, key=log_order)
         if kind == "rows":
             more = last.matching[request["start"] :][: request["rows"]]
             return {"rows": to_json([line_of(trail, names) for trail in more])}

@@ -1,6 +1,6 @@
 """A trail in plain words. The page, the terminal, the listings and reports all use these."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
@@ -126,6 +126,17 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Related:
+    """A record outside the trail that is linked to the one in question."""
+
+    capsule_id: str
+    entry: int
+    how: str
+    """How it stands to that record, to follow "Entry 7"."""
+    says: str
+
+
+@dataclass(frozen=True)
 class TrailView:
     """What the capsules say, which is not whether they were verified."""
 
@@ -138,6 +149,7 @@ class TrailView:
     findings: list[str]
     cannot_tell: list[str]
     steps: list[Step]
+    related: Sequence[Related] = ()
 
 
 def summary_of(trail: Trail, names: Mapping[str, str] = _NOBODY) -> str:
@@ -147,13 +159,14 @@ def summary_of(trail: Trail, names: Mapping[str, str] = _NOBODY) -> str:
         return "This capsule is logged, but its text is withheld or could not be read."
     act = _act(trail)
     if trail.state == "unknown":
-        why = "withheld or was not verified" if trail.whole else "out of reach here"
+        cut_short = not trail.whole and all(one.outline for one in trail.members)
+        why = "out of reach here" if cut_short else "withheld or was not verified"
         ending = f"A part of its trail is {why}, so how it ended is unknown"
         phrase = outcome_in(opening, act).phrase
     elif len(trail.members) == 1 and not trail.findings:
-        phrase, ending = outcome_in(opening, act).phrase, _decided(trail) or _NO_DECISION
+        phrase, ending = outcome_in(opening, act).phrase, _decided(trail, names) or _NO_DECISION
     else:
-        phrase, ending = f"set out to {act}", _ending(trail) + _claims(trail, names)
+        phrase, ending = f"set out to {act}", _ending(trail, names) + _claims(trail, names)
     named = quoted(opening.action_id, 48)
     if named not in phrase:
         phrase = phrase.replace(act, f"{act} ({named})") if act in phrase else f"{phrase} ({named})"
@@ -181,17 +194,21 @@ def _has_lapsed(trail: Trail) -> bool:
     return bool(standing) and all(one.outline and one.outline.lapsed for one in standing)
 
 
-def _decided(trail: Trail) -> str:
+def _decided(trail: Trail, names: Mapping[str, str]) -> str:
     """The human decision that stands, or nothing."""
     if trail.human == "none":
         return ""
     if _has_lapsed(trail):
         return "A human answered only after the hold had lapsed"
     what = "a different input" if trail.marked("approved_other_input") else "it"
-    decided = f"A human approved {what}" if trail.human == "approved" else "A human refused it"
+    decided = f"approved {what}" if trail.human == "approved" else "refused it"
+    deciders = trail.marked("stands")
     others = {one.capsule_id for one in trail.marked("signer_changed")}
-    by_others = others.issuperset(one.capsule_id for one in trail.marked("stands"))
-    return f"{decided}, says another key" if by_others else decided
+    if not (allowed := [one for one in deciders if one.capsule_id not in others]):
+        return f"A human {decided}, says another key"
+    desks = [names.get(key) for key in allowed[-1].signers if key not in trail.root.signers]
+    where = f" at {quoted(desks[0])}" if desks and desks[0] else ""
+    return f"A human{where} {decided}"
 
 
 def _ended(trail: Trail, state: State) -> str:
@@ -200,9 +217,9 @@ def _ended(trail: Trail, state: State) -> str:
     return _ENDED[state]
 
 
-def _ending(trail: Trail) -> str:
+def _ending(trail: Trail, names: Mapping[str, str]) -> str:
     """What the recognised members say."""
-    state, decided = trail.readings[0], _decided(trail)
+    state, decided = trail.readings[0], _decided(trail, names)
     ended = _ended(trail, state)
     late = [f"A human {one} it only afterwards" for one in _decisions(_own(trail, "afterwards"))]
     if not decided:

@@ -60,7 +60,7 @@ export function timeline(steps, linkTo, factsOf = () => []) {
  * @param {LinkTo} linkTo
  * @param {string | null} [log]
  */
-export function trailSteps({ steps, cannot_tell: limits }, report, linkTo, log) {
+export function trailSteps({ steps, related, cannot_tell: limits }, report, linkTo, log) {
   const query = log && exploreAt({ log, capsule: report.capsule_id });
   const items = limits.map((text) => h("li", text));
   // The last is that there may be later capsules.
@@ -74,6 +74,15 @@ export function trailSteps({ steps, cannot_tell: limits }, report, linkTo, log) 
       ),
       reason || VERDICTS[verdict],
     ]),
+    related.length > 0 && [
+      h("h2", "Related records"),
+      h(
+        "ul.limits",
+        related.map(({ capsule_id: id, entry, how, says }) =>
+          h("li", linkTo(id, `Entry ${number(entry)}`), ` ${how}. ${says}`),
+        ),
+      ),
+    ],
     h("h2", "What this cannot tell you"),
     h("ul.limits", items),
   ];
