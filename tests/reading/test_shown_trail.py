@@ -104,3 +104,46 @@ def test_what_no_witness_has_seen_is_neither_told_nor_called_complete(log, serve
         )
         assert (answer.verdict, answer.trails[0].human) == ("incomplete", "approved")
     assert policy.strip() in (tmp_path / "report.html").read_text()
+
+
+def test_a_desk_is_named_once_it_is_registered(log):
+    asked = step("asked")
+    refused = step("refused", cites=[asked], by=STRANGER)
+    log.add(refused)
+    log.add(asked, step("confirmed", asked, "confirms"))
+    claimed = view(log, refused)
+    assert claimed.summary.endswith(
+        f"{STRANGER.public.hex()[:12]}, claims that a human refused it."
+    )
+    assert claimed.findings[0].startswith("If that key is right")
+    capsulelog.add_producer(log.site, STRANGER.public.hex(), name="Desk", key=log.key)
+    registered = view(log, asked)
+    assert "A human at “Desk” refused it, yet" in registered.summary
+    assert registered.steps[1].signed.startswith("Signed by “Desk”")
+
+
+def test_what_is_linked_but_of_another_action_is_related(log):
+    before, basis = capsule(), capsule()
+    typed = {"type": "agent-action-capsule", "digest_alg": "SHA-256"}
+    sent = step("sent", before, "follows", references=[typed | {"digest": basis["capsule_id"]}])
+    citing = capsule(references=[typed | {"digest": sent["capsule_id"]}])
+    log.add(before, basis, sent, capsule(parent=sent), citing)
+    log.add(step("sent", sent, "confirms", of="send_message"), step("confirmed", sent, "confirms"))
+    assert [(one.entry, one.how) for one in view(log, sent).related] == [
+        (0, "comes before this record"),
+        (1, "is cited by this record"),
+        (3, "follows this record"),
+        (4, "cites this record"),
+        (5, "follows this record"),
+    ]
+
+
+def test_a_capsule_in_two_trails_leads_with_the_alarm_and_tells_the_other(log):
+    first, second = step("asked"), step("asked")
+    both = step("refused", cites=[first, second])
+    log.add(first, second, both, step("confirmed", second, "confirms"))
+    shown = view(log, both)
+    assert "yet it went ahead" in shown.summary
+    [other] = shown.related
+    assert (other.entry, other.says.endswith("nothing is recorded as sent.")) == (0, True)
+    assert [one["state"] for one in log.verify(both).details["other_trails"]] == ["refused"]

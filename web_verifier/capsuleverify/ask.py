@@ -26,6 +26,8 @@ class TrailFacts(Told):
     trail: Trail
     verdicts: dict[str, tuple[Verdict, str]] = field(repr=False)
     """Each member's verdict and its reason, by capsule id."""
+    other_trails: list[Trail]
+    """A capsule that answers several actions is in the trail of each."""
 
 
 async def ask_log(
@@ -97,9 +99,10 @@ def _with_trail(report: Report, trust: Trust) -> Report:
         return report
     members = [_member(one, report.verdict) for one in facts.members]
     keys = KnownKeys(trust.producers, facts.view.producers)
-    trail, *_ = trails_around(facts.logged.capsule_id, members, keys, whole=not facts.gaps)
+    trails = trails_around(facts.logged.capsule_id, members, keys, whole=not facts.gaps)
+    trail, *others = sorted(trails, key=lambda one: "effect_after_refusal" not in one.findings)
     verdicts = {one.capsule_id: (one.verdict, one.reason) for one in facts.members}
-    return report.adding(TrailFacts(trail, verdicts))
+    return report.adding(TrailFacts(trail, verdicts, others))
 
 
 def _member(relative: Relative, verdict: Verdict) -> Member:

@@ -1,14 +1,14 @@
 """A trail in plain words. The page, the terminal, the listings and reports all use these."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from ..ask import TrailFacts
+from ..capsule.links import to_parent
 from ..capsule.outline import Outline
-from ..kernel.capsule import Sought
+from ..kernel.capsule import CapsuleFacts
 from ..kernel.report import Report
-from ..scan.producers import names_in
 from ..text import quoted
 from ..trails.graph import by_human, decision_of
 from ..trails.trail import Finding, Human, Mark, Member, State, Trail
@@ -363,11 +363,42 @@ def _outcome(outline: Outline, act: str, marks: list[Mark]) -> Outcome:
 
 def permalink_trail(report: Report) -> TrailView | None:
     """The trail of the one capsule that a report is about, unless that capsule has failed."""
-    facts, sought = report.learnt(TrailFacts), report.learnt(Sought)
-    if facts is None or sought is None or report.verdict == "failed":
+    facts, capsule = report.learnt(TrailFacts), report.learnt(CapsuleFacts)
+    if facts is None or capsule is None or report.verdict == "failed":
         return None
-    view = trail_view(facts.trail, sought.capsule_id, facts.verdicts, names_in(report))
-    return replace(view, cannot_tell=[*view.cannot_tell, _NOT_FINAL])
+    names = {key.hex(): one.name for key, one in capsule.view.producers.listed.items()}
+    view = trail_view(facts.trail, capsule.logged.capsule_id, facts.verdicts, names)
+    related = [
+        Related(
+            other.root.capsule_id,
+            other.root.entry,
+            "starts another trail that this record is in",
+            summary_of(other, names),
+        )
+        for other in facts.other_trails
+    ]
+    related += _neighbours(capsule, [facts.trail, *facts.other_trails])
+    return replace(view, cannot_tell=[*view.cannot_tell, _NOT_FINAL], related=related)
+
+
+def _neighbours(facts: CapsuleFacts, trails: list[Trail]) -> Iterator[Related]:
+    """The capsules that it links to, or that link to it, and that are of other actions."""
+    subject, named = facts.logged.capsule_id, dict(facts.logged.links or ())
+    told = {member.capsule_id for trail in trails for member in trail.members}
+    others = {one.capsule_id: one for one in (*facts.members, *facts.related)}
+    for one in sorted(others.values(), key=lambda one: one.entry):
+        naming = dict(one.logged.links or ()).get(subject)
+        if one.capsule_id in told or not (kind := named.get(one.capsule_id) or naming):
+            continue
+        if naming:
+            how = "follows this record" if to_parent(kind) else "cites this record"
+        else:
+            how = "comes before this record" if to_parent(kind) else "is cited by this record"
+        if (outline := one.logged.outline) and not one.reason:
+            says = f"It says that the agent {outcome_in(outline).phrase}."
+        else:
+            says = f"It is not shown: {one.reason or 'its text is withheld'}."
+        yield Related(one.capsule_id, one.entry, how, says)
 
 
 def _cannot_tell(trail: Trail) -> list[str]:
