@@ -19,8 +19,7 @@ from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
 
 from ..log.state import undamaged
-from .folders import MirrorFolders
-from .texts import Texts
+from .copy import MirrorFolders, Texts
 
 _LEVELS = 8
 

@@ -37,12 +37,10 @@ from ..system import sync
 from ..system.files import StrPath
 from ..system.loop import wait
 from ..system.workers import Workers
-from . import takedowns
+from .copy import MirrorFolders, Texts, carry_out_takedowns, checkpoint_in, finish_pending_job
 from .download import Download, Supply
-from .folders import MirrorFolders, checkpoint_in
 from .memory import Cosigner, Forks
 from .outcome import Mirrored, Place
-from .texts import Texts
 
 _HEAD_START = 3  # bundles
 _MAX_TITLE = 200
@@ -144,14 +142,14 @@ class _Update:
                 wait(Download(scan, copy, Texts(copy, set())).run(question.progress))
             return
 
-        takedowns.finish_unfinished(copy.shown, question.progress)
+        finish_pending_job(copy.shown, question.progress)
         # Its keeper's `withhold` waits meanwhile, or the text could be put back.
         with copy.shown.lock() if copy.held else nullcontext():
             download = Download(scan, copy, Texts(copy, taken_down))
             if not wait(download.run(question.progress)):
                 return
             self._install(scan.view, download)
-        honoured = takedowns.honour(copy.shown, taken_down, question.progress)
+        honoured = carry_out_takedowns(copy.shown, taken_down, question.progress)
 
         size, own = view.checkpoint.size, Scan(Site(copy.shown.fetch), scan.view, question, checks)
         checks.learn(Mirrored(size - copy.size, cosigns, honoured))

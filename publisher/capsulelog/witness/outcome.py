@@ -1,4 +1,4 @@
-"""What a run of `mirror` reports, besides its checks."""
+"""What a run of `mirror` reports. It stands apart so that printing need not import the mirror."""
 
 from dataclasses import dataclass, field
 

@@ -1,6 +1,8 @@
-"""The capsules' texts that a mirror lacks: those it still waits for, and those it holds back."""
+"""A mirror's copy of one log: its folders, the texts that it lacks, and its takedowns."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
 from itertools import groupby
 
 from capsuleverify.kernel.report import Checklist
@@ -12,21 +14,64 @@ from capsuleverify.log.records import (
     serialize_records,
     split_records,
 )
+from capsuleverify.ports import Progress
 from capsuleverify.problems import Contradiction, Malformed, Unproven
 from capsuleverify.scan.scanner import CheckedEntries, Scan
 from capsuleverify.text import counted
+from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
 from capsuleverify.tlog.tiles import WIDTH
+from capsuleverify.tlog.tree import Tree
 
-from ..log.state import record_lines, undamaged
+from ..log.journal import Journal, Refresh, refresh_job
+from ..log.state import State, record_lines, sound_entries, undamaged
+from ..log.writer import run_keyless
 from ..site import settings as settings_file
 from ..site import summary
-from .folders import MirrorFolders
+from ..site.settings import load_settings
+from ..storage.directory import Directory
+from ..system.loop import wait
 
 AWAITED = "awaited.txt"
 """The entries whose text the host did not have when they were copied, one number a line.
 
 Only these are ever filled in, so a text that was taken off the copy by any means stays off.
 """
+
+
+def checkpoint_in(folder: Directory) -> Checkpoint | None:
+    """The checkpoint that a folder keeps, if any. Its signature is still to be checked."""
+    data = folder.read("checkpoint")
+    with undamaged(folder):
+        return None if data is None else parse_checkpoint(data)
+
+
+class MirrorFolders:
+    """Refuses a shown folder whose tiles do not match its own checkpoint."""
+
+    def __init__(self, top: Directory, origin: str) -> None:
+        self.top = top
+        self.shown = Directory(top.root / origin_hash(origin))
+        self.staging = Directory(top.root / ".staging" / origin_hash(origin))
+        self.held = checkpoint_in(self.shown)
+        """The mirror's checkpoint before this run."""
+        self.size = self.held.size if self.held else 0
+        if self.held:  # Damage here is ours, and must not be blamed on the log.
+            self.checked_tree(self.held)
+
+    def checked_tree(self, checkpoint: Checkpoint) -> Tree:
+        """The shown tiles, whose right edge and last bundle are those of the checkpoint."""
+        tree = Tree(self.shown.fetch, checkpoint.size, checkpoint.root)
+        with undamaged(self.shown):
+            wait(tree.edge())
+            if tree.size:
+                wait(tree.bundle.get((tree.size - 1) // WIDTH))
+        return tree
+
+    def clear_staging(self) -> None:
+        """Drop what was waiting, once it is shown."""
+        shutil.rmtree(self.staging.root, ignore_errors=True)
+        with suppress(OSError):
+            self.staging.root.parent.rmdir()
 
 
 class Texts:
@@ -126,3 +171,31 @@ def _numbers(data: bytes | None) -> Iterator[int]:
 def _by_bundle(positions: Iterable[int]) -> list[tuple[int, list[int]]]:
     groups = groupby(sorted(positions), lambda position: position // WIDTH)
     return [(number, list(group)) for number, group in groups]
+
+
+# Takedowns change the copy as its keeper's `withhold` does: through the copy's own journal.
+
+
+def finish_pending_job(shown: Directory, progress: Progress) -> None:
+    """A job holds the settings of its day, so it must end before the copy moves on."""
+    if Journal(shown).pending():
+        run_keyless(shown.root, lambda state: None, False, "", progress)
+
+
+def carry_out_takedowns(shown: Directory, taken_down: Set[str], progress: Progress) -> list[str]:
+    """Take these capsules' texts off the copy for good. Returns those that were not off already."""
+    new = taken_down and taken_down - {*(load_settings(shown).held_back or ())}
+
+    def prepare(state: State) -> Refresh:
+        positions = [
+            entry.position
+            for checked in sound_entries(state)
+            for entry in checked.entries
+            if entry.statement.capsule_id in new and not entry.withheld
+        ]
+        settings = state.settings.holding_back(new)
+        return refresh_job(settings, rebuild=bool(positions), withhold=positions)
+
+    if new:
+        run_keyless(shown.root, prepare, False, "", progress)
+    return sorted(new)
