@@ -1,6 +1,7 @@
 """A sample log with a witness, served on loopback. Its companies and agents are made up."""
 
 import threading
+import time
 import webbrowser
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -35,8 +36,9 @@ def run_demo(
             raise CapsulelogError(f"{directory} is not empty")
         log = stack.enter_context(PagesServer(site, port or 0, "/demo/"))
         witness = stack.enter_context(PagesServer(copy, 0))
-        threading.Thread(target=witness.serve_forever, daemon=True).start()
-        stack.callback(witness.shutdown)
+        for server in (log, witness):  # Whatever signs asks the log's own address first.
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            stack.callback(server.shutdown)
 
         vkey = init(site, log.url, key=key, title="Example Foods agent log")
         made = sample(datetime.now(UTC))
@@ -62,4 +64,5 @@ def run_demo(
         say("Press Ctrl-C to stop.")
         if browser:
             threading.Thread(target=webbrowser.open, args=[witnessed], daemon=True).start()
-        log.serve_forever()
+        while True:
+            time.sleep(60)
