@@ -11,6 +11,7 @@ import socket
 import sys
 from contextlib import closing
 from hashlib import sha256
+from typing import cast
 
 import paramiko
 from nacl.exceptions import CryptoError
@@ -121,7 +122,7 @@ def _request(kind: int, fields: bytes = b"") -> paramiko.Message:
 def _connect() -> socket.socket:
     """On Windows it is a pipe or Pageant, which has a socket's methods and no time limit."""
     if sys.platform == "win32":
-        agent: socket.socket | None = paramiko.agent.get_agent_connection()
+        agent = cast(socket.socket | None, paramiko.agent.get_agent_connection())
         if agent is None:
             raise CapsulelogError(_NO_AGENT)
     else:
