@@ -245,6 +245,7 @@ def test_a_neighbour_of_a_named_file_stays_private(log):
     with watching(log, path) as running:
         running.reaches(2)
     assert order(log) == ids(a, b)
+    assert "ledger.jsonl.private looks like an earlier part" in str(running.warnings)
 
 
 def test_a_file_that_is_truncated_and_refilled(log):

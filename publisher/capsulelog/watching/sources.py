@@ -158,7 +158,7 @@ class _NamedFile:
 
     Publishing cannot be undone, so another file is read only if we have read its start under the
     ledger's name, or if it came since we began, with the ledger's whole name and an ending that
-    rotation gives. Any other that looks rotated is named.
+    rotation gives. Any other that may be a part of it is named.
     """
 
     def __init__(self, path: Path, notes: Notes, warn: Warn) -> None:
@@ -188,7 +188,7 @@ class _NamedFile:
                     start = Tail(str(self._path), raw, self._notes).bookmark.start
         before, self._taken = self._taken, {}
         for other, ledger in others.items():
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, PermissionError):
                 state = stamp_of(other).version, start
                 if ledger in earlier and other in before and before[other][0] == state:
                     self._taken[other] = before[other]
@@ -199,22 +199,23 @@ class _NamedFile:
         return [InputFile(path) for path in (*parts, self._path) if os.path.isfile(path)]
 
     def _is_part(self, other: Path, ledger: Path, start: bytes, *, first_look: bool) -> bool:
-        rotated = is_rotation(other.name, ledger)
+        rotated, whole_name = is_rotation(other.name, ledger), other.name.startswith(ledger.name)
         try:
             with other.open("rb", buffering=0) as raw:
                 tail = Tail(str(other), raw, self._notes)
                 if tail.bookmark.offset and tail.bookmark.start != start:
                     return True
-                if not (rotated and (first_line := tail.first_line())):
-                    return False
+                first_line = tail.first_line() if rotated or whole_name else b""
         except PermissionError as error:
             if rotated:
                 self._warn(f"{visible(str(other))} is left for later: {error.strerror}")
             return False
+        if not (first_line if rotated else b'"capsule_id"' in first_line):
+            return False
         digest = sha256(first_line).digest()
         if first_look:
             self._notes.exclude(digest)
-        if other.name.startswith(ledger.name) and not self._notes.is_excluded(digest):
+        if rotated and whole_name and not self._notes.is_excluded(digest):
             return True
         self._warn(
             f"{visible(str(other))} looks like an earlier part of {ledger.name}, and is not read. "
