@@ -40,7 +40,7 @@ def test_a_prefix_is_read_as_a_folder_is(s3, log, monkeypatch):
     result = capsulelog.publish(log.site, f"{s3}/drop/", key=log.key)
     assert logged(snapshot(log.site)) == ids(a, b, c, apart)
     assert result.details["unsigned"] == 0
-    assert "never published: notes.txt" in str(result.warnings)
+    assert "not logged: notes.txt" in str(result.warnings)
     assert "host-1/segments/unlisted.jsonl may hold capsules, and is not" in str(result.warnings)
     assert "half written" in str(result.warnings)
 

@@ -152,7 +152,7 @@ def test_check_publish_and_the_page_read_alike(name, log, tmp_path):
         n for n, data in snapshot(log.site).items() if b"SECRET" in data and "verif" not in n
     ]
     if "SECRET" in str(LAYOUTS[name]):
-        assert any("private" in text or "never published" in text for text in published.warnings)
+        assert any("private" in text or "not logged" in text for text in published.warnings)
 
 
 def test_standard_input_several_inputs_and_an_envelope_file(tmp_path):

@@ -12,7 +12,7 @@ URL = "https://log.example/agents"
 def test_the_default_key_is_private_and_found_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     capsulelog.init(tmp_path / "site", URL)
-    [key] = (tmp_path / "config/capsulelog/keys").iterdir()
+    [key] = (tmp_path / "config/capsulelog/keys").glob("*.key")
     assert key.stat().st_mode & 0o777 == 0o600
     assert key.read_text().startswith("PRIVATE+KEY+log.example/agents+")
     assert capsulelog.publish(tmp_path / "site", ledger(tmp_path / "in.jsonl", [capsule()]))

@@ -139,10 +139,11 @@ def test_a_dry_run_lists_fields_and_needs_no_key(log):
     log.add(old := capsule(already_public=1))
     log.key.unlink()
     before, batch = snapshot(log.site), [old, capsule(customer={"email": "a@b.example"}), capsule()]
-    result = log.publish(*batch, dry_run=True)
+    result = log.publish(*batch, dry_run=True, allow_fields="customer.email")
     fields = {row.pop("field"): row for row in result.details["public_fields"]}
     assert [name for name, row in fields.items() if not row["defined"]] == ["customer.email"]
     assert (fields["operator"]["capsules"], fields["customer.email"]["capsules"]) == (2, 1)
-    printed = cli("publish", log.site, ledger(log.home / "in.jsonl", batch), "--dry-run").stdout
+    flags = "--dry-run", "--allow-field", "customer.email"
+    printed = cli("publish", log.site, ledger(log.home / "in.jsonl", batch), *flags).stdout
     assert "customer.email" in printed
     assert snapshot(log.site) == before

@@ -104,7 +104,7 @@ def test_such_a_key_can_be_named_and_a_hidden_one_is_told_of(store):
 
 def test_an_object_with_the_name_of_a_folder_is_told_of(store):
     store.objects = {name: line(capsule()) for name in ("drop/day", "drop/day/a.jsonl")}
-    assert "never published: day" in str(capsulelog.check("s3://logs/drop").warnings)
+    assert "not logged: day" in str(capsulelog.check("s3://logs/drop").warnings)
 
 
 def test_a_slow_link_is_waited_for_and_a_silent_one_is_not(store, monkeypatch):

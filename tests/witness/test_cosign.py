@@ -98,6 +98,13 @@ def test_static_mirrors(log, serve, witness, tmp_path):
     assert signers_at(log.site)[1:] == []
 
 
+def test_a_password_in_the_policy_stays_out_of_the_site(log, live, witness):
+    plain, witness.url = live.url, live.url.replace("://", "://ada:hunter2@")
+    cosign(log, live, witness, threshold="any")
+    assert (log.site / "log.json").read_text().count(plain) == 2
+    assert not any(b"hunter2" in data for data in snapshot(log.site).values())
+
+
 def test_a_live_witness_is_given_a_proof_from_its_own_size(log, live):
     assert cosign(log, live)
     log.add(*chain(3))

@@ -84,6 +84,7 @@ SETTINGS: dict[str, Kind] = {
     "producer_keys": several(place),
     "keep_going": switch,
     "allow_missing_parent": switch,
+    "allow_fields": several(text),
     "links": path,
     "interval": seconds,
     "policy": path,

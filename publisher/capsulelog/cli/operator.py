@@ -11,9 +11,11 @@ import capsulelog
 from capsuleverify.text import counted
 
 from ..errors import CapsulelogError
+from ..log.sensitive import WHAT_IS_PUBLIC
 from ..result import Result, report_of
 from . import show
 from .options import (
+    AllowFields,
     Envelopes,
     Github,
     Inputs,
@@ -87,6 +89,7 @@ def init(
     say(vkey)
     if isinstance(place := locate_log_key(key, vkey.partition("+")[0]), Path):
         tell(f"The private key is in {place}. Keep it secret, and back it up.")
+    tell(WHAT_IS_PUBLIC)
     for line in workflow.write() if workflow else ():
         tell(line)
 
@@ -129,6 +132,7 @@ def publish(
     allow_missing_parent: Annotated[
         bool, Option("--allow-missing-parent", help="Log capsules whose parent is nowhere.")
     ] = False,
+    allow_fields: AllowFields = None,
     links: Annotated[
         Path | None, Option(metavar="FILE", help="Keep a JSON line here for each logged capsule.")
     ] = None,
@@ -158,6 +162,7 @@ def publish(
             site,
             producer_keys=producer_keys or (),
             allow_missing_parent=allow_missing_parent,
+            allow_fields=allow_fields or (),
             links=links,
             **signing,
         )
@@ -180,6 +185,7 @@ def publish(
             dry_run=dry_run,
             keep_going=keep_going,
             allow_missing_parent=allow_missing_parent,
+            allow_fields=allow_fields or (),
             links=links,
             progress=progress,
             **signing,
@@ -293,6 +299,7 @@ def status(
         list[str] | None, Option(metavar="INPUT", help="Count what waits here. Repeats.")
     ] = None,
     producer_keys: ProducerKeys = None,
+    allow_fields: AllowFields = None,
     live: Annotated[
         str | None, Option(metavar="LOG", help="The live site. Default: the site's address.")
     ] = None,
@@ -311,6 +318,7 @@ def status(
             site,
             ledger=ledger or (),
             producer_keys=producer_keys or (),
+            allow_fields=allow_fields or (),
             live=live,
             policy=policy,
             grace=grace,

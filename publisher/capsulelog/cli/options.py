@@ -35,6 +35,14 @@ ProducerKeys = Annotated[
         help="Accept only this signer: hex, or a PEM or JWK file. Repeats.",
     ),
 ]
+AllowFields = Annotated[
+    list[str] | None,
+    Option(
+        "--allow-field",
+        metavar="FIELD",
+        help="Publish email addresses, keys and tokens in this field. Repeats.",
+    ),
+]
 ServiceKeys = Annotated[
     list[Path] | None,
     Option(

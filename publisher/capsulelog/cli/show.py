@@ -24,6 +24,7 @@ from capsuleverify.scan.store import StoreFacts
 from capsuleverify.text import counted, visible
 
 from .. import system
+from ..log.sensitive import WHAT_IS_PUBLIC
 from ..result import KeptFork, Result, report_of
 from ..witness.outcome import Mirrored, Place
 from .terminal import say, tell
@@ -109,8 +110,10 @@ def published(result: Result) -> None:
         say("These fields would become public; ! marks those that the draft does not define.")
         for row in facts["public_fields"]:
             mark, used = " " if row["defined"] else "!", counted(row["capsules"], "capsule")
-            say(f"{mark} {row['field']}  ({used}; for example {visible(row['example'], 70)})")
-        say("So would each producer's signature and public key.")
+            notes = [f"{kind} in {count:,}" for kind, count in row["sensitive"].items()]
+            notes += [f"for example {visible(row['example'], 70)}"] if row["example"] else []
+            say(f"{mark} {row['field']}  ({'; '.join([used, *notes])})")
+        say(WHAT_IS_PUBLIC)
     verb = "would add" if "public_fields" in facts else "added"
     parts = [f"{verb} {counted(facts['added'], 'capsule')}"]
     for name, label in (

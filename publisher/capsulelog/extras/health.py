@@ -119,6 +119,7 @@ def status(
     *,
     ledger: Inputs = (),
     producer_keys: Iterable[StrPath] = (),
+    allow_fields: str | Iterable[str] = (),
     live: StrPath | None = None,
     policy: Given | None = None,
     grace: float = 0,
@@ -144,7 +145,10 @@ def status(
         if rules.witnesses and not offline:
             checkup.witnesses(state, source, rules)
         if inputs := as_list(ledger):
-            with Log(Options(site, producer_keys=producer_keys, progress=progress)) as log:
+            options = Options(
+                site, producer_keys=producer_keys, allow_fields=allow_fields, progress=progress
+            )
+            with Log(options) as log:
                 checkup.ledger(log, state, inputs)
     checkup.room(_room_of(storage))
     found = checks.close()

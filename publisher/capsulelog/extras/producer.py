@@ -24,6 +24,7 @@ from capsuleverify.strictjson import JsonObject
 
 from ..errors import CapsulelogError, Refused, about
 from ..keys import Signer
+from ..keys.exposure import site_around
 from ..system.files import StrPath, read_text, write_secret
 
 
@@ -145,9 +146,8 @@ def _keep(digested: Mapping[str, Any], values: Path) -> None:
     That folder is ours, so git can be told to ignore all of it, wherever the user has put it.
     """
     folder = (values / "sha256").resolve()
-    for parent in folder.parents:
-        if (parent / "checkpoint").is_file() and (parent / "index.html").is_file():
-            raise CapsulelogError(f"{values} is in the site {parent}, which would publish it")
+    if site := site_around(folder):
+        raise CapsulelogError(f"{values} is in the site {site}, which would publish it")
     files = {".gitignore": b"*\n"} | {f"{name}.json": jcs(kept) for name, kept in digested.items()}
     for name, data in files.items():
         with about(path := folder / name):

@@ -115,13 +115,13 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
         names = ", ".join(visible(os.path.relpath(str(file), str(place))) for file in private[:8])
         more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
         files = counted(len(private), "file is", "files are")
-        text = f"in {visible(str(place))}, {files} not read and never published: {names}{more}"
+        text = f"in {visible(str(place))}, {files} not read, and so not logged: {names}{more}"
         batch.remark(Remark(text, beside=True))
 
 
 def passed_over(place: Place) -> str:
     """What to say of something that `may_hide_capsules`."""
     return (
-        f"{visible(str(place))} may hold capsules, and is not read and never published. "
+        f"{visible(str(place))} may hold capsules, and is not read, and so not logged. "
         "To have it read, give it as an input, plain or gzipped"
     )

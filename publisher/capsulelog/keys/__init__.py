@@ -21,6 +21,8 @@ from capsuleverify.tlog.note import COSIGNATURE_V1, ED25519, VerifierKey
 
 from ..errors import CapsulelogError, about
 from ..system.files import StrPath, one_or_more, read_bytes, read_text, write_secret
+from .exposure import keep_outside as keep_outside
+from .exposure import shelter
 
 if TYPE_CHECKING:
     from capsuleverify.scitt.keys import ServiceKey
@@ -161,6 +163,7 @@ def load_or_create(place: Path | SigningKey, name: str, kind: int) -> SigningKey
     if not isinstance(place, Path):
         return place
     with about(place):
+        shelter(place)
         if not place.exists():
             write_secret(place, f"{NoteKey(name, kind).line()}\n".encode())
     return _read(place, kind)
@@ -172,12 +175,6 @@ def witness_key(name: str, key: StrPath) -> str:
     if vkey.name != name:
         raise CapsulelogError(f"{key} already holds the key of the witness {vkey.name}")
     return str(vkey)
-
-
-def keep_outside(key: StrPath, published: StrPath) -> None:
-    """Refuse a key file that would be published with a folder."""
-    if Path(key).resolve().is_relative_to(Path(published).resolve()):
-        raise CapsulelogError(f"the key {key} is inside {published}, which is public; move it out")
 
 
 def producer_keys(given: Iterable[StrPath | bytes]) -> frozenset[bytes]:

@@ -14,6 +14,7 @@ from capsuleverify.tlog.note import ED25519
 from .. import keys
 from ..errors import CapsulelogError, Refused, about
 from ..intake.inputs import Inputs
+from ..keys.exposure import require_no_key_in
 from ..result import Result
 from ..site import assets
 from ..site import settings as settings_file
@@ -51,6 +52,8 @@ def init(
     url, storage = check_url(url), open_storage(site)
     origin = origin_of(url)
     _require_no_log(storage)
+    if "://" not in str(site):
+        require_no_key_in(site)
     place = keys.locate_log_key(key, origin)
     if isinstance(place, Path):
         keys.keep_outside(place, site)

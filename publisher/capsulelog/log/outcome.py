@@ -1,9 +1,10 @@
 """What an append did or, on a dry run, would make public."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from capsuleverify.capsule.findings import Finding
@@ -11,6 +12,7 @@ from capsuleverify.kernel.report import Verdict
 from capsuleverify.present.card import is_defined, leaves, shown, spell_path
 
 from ..result import Result
+from .sensitive import field_of, sensitive_values
 
 MAX_FIELDS = 10_000
 
@@ -91,28 +93,43 @@ class PublicField(NamedTuple):
     defined: bool
     capsules: int
     example: str
+    """Never a sensitive value."""
+    sensitive: dict[str, int]
+    """How many capsules hold each kind of sensitive value here, as the operator has allowed."""
 
 
 def public_fields(texts: Iterable[bytes | None], warnings: list[str]) -> list[PublicField]:
     """Each field by name. If there are too many to list, `warnings` gains a line that says so."""
     counts: Counter[tuple[str, bool]] = Counter()
     examples: dict[tuple[str, bool], str] = {}
+    sensitive: defaultdict[str, Counter[str]] = defaultdict(Counter)
     complete = True
-    for text in texts:
-        found = {
-            (spell_path(path, numbered=False), is_defined(path)): value
-            for path, value in leaves(json.loads(text or "{}"))
-        }
+    for text in filter(None, texts):
+        held = dict.fromkeys(sensitive_values(text))
+        spell = field_of if held else partial(spell_path, numbered=False)
+        found = {(spell(path), is_defined(path)): value for path, value in leaves(json.loads(text))}
         for name, value in found.items():
-            if name not in examples and len(examples) == MAX_FIELDS:
+            # A member's name is held in every field below it.
+            kinds = {kind for its, kind in held if _is_within(name[0], its)}
+            if name not in examples and len(examples) >= MAX_FIELDS and not kinds:
                 complete = False
                 continue
-            if name not in examples:
+            if kinds:
+                sensitive[name[0]].update(kinds)
+                examples.setdefault(name, "")
+            elif not examples.get(name):
                 examples[name] = shown(value)
             counts[name] += 1
     if not complete:
         warnings.append(f"more fields would become public than the {MAX_FIELDS:,} that are listed")
-    return [PublicField(*name, count, examples[name]) for name, count in sorted(counts.items())]
+    return [
+        PublicField(*name, count, examples[name], dict(sorted(sensitive[name[0]].items())))
+        for name, count in sorted(counts.items())
+    ]
+
+
+def _is_within(inner: str, outer: str) -> bool:
+    return inner == outer or inner.startswith((f"{outer}.", f"{outer}[]"))
 
 
 def result_of(appended: Appended, fields: list[PublicField] | None = None) -> Result:

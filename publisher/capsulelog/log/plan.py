@@ -23,6 +23,7 @@ from ..errors import CapsulelogError, Refused
 from ..system.loop import wait
 from ..system.scratch import Scratch, SpillingMap
 from .outcome import Appended, Logged, RefusedCapsule
+from .sensitive import Screen, kind_of
 from .state import State, undamaged
 from .takedowns import search_entries, withheld_ids
 
@@ -115,10 +116,10 @@ class Plan:
     """A batch, judged against what the log already holds."""
 
     def __init__(
-        self, batch: Batch, state: State, scratch: Scratch, *, allow_orphans: bool
+        self, batch: Batch, state: State, scratch: Scratch, screen: Screen, *, allow_orphans: bool
     ) -> None:
         self._batch, self._state, self._scratch = batch, state, scratch
-        self._allow_orphans = allow_orphans
+        self._screen, self._allow_orphans = screen, allow_orphans
         self._known: SpillingMap[Known] = scratch()
         if state.checkpoint.size:
             with undamaged(state.storage):
@@ -169,6 +170,8 @@ class Plan:
         candidate = self._batch.complete(given)
         if candidate.ok and (objection := self._objection(candidate, given.capsule_id)):
             candidate.findings.append(objection)
+        if candidate.ok and not self._known.get(given.capsule_id):
+            candidate.findings += self._screen.findings(candidate.text)
         link = candidate.link
         if link and candidate.ok and not self._known.get(given.capsule_id):
             in_batch = admitted.get(link.parent)
@@ -234,9 +237,15 @@ class Admission:
     """One batch on its way into a log. It is judged afresh for each state that it meets."""
 
     def __init__(
-        self, batch: Batch, scratch: Scratch, *, keep_going: bool, allow_orphans: bool
+        self,
+        batch: Batch,
+        scratch: Scratch,
+        screen: Screen,
+        *,
+        keep_going: bool,
+        allow_orphans: bool,
     ) -> None:
-        self.batch, self._scratch = batch, scratch
+        self.batch, self._scratch, self._screen = batch, scratch, screen
         self._keep_going, self._allow_orphans = keep_going, allow_orphans
         self.tally = BatchTally()
 
@@ -247,7 +256,9 @@ class Admission:
 
     def additions(self, state: State) -> Iterator[Addition]:
         """What the batch adds to this state, judged as it is read. Raises `StaleIndex`."""
-        plan = Plan(self.batch, state, self._scratch, allow_orphans=self._allow_orphans)
+        plan = Plan(
+            self.batch, state, self._scratch, self._screen, allow_orphans=self._allow_orphans
+        )
         self.tally = plan.tally
         return plan.additions()
 
@@ -310,6 +321,7 @@ def _wrong_index(state: State) -> Refused:
 
 def _rejected(candidate: Candidate) -> RefusedCapsule:
     signers = sorted({key.hex() for key in candidate.envelopes.values()})
+    action_id = None if kind_of(candidate.action_id or "") else candidate.action_id
     return RefusedCapsule(
-        candidate.where, candidate.action_id, candidate.capsule_id, signers, candidate.findings
+        candidate.where, action_id, candidate.capsule_id, signers, candidate.findings
     )

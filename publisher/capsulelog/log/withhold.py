@@ -22,6 +22,7 @@ from ..system.files import StrPath
 from ..system.loop import wait
 from .journal import Refresh, refresh_job
 from .plan import NewNotices, check_text
+from .sensitive import kind_of
 from .state import State, check_all, check_right_edge, sound_bundle, undamaged
 from .takedowns import indexed_entries, noticed, search_entries, with_text, withheld_ids
 from .writer import Log, Options, SigningOptions
@@ -60,6 +61,10 @@ def withhold(
             "without --reason nothing is signed, so --key and --against do nothing"
         )
     reason = None if reason is None else check_text("the reason", reason, MAX_REASON)
+    if kind := kind_of(reason or ""):
+        raise CapsulelogError(
+            f"the reason holds {kind}, and could never be taken down; leave it out"
+        )
     positions: list[int] = []
 
     def plan(state: State) -> NewNotices | Refresh:

@@ -26,6 +26,7 @@ from .. import keys
 from ..errors import CapsulelogError
 from ..intake.check import require_capsules
 from ..intake.inputs import Input, Inputs, each_input, load
+from ..keys.exposure import InputCheck
 from ..reader.remote import Given
 from ..result import Result
 from ..site.settings import Settings, load_settings
@@ -51,6 +52,7 @@ from .links import LinksFile, link
 from .outcome import Appended
 from .plan import Admission, NewNotices, StaleIndex
 from .pushing import Pusher
+from .sensitive import Screen
 from .stage import stage
 from .state import State, load_state, own_settings, succession_of
 from .succeeding import take_over
@@ -74,6 +76,7 @@ class Options:
     key: keys.KeySource | None = None
     producer_keys: Iterable[StrPath | bytes] = ()
     allow_missing_parent: bool = False
+    allow_fields: str | Iterable[str] = ()
     push: bool | None = None
     """False is `--no-push`. None is neither flag."""
     against: StrPath | Iterable[StrPath] = ()
@@ -97,6 +100,7 @@ class PublishingOptions(SigningOptions, total=False):
 
     producer_keys: Iterable[StrPath | bytes]
     allow_missing_parent: bool
+    allow_fields: str | Iterable[str]
     links: StrPath | None
 
 
@@ -113,6 +117,7 @@ class Log:
         self._storage = open_storage(options.site)
         load_settings(self._storage)  # So that a wrong site is named before anything else.
         self.producers = keys.producer_keys(options.producer_keys)
+        self.screen = Screen(options.allow_fields)
         self._against = [str(address) for address in one_or_more(options.against)]
         self._first_deployment = options.first_deployment
         self._links: LinksFile | None = None
@@ -197,10 +202,16 @@ class Log:
         """An empty batch, and the room to hold it."""
         with closing(Scratch()) as scratch:
             batch = Batch(self.producers, scratch)
-            yield Admission(batch, scratch, keep_going=keep_going, allow_orphans=allow_orphans)
+            yield Admission(
+                batch, scratch, self.screen, keep_going=keep_going, allow_orphans=allow_orphans
+            )
 
     def apart(self, inputs: Iterable[Input], *, site_too: bool = False) -> Iterator[Input]:
-        """The inputs. Refuses one that holds what we write, which would come back as capsules."""
+        """The inputs. Refuses one that holds what we write, which would come back as capsules.
+
+        And one that would leak by another way, such as with a private key that git would take.
+        """
+        check = InputCheck(self.options.site)
         written = [
             *([self._links.path] if self._links else []),
             *([self.options.site] if site_too else []),
@@ -209,6 +220,8 @@ class Log:
             for ours in written:
                 if isinstance(given, str | os.PathLike) and _is_within(ours, given):
                     raise CapsulelogError(f"{ours} is part of the input {given}; keep them apart")
+            if isinstance(given, str | os.PathLike):
+                check(given)
             yield given
 
     def load(self, admission: Admission, inputs: Inputs, envelopes: Inputs) -> list[str]:

@@ -39,6 +39,7 @@ def write_secret(path: Path, data: bytes) -> None:
     # Windows ignores a file's mode. There the file gets its owner-only access list from this
     # private folder, and keeps it when it moves.
     with TemporaryDirectory(dir=path.parent) as private:
+        Path(private, ".gitignore").write_bytes(b"*\n")  # A crash would leave the draft here.
         descriptor, draft = mkstemp(dir=private)
         with open(descriptor, "wb") as file:
             file.write(data)

@@ -88,7 +88,7 @@ class Watcher:
             p if "://" in p else os.path.abspath(p) for p in (str(log.options.site), *self._inputs)
         ]
         with ExitStack() as stack:
-            task = [*places, *sorted(key.hex() for key in log.producers)]
+            task = [*places, *sorted(key.hex() for key in log.producers), *log.screen.allowed]
             self._notes = stack.enter_context(closing(Notes(task)))
             self._room = WaitingRoom(self._notes.database)
             follower = Follower(self._inputs, self._notes, self._listing, self._warn_once)

@@ -5,6 +5,7 @@ Each comes from the checkpoint that its witness shows, or else through `add-chec
 """
 
 import asyncio
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -75,7 +76,10 @@ def cosign(
     asked, lines = wait(_collect(storage, rules, checks))
 
     def prepare(state: State) -> Refresh | None:
-        named = [{"vkey": str(party.key), "url": party.url} for party in rules.witnesses.values()]
+        named = [
+            {"vkey": str(party.key), "url": party.url and _without_password(party.url)}
+            for party in rules.witnesses.values()
+        ]
         settings, note = replace(state.settings, witnesses=named), state.checkpoint.note
         new = [line for line in lines if note.text == asked.note.text and line not in note.lines]
         if not new and settings == state.settings:
@@ -218,3 +222,8 @@ def _explain(status: int, shown: Checkpoint | None, view: View) -> str:
             f"mirror cosigns by itself when it next runs{untold}"
         )
     return _REFUSALS.get(status, f"it answered {status}") + untold
+
+
+def _without_password(url: str) -> str:
+    """The policy is the operator's own file, and `log.json` is public."""
+    return re.sub("(?<=://)[^/]*@", "", url, count=1)
