@@ -138,7 +138,7 @@ def _trail(trail: TrailView) -> None:
         notes = [*step.notes, *([f"({step.verdict}: {step.reason})"] if step.reason else [])]
         start = f"{'>' if step.here else ' '} entry {step.entry:,}  {step.time}"
         signed = [f"{step.signed}."] if step.signed else []
-        say(" ".join([f"{start}  {step.label}: {step.phrase}.", *signed, *notes]))
+        say(" ".join([f"{start}  {step.label}: {step.phrase}.", *signed, *notes, *step.asides]))
     for other in trail.related:
         say(f"Related: entry {other.entry:,} {other.how}. {other.says}")
     say(" ".join(trail.cannot_tell))

@@ -82,7 +82,7 @@ def test_an_approval_only_clears_the_action_to_run(ledgers, review):
     assert ledgers.told() == ["write_order unconfirmed approved"]
     ledgers.act("confirmed", confirms=sent.capsule_id)
     assert ledgers.told() == ["write_order confirmed approved"]
-    assert "“clerk”" in trail_view(ledgers.trails()[0]).steps[1].notes[0]
+    assert "“clerk”" in trail_view(ledgers.trails()[0]).steps[1].asides[0]
 
 
 @pytest.mark.parametrize("follows", ["the hold", "the refusal"])
@@ -295,4 +295,4 @@ def test_dapr_chains_a_whole_run(alone, decision, then, expected):
     )
     dapr.tool(then, prior_capsule_id=decided.capsule_id)(lambda: "ok")()
     assert alone.told() == ["look_up unconfirmed none", *expected]
-    assert "“clerk”" in trail_view(alone.trails()[1]).steps[0].notes[0]
+    assert "“clerk”" in trail_view(alone.trails()[1]).steps[0].asides[0]

@@ -95,7 +95,8 @@ def test_a_strangers_step_is_a_claim_and_the_real_one_stands():
     _, claim, real = trail_view(trail, names={STRANGER.public.hex(): "desk"}).steps
     assert real.notes == []
     assert "only the claim" in claim.notes[0]
-    assert f"producers add SITE {STRANGER.public.hex()}" in claim.notes[1]
+    assert f"producers add SITE {STRANGER.public.hex()}" in claim.asides[0]
+    assert claim.label == "Claimed: approved"
     assert claim.signed.startswith("Signed by “desk”")
     found = [
         s for s in ("unsettled", "refused", "pending", "open") if Filter(state=s).matches(trail)

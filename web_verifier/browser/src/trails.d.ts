@@ -38,6 +38,8 @@ export interface Step {
   reason: string;
   /** Who signed it, by the names that the log gives them. */
   signed: string;
+  /** What is worth knowing, and is no warning. */
+  asides: string[];
 }
 
 /** A query, named as in the address and as the command's options are. `q` is the search box. */

@@ -82,7 +82,9 @@ def _trail(trail: Trail, records: Mapping[str, BundleRecord], room: int) -> Pane
 
 def _rows(step: Step, record: BundleRecord) -> Iterator[tuple[str, str]]:
     place = f"Seq {record.seq:,}," if record.seq else "Capsule"
-    said = " ".join([f"{step.time}. {step.label}: {step.phrase}. {step.signed}.", *step.notes])
+    said = " ".join(
+        [f"{step.time}. {step.label}: {step.phrase}. {step.signed}.", *step.notes, *step.asides]
+    )
     yield f"{place} {step.capsule_id[:12]}", said
     for name, value in record.disclosures.items():
         what = name.removeprefix("agent_")

@@ -123,6 +123,8 @@ class Step:
     """Why it is not verified, if it is not."""
     signed: str
     """Who signed it, by the names that the log gives them."""
+    asides: list[str]
+    """What is worth knowing, and is no warning."""
 
 
 @dataclass(frozen=True)
@@ -325,11 +327,12 @@ def trail_view(
         if lapsed:
             own = [mark for mark in own if mark != "effect_after_refusal"]
         notes = [_NOTES[mark] for mark in own if mark in _NOTES]
+        asides = []
         if outline and outline.approver_name:
-            notes.append(f"It claims the authority of {quoted(outline.approver_name)}.")
+            asides.append(f"It claims the authority of {quoted(outline.approver_name)}.")
         if "signer_changed" in own and member.signers and member.signers[0] not in advised:
             advised.add(member.signers[0])
-            notes.append(_REGISTER.format(member.signers[0]))
+            asides.append(_REGISTER.format(member.signers[0]))
         signers = " and ".join(_key_name(key, names) for key in member.signers[:_SIGNERS_SHOWN])
         more = " and others" if len(member.signers) > _SIGNERS_SHOWN else ""
         return Step(
@@ -341,6 +344,7 @@ def trail_view(
             capsule_id == here,
             *(verdicts or {}).get(capsule_id, ("verified", "")),
             f"Signed by {signers}{more}" if signers else "Unsigned" if outline else "",
+            asides,
         )
 
     return TrailView(
@@ -358,7 +362,10 @@ def trail_view(
 def _outcome(outline: Outline, act: str, marks: list[Mark]) -> Outcome:
     """A step names its own effect. One that has none is about the trail's."""
     review = "review" in marks
-    return outcome_in(outline, "" if outline.effect_type and not review else act, own_effect=review)
+    said = outcome_in(outline, "" if outline.effect_type and not review else act, own_effect=review)
+    if "unrecognised" in marks:  # A stranger's confirmation must not look like a success.
+        return Outcome("other", f"Claimed: {said.label.lower()}", said.phrase)
+    return said
 
 
 def permalink_trail(report: Report) -> TrailView | None:

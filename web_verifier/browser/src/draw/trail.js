@@ -38,7 +38,7 @@ export function trailLead({ summary, label, group, findings }, { cautions }, rep
  */
 export function timeline(steps, linkTo, factsOf = () => []) {
   const items = steps.map((step) => {
-    const { capsule_id: id, entry, time, group, label, phrase, notes, here, signed } = step;
+    const { capsule_id: id, entry, time, group, label, phrase, notes, here, signed, asides } = step;
     const name = `Entry ${number(entry)}`;
     return h(
       "li",
@@ -48,6 +48,7 @@ export function timeline(steps, linkTo, factsOf = () => []) {
       here ? h("strong", `${name}: this record`) : linkTo(id, name),
       h("p", sentence(phrase)),
       notes.map((note) => h("p.note", note)),
+      asides.map((aside) => h("p.small", aside)),
       h("p.small", [time, signed, ...factsOf(step)].filter(Boolean).join(" · ")),
     );
   });
