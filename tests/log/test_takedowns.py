@@ -175,6 +175,25 @@ def test_an_older_restored_file_reaches_no_other(log):
     assert "top-secret" not in (log.site.parent / "links").read_text()
 
 
+def test_a_mirror_that_honours_takedowns(log, tmp_path, rebuilds):
+    def mirrored():
+        assert capsulelog.mirror(log.site, top, log_key=log.vkey, honour_takedowns=True)
+        return [path for path, data in snapshot(top).items() if b"top-secret" in data]
+
+    top = tmp_path / "mirrors"
+    log.add(one := secret(), capsule())
+    assert mirrored()
+    [records] = top.glob("*/records/000.json")
+    with_text = records.read_bytes().splitlines()[1]
+    withhold(log, one)
+    assert not mirrored()
+    assert not rebuilds
+    lines = records.read_bytes().splitlines()
+    records.write_bytes(b"\n".join([lines[0], with_text, *lines[2:], b""]))
+    capsulelog.rebuild(records.parents[1])
+    assert not mirrored()
+
+
 @pytest.fixture
 def deep(monkeypatch):
     """An index whose top shards are full from their first line."""

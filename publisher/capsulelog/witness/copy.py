@@ -23,7 +23,8 @@ from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.tlog.tree import Tree
 
 from ..log.journal import Journal, Refresh, refresh_job
-from ..log.state import State, record_lines, sound_entries, undamaged
+from ..log.state import State, record_lines, sound_bundle, undamaged
+from ..log.takedowns import search_entries, with_text
 from ..log.writer import run_keyless
 from ..site import settings as settings_file
 from ..site import summary
@@ -187,14 +188,10 @@ def carry_out_takedowns(shown: Directory, taken_down: Set[str], progress: Progre
     new = taken_down and taken_down - {*(load_settings(shown).held_back or ())}
 
     def prepare(state: State) -> Refresh:
-        positions = [
-            entry.position
-            for checked in sound_entries(state)
-            for entry in checked.entries
-            if entry.statement.capsule_id in new and not entry.withheld
-        ]
-        settings = state.settings.holding_back(new)
-        return refresh_job(settings, rebuild=bool(positions), withhold=positions)
+        positions = [position for _, position in with_text(state, search_entries(state, new))]
+        for number in {position // WIDTH for position in positions}:
+            sound_bundle(state, number)  # A committed job has to finish, so damage is found first.
+        return refresh_job(state.settings.holding_back(new), rebuild=False, withhold=positions)
 
     if new:
         run_keyless(shown.root, prepare, False, "", progress)
