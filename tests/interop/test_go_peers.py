@@ -132,5 +132,10 @@ def test_litewitness_cosigns_one_history(litewitness, log):
     result = log.verify(more[-1], policy=policy)
     assert (result.verdict, result.warnings) == ("verified", [])
 
+    log.add(latest := capsule())  # It serves no checkpoint, so only the site can remember.
+    result = log.verify(more[-1], policy=policy)
+    assert (result.verdict, result.warnings) == ("verified", [])
+    assert log.verify(latest, policy=policy).verdict == "incomplete"
+
     assert "rejected the consistency proof" in capsulelog.cosign(fork.site, policy).warnings[0]
     assert signers_at(fork.site)[1:] == []

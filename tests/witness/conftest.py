@@ -1,6 +1,6 @@
 import pytest
 
-from witness.parties import PlainLog, Witness
+from witness.parties import Live, PlainLog, Witness
 
 
 @pytest.fixture
@@ -11,3 +11,8 @@ def plain(tmp_path):
 @pytest.fixture
 def witness(tmp_path):
     return Witness(tmp_path, "ada")
+
+
+@pytest.fixture
+def live(tmp_path, serve):
+    return Live(tmp_path, serve)

@@ -8,9 +8,11 @@ from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
 import capsulelog
 from capsulelog.extras.server import PagesHandler, PagesServer
-from capsulelog.keys import NoteKey
-from capsuleverify.tlog import tiles
+from capsulelog.keys import NoteKey, load_witness_key
+from capsuleverify.text import unb64
+from capsuleverify.tlog import merkle, tiles
 from capsuleverify.tlog.checkpoint import make_checkpoint, parse_checkpoint
+from capsuleverify.tlog.cosignature import make_cosignature
 from capsuleverify.tlog.note import ML_DSA_44, SignatureLine, VerifierKey
 from support import snapshot
 from support.logs import another_machine
@@ -188,3 +190,43 @@ class PlainLog:
             path = self.site / tiles.tile_path(level, at // 256, len(items[at : at + 256]))
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(b"".join(items[at : at + 256]))
+
+
+class Posts(Handler):
+    def do_POST(self):
+        assert self.path == "/add-checkpoint"
+        self.reply(*self.server.answer(self.rfile.read(int(self.headers["Content-Length"]))))
+
+
+class Live(Witness):
+    """A witness that speaks tlog-witness. Its `server.answer` can be replaced."""
+
+    def __init__(self, home, serve, name="live"):
+        super().__init__(home, name)
+        self.server = serve(Host(self.top, Posts))
+        self.url, self.server.answer = self.server.url, self.answer
+        self.size, self.root, self.olds = 0, b"", []
+
+    def line(self, checkpoint):
+        key = load_witness_key(self.key)
+        return make_cosignature(checkpoint, 1_700_000_000, key.vkey, key.sign)
+
+    def answer(self, request):
+        top, _, note = request.partition(b"\n\n")
+        first, *proof = top.decode().split("\n")
+        self.offered = head = parse_checkpoint(note)
+        self.olds.append(int(first.removeprefix("old ")))
+        if self.olds[-1] != self.size:
+            return 409, b"%d\n" % self.size
+        if self.size:
+            merkle.check_consistency(
+                self.size, head.size, self.root, head.root, [*map(unb64, proof)]
+            )
+        assert self.size or not proof
+        self.size, self.root = head.size, head.root
+        return 200, str(self.line(head)).encode()
+
+
+def cosign(log, *witnesses, threshold="all", **options):
+    policy = write_policy(log.home, log, witnesses, threshold)
+    return capsulelog.cosign(log.site, policy, **options)

@@ -4,71 +4,22 @@ import subprocess
 import pytest
 
 import capsulelog
-from capsulelog.keys import load_witness_key
-from capsuleverify.text import unb64
-from capsuleverify.tlog import merkle
-from capsuleverify.tlog.checkpoint import parse_checkpoint
-from capsuleverify.tlog.cosignature import make_cosignature
 from capsuleverify.tlog.note import MAX_SIGNATURES, SignatureLine
 from support import cli, snapshot, tool
 from support.logs import Log, capsule, chain
 from witness.parties import (
-    Handler,
     Host,
+    Posts,
     QuantumWitness,
     Witness,
     add_line,
     checkpoint_at,
+    cosign,
     fork_of,
     save,
     signers_at,
     write_policy,
 )
-
-
-class Posts(Handler):
-    def do_POST(self):
-        assert self.path == "/add-checkpoint"
-        self.reply(*self.server.answer(self.rfile.read(int(self.headers["Content-Length"]))))
-
-
-class Live(Witness):
-    """A witness that speaks tlog-witness. Its `server.answer` can be replaced."""
-
-    def __init__(self, home, serve, name="live"):
-        super().__init__(home, name)
-        self.server = serve(Host(self.top, Posts))
-        self.url, self.server.answer = self.server.url, self.answer
-        self.size, self.root, self.olds = 0, b"", []
-
-    def line(self, checkpoint):
-        key = load_witness_key(self.key)
-        return make_cosignature(checkpoint, 1_700_000_000, key.vkey, key.sign)
-
-    def answer(self, request):
-        top, _, note = request.partition(b"\n\n")
-        first, *proof = top.decode().split("\n")
-        self.offered = head = parse_checkpoint(note)
-        self.olds.append(int(first.removeprefix("old ")))
-        if self.olds[-1] != self.size:
-            return 409, b"%d\n" % self.size
-        if self.size:
-            merkle.check_consistency(
-                self.size, head.size, self.root, head.root, [*map(unb64, proof)]
-            )
-        assert self.size or not proof
-        self.size, self.root = head.size, head.root
-        return 200, str(self.line(head)).encode()
-
-
-@pytest.fixture
-def live(tmp_path, serve):
-    return Live(tmp_path, serve)
-
-
-def cosign(log, *witnesses, threshold="all", **options):
-    policy = write_policy(log.home, log, witnesses, threshold)
-    return capsulelog.cosign(log.site, policy, **options)
 
 
 def test_static_mirrors(log, serve, witness, tmp_path):
@@ -111,7 +62,7 @@ def test_a_live_witness_is_given_a_proof_from_its_own_size(log, live):
     assert cosign(log, live)
     log.add(*(more := chain(4)))
     assert cosign(log, live)
-    assert live.olds == [0, 0, 0, 3]
+    assert live.olds == [0, 0, 3]
     result = log.verify(more[-1], policy=log.home / "policy")
     assert (result.verdict, result.warnings) == ("verified", [])
 
@@ -121,6 +72,7 @@ def test_the_size_that_a_witness_shows_saves_a_round(log, live):
     assert cosign(log, live)
     live.folder(log).mkdir(parents=True)
     shutil.copy(log.site / "checkpoint", live.folder(log))
+    shutil.rmtree(log.site / "witnessed")
     log.add(capsule())
     assert cosign(log, live)
     assert live.olds == [0, 3]
@@ -251,6 +203,7 @@ def test_with_push_the_remotes_checkpoint_is_the_one_offered(live, tmp_path):
     log.site = tmp_path / "two" / "site"
     assert cosign(log, live, push=True).details["size"] == live.size == 1
     assert "— live.example".encode() in git("-C", "remote", "show", "main:site/checkpoint")
+    assert b"site/witnessed/" in git("-C", "remote", "ls-tree", "-r", "main")
 
 
 def test_cosign_follows_a_handover(log, live, witness, serve):

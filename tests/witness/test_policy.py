@@ -7,6 +7,8 @@ from capsuleverify.problems import Malformed
 from capsuleverify.tlog.note import COSIGNATURE_V1, ED25519, ML_DSA_44, VerifierKey
 from capsuleverify.tlog.policy import key_policy, parse_policy
 from support import cli
+from support.logs import capsule
+from witness.parties import PlainLog, QuantumWitness, add_line, checkpoint_at
 
 
 def vkey(name, number, kind=COSIGNATURE_V1):
@@ -150,3 +152,23 @@ def test_the_command_names_the_file_and_line(tmp_path):
     (tmp_path / "policy").write_text("# ours\nquorum friends\n")
     done = cli("audit", tmp_path, "--policy", tmp_path / "policy", status=2)
     assert "policy: policy line 2: “friends” is not defined yet" in done.stderr
+
+
+@pytest.mark.parametrize("both", [False, True])
+def test_a_log_may_sign_with_ml_dsa(tmp_path, witness, both):
+    quantum, plain = QuantumWitness(), PlainLog(tmp_path / "plain", origin="quantum.example")
+    policy = f"log {quantum.vkey}\n" + f"log {plain.vkey}\n" * both + "quorum none\n"
+    for size in (3, 5):
+        add_line(plain.site, line := quantum.line(checkpoint_at(plain.show(size).site)))
+        assert witness.mirror(plain, policy=policy).details["size"] == size
+        assert line in checkpoint_at(witness.folder(plain)).note.lines
+    add_line(plain.show(6).site, line)
+    assert "signature is not valid" in witness.mirror(plain, policy=policy).reason
+    add_line(plain.site, quantum.line(checkpoint_at(plain.show(6, forked_at=1).site)))
+    assert "two histories" in witness.mirror(plain, policy=policy).reason
+
+
+def test_another_logs_ml_dsa_key_is_no_obstacle(log):
+    log.add(sealed := capsule())
+    assert log.verify(sealed, policy=f"log {KEYS['Q']}\nlog {log.vkey}\nquorum none\n")
+    assert log.verify(sealed, policy=f"log {KEYS['Q']}\nquorum none\n").verdict == "incomplete"

@@ -320,9 +320,9 @@ class Checkup:
             )
             if not lag or not self._is_overdue(_logged_at(state, seen)):
                 keeping_up.append(witness.name)
-            if seen > size:
-                ahead = Unproven(f"this copy is behind: a witness has cosigned {seen:,} entries")
-                self.checks.problem("witnesses", ahead)
+        if heard.held > size:
+            ahead = Unproven(f"this copy is behind: a witness has cosigned {heard.held:,} entries")
+            self.checks.problem("witnesses", ahead)
         record_tally(policy, keeping_up, self.checks)
 
     def room(self, room: Room) -> None:

@@ -32,7 +32,7 @@ from ..site import assets, summary
 from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored, remove_permalinks
 from ..site.from_entries import Derived, Item, derive_bundle
-from ..site.layout import our_files
+from ..site.layout import is_ours, our_files
 from ..site.pages import Theme
 from ..site.settings import parse_settings
 from ..site.withheld import keep_links
@@ -194,12 +194,17 @@ def finish_refresh(
     notices = state.notices
     if settings.key not in notices.succession.keys or not all(map(KEPT_PATH.fullmatch, receipts)):
         raise damaged_journal(storage)
+    if not all(path.startswith("witnessed/") and is_ours(path) for path in job.witnessed):
+        raise damaged_journal(storage)
     if notices.heads:  # A restored `log.json`, or a mirror's, may be from before a notice.
         settings = replace(settings, vkey=str(state.key), format=2)
     settings = still_holding_back(settings, state)
     # Each file is written before the one that names it, so a crash leaves no dangling name.
     storage.replace(receipts, fence)
     storage.replace(listing, fence)
+    storage.replace(
+        {path: text.encode(errors="replace") for path, text in job.witnessed.items()}, fence
+    )
     theme = {
         f"theme/{name}": job.theme[name].encode() for name in settings.theme if name in job.theme
     }

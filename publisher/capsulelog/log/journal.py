@@ -136,6 +136,8 @@ class Refresh:
     """It only clears the way, and its author prepares another job afterwards."""
     receipts: dict[str, str] = field(default_factory=dict)
     """Other services' receipts and the list of them, in base64, by path."""
+    witnessed: dict[str, str] = field(default_factory=dict)
+    """The last checkpoint that each of some witnesses cosigned, by path."""
 
 
 Job = Append | Refresh
@@ -195,10 +197,13 @@ def parse_job(value: object) -> Job:
             **rest,
         } if (
             isinstance(receipts := rest.get("receipts", {}), dict)
-            and all(isinstance(text, str) for text in [*lines, *theme.values()])
+            and isinstance(kept := rest.get("witnessed", {}), dict)
+            and all(isinstance(text, str) for text in [*lines, *theme.values(), *kept.values()])
             and all(isinstance(position, int) for position in positions)
         ):
-            return Refresh(settings, rebuild, positions, lines, theme, receipts=receipts)
+            return Refresh(
+                settings, rebuild, positions, lines, theme, receipts=receipts, witnessed=kept
+            )
         case {"kind": str(kind)} if kind not in ("append", "notice", "takeover", "refresh"):
             raise UnknownJob
     raise Malformed("it is not a job")

@@ -39,6 +39,7 @@ _IN_FOLDERS = {
     "tile": rf"(\d|entries)/{_NUMBER}(\.p/\d+)?",
     "verify": r"(index|capsulelog-verifier)\.html|(app|browse)\.js|NOTICE\.txt"
     r"|runtime/[a-z]+-[0-9a-f]{16}\.bin",
+    "witnessed": r"[0-9a-f]{64}/checkpoint",
     "withheld": rf"{_ID}(\.links)?\.txt",
 }
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain
 
 from capsuleverify.capsule.findings import errors
@@ -23,10 +23,9 @@ from ..log.outcome import Appended
 from ..log.state import load_state, own_settings, succession_of
 from ..log.writer import Log, existing_key
 from ..reader.remote import read_policy
-from ..result import Result
 from ..storage.locate import open_storage
 from ..system.files import StrPath
-from ..witness.cosign import cosign
+from ..witness.cosign import Collector
 from .follower import Follower
 from .intake import Intake, known_to
 from .notes import Notes, WaitingRoom
@@ -39,7 +38,7 @@ PATIENCE = 10.0
 FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
 _TICK = 0.1
 _KEY_CHECK = 1.0
-_LEAST_PAUSE = 5.0
+_LEAST_PAUSE = 10.0  # for each request to a witness, which makes at most 8,640 a day
 _LONGEST_PAUSE = 300.0
 _FAREWELL = 2.0  # seconds for a round to end. One that is cut short is like any other crash.
 
@@ -96,8 +95,9 @@ class Watcher:
             self._cosigning = None
             if self._policy is not None:
                 read_policy(self._policy)  # So that a mistake in it is told now.
-                ask = partial(cosign, log.options.site, self._policy, push=bool(log.options.push))
-                cosigning = Cosigning(ask, self._interval, self._warn)
+                push = bool(log.options.push)
+                collector = Collector(log.options.site, self._policy, push=push, retries=0)
+                cosigning = Cosigning(collector, self._interval, self._warn)
                 self._cosigning = stack.enter_context(closing(cosigning))
             gc.freeze()  # What is loaded by now stays, so a collection need not look at it.
             stack.callback(gc.unfreeze)
@@ -259,8 +259,9 @@ class Watcher:
 class Cosigning:
     """Runs `cosign` after appends, and again, ever more rarely, until it has nothing to warn of."""
 
-    def __init__(self, cosign: Callable[[], Result], interval: float, warn: Warn) -> None:
-        self._cosign, self._interval, self._warn = cosign, max(interval, _LEAST_PAUSE), warn
+    def __init__(self, collector: Collector, interval: float, warn: Warn) -> None:
+        self._collector, self._warn = collector, warn
+        self._interval = max(interval, _LEAST_PAUSE)
         self._grown, self._stop = threading.Event(), threading.Event()
         self._quiet_until = 0.0
         self.alarm = ""
@@ -287,11 +288,12 @@ class Cosigning:
             if self._stop.is_set():
                 return
             pause = None if self._round() else min(2 * (pause or self._interval), _LONGEST_PAUSE)
-            self._stop.wait(self._interval)
+            requests = max(self._collector.requests.values(), default=0)
+            self._stop.wait(max(self._interval, requests * _LEAST_PAUSE))
 
     def _round(self) -> bool:
         try:
-            result = self._cosign()
+            result = self._collector.run()
         except (CapsulelogError, OSError) as error:
             self._tell([f"no cosignature was collected: {error}"])
             return False

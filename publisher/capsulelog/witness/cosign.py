@@ -1,16 +1,17 @@
 """Collecting cosignatures for the committed checkpoint, and adding them to the site.
 
 Each comes from the checkpoint that its witness shows, or else through `add-checkpoint`
-(c2sp.org/tlog-witness). Whatever a witness says is verified or discarded.
+(c2sp.org/tlog-witness). Whatever a witness says is verified or discarded. The cosignature goes on
+the checkpoint if that is still the latest, and into the witness's file (`kept`) in any case.
 """
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
-from capsuleverify.gather.live import Gatherer
 from capsuleverify.gather.site import Site, fetch_checkpoint
 from capsuleverify.kernel.report import Checklist
 from capsuleverify.kernel.view import View, relate
@@ -20,12 +21,12 @@ from capsuleverify.problems import Contradiction, Problem, Unproven
 from capsuleverify.scan.scanner import Scanner
 from capsuleverify.text import b64, counted, decimal, quoted
 from capsuleverify.tlog.checkpoint import Checkpoint, parse_checkpoint
-from capsuleverify.tlog.cosignature import cosigned_at
 from capsuleverify.tlog.note import (
     MAX_NOTE_BYTES,
     MAX_SIGNATURES,
     Note,
     SignatureLine,
+    VerifierKey,
     parse_signature_line,
 )
 from capsuleverify.tlog.policy import Party, Policy
@@ -40,10 +41,10 @@ from ..reader.web import Web
 from ..result import Result
 from ..site.deriver import is_current
 from ..site.settings import load_settings
-from ..storage.base import Storage
 from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..system.loop import wait
+from .kept import bridges_to, files_to_keep, line_of, read_kept
 
 _STATIC = "it takes no requests, and has not caught up: it shows no checkpoint of this log yet"
 _REFUSALS = {
@@ -69,119 +70,155 @@ def cosign(
     site: StrPath, policy: Given, *, push: bool = False, progress: Progress = quiet
 ) -> Result:
     """Add the policy's witnesses to the checkpoint. `incomplete` means too few for the quorum."""
-    rules, storage, checks = read_policy(policy), open_storage(site), Checklist("witnesses")
-    if push:  # What is committed is what the remote has, so the checkout catches up first.
-        run_keyless(site, lambda state: None, push, "Finish a change", progress)
-    # No lock is held while witnesses are asked, so a slow one holds up no publisher.
-    asked, lines = wait(_collect(storage, rules, checks))
+    return Collector(site, policy, push=push, progress=progress).run()
 
-    def prepare(state: State) -> Refresh | None:
-        named = [
-            {"vkey": str(party.key), "url": party.url and _without_password(party.url)}
-            for party in rules.witnesses.values()
+
+class Collector:
+    """Runs `cosign` as often as it is told to, with as few requests as it can."""
+
+    def __init__(
+        self,
+        site: StrPath,
+        policy: Given,
+        *,
+        push: bool = False,
+        progress: Progress = quiet,
+        retries: int = 1,
+    ) -> None:
+        self._site, self._policy, self._push = site, policy, push
+        self._progress, self._retries = progress, retries
+        self._live: set[Party] = set()
+        """Those that cosigned when last asked. Doing so again says all that they could show."""
+        self.requests = Counter[str]()
+        """How many the last run made of each host, besides retries."""
+
+    def run(self) -> Result:
+        """One round. The policy is read afresh."""
+        self.requests.clear()
+        rules, checks = read_policy(self._policy), Checklist("witnesses")
+        if self._push:  # What is committed is what the remote has, so the checkout catches up.
+            run_keyless(self._site, lambda state: None, True, "Finish a change", self._progress)
+        # No lock is held while witnesses are asked, so a slow one holds up no publisher.
+        asked, cosigned = wait(self._collect(rules, checks))
+        plan = partial(_plan, rules, cosigned)
+        state = run_keyless(self._site, plan, self._push, "Add cosignatures", self._progress)
+        now = state.checkpoint
+        if now.size != asked.size:
+            checks.warn("The log grew meanwhile, so run `cosign` again.")
+        names = [
+            name
+            for name, witness in rules.witnesses.items()
+            if wait(line_of(witness.key, now, now.note.lines))
         ]
-        settings, note = replace(state.settings, witnesses=named), state.checkpoint.note
-        new = [line for line in lines if note.text == asked.note.text and line not in note.lines]
-        if not new and settings == state.settings:
-            return None
-        with about("the checkpoint has no room for so many cosignatures"):
-            parse_checkpoint(str(state.checkpoint.signed_also(*new)).encode())
-        rebuild = not is_current(state.storage, state.tree)
-        return refresh_job(settings, rebuild=rebuild, cosignatures=[str(line)[:-1] for line in new])
+        record_tally(rules, names, checks)
+        checks.learn(Cosigned(now.size, names))
+        return Result.of(checks.close())
 
-    now = run_keyless(site, prepare, push, "Add cosignatures", progress).checkpoint
-    if now.size != asked.size:
-        checks.warn("The log grew meanwhile, so run `cosign` again.")
-    names = [
-        n for n, party in rules.witnesses.items() if wait(_line_of(party, now, now.note.lines))
+    async def _collect(
+        self, policy: Policy, checks: Checklist
+    ) -> tuple[Checkpoint, dict[VerifierKey, Checkpoint]]:
+        """The site's checkpoint, and the latest that each witness was heard to have cosigned."""
+        storage, cosigned = open_storage(self._site), dict[VerifierKey, Checkpoint]()
+
+        async def fetch(path: str, limit: int) -> bytes:
+            if not is_url(path):
+                return await storage.fetch(path, limit)
+            self._count(path)
+            return await web.get(path, limit)
+
+        async def hear(name: str, witness: Party) -> None:
+            head, shown = log.view.checkpoint, None
+            try:
+                line = await line_of(witness.key, head, head.note.lines)
+                if not line and witness not in self._live and (shown := await _shown(log, witness)):
+                    cosigned[witness.key] = shown  # If it lags, this still counts for its entries.
+                    line = await line_of(witness.key, head, shown.note.lines)
+                if not line:
+                    self._live.discard(witness)
+                    line = await self._ask(log, witness, shown, web)
+                    self._live.add(witness)
+                cosigned[witness.key] = head.signed_also(line)
+            except Unproven as trouble:
+                checks.warn(f"The witness {quoted(name)} did not cosign: {trouble}.")
+            except Contradiction as alarm:
+                checks.problem("witnesses", alarm, f"witness {quoted(name)}")
+
+        with undamaged(storage):
+            log = await Scanner.open(Site(fetch), load_settings(storage).key, verify_here)
+        if policy.logs and policy.log_keys.isdisjoint(log.view.succession.keys):
+            raise CapsulelogError("the policy does not list this site's key as a log")
+        web = Web(self._retries)
+        try:
+            await asyncio.gather(*(hear(*named) for named in policy.witnesses.items()))
+        finally:
+            await web.close()
+        return log.view.checkpoint, cosigned
+
+    async def _ask(
+        self, log: Scanner, witness: Party, shown: Checkpoint | None, web: Web
+    ) -> SignatureLine:
+        """Through `add-checkpoint`. Raises `Unproven` with the reason that there is no line."""
+        head, url = log.view.checkpoint, (witness.url or "").rstrip("/")
+        if not is_url(url):
+            raise Unproven("the policy gives it no web address")
+        known = shown, await read_kept(witness.key, log.site, log.view)
+        old = max((one.size for one in known if one), default=0)
+        for _ in range(_ROUNDS):
+            if old > head.size:
+                raise Unproven(
+                    f"it claims {old:,} entries, more than this site has. Is this an old copy?"
+                )
+            request = await _request(log, old)
+            self._count(url)
+            reply = await web.request("POST", f"{url}/add-checkpoint", MAX_NOTE_BYTES, request)
+            text = reply.body.decode(errors="replace")
+            if reply.status == 200:
+                return await _accept(witness, head, text)
+            if reply.status != 409:
+                raise Unproven(_explain(reply.status, shown, log.view))
+            try:
+                old = decimal(text.strip())
+            except Problem:
+                no_size = "it answered 409 with no size, so it may hold another history"
+                raise Unproven(no_size) from None
+        raise Unproven("it kept answering 409, so it may hold another history")
+
+    def _count(self, url: str) -> None:
+        self.requests[_without_password(url).split("/")[2]] += 1
+
+
+def _plan(policy: Policy, cosigned: dict[VerifierKey, Checkpoint], state: State) -> Refresh | None:
+    """Keep what the witnesses cosigned, even if the log has grown since they were asked."""
+    now = state.checkpoint
+    named = [
+        {"vkey": str(party.key), "url": party.url and _without_password(party.url)}
+        for party in policy.witnesses.values()
     ]
-    record_tally(rules, names, checks)
-    checks.learn(Cosigned(now.size, names))
-    return Result.of(checks.close())
-
-
-async def _collect(
-    storage: Storage, policy: Policy, checks: Checklist
-) -> tuple[Checkpoint, list[SignatureLine]]:
-    """The site's checkpoint, and the cosignatures that could be had for it."""
-
-    async def fetch(path: str, limit: int) -> bytes:
-        return await (web.get(path, limit) if is_url(path) else storage.fetch(path, limit))
-
-    async def one(name: str, witness: Party) -> SignatureLine | None:
-        try:
-            return await _ask(log, witness, web)
-        except Unproven as trouble:
-            checks.warn(f"The witness {quoted(name)} did not cosign: {trouble}.")
-        except Contradiction as alarm:
-            checks.problem("witnesses", alarm, f"witness {quoted(name)}")
+    settings = replace(state.settings, witnesses=named)
+    lines = [
+        wait(line_of(key, now, cosigned[key].note.lines))
+        for key, _ in policy.witnesses.values()
+        if key in cosigned
+    ]
+    new = [line for line in lines if line and line not in now.note.lines]
+    kept = wait(files_to_keep(cosigned, state.site, state.notices))
+    if not (new or kept) and settings == state.settings:
         return None
-
-    site = Site(fetch)
-    with undamaged(storage):
-        log = await Scanner.open(site, load_settings(storage).key, verify_here)
-    if policy.logs and policy.log_keys.isdisjoint(log.view.succession.keys):
-        raise CapsulelogError("the policy does not list this site's key as a log")
-    web = Web(retries=1)
-    try:
-        lines = await asyncio.gather(*(one(*named) for named in policy.witnesses.items()))
-    finally:
-        await web.close()
-    return log.view.checkpoint, [line for line in lines if line]
-
-
-async def _line_of(
-    witness: Party, checkpoint: Checkpoint, lines: Iterable[SignatureLine]
-) -> SignatureLine | None:
-    """The first of the lines that is the witness's valid cosignature on the checkpoint."""
-    for line in lines:
-        alone = checkpoint._replace(note=Note(checkpoint.note.text, (line,)))
-        with suppress(Problem):
-            if await cosigned_at(alone, witness.key, verify_here) is not None:
-                return line
-    return None
-
-
-async def _ask(log: Scanner, witness: Party, web: Web) -> SignatureLine:
-    """Raises `Unproven` with the reason that there is none, or a `Contradiction` on a fork."""
-    head, url = log.view.checkpoint, (witness.url or "").rstrip("/")
-    if line := await _line_of(witness, head, head.note.lines):
-        return line
-    if not is_url(url):
-        raise Unproven("the policy gives it no web address")
-    shown = await _shown(log, witness)
-    if shown and (line := await _line_of(witness, head, shown.note.lines)):
-        return line
-
-    old = shown.size if shown else 0
-    for _ in range(_ROUNDS):
-        if old > head.size:
-            raise Unproven(
-                f"it claims {old:,} entries, more than this site has. Is this an old copy?"
-            )
-        request = await _request(log, old)
-        reply = await web.request("POST", f"{url}/add-checkpoint", MAX_NOTE_BYTES, request)
-        text = reply.body.decode(errors="replace")
-        if reply.status == 200:
-            return await _accept(witness, head, text)
-        if reply.status != 409:
-            raise Unproven(_explain(reply.status, shown, log.view))
-        try:
-            old = decimal(text.strip())
-        except Problem:
-            raise Unproven("it answered 409 with no size, so it may hold another history") from None
-    raise Unproven("it kept answering 409, so it may hold another history")
+    with about("the checkpoint has no room for so many cosignatures"):
+        parse_checkpoint(str(now.signed_also(*new)).encode())
+    rebuild = not is_current(state.storage, state.tree)
+    job = refresh_job(settings, rebuild=rebuild, cosignatures=[str(line)[:-1] for line in new])
+    return replace(job, witnessed=kept)
 
 
 async def _shown(log: Scanner, witness: Party) -> Checkpoint | None:
-    """The checkpoint that the witness publishes, if it is one that this log signed."""
+    """The checkpoint that the witness publishes, if this log signed it. Raises a `Fork`."""
     try:
         shown = await fetch_checkpoint(await log.site.copy_at(witness))
     except Problem:
         return None
-    await (gatherer := Gatherer(log.site, log.view.checkpoint)).bridge_to(shown, witness)
     try:
-        await relate(log.view, shown, gatherer.evidence().bridges, verify_here)
+        await relate(log.view, shown, await bridges_to(shown, log.site, witness), verify_here)
     except Unproven as problem:
         return None if problem.code == "other_log" else shown
     return shown
@@ -202,7 +239,7 @@ async def _accept(witness: Party, head: Checkpoint, answer: str) -> SignatureLin
     for text in answer.split("\n")[:MAX_SIGNATURES]:
         with suppress(Problem):
             offered.append(parse_signature_line(text))
-    if line := await _line_of(witness, head, offered):
+    if line := await line_of(witness.key, head, offered):
         return line
     raise Unproven("its answer held no valid cosignature")
 

@@ -11,7 +11,7 @@ from capsuleverify.kernel.question import Question
 from capsuleverify.kernel.report import Checklist
 from capsuleverify.kernel.trust import Trust, TrustState
 from capsuleverify.kernel.view import View, check_checkpoint, check_notices
-from capsuleverify.log.succession import is_succession_line
+from capsuleverify.log.succession import is_succession_line, signers_among
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Problem
 from capsuleverify.scan.monitor import Monitored, check_absences, may_follow
@@ -239,7 +239,8 @@ class _Update:
         """Only the lines of the log and of the policy's witnesses have been verified."""
         head, policy, held = view.checkpoint, self.question.trust.policy, self.copy.held
         assert policy
-        keys = [view.key, *(party.key for party in policy.witnesses.values())]
+        keys = [view.key, *signers_among(head, policy.log_keys)]
+        keys += (party.key for party in policy.witnesses.values())
         names = {(key.name, key.id) for key in keys}
         lines = [line for line in head.note.lines if (line.name, line.key_id) in names]
         if view.succession.revocations:  # This line is the proof of them.

@@ -34,6 +34,7 @@ from ..problems import Missing, Problem, Unproven
 from ..scitt.receipt import parse_receipt
 from ..text import is_digest
 from ..tlog.checkpoint import Checkpoint
+from ..tlog.cosignature import witnessed_path
 from ..tlog.history import Bridge, build_bridge, by_size, needs_bridge
 from ..tlog.merkle import leaf_hash
 from ..tlog.note import VerifierKey
@@ -119,7 +120,7 @@ class Gatherer:
 
     def __init__(self, site: Site, checkpoint: Checkpoint, held: Evidence | None = None) -> None:
         self._site, self._checkpoint, self._held = site, checkpoint, held
-        self._found: dict[str, Any] = {"cosigned": []}
+        self._found: dict[str, Any] = {"cosigned": [], "kept": {}}
         self.entries: dict[int, Proved | Problem] = {}
         self._records: dict[int, bytes | Problem] = {}
         self._consistency: dict[int, list[bytes] | Problem] = {}
@@ -179,7 +180,9 @@ class Gatherer:
         if needs_bridge(self._checkpoint, other) and not isinstance(
             self._bridges.get(name), Bridge
         ):
-            self._bridges[name] = await attempt(self._site.bridge(other, witness))
+            bridge = await attempt(self._site.bridge(other, witness))
+            if not isinstance(self._bridges.get(name), Bridge):  # Another source may have won.
+                self._bridges[name] = bridge
 
     # Notices
 
@@ -372,9 +375,12 @@ class Gatherer:
     # Vouchers
 
     async def vouchers(self, trust: Trust) -> None:
-        """What the reader's witnesses show, and the receipts of their services."""
+        """What the reader's witnesses have cosigned, and the receipts of their services."""
         witnesses = trust.policy.witnesses.values() if trust.policy else ()
-        await asyncio.gather(*(self._hear(witness) for witness in witnesses if witness.url))
+        await asyncio.gather(
+            *(self._hear(witness) for witness in witnesses if witness.url),
+            *(self._read_kept(witness.key) for witness in witnesses),
+        )
         if self._held and isinstance(own := self._held.checkpoint, Checkpoint):
             self._found["cosigned"] += [own, *self._held.cosigned]
         for other in self._found["cosigned"] if witnesses else ():
@@ -383,6 +389,15 @@ class Gatherer:
             own_entries = self._positions.get(self._found.get("subject", ""), [])
             keys = {key.fingerprint for key in trust.services}
             self._found["receipts"] = await attempt(self.receipts(sorted(own_entries), keys))
+
+    async def _read_kept(self, key: VerifierKey) -> None:
+        if self._checkpoint.note.signatures_by(key):  # It covers every entry already.
+            return
+        kept = await attempt(fetch_checkpoint(self._site.fetch, witnessed_path(key)))
+        if not isinstance(kept, Missing):
+            self._found["kept"][key] = kept
+        if isinstance(kept, Checkpoint):
+            await self.bridge_to(kept)
 
     async def _hear(self, witness: Party) -> None:
         try:

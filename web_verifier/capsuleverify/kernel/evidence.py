@@ -61,6 +61,8 @@ class Evidence:
 
     shown: Mapping[VerifierKey, Checkpoint | Problem] = field(default_factory=dict)
     """The checkpoint that each witness shows at its own address."""
+    kept: Mapping[VerifierKey, Checkpoint | Problem] = field(default_factory=dict)
+    """The last checkpoint that each witness cosigned, where the site keeps one."""
     cosigned: Sequence[Checkpoint] = ()
     """Other checkpoints that witnesses may have cosigned."""
     receipts: Sequence[KeptReceipt] | Problem = ()

@@ -1,8 +1,9 @@
 """Those who vouch for a log: the reader's witnesses, and other transparency services.
 
-A witness that works from a schedule lags behind the log, so its signature is seldom on the host's
-checkpoint. It counts for every entry that its own checkpoint covers, once that is proved to be of
-the same history as the host's. So does a service's receipt for a checkpoint.
+A witness lags behind a busy log, so its signature is seldom on the host's checkpoint. The last one
+that it did cosign may be at its own address, kept on the site, or in a file of evidence. It counts
+for every entry that this covers, once that is proved to be of the same history as the host's. So
+does a service's receipt for a checkpoint.
 """
 
 from collections.abc import Sequence
@@ -21,9 +22,11 @@ from .entry import Entry
 from .evidence import Evidence, KeptReceipt, need
 from .question import Question
 from .report import Checklist
+from .trust import Bridges
 from .view import View, relate
 
 if TYPE_CHECKING:
+    from ..log.registration import CheckpointStatement
     from ..scitt.service_receipt import Proven
 
 
@@ -76,12 +79,13 @@ class Vouched(NamedTuple):
     cosigned: Sequence[Checkpoint] = ()
     """The witnesses' own checkpoints that hold."""
     receipts: Sequence[ServiceReceipt] = ()
+    held: int = 0
+    """The largest size that a witness is known to hold, by any word but the site's own."""
 
     @property
     def largest(self) -> int:
-        """The size of the largest checkpoint among them."""
-        sizes = (one.size or 0 for group in (self.witnesses, self.receipts) for one in group)
-        return max(sizes, default=0)
+        """How many entries the host must show, if it is not to be behind them."""
+        return max([self.held, *(one.size or 0 for one in self.receipts)])
 
     def cover(self, position: int, policy: Policy | None) -> bool:
         """Whether the witnesses are a quorum for this entry."""
@@ -127,30 +131,34 @@ async def hear_witnesses(
 ) -> Vouched:
     """How far each of the policy's witnesses has cosigned. Another history fails the checks."""
     witnesses, cosigned, policy = [], [], question.trust.policy
+    largest = 0
     for name, (key, _) in policy.witnesses.items() if policy else ():
         signed: list[tuple[int, int]] = []  # The size and the time of each cosignature.
-        trouble = ""
+        held, trouble = 0, ""
         own = (one for one in evidence.cosigned if one.note.signatures_by(key))
-        for theirs in (view.checkpoint, *own, *filter(None, [evidence.shown.get(key)])):
+        kept, shown = evidence.kept.get(key), evidence.shown.get(key)
+        for theirs in (view.checkpoint, *own, *filter(None, [kept, shown])):
             try:
                 if theirs is view.checkpoint:
                     time = await cosigned_at(view.checkpoint, key, question.verify)
                     signed += [] if time is None else [(view.checkpoint.size, time)]
                 elif not (isinstance(theirs, Missing) and signed):  # It need not publish one.
                     theirs = need(theirs, "its checkpoint")
-                    signed.append(
-                        (theirs.size, await _cosigned(view, theirs, key, evidence, question))
-                    )
+                    time = await _cosigned(view, theirs, key, evidence, question)
+                    signed.append((theirs.size, time))
                     cosigned.append(theirs)
+                    # The site's own is read later than its checkpoint, so a busy log's is larger.
+                    held = held if theirs is kept else max(held, theirs.size)
             except Contradiction as contradiction:
                 checks.problem("witnesses", contradiction, f"witness {quoted(name)}")
             except Problem as problem:
-                trouble = str(problem)
+                trouble = f"as the site keeps it, {problem}" if theirs is kept else str(problem)
         size, time = max(signed, key=lambda pair: pair[0]) if signed else (None, None)
         counts = size is not None and size >= needed
         witnesses.append(Witness(name, str(key), size, time, counts, trouble))
-        _warn_of(witnesses[-1], view.checkpoint.size, checks)
-    return Vouched(witnesses, cosigned)
+        _warn_of(witnesses[-1], held, view.checkpoint.size, checks)
+        largest = max(largest, held)
+    return Vouched(witnesses, cosigned, held=largest)
 
 
 async def _cosigned(
@@ -167,14 +175,14 @@ async def _cosigned(
     return time
 
 
-def _warn_of(witness: Witness, shown: int, checks: Checklist) -> None:
+def _warn_of(witness: Witness, held: int, shown: int, checks: Checklist) -> None:
     who = f"The witness {quoted(witness.name)}"
     if witness.trouble:
         what = "was" if witness.size is None else "has cosigned, but its latest checkpoint was"
         checks.warn(f"{who} {what} not checked: {witness.trouble}.")
-    if witness.size is not None and witness.size > shown:
+    if held > shown:
         checks.warn(
-            f"{who} holds {witness.size:,} entries, but the host shows only {shown:,}. "
+            f"{who} holds {held:,} entries, but the host shows only {shown:,}. "
             "The rest may be on that witness's mirror."
         )
 
@@ -223,13 +231,20 @@ async def _check_receipt(
 
     statement, proven = await check_kept(kept.statement, key, verify)
     if wrapped := checkpoint_in(statement):
-        signed = await relate(view, wrapped.checkpoint, evidence.bridges, verify)
-        by_the_log = wrapped.signature.key == signed.succession.key.public
-        if not (by_the_log and all(await holds(verify, [wrapped.signature]))):
-            unsigned = "the log did not sign the statement around its checkpoint"
-            raise Contradiction(unsigned, "bad_signature")
+        await check_registered(view, wrapped, evidence.bridges, verify)
         return ServiceReceipt(None, wrapped.checkpoint.size, proven, kept)
     for entry in entries:
         if entry.data == bare(statement):
             return ServiceReceipt(entry.position, None, proven, kept)
     raise Unproven("it is for another statement than the capsule's entry", "no_receipt")
+
+
+async def check_registered(
+    view: View, wrapped: "CheckpointStatement", bridges: Bridges, verify: Verify
+) -> None:
+    """The log signed this statement, around a checkpoint of the view's history."""
+    signed = await relate(view, wrapped.checkpoint, bridges, verify)
+    by_the_log = wrapped.signature.key == signed.succession.key.public
+    if not (by_the_log and all(await holds(verify, [wrapped.signature]))):
+        unsigned = "the log did not sign the statement around its checkpoint"
+        raise Contradiction(unsigned, "bad_signature")

@@ -212,11 +212,13 @@ def claimed_keys(checkpoint: Checkpoint) -> list[VerifierKey]:
 
 
 def signers_among(checkpoint: Checkpoint, trusted: Collection[VerifierKey]) -> list[VerifierKey]:
-    """The keys of this origin that have a line on the checkpoint, in an order of their own."""
+    """The keys of this origin that have a line on the checkpoint, in an order of their own.
+
+    Those of Ed25519 come first, since only such a key can have signed entries too.
+    """
     note = checkpoint.note
-    return sorted(
-        {k for k in trusted if k.origin == checkpoint.origin and note.signatures_by(k)}, key=str
-    )
+    signers = {k for k in trusted if k.origin == checkpoint.origin and note.signatures_by(k)}
+    return sorted(signers, key=lambda key: (key.kind != ED25519, str(key)))
 
 
 async def authenticate(

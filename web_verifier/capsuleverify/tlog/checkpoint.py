@@ -15,7 +15,7 @@ from ..ports import Signature, Verify, holds
 from ..problems import Contradiction, Malformed, Unproven
 from ..text import b64, decimal, quoted, unb64
 from .merkle import EMPTY_ROOT, HASH_SIZE
-from .note import Note, SignatureLine, VerifierKey, parse_note
+from .note import ML_DSA_44, Note, SignatureLine, VerifierKey, parse_note
 
 
 class Checkpoint(NamedTuple):
@@ -47,9 +47,33 @@ def parse_checkpoint(data: bytes) -> Checkpoint:
     return Checkpoint(lines[0], decimal(lines[1]), root, note)
 
 
+def _short(text: str) -> bytes:
+    data = text.encode()
+    if len(data) > 255:
+        raise Contradiction("a name is too long for an ML-DSA-44 cosignature", "bad_signature")
+    return bytes([len(data)]) + data
+
+
+def ml_dsa_signature(checkpoint: Checkpoint, key: VerifierKey, value: bytes) -> Signature:
+    """What an ML-DSA-44 line claims, be it a log's or a witness's (c2sp.org/tlog-cosignature).
+
+    It covers a time, the origin, the size and the root, but no extension line.
+    """
+    time, signature = value[:8], value[8:]
+    subtree = bytes(8) + checkpoint.size.to_bytes(8) + checkpoint.root
+    message = b"subtree/v1\n\0" + _short(key.name) + time + _short(checkpoint.origin) + subtree
+    return Signature(key.public, message, signature, "ML-DSA-44")
+
+
+def _log_signature(checkpoint: Checkpoint, key: VerifierKey, value: bytes) -> Signature:
+    if key.kind == ML_DSA_44:
+        return ml_dsa_signature(checkpoint, key, value)
+    return Signature(key.public, checkpoint.note.text.encode(), value)
+
+
 async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) -> None:
     """The log signed this, for its own origin. Every line that bears its key must hold."""
-    offered, text = checkpoint.note.signatures_by(key), checkpoint.note.text.encode()
+    offered = checkpoint.note.signatures_by(key)
     other = (
         f"the checkpoint is of the log {quoted(checkpoint.origin)}, "
         f"but the key is for {quoted(key.origin)}"
@@ -58,7 +82,7 @@ async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify)
         raise Contradiction("the checkpoint is not signed by this key", "wrong_key")
     if not offered:  # Another log's key says nothing against this one.
         raise Unproven(other, "other_log")
-    if not all(await holds(verify, [Signature(key.public, text, value) for value in offered])):
+    if not all(await holds(verify, [_log_signature(checkpoint, key, value) for value in offered])):
         raise Contradiction("the checkpoint's signature is not valid", "bad_signature")
     if checkpoint.origin != key.origin:
         if key.signs_for:

@@ -4,12 +4,13 @@ The value is a 64-bit POSIX time and then a signature, by Ed25519 or ML-DSA-44.
 """
 
 from collections.abc import Callable
+from hashlib import sha256
 
 from ..ports import Signature, Verify, holds
 from ..problems import Contradiction
 from ..text import quoted
-from .checkpoint import Checkpoint
-from .note import COSIGNATURE_V1, SignatureLine, VerifierKey
+from .checkpoint import Checkpoint, ml_dsa_signature
+from .note import ML_DSA_44, SignatureLine, VerifierKey
 
 _LAST_TIME = 2**63 - 1
 
@@ -18,20 +19,15 @@ def _v1_message(checkpoint: Checkpoint, time: int) -> bytes:
     return f"cosignature/v1\ntime {time}\n{checkpoint.note.text}".encode()
 
 
-def _short(text: str) -> bytes:
-    data = text.encode()
-    if len(data) > 255:
-        raise Contradiction("a name is too long for an ML-DSA-44 cosignature", "bad_signature")
-    return bytes([len(data)]) + data
-
-
 def _question(checkpoint: Checkpoint, key: VerifierKey, value: bytes) -> Signature:
-    time, signature = value[:8], value[8:]
-    if key.kind == COSIGNATURE_V1:
-        return Signature(key.public, _v1_message(checkpoint, int.from_bytes(time)), signature)
-    subtree = bytes(8) + checkpoint.size.to_bytes(8) + checkpoint.root
-    message = b"subtree/v1\n\0" + _short(key.name) + time + _short(checkpoint.origin) + subtree
-    return Signature(key.public, message, signature, "ML-DSA-44")
+    if key.kind == ML_DSA_44:
+        return ml_dsa_signature(checkpoint, key, value)
+    return Signature(key.public, _v1_message(checkpoint, int.from_bytes(value[:8])), value[8:])
+
+
+def witnessed_path(key: VerifierKey) -> str:
+    """Where a site keeps the last checkpoint that this witness cosigned. Key ids could collide."""
+    return f"witnessed/{sha256(str(key).encode()).hexdigest()}/checkpoint"
 
 
 async def cosigned_at(checkpoint: Checkpoint, key: VerifierKey, verify: Verify) -> int | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..problems import Malformed
 from ..text import quoted
-from .note import ED25519, VerifierKey, parse_vkey
+from .note import COSIGNATURE_V1, ED25519, VerifierKey, parse_vkey
 
 MAX_POLICY_BYTES = 1024 * 1024
 MAX_DEFINITIONS = 256
@@ -110,8 +110,9 @@ def _define(policy: Policy, words: list[str]) -> None:
 
 
 def _key(vkey: str, *, for_log: bool) -> VerifierKey:
+    """Ed25519 has one type for logs and another for witnesses. ML-DSA-44 has one for both."""
     key = parse_vkey(vkey)
-    if (key.kind == ED25519) != for_log:
+    if key.kind == (COSIGNATURE_V1 if for_log else ED25519):
         raise Malformed(f"that vkey is not of a type for a {'log' if for_log else 'witness'}")
     return key
 
