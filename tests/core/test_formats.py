@@ -1,4 +1,5 @@
 import contextlib
+from urllib.parse import quote
 
 import cbor2
 import pytest
@@ -16,7 +17,7 @@ from capsuleverify.scitt import cose
 from capsuleverify.scitt.receipt import parse_receipt
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import check_signed, make_checkpoint, parse_checkpoint
-from capsuleverify.tlog.note import SignatureLine, parse_vkey
+from capsuleverify.tlog.note import SignatureLine, VerifierKey, parse_vkey
 from capsuleverify.tlog.proof import TlogProof, parse_tlog_proof
 
 KEY = NoteKey("log.example/a", seed=b"k" * 32)
@@ -163,22 +164,25 @@ def test_parsers_raise_only_problems(protected, unprotected, payload, noise):
             assert parse_statement(data) is None
 
 
+VKEY = str(VerifierKey("h/a", 1, b"\xfb\xff" * 16))  # Its base64 has both + and /.
+
+
 @pytest.mark.parametrize(
     ("url", "log", "target"),
     [
-        (f"https://h/a/c/ab/{ID}.html#key=K+1+x/y=", "https://h/a/", ID),
+        (f"https://h/a/c/ab/{ID}.html#key={VKEY}", "https://h/a/", ID),
         (
-            f"https://h/a/c/ab/{ID}?utm=1#id=5&log=https://evil/&key=K%2B1%2Bx%2Fy%3D",
+            f"https://h/a/c/ab/{ID}?utm=1#id=5&log=https://evil/&key={quote(VKEY, safe='')}",
             "https://h/a/",
             ID,
         ),
-        ("https://h/a/verify/#id=5&key=K+1+x/y=", "https://h/a/", 5),
+        (f"https://h/a/verify/#id=5&key={VKEY}", "https://h/a/", 5),
         (
-            f"file:///v.html#log=https%3A%2F%2Fo%2Fb&id={ID.upper()}&key=K+1+x/y=",
+            f"file:///v.html#log=https%3A%2F%2Fo%2Fb&id={ID.upper()}&key={VKEY}",
             "https://o/b/",
             ID,
         ),
     ],
 )
 def test_links(url, log, target):
-    assert parse_address(url)[:3] == (log, target, "K+1+x/y=")
+    assert parse_address(url)[:3] == (log, target, VKEY)

@@ -16,6 +16,7 @@ from capsuleverify.inputs.recognise import verify_given
 from capsuleverify.kernel.question import Question
 from capsuleverify.kernel.report import Report
 from capsuleverify.kernel.trust import Trust, TrustState
+from capsuleverify.log.emailed import find_link
 from capsuleverify.log.permalink import Address, parse_address, parse_target
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.present.report_file import audit_report
@@ -70,8 +71,10 @@ class Verifier:
     ) -> None:
         trust = trust_from(log_key, policy, producer_keys, since, origin=origin)
         self._trust, self._log = replace(trust, services=read_service_keys(service_keys)), log
-        if is_url(log) and isinstance(link := _interpret(str(log)), Address):
-            self._trust, self._log = self._following(link), link.log or log
+        self._warnings: list[str] = []
+        if (url := _link_in(log)) and isinstance(link := _interpret(url), Address):
+            self._trust, self._log = self._following(link), link.log or url
+            self._warnings = link.warnings
         self._state = TrustState()
         self._lock, self._threads = threading.Lock(), threading.local()
 
@@ -207,7 +210,10 @@ class Verifier:
         if report.verdict == "verified":  # Otherwise the tree may remember a failed fetch.
             with suppress(Problem):
                 connection.tree = wait(site.tree())
-        return report.adding(warnings=filter(None, [conflict_in(report, question.trust)]))
+        warnings = link.warnings if link else self._warnings
+        return report.adding(
+            warnings=filter(None, [*warnings, conflict_in(report, question.trust)])
+        )
 
     def _keep(self, report: Report) -> Report:
         """If another thread has moved on meanwhile, both are kept until a question joins them."""
@@ -239,11 +245,12 @@ def _interpret(target: Target) -> Address | list[Input]:
         return Address(None, target)
     if not isinstance(target, str):
         return as_list(target)
-    if BUNDLE_LINK.match(link := target.encode(errors="replace")):
+    url = _link_in(target)
+    if BUNDLE_LINK.match(link := url.encode(errors="replace")):
         return [link]
-    if is_url(target):
+    if is_url(url):
         with about("the link"):
-            return parse_address(target)
+            return parse_address(url)
     exists = target == "-" or "://" in target or os.path.lexists(target)
     with suppress(Malformed):
         named = Address(None, parse_target(target))
@@ -260,6 +267,11 @@ def _interpret(target: Target) -> Address | list[Input]:
             "6 or more digits"
         )
     return [target]
+
+
+def _link_in(given: StrPath | None) -> str:
+    """The link in an argument that was pasted from an email, if it is one."""
+    return find_link(given)[0] if isinstance(given, str) and not os.path.lexists(given) else ""
 
 
 def _url_in(trust: Trust) -> str | None:

@@ -5,15 +5,22 @@
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin
 
 from ..problems import Malformed
 from ..text import quoted
+from ..tlog.note import parse_vkey
+from ..tlog.policy import parse_policy
+from .emailed import PUNCTUATION
 
 SHORTEST_ID = 6
 
-_PERMALINK = re.compile(r"(.*/)c/[0-9a-f]{2}/([0-9a-f]{64})(?:\.html)?")
+CUT_SHORT = "the link was cut short or damaged on its way"
+
+_PERMALINK = re.compile(r"(.*/)c/[0-9a-f]{2}/([0-9a-f]{0,64})(\.(?:h(?:t(?:ml?)?)?)?)?")
+_VKEY = re.compile(r"[^\s+]+\+[0-9a-fA-F]{8}\+[A-Za-z0-9+/]{44}")
 _VERIFIER = re.compile(r"(.*/)(?:verify|explore)(?:/(?:index(?:\.html)?)?)?")
 
 
@@ -25,11 +32,18 @@ class Address(NamedTuple):
     key: str | None = None
     policy: str | None = None
     audit: bool = False
+    damaged: bool = False
+    """Its end is lost or spoilt. What it asks is still known, but it carries no trust."""
 
     @property
     def trust(self) -> str | None:
         """The text of the policy that the link carries, or else of its key."""
         return self.policy or self.key
+
+    @property
+    def warnings(self) -> list[str]:
+        """What its reader should know about the link itself."""
+        return [f"{CUT_SHORT.capitalize()}, so it gives no key."] if self.damaged else []
 
 
 def page_path(capsule_id: str) -> str:
@@ -53,17 +67,33 @@ def parse_target(text: str) -> str | int:
 
 
 def parse_address(url: str) -> Address:
-    """A `+` stays a `+`, so a vkey works whether or not it was percent-encoded."""
-    page, _, fragment = url.strip().partition("#")
+    """A `+` stays a `+`, so a vkey works whether or not it was percent-encoded.
+
+    For a link that a person pasted, call `emailed.find_link` first.
+    """
+    url = url.strip() if "#" in url else url.strip().replace("%23key", "#key")
+    page, mark, fragment = url.partition("#")
     page = page.partition("?")[0]
-    pairs = [part.partition("=") for part in fragment.split("&")]
+    pairs = [part.partition("=") for part in fragment.replace("&amp;", "&").split("&")]
     values = {name: unquote(value) for name, _, value in pairs if value}
     if len(values) != sum(bool(value) for _, _, value in pairs):
         raise Malformed("the link gives one of its values twice")
-    key, policy = values.get("key"), values.get("policy")
+    key, policy = _whole_key(values.get("key", "")), _whole_policy(values.get("policy", ""))
+    last, _, its_value = pairs[-1]
+    ends_early = (
+        bool(last) and not its_value and ("key".startswith(last) or "policy".startswith(last))
+    )
+    damaged = ("key" in values and not key) or ("policy" in values and not policy) or ends_early
+    if damaged:  # A key alone would pass over the witnesses that a lost policy asked for.
+        key = policy = None
+
     # A permalink is about the id in its own path, whatever its fragment says.
     if found := _PERMALINK.fullmatch(page):
-        return Address(found[1], found[2], key, policy, False)
+        log, capsule_id, ending = found.groups()
+        if len(capsule_id) < SHORTEST_ID:
+            raise Malformed(f"{CUT_SHORT}, and names no record; ask its sender for all of it")
+        is_cut = not mark and (len(capsule_id) < 64 or ending not in (None, ".html"))
+        return Address(log, capsule_id, key, policy, damaged=damaged or is_cut)
 
     home = _VERIFIER.fullmatch(page)
     log = home[1] if home else None
@@ -72,5 +102,22 @@ def parse_address(url: str) -> Address:
             log = urljoin(page, values["log"].strip()).rstrip("/") + "/"
         except ValueError:
             raise Malformed(f"{quoted(values['log'])} is not a web address") from None
-    target = parse_target(values["id"]) if "id" in values else None
-    return Address(log, target, key, policy, values.get("audit") == "1")
+    target = parse_target(values["id"].rstrip(PUNCTUATION)) if "id" in values else None
+    audit = values.get("audit", "").rstrip(PUNCTUATION) == "1"
+    return Address(log, target, key, policy, audit, damaged)
+
+
+def _whole_key(text: str) -> str | None:
+    """A log's vkey has a fixed length and a checksum, so what email adds to it can be dropped."""
+    with suppress(Malformed):
+        if found := _VKEY.match("".join(text.split())):
+            return str(parse_vkey(found[0]))
+    return None
+
+
+def _whole_policy(text: str) -> str | None:
+    for reading in (text, text.rstrip(PUNCTUATION)):
+        with suppress(Malformed):
+            parse_policy(reading)
+            return reading
+    return None
