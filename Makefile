@@ -19,7 +19,7 @@ all: $(RUNTIME)
 	touch $@ $(RUNTIME)
 
 # The browser runs a compiled copy of the core.
-$(RUNTIME): .venv/ready $(wildcard web_verifier/capsuleverify/*.py web_verifier/capsuleverify/*/*.py web_verifier/capsuleverify/*/*/*.py $(BROWSER)/*.* $(BROWSER)/runtime/*.py $(BROWSER)/runtime/*/*.py $(BROWSER)/src/*.js $(BROWSER)/src/*/*.js)
+$(RUNTIME): .venv/ready site_templates/site.css $(wildcard web_verifier/capsuleverify/*.py web_verifier/capsuleverify/*/*.py web_verifier/capsuleverify/*/*/*.py $(BROWSER)/*.* $(BROWSER)/runtime/*.py $(BROWSER)/runtime/*/*.py $(BROWSER)/src/*.js $(BROWSER)/src/*/*.js)
 	$(BIN)/python $(BROWSER)/build_runtime.py
 
 demo: all

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { buildSync } from "esbuild";
+import { buildSync, transformSync } from "esbuild";
 import { loadPyodide, version } from "pyodide";
 
 const [wheels, output] = process.argv.slice(2);
@@ -60,7 +60,10 @@ for (const [part, bytes] of Object.entries(parts)) {
   manifest[part] = { name: `${part}-${hash.slice(0, 16)}.bin`, size: packed.length, sha256: hash };
   writeFileSync(join(output, manifest[part].name), packed);
 }
-writeFileSync(join(output, "app.js"), bundle("app.js", { RUNTIME: JSON.stringify(manifest) }));
+const css = readFileSync("../../site_templates/site.css", "utf8");
+const styles = transformSync(css, { loader: "css", minifyWhitespace: true }).code;
+const defined = { RUNTIME: JSON.stringify(manifest), STYLES: JSON.stringify(styles) };
+writeFileSync(join(output, "app.js"), bundle("app.js", defined));
 for (const entry of ["browse.js", "lost.js", "moved.js"])
   writeFileSync(join(output, entry), bundle(entry));
 

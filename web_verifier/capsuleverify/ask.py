@@ -119,6 +119,9 @@ def conflict_in(report: Report, trust: Trust) -> str:
     keys = {key for one in (history.handovers if history else ()) for key in (one.old, one.new)}
     if trust.offered is None or trust.offered.log_keys <= keys:
         return ""
+    names = {key.name for key in trust.policy.log_keys} if trust.policy else set()
+    if trust.origin != "saved" and names.isdisjoint(key.name for key in trust.offered.log_keys):
+        return f"The key that you {trust.origin} is for another log than the key in the link."
     return (
         f"The key in the link is NOT the key that you {trust.origin} for this log. Yours was "
         "used, and has not been changed. Someone may be trying to pass another log off as this."

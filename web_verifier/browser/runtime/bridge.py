@@ -51,8 +51,10 @@ async def ask(request: str, host: Any) -> str:
             reply = await download(url, limit)
             if isinstance(reply, JsBuffer):
                 return bytes(reply.to_bytes())
-            kind = Missing if reply.missing else TooLarge if reply.tooLarge else Unproven
-            raise kind(f"{visible(url)} {reply.trouble}")
+            trouble = f"{visible(url)} {reply.trouble}"
+            if reply.missing:
+                raise Missing(trouble)
+            raise TooLarge(trouble) if reply.tooLarge else Unproven(trouble, "unreachable")
 
         return fetch
 

@@ -1,19 +1,17 @@
 // The pages that check. The address says what to check; so does a file dropped anywhere.
 import { carryTrust, go, isExplore, isOwnPage, isPermalink, valueIn } from "./address.js";
 import { show } from "./dom.js";
-import { Questions } from "./draw/questions.js";
+import { Box } from "./draw/box.js";
 import { Explore } from "./explore/explore.js";
 import { dropped } from "./files.js";
 import { Page } from "./page.js";
-import { messageOf } from "./words.js";
 
 carryTrust();
 const page = new Page();
-const [questions, explore] = [new Questions(page), new Explore(page)];
-page.onCheck = () => {
-  questions.showSubject();
-  if (isPermalink()) show(page.frame.questions);
-  else if (!questions.element.isConnected) show(page.frame.questions, questions.element);
+const [box, explore] = [new Box(page), new Explore(page)];
+page.onAnswer = (answer) => {
+  box.show(answer);
+  if (!box.element.isConnected) show(page.frame.questions, box.element);
 };
 
 function followAddress() {
@@ -22,27 +20,34 @@ function followAddress() {
   const isAsked = isPermalink() || valueIn("id") || valueIn("audit") === "1";
   if (isAsked && !isExplore()) return page.check({});
   page.subject = {};
-  if (isExplore()) {
-    questions.showSubject(); // A file that is dropped here goes with this log.
-    return explore.run();
-  }
+  page.wanted = undefined;
+  if (isExplore()) return explore.run();
   page.withdraw();
-  page.onCheck();
+  page.onAnswer();
   page.frame.placeQuestions(true);
 }
 
+let isOwnDrag = false;
+for (const type of ["dragstart", "dragend"]) {
+  addEventListener(type, () => {
+    isOwnDrag = type === "dragstart";
+  });
+}
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", async (event) => {
-  // A private value's form takes its own drops, and a receipt's files each have their place.
-  const placed = event.target instanceof Element && event.target.matches("details [type=file]");
-  if (event.defaultPrevented || placed || !event.dataTransfer?.files.length) return;
+  // A private value's form takes its own drops, and a field takes dragged text.
+  const { target, dataTransfer: transfer } = event;
+  if (event.defaultPrevented || !transfer) return;
+  const isField = target instanceof Element && target.matches("input, textarea");
+  const text = transfer.files.length ? "" : transfer.getData("text");
+  if (!transfer.files.length && (isField || !text || isOwnDrag)) return;
   event.preventDefault();
   const isCurrent = page.withdraw();
   try {
-    const files = await dropped(event.dataTransfer);
-    if (isCurrent()) questions.checkFiles(files);
+    const files = await dropped(transfer);
+    if (isCurrent()) box.give(text, files);
   } catch (error) {
-    if (isCurrent()) page.refuse(messageOf(error));
+    if (isCurrent()) page.fail(error);
   }
 });
 // Staying in one document spares loading the verifier again, and keeps what Explore has verified.

@@ -42,7 +42,10 @@ export class Core {
   ask(request, onProgress = () => {}, onPartial = () => {}, id = undefined) {
     this.stop();
     const answer = this.#ask(request, onProgress, onPartial, id);
-    this.#answered = answer.catch(() => {});
+    // The runtime may be what failed to arrive, so the next try loads it afresh.
+    this.#answered = answer.catch(() => {
+      if (!this.#worker) this.#runtime = undefined;
+    });
     return answer;
   }
 

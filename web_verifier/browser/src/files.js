@@ -8,6 +8,9 @@ const MAX_FILES = 10_000;
 /** What the reader gave cannot be used. The verifier itself is sound. */
 export class UnusableFile extends Error {}
 
+/** A ledger's segments are named in their order. @param {File} one @param {File} other */
+const byName = (one, other) => (one.name < other.name ? -1 : 1);
+
 /** @param {File} file @returns {Promise<string>} */
 const base64Of = (file) =>
   new Promise((resolve, reject) => {
@@ -22,6 +25,9 @@ const base64Of = (file) =>
 
 /** @param {File[]} files @returns {Promise<import("./messages.js").GivenFile[]>} */
 export async function read(files) {
+  if (files.length > MAX_FILES) {
+    throw new UnusableFile(`the page reads at most ${number(MAX_FILES)} files at once`);
+  }
   if (files.reduce((sum, file) => sum + file.size, 0) > MAX_BYTES) {
     throw new UnusableFile("the page reads at most 64 MiB at once; the command line reads more");
   }
@@ -61,13 +67,22 @@ export async function dropped({ items, files }) {
   const entries = [...items].flatMap((item) => item.webkitGetAsEntry() ?? []);
   if (!entries.some((entry) => entry.isDirectory)) return [...files];
   const found = [];
-  for (const entry of entries) {
-    for await (const file of filesUnder(entry)) {
-      if (found.push(file) > MAX_FILES)
-        throw new UnusableFile(`the page reads at most ${number(MAX_FILES)} files at once`);
+  try {
+    for (const entry of entries) {
+      for await (const file of filesUnder(entry)) if (found.push(file) > MAX_FILES) return found;
     }
+  } catch {
+    // Chromium lets no page that was opened from disk look into a dropped folder.
+    throw new UnusableFile(
+      "this browser will not let this page open a dropped folder; press “Choose a folder” instead",
+    );
   }
   if (!found.length) throw new UnusableFile("there is no file in that folder");
-  // A ledger's segments are named in their order.
-  return found.sort((a, b) => (a.name < b.name ? -1 : 1));
+  return found.sort(byName);
 }
+
+/** The files of a picker. Those of a folder are named by their paths. @param {File[]} files */
+export const chosen = (files) =>
+  files[0].webkitRelativePath
+    ? files.map((file) => new File([file], file.webkitRelativePath)).sort(byName)
+    : files;

@@ -1,9 +1,10 @@
 // The document around a check. Under a verdict it holds nothing that the host wrote.
 import { exploreAt, isOffline, logInAddress, SITE, verifierAt, withTrust } from "./address.js";
 import { h, show } from "./dom.js";
+import { takeOverStyles } from "./styles.js";
 
 const LIMITS = [
-  "A record is what the agent attested, not proof that the effect occurred.",
+  "A record is the agent's own account, not proof that it happened.",
   "An operator can leave a record out.",
   "A signature shows only who held a key.",
   "With no independent witness, an operator could show two histories.",
@@ -26,13 +27,13 @@ function header() {
   return h("header", home, nav);
 }
 
-/**
- * A stylesheet can add words too, so only the site's own stays.
- * @param {Node} node
- */
-const isOurs = (node) =>
-  (node instanceof HTMLMetaElement && node.name === "viewport") ||
-  (node instanceof HTMLLinkElement && [`${SITE}site.css`, "data:,"].includes(node.href));
+/** The host's is not kept even when it is empty, since a style on it can show it. */
+const head = () =>
+  h(
+    "head",
+    h("meta", { name: "viewport", content: "width=device-width" }),
+    h("link", { rel: "icon", href: "data:," }),
+  );
 
 export class Frame {
   banner = h("section", { id: "banner", role: "status", tabindex: -1, hidden: true });
@@ -60,6 +61,7 @@ export class Frame {
 
   /** Until there is a verdict, the host's header stays, and so does its copy of the record. */
   constructor() {
+    takeOverStyles();
     show(this.story, document.querySelector("article.unchecked"));
     const hosts = document.querySelector("main");
     if (hosts) hosts.replaceWith(this.#main);
@@ -78,9 +80,13 @@ export class Frame {
    * @param {boolean} first
    */
   placeQuestions(first) {
-    const isFirst = this.#main.firstChild === this.questions;
-    if (first && !isFirst) this.#main.prepend(this.questions);
-    if (!first && isFirst) this.#columns.after(this.questions);
+    if (!first) this.#columns.after(this.questions);
+    else if (this.#main.firstChild !== this.questions) this.#main.prepend(this.questions);
+  }
+
+  /** Put the form straight after the verdict. */
+  placeQuestionsNext() {
+    this.banner.after(this.questions);
   }
 
   /**
@@ -91,13 +97,11 @@ export class Frame {
     if (!isOffline) this.#note?.remove();
     if (this.#redrawn) document.querySelector("header")?.replaceWith(header());
     else {
-      const { documentElement: root, head, activeElement: focused } = document;
-      for (const node of [...head.childNodes]) if (!isOffline && !isOurs(node)) node.remove();
-      for (const node of [...root.childNodes]) if (node !== head) node.remove();
+      const { documentElement: root, activeElement: focused } = document;
       for (const name of root.getAttributeNames()) root.removeAttribute(name);
       root.lang = "en";
       show(this.story);
-      root.append(h("body", header(), this.#main));
+      root.replaceChildren(head(), h("body", header(), this.#main));
       if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
     }
     this.#redrawn = true;

@@ -10,6 +10,9 @@ interface RuntimePart {
 /** Set by `pack.js`, which pins each part by its hash. */
 declare const RUNTIME: Record<"worker" | "wasm" | "python" | "cbor", RuntimePart>;
 
+/** `site.css`, as the build found it. */
+declare const STYLES: string;
+
 interface Uint8ArrayConstructor {
   fromBase64?(text: string): Uint8Array<ArrayBuffer>;
 }

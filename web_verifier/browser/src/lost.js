@@ -1,8 +1,10 @@
 // 404.html: a permalink that has no file of its own is checked by the verifier page.
-const [, home, id] =
-  location.pathname.match(/^(\/(?!\/)(?:.*\/)?)c\/[0-9a-f]{2}\/([0-9a-f]{64})(?:\.html)?$/) ?? [];
-const trust = location.hash
-  .slice(1)
-  .split("&")
-  .filter((part) => /^(key|policy)=/.test(part));
-if (id) location.replace(`${home}verify/index.html#${[`id=${id}`, ...trust].join("&")}`);
+// Email may have cut it short, put punctuation after it, or encoded its `#`.
+const [address, fragment = ""] = location.href.slice(location.origin.length).split(/#|%23/);
+const [, home, id] = address.match(/^(\/(?!\/)(?:[^?]*\/)?)c\/[0-9a-f]{2}\/([0-9a-f]{6,64})/) ?? [];
+const trust = fragment.split("&").filter((part) => /^(key|policy)=/.test(part));
+if (id) {
+  // The core takes an empty key for a link that was cut short.
+  const parts = id.length < 64 ? [`id=id:${id}`, "key="] : [`id=${id}`, ...trust];
+  location.replace(`${home}verify/index.html#${parts.join("&")}`);
+}

@@ -12,7 +12,7 @@ export const isForgetful = () => Boolean(unstored);
 
 /** @returns {Memory} */
 export function recall() {
-  const empty = { saved: {}, seen: {}, producers: "", services: "" };
+  const empty = { saved: {}, seen: {}, required: {}, producers: "", services: "" };
   try {
     return (
       structuredClone(unstored) ?? { ...empty, ...JSON.parse(localStorage.getItem(NAME) ?? "{}") }
@@ -32,6 +32,15 @@ export function remember(change) {
   } catch {
     unstored = memory;
   }
+}
+
+/**
+ * For what the reader saves. Safari clears a site's storage after a week away, unless it persists.
+ * @param {(memory: Memory) => unknown} change
+ */
+export function rememberForGood(change) {
+  remember(change);
+  navigator.storage?.persist?.().catch(() => {});
 }
 
 /**

@@ -48,23 +48,28 @@ export interface Progress {
   bytes?: boolean;
 }
 
-export type Request = CheckRequest | ExploreRequest | FollowUp | ValidateRequest;
+export type Request = CheckRequest | ExploreRequest | FollowUp | SortRequest | ValidateRequest;
 
 export interface AboutLog {
   url: string;
   memory: Memory;
   /** A key or a policy. */
   pasted: string;
+  /** That key was given for something else, so it counts only if it names this log. */
+  left_over: boolean;
   /** The time, for a printable report. The core has no clock. */
   now: string;
 }
 
-/** With no files, link or receipt, it asks about what `url` names. */
+/** With no files or link, it asks about what `url` names. */
 export interface CheckRequest extends AboutLog {
   files?: GivenFile[];
   /** A pasted link that is not to one of our pages. */
   link?: string;
-  receipt?: GivenReceipt;
+  /** What a receipt among the files is for, in hex. */
+  leaf?: string;
+  /** Earlier reports or checkpoints, which the log must extend. */
+  kept_reports?: GivenFile[];
   /** Private values. Each is named after the digest that it should match. */
   disclosed?: GivenFile[];
   full_chain?: boolean;
@@ -84,8 +89,25 @@ export interface ExploreRequest extends AboutLog {
 export type FollowUp =
   { follow_up: "rows"; start: number; rows: number } | { follow_up: "csv" | "ledger" | "report" };
 
+/** What is this text, and what are these files? See `present/given.py`. */
+export interface SortRequest {
+  sort: string;
+  /** The start of each is enough. */
+  files: GivenFile[];
+  wanted?: string;
+}
+
+export type Role = "evidence" | "addition" | "kept" | "read";
+
+export interface Sorted extends Record<"log" | "record" | "bundle" | "key" | "leaf", string> {
+  audit: boolean;
+  linked: string[] | null;
+  as_file: Role | null;
+  roles: Role[];
+}
+
 export interface ValidateRequest {
-  validate: "trust" | "producers" | "services";
+  validate: "producers" | "services";
   text: string;
 }
 
@@ -95,15 +117,14 @@ export interface GivenFile {
   data: string;
 }
 
-/** Files in base64, and the leaf in hex. */
-export type GivenReceipt = Partial<Record<"receipt" | "key" | "statement" | "leaf", string>>;
-
 export interface Memory {
   /** Keys and policies, by the log's address. */
   saved: Record<string, string>;
-  /** The latest checkpoint of each log. */
   /** Checkpoints, and the evidence of forks. */
   seen: Record<string, string | object>;
+  /** The producers and services that are asked of each log. */
+  required: Record<string, { producers?: string; services?: string }>;
+  /** For what is of no log of ours. */
   producers: string;
   services: string;
 }
@@ -112,6 +133,22 @@ export interface Answer {
   /** The request was unusable, and there is no report. */
   error?: string;
   report?: Report;
+  sorted?: Sorted;
+  /** The one thing that is missing, and whom to ask for it. */
+  needs?: { want: string; question: string; advice: string } | null;
+  /** What the log holds that the files do not. */
+  left_out?: string;
+  /** A private value failed, and the record did not. */
+  only_the_value?: boolean;
+  /** What became of each private value. */
+  compared?: string[];
+  not_shown?: [heading: string, why: string];
+  /** What the files held, in a few words. */
+  contents?: string;
+  /** The pages at which the reader's witnesses would check this log. */
+  verifiers?: [name: string, url: string][];
+  /** The trouble is with the host or the network. */
+  may_pass?: boolean;
   /** What the verdict means, in a sentence or two. */
   meaning?: string;
   /** The capsule is not in the log yet, so a later try may settle it. */
@@ -143,7 +180,13 @@ export interface TrustUsed {
   text?: string;
   /** The address under which a key is saved for this log. */
   place?: string | null;
-  conflict?: string | false | null;
+  conflict?: string;
+  /** Where the key came from, as a sentence. */
+  said?: string;
+  /** The name in `Memory.required` for this log, and the lists that were used. */
+  scope?: string;
+  producers?: string;
+  services?: string;
 }
 
 export interface Card {

@@ -1,27 +1,28 @@
 // Checking one subject: ask the core about it, and draw the answer.
-import { isPermalink, recordAt, SITE } from "./address.js";
+import { isExplore, isPermalink, logInAddress, recordAt, SITE } from "./address.js";
 import { Core } from "./core.js";
-import { button, h } from "./dom.js";
+import { button, h, show } from "./dom.js";
 import { Banner } from "./draw/banner.js";
 import { drawResult } from "./draw/result.js";
 import { nameOf } from "./draw/subject.js";
-import { trustPanel } from "./draw/trust.js";
+import { saveKey, trustPanel } from "./draw/trust.js";
 import { read, UnusableFile } from "./files.js";
 import { Frame } from "./frame.js";
 import { isForgetful, keepSeen, recall } from "./memory.js";
 import { messageOf } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { AboutLog, Answer, CheckRequest, ExploreRequest, GivenReceipt } from "./messages.js" */
+/** @import { AboutLog, Answer, CheckRequest, ExploreRequest, SortRequest } from "./messages.js" */
 
 /**
  * What is being checked, where the page's address does not say it all.
  * @typedef {object} Subject
  * @property {File[]} [files]
  * @property {string} [link] A pasted link that is not to one of our pages.
- * @property {{ files: Record<string, File>, leaf: string }} [receipt]
+ * @property {string} [leaf] What a receipt among the files is for, in hex.
+ * @property {File} [kept] An earlier report or checkpoint, which the log must extend.
  * @property {File} [disclosed] A private value, named after the digest that it should match.
- * @property {boolean} [withoutLog] The reader has emptied the log's address.
+ * @property {boolean} [withoutLog] The reader has removed the log's address.
  * @property {boolean} [full_chain]
  * @property {boolean} [complete]
  */
@@ -31,28 +32,19 @@ const RETRY_SECONDS = [5, 10, 15, 30, ...Array(14).fill(60)];
 const FORGETFUL =
   "This browser's storage is full or turned off, so keys and checkpoints will be forgotten when you leave this page.";
 
-/** @param {NonNullable<Subject["receipt"]>} receipt @returns {Promise<GivenReceipt>} */
-async function readReceipt({ files, leaf }) {
-  const given = await read(Object.values(files));
-  return {
-    leaf,
-    ...Object.fromEntries(Object.keys(files).map((role, at) => [role, given[at].data])),
-  };
-}
-
 /** @param {Subject} subject @returns {Promise<Partial<CheckRequest>>} */
-const readSubject = async ({ files, receipt, disclosed, withoutLog, ...rest }) => ({
+const readSubject = async ({ files, kept, disclosed, withoutLog, ...rest }) => ({
   ...rest,
   // A site's own address stands for its log.
   url: withoutLog ? `about:blank${location.hash}` : location.href,
   files: files && (await read(files)),
-  receipt: receipt && (await readReceipt(receipt)),
+  kept_reports: kept && (await read([kept])),
   disclosed: disclosed && (await read([disclosed])),
 });
 
 /** @param {Subject} subject */
-function idOf({ files, link, receipt }) {
-  const isOther = files || link || receipt || location.hash.includes("audit=");
+function idOf({ files, link }) {
+  const isOther = files || link || location.hash.includes("audit=");
   const record = isOther ? null : recordAt(location.href);
   return record?.log === SITE && /^[0-9a-f]{64}$/.test(record.id) ? record.id : undefined;
 }
@@ -65,8 +57,21 @@ export class Page {
   subject = {};
   /** The key or policy that the reader has pasted. */
   pasted = "";
-  /** Called as each check starts, so that a form can show what is being checked. */
-  onCheck = () => {};
+  /**
+   * The file, link or log for which that key was given.
+   * @type {File | string | undefined}
+   */
+  #pastedFor;
+  /**
+   * What the last answer asked the reader for.
+   * @type {string | undefined}
+   */
+  wanted;
+  /**
+   * Called when there is an answer or a fresh start, so that the box can show it.
+   * @type {(answer?: Answer) => void}
+   */
+  onAnswer = () => {};
   /**
    * Ask the last question again, now that the keys have changed.
    * @type {() => unknown}
@@ -86,6 +91,33 @@ export class Page {
     return () => turn === this.#turn;
   }
 
+  /** @param {string} key */
+  paste(key) {
+    this.pasted = key;
+    this.#pastedFor = undefined;
+  }
+
+  /**
+   * Show that work has started, in place of all that came before.
+   * @param {Child} about
+   * @param {() => unknown} again
+   */
+  begin(about, again) {
+    const wasAsked = document.activeElement !== document.body;
+    const isCurrent = this.withdraw();
+    this.again = again;
+    this.banner.checking(about, () => this.refuse("you stopped the check", about));
+    show(this.frame.questions);
+    scrollTo(0, 0);
+    if (wasAsked) this.banner.focus();
+    return isCurrent;
+  }
+
+  /** @param {SortRequest} request */
+  sort(request) {
+    return this.core.ask(request, (progress) => this.banner.progress(progress));
+  }
+
   /**
    * Ask about the log in the page's address, with the reader's keys and what this browser has seen.
    * @param {Omit<CheckRequest, keyof AboutLog> | Omit<ExploreRequest, keyof AboutLog>} question
@@ -94,13 +126,19 @@ export class Page {
    */
   async ask(question, onPartial, id) {
     const [memory, now] = [recall(), new Date().toISOString()];
-    const request = { url: location.href, memory, pasted: this.pasted, now, ...question };
+    const about = this.subject.files?.[0] ?? this.subject.link ?? logInAddress();
+    const key = { pasted: this.pasted, left_over: (this.#pastedFor ?? about) !== about };
+    const request = { url: location.href, memory, ...key, now, ...question };
     const answer = await this.core.ask(
       request,
       (progress) => this.banner.progress(progress),
       onPartial,
       id,
     );
+    if (answer?.report) {
+      if (key.left_over && answer.trust?.source !== "pasted") this.paste("");
+      this.#pastedFor = about;
+    }
     if (answer?.seen) keepSeen(memory.seen, answer.seen);
     if (isForgetful()) answer?.report?.warnings.push(FORGETFUL);
     return answer;
@@ -108,16 +146,8 @@ export class Page {
 
   /** @param {Subject} subject */
   async check(subject) {
-    const { banner, frame } = this;
-    const wasAsked = document.activeElement !== document.body;
-    const isCurrent = this.withdraw();
     this.subject = subject;
-    this.again = () => this.check(subject);
-    this.onCheck();
-    banner.checking(nameOf(subject), () => this.refuse("you stopped the check", nameOf(subject)));
-    frame.placeQuestions(false);
-    scrollTo(0, 0);
-    if (wasAsked) banner.focus();
+    const isCurrent = this.begin(nameOf(subject), () => this.check(subject));
     try {
       const question = await readSubject(subject);
       const answer = isCurrent() && (await this.ask(question, undefined, idOf(subject)));
@@ -125,10 +155,14 @@ export class Page {
       this.#conclude(answer);
       if (answer.not_yet) await this.#waitForLog(question, isCurrent);
     } catch (error) {
-      if (!isCurrent()) return;
-      if (error instanceof UnusableFile) this.#conclude({ error: error.message });
-      else banner.unable(messageOf(error));
+      if (isCurrent()) this.fail(error);
     }
+  }
+
+  /** @param {unknown} error With the reader's file, or else with the verifier. */
+  fail(error) {
+    if (error instanceof UnusableFile) this.refuse(error.message);
+    else this.banner.unable(messageOf(error), this.again);
   }
 
   /**
@@ -140,7 +174,15 @@ export class Page {
     this.withdraw();
     this.frame.redraw("Nothing was checked");
     this.banner.conclude({ error }, about, about && button("Try again", this.again));
+    if (!isExplore()) this.#offerBox({ error });
     this.banner.focus();
+  }
+
+  /** It comes straight after the verdict if there is something to give. @param {Answer} answer */
+  #offerBox(answer) {
+    this.onAnswer(answer);
+    if (answer.needs || !answer.report) this.frame.placeQuestionsNext();
+    else this.frame.placeQuestions(false);
   }
 
   /**
@@ -150,12 +192,13 @@ export class Page {
    */
   async #waitForLog(question, isCurrent) {
     const note = h("p", "This page will try again by itself for a quarter of an hour.");
-    this.frame.banner.lastElementChild?.before(note, button("Try now", this.again));
+    this.frame.banner.querySelector("button")?.before(note);
     for (const seconds of RETRY_SECONDS) {
       await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-      const answer = isCurrent() && (await this.ask(question));
+      // A try that does not get through says nothing, so the wait goes on.
+      const answer = isCurrent() && (await this.ask(question).catch(() => null));
       if (!isCurrent()) return;
-      if (answer && !answer.not_yet) return this.#conclude(answer);
+      if (answer && !answer.not_yet && !answer.may_pass) return this.#conclude(answer);
     }
     note.textContent = "It has not appeared in a quarter of an hour.";
   }
@@ -167,9 +210,20 @@ export class Page {
     frame.clear();
     frame.redraw((trail ?? card)?.label ?? (isPermalink() ? "Record not shown" : "Verify"));
     if (report) drawResult({ ...answer, report }, this);
-    if (!subject.receipt) frame.aside.append(trustPanel(answer, this));
+    if (report) frame.aside.append(trustPanel(answer, this));
+    this.wanted = answer.needs?.want;
+    this.#offerBox(answer);
+    if (!report && answer.needs) {
+      this.banner.hide();
+      return frame.questions.querySelector("textarea")?.focus({ preventScroll: true });
+    }
     const alone = () => this.check({ ...subject, disclosed: undefined });
-    const back = subject.disclosed && button("Check the record alone", alone);
-    this.banner.conclude(answer, nameOf(subject, report), back);
+    this.banner.conclude(
+      answer,
+      nameOf(subject, report),
+      (answer.may_pass || answer.not_yet) && button("Try again", this.again),
+      subject.disclosed && button("Check the record alone", alone),
+      answer.trust?.source === "pasted" && saveKey(answer, this),
+    );
   }
 }

@@ -14,7 +14,6 @@ export interface Report extends Partial<Placed>, Partial<Audited> {
   fork?: object;
   capsule_id?: string;
   capsules?: Supplied[];
-  disclosures?: { detail: string }[];
 }
 
 export interface Check {

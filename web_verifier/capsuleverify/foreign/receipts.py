@@ -55,6 +55,7 @@ async def verify_receipt(
     *,
     statement: bytes | None = None,
     leaf: str | None = None,
+    meant: bool = True,
 ) -> Report:
     """Judge a receipt for a statement, or for a leaf in hex. A Transparent Statement needs neither.
 
@@ -73,10 +74,10 @@ async def verify_receipt(
     if carrier and PROOFS not in unprotected:
         with checks.checking("receipt"):
             _check_same(receipt, statement)
-        await _check_transparent(receipt, keys, verify, checks, leaf=leaf, meant=True)
+        await _check_transparent(receipt, keys, verify, checks, leaf=leaf, meant=meant)
     else:
         leaves = _given_leaf(leaf or "") if statement is None else foreign.leaves_of(statement)
-        await _check_receipts(checks, [receipt], leaves, keys, verify, meant=True)
+        await _check_receipts(checks, [receipt], leaves, keys, verify, meant=meant)
     return checks.close()
 
 

@@ -19,6 +19,7 @@ _BOM = b"\xef\xbb\xbf"
 KEY_FILE = "log-key.pem"
 _DOCUMENT_NAMES = (".json", ".cose", ".tlog-proof", KEY_FILE)
 PROOF_START = b"c2sp.org/tlog-proof@"
+ZIP_START = b"PK\x03\x04"
 COSE_START = b"\xd2\x84"
 ENVELOPE_TEXT = re.compile(rb"([dD]284[0-9a-fA-F]+)|0o[Q-T][A-Za-z0-9+/_-]+=*")
 ROTATION = r"[._-][0-9][0-9._:TZ-]*"

@@ -14,7 +14,7 @@ from ..tlog.tiles import WIDTH
 from ..trails.rules import log_order
 from ..trails.trail import Filter, Trail
 from .found import Found, found_among, line_of, read_query
-from .meaning import in_a_sentence
+from .meaning import why_not_verified
 from .page import Visit
 from .report_file import Asked, query_command, query_report
 from .results import to_json
@@ -143,7 +143,7 @@ def _covered(coverage: Coverage) -> int:
 
 def _meaning(report: Report, trails: Trails, *, stopped: bool, cut_short: bool) -> str:
     """The verdict's reason, and how much of the log the answer covers."""
-    why = "You stopped the query." if stopped else in_a_sentence(report.reason)
+    why = "You stopped the query." if stopped else why_not_verified(report)
     if report.log is None or not trails.usable:
         return why
     size = counted(report.log.size, "entry", "entries")

@@ -1,4 +1,10 @@
-"""What a verdict means, in the sentence or two that the page's banner has room for."""
+"""What a verdict means to someone who was sent a link, and what they can do next.
+
+The words are chosen by a problem's code. Its own detail, in the field's terms, stays in its check.
+"""
+
+import re
+from typing import Literal, NamedTuple
 
 from ..capsule.times import date_of
 from ..kernel.capsule import CapsuleFacts
@@ -6,6 +12,103 @@ from ..kernel.report import Report
 from ..kernel.supplied import Disclosures
 from ..kernel.view import AsOf
 from ..text import counted
+
+Want = Literal["record", "log", "key", "bundle_key", "service_key", "statement", "receipt"]
+
+
+class Need(NamedTuple):
+    """The one thing that is missing, and whom to ask for it."""
+
+    want: Want
+    question: str
+    advice: str
+
+
+_NEEDS: dict[Want, tuple[str, str]] = {
+    "record": (
+        "Which record do you want to check?",
+        "Paste the link that you were sent, or the record's number, or drop a file.",
+    ),
+    "log": (
+        "Which log is this from?",
+        "Ask whoever sent it for the log's web address, or for a link to any of its records.",
+    ),
+    "key": (
+        "The log's key is needed",
+        "The key shows that this is the real log, and not an imitation. Ask the organisation that "
+        "runs the log for its key, or the sender for the whole link, and paste that here.",
+    ),
+    "bundle_key": (
+        "The key of this bundle's log is needed",
+        "Anyone can make a bundle, and only the key shows who did. Ask the organisation that it is "
+        "from for its log's public key, and paste or drop that here.",
+    ),
+    "service_key": (
+        "The service's key is needed",
+        "Get the public key of the service that issued the receipt, from that service itself, and "
+        "paste or drop it here.",
+    ),
+    "statement": (
+        "What is this receipt for?",
+        "Ask whoever sent it for the statement that goes with it, and drop that file here. The "
+        "statement's fingerprint in hex will do too.",
+    ),
+    "receipt": (
+        "This statement's receipt is needed",
+        "Ask whoever sent it for the receipt that shows that it was logged, and drop that here.",
+    ),
+}
+_WANTED_FOR: dict[str, Want] = {
+    "no_log": "log",
+    "no_key": "key",
+    "other_log": "key",
+    "other_service": "service_key",
+    "no_statement": "statement",
+}
+_WANTED_BY: dict[tuple[str, str], Want | None] = {
+    ("bundle_key", "no_key"): "bundle_key",
+    ("account", "no_key"): "bundle_key",
+    ("receipt", "no_receipt"): "receipt",
+    ("bundle_witnesses", "no_key"): None,
+    ("history", "other_log"): None,
+}
+"""The checks in which a code means something else."""
+
+_NO_KEY = "Nothing is wrong so far, but without the log's key this could be an imitation."
+_PLAINLY = {
+    ("key", "no_key"): _NO_KEY,
+    ("bundle_key", "no_key"): _NO_KEY,
+    ("checkpoint", "other_log"): (
+        "The key is for a different log, so it says nothing for or against this one."
+    ),
+    ("checkpoint", "wrong_key"): (
+        "This log is not signed with the key that it should have. It may be an imitation."
+    ),
+    ("tail", "tail_removed"): "Your files leave out a later step that the log holds.",
+    ("complete", "store_lacks"): "Your files leave out records that the log holds.",
+    ("disclosure", "disclosure_mismatch"): (
+        "The value that was given is not the value that the record was made from."
+    ),
+}
+_VALUES = {"agent_input": "the agent's input", "agent_output": "the agent's output"}
+_MAY_PASS = {"unreachable", "missing", "host_behind", "not_listed"}
+
+
+def need(want: Want) -> Need:
+    """How the page asks for something."""
+    return Need(want, *_NEEDS[want])
+
+
+def need_of(report: Report) -> Need | None:
+    """What the reader could give to get further. Nothing mends a failure or an absent host."""
+    if report.verdict != "incomplete" or may_pass(report):
+        return None
+    wanted = {
+        _WANTED_BY.get((name, fault.code), _WANTED_FOR.get(fault.code))
+        for name, check in report.checks.items()
+        for fault in check.problems
+    }
+    return next((need(want) for want in _NEEDS if want in wanted), None)
 
 
 def in_a_sentence(reason: str) -> str:
@@ -15,16 +118,77 @@ def in_a_sentence(reason: str) -> str:
     return start + reason[1:] + ("" if reason.endswith((".", "?")) else ".")
 
 
+def plainly(text: str) -> str:
+    """A detail without its finding's code, and with a reader's names for private values."""
+    text = re.sub(r" \((?:check \d+, )?[a-z0-9]+(?:_[a-z0-9]+)+\)", "", text)
+    for member, name in _VALUES.items():
+        text = text.replace(f"“{member}”", name)
+    return text
+
+
+def why_not_verified(report: Report) -> str:
+    """The problem that settles the verdict."""
+    cause = report.cause
+    name = next((name for name, check in report.checks.items() if cause in check.problems), "")
+    return _PLAINLY.get((name, cause.code if cause else "")) or in_a_sentence(
+        plainly(report.reason)
+    )
+
+
 def is_awaited(report: Report) -> bool:
     """Whether a live log, which is sound so far, does not list the capsule. It may do soon."""
     problems = report.checks["inclusion"].problems if "inclusion" in report.checks else ()
     return report.verdict == "incomplete" and any(one.code == "not_listed" for one in problems)
 
 
+def may_pass(report: Report) -> bool:
+    """Whether the trouble is with the host or the network, so that another try may do better."""
+    return report.verdict == "incomplete" and bool(report.cause and report.cause.code in _MAY_PASS)
+
+
+def is_only_the_value(report: Report) -> bool:
+    """Whether a private value failed, and the record itself did not."""
+    failed = [name for name, check in report.checks.items() if check.status == "failed"]
+    return failed == ["disclosure"]
+
+
+def why_not_shown(report: Report) -> tuple[str, str]:
+    """A heading and a sentence, in place of a record that has no text to show."""
+    if is_awaited(report):
+        return (
+            "This record is not in the log yet",
+            "A link can be given out before its record is published.",
+        )
+    if is_only_the_value(report):
+        return (
+            "The value does not match this record",
+            "No fault was found in the record itself. Even one changed character makes a value "
+            "differ, so see that you have all of it, exactly as it was.",
+        )
+    if report.verdict == "failed":
+        return "This record is not shown", "That is because it failed a check."
+    return "This record is not shown", "That is because its text could not be read and checked."
+
+
+def left_out(report: Report) -> str:
+    """What the log holds that sound files do not. It is as important as their verdict."""
+    if report.verdict != "verified" or "tail" not in report.checks:
+        return ""
+    from ..scan.store import StoreFacts  # A permalink's reader would wait for it.
+
+    store = report.learnt(StoreFacts)
+    if not (store and store.lacking):
+        return ""
+    return (
+        f"Your files lack {counted(store.lacking, 'record')} that the log holds from the same "
+        "signers. If you were meant to get everything, ask the sender why."
+    )
+
+
 def meaning_of(report: Report) -> str:
     """Why a report is not verified, or else what it proves, and no more than that."""
     if report.verdict != "verified":
-        return in_a_sentence(report.reason)
+        return why_not_verified(report)
     facts = report.learnt(CapsuleFacts)
     if facts is None:
         return _of_many(report)
@@ -56,19 +220,18 @@ def _of_many(report: Report) -> str:
             "mean the actions went well."
         )
     if "exported" in report.checks:
-        return "The log took a capsule with this id. What that capsule says is not shown here."
+        return "The log took a record with this id. What that record says is not shown here."
     if store := report.learnt(StoreFacts):
         given = (report.learnt(Supplied) or Supplied([])).capsules
         unsigned = sum(not capsule.signers for capsule in given)
         return (
-            f"These are {store.held:,} of the log's {counted(store.logged, 'capsule')}, and it "
-            "holds no later one of their chains."
+            f"These are {store.held:,} of the log's {counted(store.logged, 'record')}, and it "
+            "holds no later step of any of them."
         ) + (f" Nobody signed {unsigned:,} of them." if unsigned else "")
     if report.learnt(Parts):
         return "Each of them passed its own checks."
     if receipts := report.learnt(Receipts):
-        first, *others = receipts.receipts
-        if others:
+        if len(receipts.receipts) > 1:
             return "Each receipt holds under a key that you gave."
-        return f"The receipt holds under the key that you gave: {first.detail}."
+        return "The service whose key you gave has logged exactly this."
     return "Every check that is listed below passed."

@@ -13,6 +13,7 @@ from ..kernel.view import KeyChange, KeyHistory
 from ..kernel.vouchers import Services
 from ..log.producers import Producer
 from ..text import counted, isolated, quoted, visible
+from .meaning import plainly
 from .view_models import CapsuleLink, Panel, Table
 
 if TYPE_CHECKING:
@@ -82,10 +83,12 @@ def _given_panels(report: Report) -> Iterator[Panel]:
     from ..scan.store import StoreFacts
 
     if several := report.learnt(Parts):
-        lines = [(part.where, _VERDICTS[part.verdict], part.reason) for part in several.parts]
+        lines = [
+            (part.where, _VERDICTS[part.verdict], plainly(part.reason)) for part in several.parts
+        ]
         yield Panel("What you gave", table=Table(("File", "Verdict", "Why"), lines))
     if (store := report.learnt(StoreFacts)) and store.lacking:
-        more = counted(store.lacking, "more capsule")
+        more = counted(store.lacking, "more record")
         first = f" These are the first {_LISTED}." if store.lacking > _LISTED else ""
         yield Panel(
             "What your files lack",

@@ -42,7 +42,7 @@ _TITLES = {
     "evidence": "The evidence file can be read, and all of it was checked",
     "service": "A service that you trust has registered it",
     "files": "Each of the things that you gave passes its own checks",
-    "complete": "The store has all that the log holds from the same signers",
+    "complete": "Your files have all that the log holds from the same signers",
     "bundle_key": "The key of the bundle's log comes from you, not from the bundle",
     "records": "Each record is exactly what was sealed, and follows the rules of its format",
     "signatures": "Each record has its producer's signature",

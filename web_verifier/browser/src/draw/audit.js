@@ -7,7 +7,7 @@ import { logName, number } from "../words.js";
 
 const COUNTS = {
   entries: "entries",
-  capsules: "capsules",
+  capsules: "records",
   open: "open",
   withheld: "withheld",
   unsigned: "unsigned",
@@ -45,7 +45,7 @@ export function auditSummary(report, linkTo) {
         h("li", h("strong", number(report.counts[name])), ` ${label}`),
       ),
     ),
-    verdicts.length > 0 && table(["Verdict", "Capsules"], verdicts),
+    verdicts.length > 0 && table(["Verdict", "Records"], verdicts),
     list("Open items", report.open_items, report.counts.open),
     list("Withheld", report.withheld, report.counts.withheld),
   );
@@ -65,7 +65,7 @@ export function suppliedCapsules(capsules) {
           .join("; "),
   ];
   return section(
-    "The capsules that you supplied",
+    "The records in your files",
     table(["Where", "Result"], faultsFirst.map(line)),
     capsules.length > MAX_ROWS &&
       h("p.small", `The first ${MAX_ROWS} of ${number(capsules.length)}, faults first.`),

@@ -1,9 +1,10 @@
 // The banner: the one place on the page that states a verdict. It always says of what.
-import { isOffline, SITE } from "../address.js";
+import { isExplore, isOffline } from "../address.js";
 import { button, h, show } from "../dom.js";
 import { save } from "../files.js";
 import { forgetSeen } from "../memory.js";
 import { logName, number, sentence } from "../words.js";
+import { elsewhere } from "./elsewhere.js";
 import { askForKey } from "./trust.js";
 
 /** @import { Child } from "../dom.js" */
@@ -16,21 +17,7 @@ const HEADLINES = {
   failed: "Failed: do not rely on this",
   unable: "The verifier could not run",
 };
-const KEY_SOURCES = {
-  link: "came from the link that you opened.",
-  saved: "is the one that you saved in this browser.",
-  pasted: "is the one that you pasted.",
-  host: "came from the host.",
-};
-
-function codeNotice() {
-  const link = h(
-    "a",
-    { href: `${SITE}verify/capsulelog-verifier.html`, download: true },
-    "a copy of your own",
-  );
-  return [" The code that checked came from this host; if you doubt the host, use ", link, "."];
-}
+const BROWSERS = "It needs Chrome or Edge 137, Firefox 129, Safari 17, or a later one.";
 
 /** @param {string[]} names */
 function forkMemory(names) {
@@ -66,6 +53,7 @@ export class Banner {
     show(this.#element, head, children);
     this.#element.hidden = false;
     this.#element.dataset.verify = state;
+    this.#element.className = "";
   }
 
   focus() {
@@ -96,33 +84,42 @@ export class Banner {
     else this.#bar.removeAttribute("value");
   }
 
-  /** @param {string} cause */
-  unable(cause) {
-    const advice =
-      "Nothing on this page has been checked. Try a current browser, or the command line.";
-    this.#set("unable", h("p", sentence(cause)), h("p.small", advice));
+  /** @param {string} cause @param {() => unknown} [again] */
+  unable(cause, again = () => location.reload()) {
+    const advice = h("p.small", `Nothing on this page has been checked. ${BROWSERS}`);
+    this.#set("unable", h("p", sentence(cause)), button("Try again", again), advice);
   }
 
   /** @param {Answer} answer @param {Child} about @param {Child[]} more What to offer or add. */
-  conclude({ report, meaning, trust, fork_kept = [], error = "" }, about, ...more) {
+  conclude(answer, about, ...more) {
+    const { report, meaning, left_out: leftOut, trust, fork_kept = [], error = "" } = answer;
     this.#about = about;
-    if (!report)
-      return this.#set("incomplete", h("p", `Nothing was checked. ${sentence(error)}`), more);
+    if (!report) {
+      this.#set("incomplete", h("p", sentence(error)), more);
+      return this.#retitle("Nothing was checked");
+    }
     const fork = () => save("fork-evidence.json", JSON.stringify(report.fork, null, 1));
     this.#set(
       report.verdict,
       trust?.conflict && h("p.alarm", { role: "alert" }, trust.conflict),
+      leftOut && h("p", h("strong", leftOut)),
       h("p", meaning),
       report.fork && button("Save both checkpoints as evidence", fork),
       fork_kept.length > 0 && forkMemory(fork_kept),
       more,
-      trust?.source === "host" && button("Enter the log's key", askForKey),
-      h(
-        "p.small",
-        report.log && ["The log is ", h("bdi", logName(report.log)), ". "],
-        trust?.source && `${report.log ? "Its" : "The"} key ${KEY_SOURCES[trust.source]}`,
-        !isOffline && codeNotice(),
-      ),
+      isExplore() && answer.needs?.want === "key" && button("Enter the log's key", askForKey),
+      h("p.small", report.log && ["The log is ", h("bdi", logName(report.log)), ". "], trust?.said),
+      !isOffline && elsewhere(answer),
     );
+    if (answer.only_the_value) this.#retitle("Failed: the value does not match");
+    if (leftOut) {
+      this.#retitle("Verified, but records are left out");
+      this.#element.className = "partial";
+    }
+  }
+
+  /** @param {string} headline */
+  #retitle(headline) {
+    this.#element.querySelector("h2")?.replaceChildren(headline);
   }
 }

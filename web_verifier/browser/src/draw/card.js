@@ -30,10 +30,14 @@ function rawJson(text, fileName) {
  * @param {string} raw
  */
 export const capsule = ({ sections, assurance }, { capsule_id: id }, raw) => [
-  h("h2", "This capsule in full"),
-  sections.map(([title, pairs]) => [h("h3", title), definitions(pairs)]),
-  h("h3", "Assurance"),
-  table(["Of what", "Claimed", "Derived by checking"], assurance),
-  h("p.id", `This record is the capsule ${id}`),
+  h("h2", "Details"),
+  h(
+    "details",
+    h("summary", "This record in full"),
+    sections.map(([title, pairs]) => [h("h3", title), definitions(pairs)]),
+    h("h3", "Assurance"),
+    table(["Of what", "Claimed", "Derived by checking"], assurance),
+    h("p.id", `This record is the capsule ${id}`),
+  ),
   rawJson(raw, `${id}.json`),
 ];

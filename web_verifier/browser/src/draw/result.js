@@ -35,7 +35,11 @@ export function checks(list) {
       : h("div", line);
     return h("li", { "data-check": name, "data-status": status }, body);
   });
-  return section("Checks", h("ul.checks", items));
+  const passed = list.filter(({ status }) => status === "passed").length;
+  const count = passed === list.length ? "All passed" : `${passed} of ${list.length} passed`;
+  const open = list.some(({ status }) => status === "failed");
+  const all = h("details", { open }, h("summary", `${count}. See each one`), h("ul.checks", items));
+  return section("Checks", all);
 }
 
 /** @param {string[]} list */
@@ -43,16 +47,12 @@ export const warnings = (list) =>
   list.length > 0 &&
   h("ul.warnings", { "aria-label": "Warnings" }, ...list.map((text) => h("li", text)));
 
-/** @param {Report} report @param {boolean} [isAwaited] */
-function noText({ capsule_id: id, verdict }, isAwaited) {
-  if (isAwaited) {
-    const why = "A link can be given out before its record is published.";
-    return [h("h1", "This record is not in the log yet"), h("p", why), h("p.id", id)];
-  }
-  const why =
-    verdict === "failed" ? "it failed a check" : "no text that matches its id could be read";
-  return [h("h1", "This record is not shown"), h("p", `That is because ${why}.`), h("p.id", id)];
-}
+/** @param {Answer} answer @param {string} id */
+const noText = ({ not_shown: [heading, why] = ["", ""] }, id) => [
+  h("h1", heading),
+  h("p", why),
+  h("p.id", id),
+];
 
 /** @param {Answer & { report: Report }} answer @param {Page} page */
 export function drawResult(answer, page) {
@@ -69,7 +69,7 @@ export function drawResult(answer, page) {
         remarks,
         capsule(card, report, raw ?? ""),
       ]
-    : report.capsule_id && [noText(report, answer.not_yet), remarks];
+    : report.capsule_id && [noText(answer, report.capsule_id), remarks];
   show(
     frame.story,
     isAudit(report) && auditSummary(report, linkTo),

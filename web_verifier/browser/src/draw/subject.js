@@ -11,21 +11,20 @@ import { counted, number, tamed } from "../words.js";
 export const quote = (name) => ["“", h("bdi", tamed(name)), "”"];
 
 /** @param {File[]} files @returns {Child} */
-function fileNames(files) {
+export function fileNames(files) {
   const names = files.slice(0, 3).map(({ name }, at) => [at > 0 && ", ", quote(name)]);
   const more = files.length > 3 && ` and ${number(files.length - 3)} more`;
-  return [files.length === 1 ? "The file " : `${counted(files.length, "file")}: `, names, more];
+  return [files.length > 1 && `${counted(files.length, "file")}: `, names, more];
 }
 
 /** @param {Subject} subject @param {Report} [report] @returns {Child} */
-export function nameOf({ files, link, receipt, disclosed }, report) {
+export function nameOf({ files, link, kept, disclosed }, report) {
   const also = disclosed && ", with the value that you gave";
-  if (receipt) return ["The receipt ", quote(receipt.files.receipt.name)];
-  if (files) return [fileNames(files), also];
+  if (files) return [files.length === 1 && "The file ", fileNames(files), also];
   if (link) return ["The link ", quote(link), also];
   const id = report?.capsule_id ?? (recordAt(location.href)?.id || valueIn("id"));
-  if (valueIn("audit") === "1" && !report?.capsule_id) return "The whole log";
+  if ((valueIn("audit") === "1" || (kept && !id)) && !report?.capsule_id) return "The whole log";
   if (!/^[0-9a-f]{64}$/.test(id)) return id && [/^\d+$/.test(id) ? `Entry ${id}` : quote(id), also];
-  const entry = report?.entry === undefined ? "Capsule" : `Entry ${number(report.entry)}, capsule`;
+  const entry = report?.entry === undefined ? "Record" : `Entry ${number(report.entry)}, record`;
   return [`${entry} ${id.slice(0, 12)}…`, also];
 }

@@ -51,7 +51,7 @@ function disclosureForm(page) {
 }
 
 /** @param {Answer} answer @param {Page} page */
-export function tools({ evidence, file, card, report, log }, page) {
+export function tools({ evidence, file, card, compared, log }, page) {
   if (file) {
     return section(
       "Go further",
@@ -67,7 +67,7 @@ export function tools({ evidence, file, card, report, log }, page) {
     evidence &&
     section(
       "Go further",
-      report?.disclosures?.map(({ detail }) => h("p.caution", detail)),
+      compared?.map((text) => h("p.caution", text)),
       h(
         "p",
         button("Download evidence", () => save("evidence.json", evidence)),

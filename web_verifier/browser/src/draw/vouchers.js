@@ -60,7 +60,7 @@ export function vouchers(report, log, claimedTime) {
         log.vkey,
       ),
       witnesses?.map(witness) ??
-        party("Witnesses", "None was asked. To require some, paste a policy under “Your keys”."),
+        party("Witnesses", "None was asked. To require some, give a witness policy in place of the key."),
     ),
   );
 }
