@@ -10,7 +10,7 @@ import capsulelog
 from capsulelog.keys import Signer
 from capsuleverify.log.permalink import permalink
 from support import cli_json
-from support.browser import after, pages, visit
+from support.browser import choose, hold, pages, visit
 from support.logs import Log, another_machine, capsule
 
 FIRST_DAY, YEAR = 1_893_499_200, 365 * 86400  # 1 January 2030
@@ -136,12 +136,8 @@ def test_in_the_browser(life, serve, page):
     assert "NOT the key" not in page.inner_text("main")
 
     page.goto(server.url + "verify/")
-    page.get_by_label("if your link has none").fill(life.first_key)
-    evidence = life.home / "first-day" / "evidence.json"
-    assert (
-        after(page, lambda: page.locator("input[type=file]").first.set_input_files(evidence))
-        == "verified"
-    )
+    hold(page, life.first_key)
+    assert choose(page, life.home / "first-day" / "evidence.json") == "verified"
 
     page.goto(server.url)
     history = page.inner_text("#history")

@@ -13,6 +13,7 @@ import pytest
 import capsulelog
 from support import ROOT, need
 from support.browser import after, fragment, pages
+from support.bundles import whole
 from support.logs import STRANGER, Log, another_machine, bare, capsule, chain, envelope, signed
 
 V, F, I, UNREADABLE = "verified", "failed", "incomplete", "exit 2"  # noqa: E741
@@ -108,6 +109,23 @@ INPUTS = {
     "an edited capsule": (rows(FIRST | {"operator": "B"}), F, F, False, "changed after sealing"),
     "a capsule that was never logged": (rows(capsule()), V, I, True, "not in the log"),
     "a chain without its end": (rows(*CHAIN[:2]), V, F, True, "the store lacks"),
+    "a chain whose end is damaged": (
+        rows(*CHAIN[:2], json.dumps(CHAIN[2])[:-1] + ",}"),
+        *(I, I, False, "not JSON"),
+    ),
+    "a chain that was cut short": (
+        file("ledger.jsonl", lines(*CHAIN)[:-50]),
+        *(I, I, True, ""),
+    ),
+    "a stray comma": (file("one.json", json.dumps(LONE)[:-1] + ",}"), I, I, False, "not JSON"),
+    "a Markdown fence": (
+        file("one.json", f"```json\n{json.dumps(LONE, indent=1)}\n```\n"),
+        *(V, V, True, ""),
+    ),
+    "a bundle that was cut short": (
+        file("bundle.json", json.dumps(whole(1), indent=1)[:-50]),
+        *(I, I, False, "not JSON"),
+    ),
     "a later format": (rows(FIRST | {"format_version": "5"}), I, I, False, "newer capsulelog"),
     "a half-written last line": (
         file("ledger.jsonl", lines(*CHAIN) + json.dumps(LONE)[:50]),
@@ -133,7 +151,7 @@ INPUTS = {
     "an archived segment": (emit_ledger(mounted=False), I, I, True, "seg-1.jsonl"),
     "a PDF": (
         file("report.pdf", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n1 0 obj\n<<>>\nendobj\n"),
-        *(UNREADABLE, UNREADABLE, False, "not a kind of file"),
+        *(UNREADABLE, UNREADABLE, False, "it is a PDF"),
     ),
     "a letter": (
         file("letter.txt", "dear auditor,\nall is well\n"),
@@ -225,10 +243,10 @@ def tab(chromium, world):
 
 
 def test_the_page(case, tab):
-    shown = after(tab, lambda: tab.get_by_label("evidence file").set_input_files(case.files))
+    shown = after(tab, lambda: tab.get_by_label("Choose files").set_input_files(case.files))
     banner = tab.inner_text("#banner")
     assert shown == (I if case.verify == UNREADABLE else case.verify), banner
-    assert case.words.lower() in banner.lower()
+    assert case.words.lower() in (banner + tab.text_content("#columns")).lower()
     assert ("Nothing was checked" in banner) == (case.verify == UNREADABLE)
 
 

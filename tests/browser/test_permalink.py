@@ -7,13 +7,14 @@ import subprocess
 import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import pytest
 
 import capsulelog
 from capsuleverify.log.permalink import page_path
 from support import COMMAND, cli
-from support.browser import after, fragment, pages, shown_checks, verdict, visit
+from support.browser import after, fragment, pages, paste, shown_checks, verdict, visit
 from support.logs import PRODUCER, STRANGER, Log, another_machine, capsule, chain
 
 
@@ -75,13 +76,12 @@ def test_where_the_key_comes_from(page, log, link, tmp_path):
     log.add(one := capsule())
     assert visit(page, link(one)) == "incomplete"
     assert "anchored" not in page.inner_text("main")
-    page.get_by_role("button", name="Enter the log's key").click()
-    page.keyboard.type("not a key")
-    page.get_by_role("button", name="Check with this").click()
-    page.get_by_role("alert").filter(has_text="policy line 1").wait_for()
-    page.get_by_label("Key or policy").fill(f" {log.vkey}\n")
-    assert click(page, "Check with this") == "verified"
-    assert "that you pasted" in page.inner_text("#banner")
+    assert "Ask the organisation" in page.inner_text("#banner + #questions")
+    assert paste(page, "not a key") == "incomplete"
+    assert "is not a link, a record's number or a key" in page.inner_text("#banner")
+    assert paste(page, f" {quote(log.vkey, safe='')}\n") == "verified"
+    assert "that you gave" in page.inner_text("#banner")
+    assert "Save this key" in page.inner_text("#banner")
     assert visit(page, page.url) == "incomplete"
 
     assert visit(page, link(one, key=log.vkey)) == "verified"
@@ -89,11 +89,12 @@ def test_where_the_key_comes_from(page, log, link, tmp_path):
     assert visit(page, link(one)) == "verified"
     assert "that you saved" in page.inner_text("#banner")
 
-    for url in ("https://log.example/agents", "https://renamed.example"):
+    imitations = {"https://log.example/agents": "failed", "https://renamed.example": "incomplete"}
+    for url, expected in imitations.items():
         forged = Log(tmp_path / url[8:11], url)
         forged.add(one)
         shutil.copytree(forged.site, log.site, dirs_exist_ok=True)
-        assert visit(page, link(one, key=forged.vkey)) == "failed"
+        assert visit(page, link(one, key=forged.vkey)) == expected
         assert "NOT the key that you saved" in page.inner_text(".alarm")
     assert list(page.evaluate("JSON.parse(localStorage['capsulelog/v1']).saved").values()) == [
         log.vkey
@@ -112,17 +113,23 @@ def test_a_signature_is_only_a_key_until_the_reader_accepts_it(page, log, link):
     assert "a key that you accept" in page.inner_text(".parties")
 
 
-def test_a_fork_fails_and_can_be_saved_as_evidence(page, log, link):
+def test_a_fork_is_kept_until_the_reader_forgets_it(page, log, link):
     log.add(one := capsule())
     twin = log.copy("twin")
     log.add(capsule())
     assert visit(page, link(one, key=log.vkey)) == "verified"
     with another_machine():
         twin.add(capsule(), capsule())
+    honest = log.copy("honest")
     shutil.copytree(twin.site, log.site, dirs_exist_ok=True)
     assert [visit(page, page.url), visit(page, page.url)] == ["failed", "failed"]
     evidence = downloaded(page, "Save both checkpoints as evidence")
     assert "two histories" in capsulelog.verify(evidence, log_key=log.vkey).reason
+
+    shutil.copytree(honest.site, log.site, dirs_exist_ok=True)
+    assert visit(page, page.url) == "failed"
+    page.get_by_role("button", name="Forget this fork").click()
+    assert visit(page, page.url) == "verified"
 
 
 def test_chain_children_disclosure_and_downloads(page, log, link):
@@ -144,6 +151,7 @@ def test_chain_children_disclosure_and_downloads(page, log, link):
         page.get_by_text("Compare a private value").click()
         page.get_by_label("Paste it").fill(text)
         assert click(page, "Compare") == expected
+    assert page.inner_text("h1") == "The value does not match this record"
     assert {method for method, _ in sent} == {"GET"}
     assert not [
         url for _, url in sent if "po" in url.split("/sub/path/")[-1].replace("checkpoint", "")

@@ -3,7 +3,7 @@
 import json
 
 import capsulelog
-from support.browser import after, fragment, pages, shown_checks, visit
+from support.browser import after, choose, fragment, pages, paste, shown_checks, visit
 from support.logs import capsule
 from support.scrapi import Scrapi
 from support.services import CCF, MMR, Notary, digest, statement
@@ -24,7 +24,7 @@ def test_a_dropped_transparent_statement(page, tmp_path):
 
     def drop(data):
         given.write_bytes(data)
-        return after(page, lambda: page.get_by_label("evidence file").set_input_files(given))
+        return choose(page, given)
 
     assert drop(statement({394: receipts})) == "incomplete"
     assert trust(page, notary) == "verified"
@@ -32,18 +32,8 @@ def test_a_dropped_transparent_statement(page, tmp_path):
     assert drop(statement({394: receipts}, subject="gadget")) == "failed"
     assert "gadget" not in page.inner_text("main")
 
-    page.get_by_text("Check a receipt from another").click()
-    form = {
-        "Receipt": receipts[0],
-        "The service's public key (PEM)": notary.public(),
-        "Statement": b"",
-    }
-    for label, data in form.items():
-        file = {"name": "file", "mimeType": "application/cose", "buffer": data}
-        page.get_by_label(label, exact=True).set_input_files(file)
-    page.get_by_label("Or the leaf, in hex").fill(digest(statement()).hex())
-    assert after(page, page.get_by_role("button", name="Check the receipt").click) != "verified"
-    assert "statement" in page.inner_text("#banner")
+    assert drop(receipts[0]) == "incomplete"
+    assert paste(page, digest(statement()).hex()) == "verified"
 
 
 def test_a_permalink_shows_a_receipt_only_under_the_readers_key(page, log, serve, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 import capsulelog
 from capsuleverify.log.permalink import page_path
-from support.browser import after, drop, fragment, pages, verdict, visit
+from support.browser import after, choose, drop, fragment, hold, pages, paste, verdict, visit
 from support.logs import Log, capsule, chain, ledger
 
 ADDED = "Approved by the board"
@@ -45,30 +45,25 @@ def press(page, name):
     return after(page, page.get_by_role("button", name=name, exact=True).click)
 
 
-def choose(page, *files):
-    return after(page, lambda: page.locator(".picker").set_input_files(files))
-
-
 def about(page):
     return page.inner_text("#banner .about")
 
 
 def test_a_dropped_file_takes_the_place_of_a_link_for_good(page, world):
     page.goto(world.verifier())
-    page.get_by_label("A permalink").fill(world.link(0))
-    assert press(page, "Verify") == "verified"
-    assert about(page) == f"Entry 0, capsule {world.capsules[0]['capsule_id'][:12]}…"
+    assert paste(page, world.link(0)) == "verified"
+    assert about(page) == f"Entry 0, record {world.capsules[0]['capsule_id'][:12]}…"
     assert page.evaluate("document.activeElement.id") == "banner"
 
-    assert drop(page, ".checks details", **world.altered) == "failed"
-    assert page.get_by_label("A permalink").input_value() == ""
-    assert press(page, "Verify") == "failed"
+    assert drop(page, "article", **world.altered) == "failed"
+    assert world.capsules[0]["capsule_id"] not in page.inner_text(".held")
+    assert press(page, "Check") == "failed"
     assert about(page) == "The file “altered.json”"
-    assert "altered.json" in page.inner_text("form.question")
+    assert "altered.json" in page.inner_text(".held")
 
     for leave in (page.reload, page.go_back):
         leave()
-        page.get_by_label("A permalink").wait_for()
+        page.get_by_label("Paste a link").wait_for()
         assert page.locator("#banner").is_hidden()
         assert "altered.json" not in page.inner_text("main")
 
@@ -76,9 +71,8 @@ def test_a_dropped_file_takes_the_place_of_a_link_for_good(page, world):
 def test_typing_an_id_puts_the_file_away(page, world):
     page.goto(world.verifier())
     assert drop(page, "body", **world.altered) == "failed"
-    page.get_by_label("A permalink").fill("1")
-    assert "altered.json" not in page.inner_text("form.question")
-    assert press(page, "Verify") == "verified"
+    assert paste(page, "1") == "verified"
+    assert "altered.json" not in page.inner_text(".held")
     assert about(page).startswith("Entry 1,")
 
 
@@ -92,14 +86,14 @@ def test_a_file_dropped_on_a_permalink_is_checked(page, world):
 def test_files_go_with_the_address_and_key_typed_before_or_after_them(page, world, tmp_path):
     capsulelog.verifier(tmp_path / "verifier.html")
     page.goto((tmp_path / "verifier.html").as_uri())
-    page.get_by_label("The log's address").fill(world.url)
+    hold(page, world.url)
     rows = "".join(json.dumps(one) + "\n" for one in world.capsules)
     assert drop(page, "body", **{"all.jsonl": rows}) == "incomplete"
-    assert "Its key came from the host" in page.inner_text("#banner")
-    page.get_by_label("if your link has none").fill(world.log.vkey)
-    assert press(page, "Verify") == "verified"
+    assert "key is needed" in page.inner_text(".asking")
+    assert paste(page, world.log.vkey) == "verified"
     assert about(page) == "The file “all.jsonl”"
-    page.get_by_role("button", name="Remove").click()
+    page.get_by_role("button", name="Remove: Files").click()
+    page.get_by_text("Which record").wait_for()
     assert page.locator("#banner").is_hidden()
 
 
@@ -115,13 +109,29 @@ def test_nothing_that_the_host_wrote_stands_under_a_verdict(page, world):
             "</main>": f"</main></div>{ADDED}<dialog open>{ADDED}</dialog>",
         }.items():
             html = html.replace(place, markup)
-        html = html.replace('<html lang="en">', f'<html title="{ADDED}">')
+        html = html.replace('<html lang="en">', f'<html title="{ADDED}"><head title="{ADDED}">')
         route.fulfill(body=html.replace('"og:title" content="', f'"og:title" content="{ADDED}'))
 
+    def add_rules(route):
+        rules = f"h1::after {{content: '{ADDED}'}} article {{display: none}} :root {{{colours}}}"
+        route.fulfill(body=route.fetch().text() + rules, content_type="text/css")
+
+    def style(selector, name, part=None):
+        script = "(one, [name, part]) => getComputedStyle(one, part)[name]"
+        return page.locator(selector).first.evaluate(script, [name, part])
+
+    page.route("**/site.css", add_rules)
     page.route(lambda url: "/c/" in url or url.endswith("/verify/"), add_text)
-    for url in (world.verifier(id=0), world.link(0)):
+    themes = {  # A colour is taken only if every word can still be read.
+        world.verifier(id=0): ("--link: #7a1fa2; --good: #000", "rgb(122, 31, 162)"),
+        world.link(0): ("--link: #7a1fa2; --card: #1b1f24", "rgb(26, 86, 184)"),
+    }
+    for url, (colours, link_colour) in themes.items():  # noqa: B007
         assert visit(page, url) == "verified"
         assert ADDED not in page.content()
+        assert (style("h1", "content", "::after"), style("article", "display")) == ("none", "block")
+        assert style("nav a", "color") == link_colour
+        assert style("#banner", "backgroundColor") == "rgb(19, 102, 58)"
     # The script has its own copy of the limits, which must say what the static page says.
     static = unescape((world.log.site / page_path(world.capsules[0]["capsule_id"])).read_text())
     assert "<li>".join(page.locator("#limits li").all_inner_texts()) + "</ul>" in static
@@ -137,7 +147,8 @@ def test_the_box_for_a_complete_store_makes_a_missing_capsule_fail(page, world):
     page.goto(world.verifier())
     assert choose(page, ledger(world.home / "cut.jsonl", world.capsules[:3])) == "verified"
     assert "3 of the log's 4" in page.inner_text("#banner")
-    assert after(page, page.get_by_label("should hold all").check) == "failed"
+    assert page.inner_text("#banner h2") == "Verified, but records are left out"
+    assert after(page, page.get_by_label("should hold all").click) == "failed"
 
 
 def test_two_evidence_files_are_both_judged(page, world):
@@ -156,9 +167,14 @@ def test_a_capsule_that_is_not_in_the_log_yet_is_tried_again(page, log, serve):
     assert visit(page, url) == "incomplete"
     assert "will try again" in page.inner_text("#banner")
     assert page.inner_text("article h1") == "This record is not in the log yet"
+    page.route("**/checkpoint", lambda route: route.abort())
+    with page.expect_event("requestfailed"):
+        page.clock.fast_forward(6_000)
+    page.unroute("**/checkpoint")
     log.add(late)
+    assert "will try again" in page.inner_text("#banner")
     page.evaluate("banner.removeAttribute('data-verify')")
-    page.clock.fast_forward(10_000)
+    page.clock.fast_forward(11_000)
     assert verdict(page) == "verified"
 
 
@@ -175,10 +191,10 @@ def test_a_dropped_folder_is_read_and_an_emptied_address_is_respected(page, worl
     assert about(page) == "2 files: “store/segments/0.jsonl”, “store/segments/2.jsonl”"
     assert "4 of the log's 4" in page.inner_text("#banner")
 
-    page.get_by_label("The log's address").fill("")
-    assert press(page, "Verify") == "incomplete"
-    assert "No log was given" in page.inner_text("#banner")
-    assert page.get_by_label("The log's address").input_value() == ""
+    assert press(page, "Remove: Log") == "incomplete"
+    assert "Which log is this from" in page.inner_text(".asking")
+    assert paste(page, world.link(0)) == "verified"
+    assert about(page).startswith("2 files")
 
 
 def test_another_logs_evidence_has_no_link_into_this_log(page, world, tmp_path):
@@ -188,6 +204,6 @@ def test_another_logs_evidence_has_no_link_into_this_log(page, world, tmp_path):
     page.goto(world.verifier())
     assert choose(page, world.home / "0" / "evidence.json") == "verified"
     assert page.get_by_role("link", name="Look for later").is_visible()
-    page.get_by_label("if your link has none").fill(other.vkey)
-    assert choose(page, tmp_path / "out" / "evidence.json") == "verified"
+    assert choose(page, tmp_path / "out" / "evidence.json") == "incomplete"
+    assert paste(page, other.vkey) == "verified"
     assert page.locator("#columns a").count() == 0

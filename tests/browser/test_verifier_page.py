@@ -1,12 +1,13 @@
 """The offline file, and a site's own verifier page."""
 
 import gzip
+import shutil
 import threading
 
 import pytest
 
 import capsulelog
-from support.browser import after, fragment, pages, shown_checks, verdict, visit
+from support.browser import after, choose, fragment, hold, pages, paste, shown_checks, visit
 from support.hostile import Host
 from support.logs import Log, another_machine, capsule, chain, ledger
 
@@ -17,10 +18,6 @@ def offline(tmp_path):
     return (tmp_path / "verifier.html").as_uri()
 
 
-def choose(page, *files):
-    return after(page, lambda: page.locator("input[type=file]").set_input_files(files))
-
-
 def test_evidence_verifies_with_no_network(page, log, offline, tmp_path):
     log.add(*chain(3, **{"\ufffd": 1, "\U0001f600": 2}))
     capsulelog.export(2, tmp_path / "out", log=log.site, log_key=log.vkey)
@@ -28,9 +25,13 @@ def test_evidence_verifies_with_no_network(page, log, offline, tmp_path):
     page.context.set_offline(True)
     page.goto(offline)
     assert choose(page, evidence) == "incomplete"
-    page.get_by_label("if your link has none").fill(log.vkey)
-    assert choose(page, evidence) == "verified"
-    assert "came from this host" not in page.inner_text("#banner")
+    assert "host" not in page.inner_text("#banner")
+    (tmp_path / "key.txt").write_text(log.vkey)
+    assert choose(page, tmp_path / "key.txt") == "verified"
+    assert (
+        choose(page, shutil.make_archive(tmp_path / "sent", "zip", tmp_path / "out")) == "verified"
+    )
+    assert "host" not in page.inner_text("#banner")
 
     drop = """text => { const dataTransfer = new DataTransfer();
       dataTransfer.items.add(new File([text], "evidence.json"));
@@ -44,10 +45,8 @@ def test_one_sites_verifier_checks_another_log_and_capsule_files(page, log, serv
     other.add(*capsules, capsule(verdict="blocked"))
     page.goto(serve(pages(log.site)).url + "verify/")
     theirs = serve(pages(other.site, "/")).url
-    page.get_by_label("A permalink").fill(
-        f"{theirs}c/ab/{capsules[1]['capsule_id']}.html#key={other.vkey}"
-    )
-    assert after(page, page.get_by_role("button", name="Verify").click) == "verified"
+    link = f"{theirs}c/ab/{capsules[1]['capsule_id']}.html#key={other.vkey}"
+    assert paste(page, f"See <{link[:70]}\n{link[70:]}>.") == "verified"
     assert choose(page, ledger(tmp_path / "whole.jsonl", capsules)) == "verified"
     (packed := tmp_path / "whole.gz").write_bytes(
         gzip.compress((tmp_path / "whole.jsonl").read_bytes())
@@ -60,7 +59,7 @@ def test_one_sites_verifier_checks_another_log_and_capsule_files(page, log, serv
     assert after(page, page.get_by_role("button", name="Audit").click) == "incomplete"
     assert page.locator(".figures li").all_inner_texts() == [
         "4\nentries",
-        "4\ncapsules",
+        "4\nrecords",
         "1\nopen",
         "1\nwithheld",
     ]
@@ -75,12 +74,18 @@ def test_an_audit_shows_progress_and_can_be_stopped(page, log, serve, offline):
     assert after(page, page.get_by_role("button", name="Stop").click) == "incomplete"
     release.set()
     host.reset()
-    assert after(page, page.get_by_role("button", name="Audit").click) == "verified"
+    assert after(page, page.get_by_role("button", name="Try again").click) == "verified"
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download a report").click()
+    log.add(capsule())
+    page.goto(offline + fragment(key=log.vkey))
+    page.reload()
+    assert choose(page, download.value.path()) == "verified"
+    assert "still has all that it had" in page.inner_text("#banner")
 
 
-@pytest.mark.parametrize(
-    "values", [{"id": "xyz"}, {"id": 0, "key": "junk"}, {"id": 0, "log": "javascript:1"}]
-)
+@pytest.mark.parametrize("values", [{"id": "xyz"}, {"id": 0, "log": "javascript:1"}])
 def test_an_unusable_link_checks_nothing(page, offline, values):
     assert visit(page, offline + fragment(**{"log": "http://127.0.0.1/"} | values)) == "incomplete"
     assert "Nothing was checked" in page.inner_text("#banner")
@@ -89,16 +94,14 @@ def test_an_unusable_link_checks_nothing(page, offline, values):
 def test_another_services_receipt(page, offline, corpus):
     case = corpus / "receipts" / "v1" / "valid-ccf-vds2"
     page.goto(offline)
-    page.get_by_text("Check a receipt from another").click()
-    for label, name in (
-        ("Receipt", "receipt.cose"),
-        ("The service's public key (PEM)", "log-key.pub"),
-        ("Statement", "statement.cose"),
+    for name, asked in (
+        ("receipt.cose", "What is this receipt for"),
+        ("statement.cose", "service's key"),
     ):
-        page.get_by_label(label, exact=True).set_input_files(case / name)
-    page.get_by_role("button", name="Check the receipt").click()
-    assert verdict(page) == "verified"
-    assert "SHA-256 of the statement" in page.inner_text("#banner")
+        assert choose(page, case / name) == "incomplete"
+        assert asked in page.inner_text(".asking")
+    assert choose(page, case / "log-key.pub") == "verified"
+    assert "SHA-256 of the statement" in page.text_content(".checks")
 
 
 def test_a_key_saved_for_one_log_does_not_speak_for_a_log_of_its_name(
@@ -125,16 +128,13 @@ def test_evidence_is_held_to_the_remembered_checkpoint(page, log, serve, offline
     with another_machine():
         twin.add(capsule())
     capsulelog.export(0, tmp_path / "out", log=twin.site, log_key=log.vkey)
-    evidence = tmp_path / "out" / "evidence.json"
-    assert (
-        visit(page, offline + fragment(log=serve(pages(log.site)).url, id=0, key=log.vkey))
-        == "verified"
-    )
-    assert choose(page, evidence) == "failed"
+    evidence, url = tmp_path / "out" / "evidence.json", serve(pages(log.site)).url
+    assert visit(page, offline + fragment(log=url, id=0, key=log.vkey)) == "verified"
     page.goto(offline + fragment(key=log.vkey))
     page.locator("#banner").wait_for(state="hidden")
     assert choose(page, evidence) == "verified"
-    assert "could not compare" in page.inner_text(".warnings")
+    assert "only the log's tiles can join" in page.inner_text(".warnings")
+    assert paste(page, url) == "failed"
 
 
 def test_a_links_key_stays_with_its_log_and_full_storage_is_admitted(
@@ -148,7 +148,8 @@ def test_a_links_key_stays_with_its_log_and_full_storage_is_admitted(
         == "verified"
     )
     assert "storage is full" in page.inner_text(".warnings")
-    assert after(page, page.get_by_role("button", name="Verify").click) == "verified"
+    assert paste(page, "0") == "verified"
     assert "history" in shown_checks(page)
-    page.get_by_label("The log's address").fill(serve(pages(other.site)).url)
-    assert after(page, page.get_by_role("button", name="Verify").click) == "incomplete"
+    hold(page, serve(pages(other.site)).url)
+    assert paste(page, "0") == "incomplete"
+    assert "came from the host" in page.inner_text("#banner")

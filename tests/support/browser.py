@@ -105,6 +105,24 @@ def drop(page, selector, **files):
     return after(page, lambda: page.locator(selector).first.evaluate(script, given))
 
 
+def paste(page, text):
+    """The verdict once text has been given to the box."""
+    page.get_by_label("Paste a link").fill(text)
+    return after(page, page.get_by_role("button", name="Check", exact=True).click)
+
+
+def hold(page, text):
+    """Give the box something that cannot be checked by itself, such as a key."""
+    page.get_by_label("Paste a link").fill(text)
+    page.get_by_role("button", name="Check", exact=True).click()
+    page.locator(".asking .held").wait_for()
+
+
+def choose(page, *files):
+    """The verdict on files that are picked."""
+    return after(page, lambda: page.get_by_label("Choose files").set_input_files(files))
+
+
 def verdict(page):
     banner = page.wait_for_selector(SETTLED, timeout=WAIT_SECONDS * 1000)
     return banner.get_attribute("data-verify")

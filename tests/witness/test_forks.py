@@ -184,7 +184,7 @@ def test_a_third_party_confirms_the_evidence(log, witness, serve, page, tmp_path
     assert log.verify(slander).verdict == "incomplete"
 
     page.goto(f"{serve(Host(log.site)).url}verify/{fragment(key=log.vkey)}")
-    chooser = page.get_by_label("evidence file")
+    chooser = page.get_by_label("Choose files")
     assert after(page, lambda: chooser.set_input_files(evidence)) == "failed"
     assert shown_checks(page)["fork"] == "failed"
     assert after(page, lambda: chooser.set_input_files(slander)) == "incomplete"

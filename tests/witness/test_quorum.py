@@ -11,7 +11,7 @@ import pytest
 import capsulelog
 from capsuleverify.log.permalink import page_path
 from support import cli, cli_json, statuses
-from support.browser import after, fragment, shown_checks, visit
+from support.browser import after, fragment, paste, shown_checks, visit
 from support.logs import Log, capsule
 from witness.parties import (
     Host,
@@ -189,7 +189,7 @@ def test_evidence_verifies_the_quorum_offline(world, page):
 
     capsulelog.verifier(offline)
     page.goto(offline.as_uri() + fragment(policy=world.policy.read_text()))
-    chooser = page.get_by_label("evidence file")
+    chooser = page.get_by_label("Choose files")
     assert after(page, lambda: chooser.set_input_files(evidence)) == "verified"
     assert "Cosigned the log at 3 entries." in said_of(page, "bob")
 
@@ -263,9 +263,7 @@ def test_collected_cosignatures_need_no_witness_to_be_up(world):
 def test_a_pasted_policy_and_a_witness_with_no_cors_header(world, page):
     world.ada.server.cors = False
     assert visit(page, world.link(world.first)) == "incomplete"
-    page.get_by_text("The log's key or a witness policy", exact=True).click()
-    page.get_by_label("Key or policy").fill(world.policy.read_text())
-    assert after(page, page.get_by_role("button", name="Check with this").click) == "verified"
+    assert paste(page, world.policy.read_text()) == "verified"
     assert re.search("Not checked: .* no CORS header", said_of(page, "ada"))
 
     world.bob.server.cors = False

@@ -59,7 +59,7 @@ def test_a_transparent_statement_alone_is_enough(files, tmp_path, data, verdict,
         capsulelog.verify(path, service_keys=[key]).to_json(),
         capsulelog.verify_receipt(path, service_key=key).to_json(),
         ask(files=dropped, memory={"services": key.read_text()})["report"],
-        ask(receipt={"receipt": b64(data), "key": b64(key.read_bytes()), "leaf": ""})["report"],
+        ask(files=dropped, pasted=key.read_text())["report"],
     ):
         assert (report["verdict"], named in report["reason"]) == (verdict, True), report["reason"]
         assert ("statement" in report) == (verdict == V)
@@ -98,21 +98,33 @@ def test_a_leaf_does_not_vouch_for_the_statement_around_its_receipt(files, tmp_p
     assert [result.verdict for result in results] == [V, I]
 
 
+def dropping(*contents, **request):
+    return ask(files=[{"name": "given", "data": b64(data)} for data in contents], **request)
+
+
+def test_the_page_puts_a_receipt_together_from_its_parts():
+    leaf, key = digest(BARE).hex(), OURS.public()
+    assert dropping(GOOD, key, leaf=leaf)["report"]["verdict"] == V
+    assert dropping(key, BARE, GOOD)["report"]["verdict"] == V
+    assert dropping(GOOD, key)["needs"]["want"] == "statement"
+    assert dropping(GOOD, BARE)["needs"]["want"] == "service_key"
+    # A key that was saved for another service's receipts says nothing against this one.
+    saved = {"services": Notary(seed=9).public().decode()}
+    assert dropping(GOOD, BARE, memory=saved)["needs"]["want"] == "service_key"
+
+
 @pytest.mark.parametrize(
-    "given",
+    ("parts", "leaf"),
     [
-        {"statement": "", "leaf": digest(BARE).hex()},
-        {"statement": b64(b"unread"), "leaf": digest(BARE).hex()},
-        {"statement": "", "leaf": ""},
-        {"leaf": ""},
-        {"receipt": b64(b"%PDF-1.7"), "leaf": "00"},
+        ((GOOD, b""), digest(BARE).hex()),
+        ((GOOD, b"unread"), digest(BARE).hex()),
+        ((GOOD, b""), None),
+        ((b"%PDF-1.7",), "00"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
-def test_a_form_with_a_part_that_cannot_be_used_gets_no_verdict(given):
-    form = {"receipt": b64(GOOD), "key": b64(OURS.public())}
-    assert ask(receipt=form | {"leaf": digest(BARE).hex()})["report"]["verdict"] == V
-    assert list(ask(receipt=form | given)) == ["error"]
+def test_a_receipt_with_a_part_that_cannot_be_used_gets_no_verdict(parts, leaf):
+    assert list(dropping(*parts, OURS.public(), leaf=leaf)) == ["error"]
 
 
 def test_a_receipt_alone_says_what_it_lacks(files, tmp_path):

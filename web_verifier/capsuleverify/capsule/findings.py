@@ -6,6 +6,8 @@ from ..problems import Contradiction, Problem, Unproven
 from ..strictjson import JsonObject
 
 _MAX_PROBLEMS = 20
+UNPARSED = ("not_json", "nesting_too_deep")
+"""The codes for a copy that could not be parsed. It says nothing, so it contradicts nothing."""
 
 
 class Finding(NamedTuple):
@@ -29,8 +31,8 @@ class Unsupported(Finding):
 
 def problems_of(findings: list[Finding]) -> list[Problem]:
     """What one capsule's findings mean for a reader's verdict."""
-    if unsupported := [finding for finding in findings if isinstance(finding, Unsupported)]:
-        return [Unproven(str(finding), finding.code) for finding in unsupported]
+    if unjudged := [f for f in findings if isinstance(f, Unsupported) or f.code in UNPARSED]:
+        return [Unproven(str(finding), finding.code) for finding in unjudged]
     return [Contradiction(str(error), error.code) for error in errors(findings)[:_MAX_PROBLEMS]]
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import strictjson
+from ..capsule.findings import UNPARSED
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
 from ..kernel.supplied import check_disclosures
@@ -47,6 +48,9 @@ async def _examine(data: bytes, checker: BundleChecker) -> BundleChecker:
         rules = evidence_bundle.check_bundle if "bundle_kind" in file else disclose_file.check_file
         await rules(file, checker)
     except Problem as problem:
+        if problem.code in UNPARSED:
+            again = "it may have been cut short or edited, so ask its sender for it again"
+            problem = Unproven(f"the bundle cannot be read ({problem}); {again}", problem.code)
         checker.checks.problem("bundle_parts", problem)
     return checker
 

@@ -20,6 +20,7 @@ from .pieces import (
     KEY_FILE,
     MAX_PIECE_BYTES,
     PROOF_START,
+    ZIP_START,
     Piece,
     trimmed,
 )
@@ -34,6 +35,14 @@ BUNDLE_LINK = re.compile(rb"(?:https?|file)://[^#\s]*#ey[A-Za-z0-9_-]{8}")
 
 _EVIDENCE_START = re.compile(rb'\W*"evidence"\s*:\s*"capsulelog/')
 _LIKE_CAPSULES = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*[{\[]|"capsule_id"')
+_FENCED = re.compile(rb"(?:\xef\xbb\xbf)?```[a-z]*\r?\n([{\[].*)\n```\s*", re.DOTALL)
+"""JSON that was copied from a chat or a ticket, with its Markdown fence."""
+_MISTAKES = {
+    b"%PDF-": "a PDF. Ask its sender for the record's link, or for its evidence file",
+    b"\x89PNG": "a picture. Ask its sender for the record's link, or for its evidence file",
+    b"\xff\xd8\xff": "a picture. Ask its sender for the record's link, or for its evidence file",
+    ZIP_START: "a zip. Unpack it, and give the folder",
+}
 _WIDTHS = {
     4: re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]"),
     2: re.compile(rb"[\xc4-\xef]|\\u(?!00)"),
@@ -131,6 +140,11 @@ def interpret(piece: Piece) -> Iterator[Row]:
     elif len(piece.data) > MAX_PIECE_VALUES and _values(piece.data) > MAX_PIECE_VALUES:
         detail = f"a JSON document has over {MAX_PIECE_VALUES:,} values; use one capsule a line"
         yield Broken(at(1), Unsupported("input_too_large", None, detail))
+    elif kind := _unreadable_kind(piece):
+        detail = f"this is not a kind of file that capsulelog reads: it is {kind}"
+        yield Broken(at(1), Unsupported("not_json", None, detail))
+    elif fenced := _FENCED.fullmatch(piece.data):
+        yield from interpret(piece._replace(line=piece.line + 1, data=fenced[1], unfinished=False))
     elif other := _not_json(piece, at):
         yield other
     elif limit := _limit_for_wide_text(piece.data):
@@ -148,7 +162,9 @@ def interpret(piece: Piece) -> Iterator[Row]:
             elif piece.unfinished and error.code == "not_json":
                 yield half_written("the last line")
             elif piece.line == 1 and not _LIKE_CAPSULES.search(piece.data):
-                detail = f"this is not a kind of file that capsulelog reads ({error})"
+                detail = "this is not a kind of file that capsulelog reads"
+                if piece.data.startswith((b"\xff\xfe", b"\xfe\xff")):  # Text, but in UTF-16.
+                    detail += f" ({error})"
                 yield Broken(at(1), Unsupported("not_json", None, detail))
             else:
                 # A damaged bundle is still a bundle: its reader must not be asked for a log.
@@ -159,6 +175,11 @@ def interpret(piece: Piece) -> Iterator[Row]:
         text = piece.data if len(documents) == 1 else b""
         for line, value in documents:
             yield from _rows(value, at(line), listed=bool(piece.item), text=text)
+
+
+def _unreadable_kind(piece: Piece) -> str | None:
+    """What a file is, if it is of a kind that people send by mistake."""
+    return next((kind for start, kind in _MISTAKES.items() if piece.data.startswith(start)), None)
 
 
 def _not_json(piece: Piece, at: Callable[[int], str]) -> Row | None:

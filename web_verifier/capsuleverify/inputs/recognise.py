@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..ask import ask_log
 from ..capsule.candidate import Candidate
+from ..capsule.findings import UNPARSED
 from ..foreign.bundles import check_bundle, verify_bundle
 from ..foreign.receipts import verify_statement
 from ..gather.files import read_evidence
@@ -160,7 +161,12 @@ async def _verify_capsules(
         return checks.close()
     if alone and not (batch.unsound or batch.taken or question.complete):
         return await _verify_alone(next(batch.as_store(alone=True)), site, question)
-    return await verify_store(batch.as_store(alone=True), site, question)
+    damaged = bool(batch.growing) or any(
+        finding.code in (*UNPARSED, "bad_gzip")
+        for one in batch.unsound.values()
+        for finding in one.findings
+    )
+    return await verify_store(batch.as_store(alone=True), site, question, damaged=damaged)
 
 
 async def _verify_alone(only: Candidate, site: Site, question: Question) -> Report:

@@ -76,7 +76,7 @@ def service_keys_in(data: bytes) -> list[ServiceKey]:
     return []
 
 
-def _carries(file: File, *labels: int) -> bool:
+def _carries(file: File, *labels: int | str) -> bool:
     with suppress(Malformed):
         return not foreign.parse(file.data).unprotected.keys().isdisjoint(labels)
     return False

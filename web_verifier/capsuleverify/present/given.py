@@ -104,13 +104,13 @@ def _sort_words(text: str, found: Sorted) -> None:
     for reading in (spelt, "".join(spelt.split())):  # A key may be wrapped too.
         for key in re.findall(f"(?<![^\\s=\"'<(“]){_VKEY}", reading):
             found.key = found.key or _whole_key(key)
-    words = [word.strip(PUNCTUATION + "(<“") for word in rest.split()]
+    words = [word.strip(PUNCTUATION + "(<“") for word in spelt.split()]
+    words = [word for word in words if not ("+" in word or (word[3:] and word in found.key))]
     if not (link or found.key) and re.search(r"\+[0-9a-f]{8}\+", spelt):
         raise Malformed("that key is cut short or mistyped; copy all of it again")
     for word in words if len(words) <= 3 else ():
         if not found.log and re.fullmatch(r"[\w-]+(\.[\w-]+)*\.[a-z]{2,}(/\S*)?", word):
-            if not _whole_key(unquote(word)):
-                _sort_link(f"https://{word}", found)
+            _sort_link(f"https://{word}", found)
         elif not (found.record or found.bundle):
             with suppress(Malformed):
                 found.record = _spelt(parse_target(word.replace(",", "")))

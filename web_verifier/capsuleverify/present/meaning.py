@@ -6,6 +6,7 @@ The words are chosen by a problem's code. Its own detail, in the field's terms, 
 import re
 from typing import Literal, NamedTuple
 
+from ..capsule.findings import UNPARSED
 from ..capsule.times import date_of
 from ..kernel.capsule import CapsuleFacts
 from ..kernel.report import Report
@@ -129,6 +130,8 @@ def plainly(text: str) -> str:
 def why_not_verified(report: Report) -> str:
     """The problem that settles the verdict."""
     cause = report.cause
+    if report.verdict == "incomplete" and cause and cause.code in UNPARSED:
+        return f"Some of this is damaged, and could not be read. {plainly(report.reason)}."
     name = next((name for name, check in report.checks.items() if cause in check.problems), "")
     return _PLAINLY.get((name, cause.code if cause else "")) or in_a_sentence(
         plainly(report.reason)

@@ -99,8 +99,14 @@ class _Lineage:
                 return
 
 
-async def verify_store(candidates: Iterable[Candidate], site: Site, question: Question) -> Report:
-    """Find each in the log, and what the log has of their chains and signers that they lack."""
+async def verify_store(
+    candidates: Iterable[Candidate], site: Site, question: Question, *, damaged: bool = False
+) -> Report:
+    """Find each in the log, and what the log has of their chains and signers that they lack.
+
+    What a `damaged` store seems to lack may be in the part that could not be parsed.
+    """
+    lack = Unproven if damaged else Contradiction
     checks = Checklist("input", *SCAN_CHECKS, "inclusion", "chain", "tail", question=question)
     selected: set[str | None] = set()
     copies = check_supplied(_noting_bundled(candidates, selected), checks)
@@ -137,7 +143,7 @@ async def verify_store(candidates: Iterable[Candidate], site: Site, question: Qu
     for position, (child, parent) in children.items():
         lacks = f"the store lacks {child}, a child of {parent[:12]}"
         if is_ours(lineage.signers(position)):
-            checks.problem("tail", Contradiction(lacks, "tail_removed"), f"entry {position:,}")
+            checks.problem("tail", lack(lacks, "tail_removed"), f"entry {position:,}")
         else:
             checks.warn(f"At entry {position:,}, {lacks}, but none of the store's signers made it.")
     for capsule_id, copy in held.items():
@@ -148,7 +154,7 @@ async def verify_store(candidates: Iterable[Candidate], site: Site, question: Qu
             compare_signers(copy, lineage.signers(found[capsule_id]), checks)
     if whole:
         await _check_chains(scan, lineage, found.values())
-        _check_extent(scan, lineage, found, is_ours)
+        _check_extent(scan, lineage, found, is_ours, lack)
         checks.ran("tail", f"all {scan.view.checkpoint.size:,} entries were read")
     await scan.finish(needed)
     return checks.close()
@@ -214,7 +220,11 @@ async def _read_again(scan: Scan, lineage: _Lineage, position: int) -> LoggedCap
 
 
 def _check_extent(
-    scan: Scan, lineage: _Lineage, found: Mapping[str, int], is_ours: _SameSigners
+    scan: Scan,
+    lineage: _Lineage,
+    found: Mapping[str, int],
+    is_ours: _SameSigners,
+    lack: type[Problem],
 ) -> None:
     """A capsule that has no parent in the store leaves no gap, so only a count shows its loss."""
     checks, logged, missing = scan.checks, 0, 0
@@ -238,6 +248,6 @@ def _check_extent(
             f"with entry {lacks[0].entry:,}, {lacks[0].capsule_id}"
         )
         if scan.question.complete:
-            checks.problem("complete", Contradiction(gap, "store_lacks"))
+            checks.problem("complete", lack(gap, "store_lacks"))
         else:
             checks.warn(f"{gap[0].upper()}{gap[1:]}.")

@@ -151,7 +151,8 @@ export class Box {
             h("p.whole", button("Audit the whole log", ask(noFiles, { id: "", audit: "1" }))),
         ),
       page.pasted && row("Key", h("span.id", tamed(page.pasted.replace(/\s+/g, " "))), forgetKey),
-      kept && row("Kept from earlier, to compare with", fileNames([kept]), ask({ kept: undefined })),
+      kept &&
+        row("Kept from earlier, to compare with", fileNames([kept]), ask({ kept: undefined })),
     ];
   }
 
@@ -194,7 +195,10 @@ export class Box {
     const isForFiles = subject.files && log && (wanted === "log" || wanted === "key");
     const stillKept = values.log === before.log ? subject.kept : undefined;
     if (evidence.length || bundle) {
-      subject = { ...(bundle ? { link: bundle } : { files: evidence }), withoutLog: subject.withoutLog };
+      subject = {
+        ...(bundle ? { link: bundle } : { files: evidence }),
+        withoutLog: subject.withoutLog,
+      };
       values = { ...values, id: "", audit: "" };
     } else if ((record || audit) && !isForFiles) {
       subject = { kept: stillKept };

@@ -60,7 +60,10 @@ export function vouchers(report, log, claimedTime) {
         log.vkey,
       ),
       witnesses?.map(witness) ??
-        party("Witnesses", "None was asked. To require some, give a witness policy in place of the key."),
+        party(
+          "Witnesses",
+          "None was asked. To require some, give a witness policy in place of the key.",
+        ),
     ),
   );
 }
