@@ -212,7 +212,7 @@ ONE = CAPSULES[0]
 )
 def test_a_fault_is_named_with_its_file_and_line(tmp_path, content, line, code):
     result = capsulelog.check(write(tmp_path, {"in.json": content}) / "in.json")
-    assert result.verdict == "failed"
+    assert result.verdict == ("incomplete" if code == "not_json" else "failed")
     assert result.reason.startswith(f"{tmp_path}/in.json:{line}: ")
     assert code in result.reason
 

@@ -13,7 +13,7 @@ from capsuleverify.inputs.export_files import verify_evidence
 from capsuleverify.kernel.question import Question
 from capsuleverify.kernel.trust import TrustState
 from capsuleverify.log.permalink import parse_address
-from capsuleverify.present.browser_memory import Memory
+from capsuleverify.present.browser_memory import Memory, Pasted
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from support import statuses
 from support.forger import Forger
@@ -84,7 +84,7 @@ def test_a_retired_keys_evidence_is_joined_to_the_handover(log, exports):
 def test_without_the_log_a_retired_keys_files_are_incomplete(log, exports):
     memory = Memory({})
     memory.remember(report_of(log.verify(0)))
-    trust, _ = memory.choose(parse_address("https://reader.example/"), ORIGIN, exports)
+    trust, _ = memory.choose(parse_address("https://reader.example/"), ORIGIN, Pasted(exports))
     question = Question(trust, verify_here)
     for name, verdict in [("stolen", "incomplete"), ("later", "verified")]:
         data = (log.home / name / "evidence.json").read_bytes()
