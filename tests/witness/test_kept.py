@@ -170,3 +170,11 @@ def test_in_a_bucket(tmp_path, live, monkeypatch):
     assert cosign(log, live)
     log.add(capsule())
     assert log.verify(first, policy=tmp_path / "policy")
+
+
+def test_a_mirror_keeps_them_for_the_witnesses_of_its_policy(log, live, witness):
+    log.add(first := capsule())
+    assert cosign(log, live)
+    log.add(capsule())
+    assert witness.mirror(log, policy=log.home / "policy")
+    assert log.verify(first, log=witness.folder(log), policy=log.home / "policy")

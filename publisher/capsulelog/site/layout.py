@@ -34,7 +34,7 @@ _IN_FOLDERS = {
     "keys": r"[0-9a-f]{8}",
     "list": rf"index\.html|{_NUMBER}\.(html|json)|signers/{_NUMBER}\.json",
     "open": rf"index\.html|{_NUMBER}\.(html|json)",
-    "receipts": rf"services\.json|[0-9a-f]{{64}}/(checkpoint|entry)/{_NUMBER}\.cose",
+    "receipts": rf"services\.json|[0-9a-f]{{64}}/(entries\.txt|(checkpoint|entry)/{_NUMBER}\.cose)",
     "records": rf"{_NUMBER}\.json",
     "tile": rf"(\d|entries)/{_NUMBER}(\.p/\d+)?",
     "verify": r"(index|capsulelog-verifier)\.html|(app|browse)\.js|NOTICE\.txt"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capsuleverify.gather.live import Gatherer, attempt, gather_head
-from capsuleverify.gather.site import Site
+from capsuleverify.gather.site import Site, fetch_checkpoint
 from capsuleverify.kernel.question import Question
 from capsuleverify.kernel.report import Checklist
 from capsuleverify.kernel.trust import Trust, TrustState
@@ -17,6 +17,7 @@ from capsuleverify.problems import Problem
 from capsuleverify.scan.monitor import Monitored, check_absences, may_follow
 from capsuleverify.scan.scanner import Scan
 from capsuleverify.tlog.checkpoint import Checkpoint
+from capsuleverify.tlog.cosignature import witnessed_path
 from capsuleverify.tlog.note import Note, VerifierKey
 from capsuleverify.tlog.tiles import MAX_BUNDLE_BYTES, bundles_between
 
@@ -39,8 +40,10 @@ from ..system.loop import wait
 from ..system.workers import Workers
 from .copy import MirrorFolders, Texts, carry_out_takedowns, checkpoint_in, finish_pending_job
 from .download import Download, Supply
+from .kept import files_to_keep
 from .memory import Cosigner, Forks
 from .outcome import Mirrored, Place
+from .receipts import Receipts
 
 _HEAD_START = 3  # bundles
 _MAX_TITLE = 200
@@ -149,6 +152,7 @@ class _Update:
             if not wait(download.run(question.progress)):
                 return
             self._install(scan.view, download)
+            wait(self._copy_vouchers(scan.view))
         honoured = carry_out_takedowns(copy.shown, taken_down, question.progress)
 
         size, own = view.checkpoint.size, Scan(Site(copy.shown.fetch), scan.view, question, checks)
@@ -203,6 +207,20 @@ class _Update:
                 shown.flush()
             remove_superseded(shown, copy.size, tree.size)
         copy.clear_staging()
+
+    async def _copy_vouchers(self, view: View) -> None:
+        """What the site keeps from the policy's witnesses and from services, to outlast it."""
+        host, shown, policy = self.supply.site, self.copy.shown, self.question.trust.policy
+        assert policy
+        if shown.read(settings_file.PATH, 1) is None:  # Other kinds of log keep neither.
+            return
+        offered = {}
+        for key, _ in policy.witnesses.values():
+            with suppress(Problem):
+                offered[key] = await fetch_checkpoint(host.fetch, witnessed_path(key))
+        kept = await files_to_keep(offered, Site(shown.fetch), view)
+        shown.replace({path: text.encode() for path, text in kept.items()})
+        await Receipts(host, shown, view, self.checks).copy()
 
     def _deriver(self, view: View, issuer: str, *, afresh: bool) -> Deriver | None:
         """Pages are made here, from verified records. A log without capsules has none."""

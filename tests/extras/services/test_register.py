@@ -53,7 +53,7 @@ def test_a_second_run_asks_nothing_and_a_rebuild_loses_nothing(log, service, reg
     assert register(log)
     assert register(log, first["capsule_id"], 0, 1)
     before = kept(log)
-    assert (len(before), len(service.requests)) == (4, 3)
+    assert (len(before), len(service.requests)) == (5, 3)
     capsulelog.rebuild(log.site)
     for again in (register(log), register(log, 0, 1)):
         assert {receipt["new"] for receipt in again.details["registered"]} == {False}

@@ -14,10 +14,11 @@ that signed it. Key ids would not do, since two services may choose the same one
     receipts/services.json                    {"<fingerprint>": <size last registered, or 0>}
     receipts/<fingerprint>/checkpoint/<size>.cose
     receipts/<fingerprint>/entry/<number>.cose
+    receipts/<fingerprint>/entries.txt        those numbers, one a line, for mirrors
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -37,7 +38,9 @@ from ..tlog.tiles import spell
 
 CHECKPOINT_TYPE = "application/vnd.capsulelog.checkpoint"
 SERVICES_PATH = "receipts/services.json"
-KEPT_PATH = re.compile(r"receipts/[0-9a-f]{64}/(checkpoint|entry)/(x[0-9]{3}/)*[0-9]{3}\.cose")
+KEPT_PATH = re.compile(
+    r"receipts/[0-9a-f]{64}/(entries\.txt|(checkpoint|entry)/(x[0-9]{3}/)*[0-9]{3}\.cose)"
+)
 MAX_SERVICES = 64
 MAX_KEPT_BYTES = 128 * 1024
 
@@ -56,6 +59,19 @@ def kept_path(fingerprint: str, kind: Kind, number: int) -> str:
     return f"receipts/{fingerprint}/{kind}/{spell(number)}.cose"
 
 
+def entries_path(fingerprint: str) -> str:
+    """Where the entries that have a receipt under this key are listed."""
+    return f"receipts/{fingerprint}/entries.txt"
+
+
+def list_entries(fingerprint: str, paths: Iterable[str]) -> bytes:
+    """That list, from the paths of a site's files."""
+    folder = f"receipts/{fingerprint}/entry/"
+    kept = (path for path in paths if path.startswith(folder) and KEPT_PATH.fullmatch(path))
+    numbers = {int(re.sub(r"\D", "", path.removeprefix(folder))) for path in kept}
+    return b"".join(b"%d\n" % number for number in sorted(numbers))
+
+
 def parse_services(data: bytes) -> dict[str, int]:
     """The keys that have issued receipts, each with the size that it last registered."""
     try:
@@ -72,8 +88,8 @@ def parse_services(data: bytes) -> dict[str, int]:
     return listed
 
 
-async def check_kept(data: bytes, key: ServiceKey, verify: Verify) -> tuple[cose.Sign1, Proven]:
-    """The statement in a kept file, once its receipt holds under the key that it is filed under."""
+def parse_kept(data: bytes) -> tuple[cose.Sign1, bytes]:
+    """The statement in a kept file, and its receipt. Neither is verified."""
     try:
         statement = foreign.parse(data)
         [receipt] = foreign.receipts_in(statement)
@@ -81,6 +97,12 @@ async def check_kept(data: bytes, key: ServiceKey, verify: Verify) -> tuple[cose
         raise Unproven("the file is not a statement with one receipt", "unreadable") from None
     if list(statement.unprotected) != [RECEIPTS]:
         raise Unproven("the statement has an unprotected header that no receipt covers", "unread")
+    return statement, receipt
+
+
+async def check_kept(data: bytes, key: ServiceKey, verify: Verify) -> tuple[cose.Sign1, Proven]:
+    """The statement in a kept file, once its receipt holds under the key that it is filed under."""
+    statement, receipt = parse_kept(data)
     leaves = foreign.leaves_of(foreign.bare(statement))
     return statement, await check_receipt(
         receipt, leaves, [key._replace(kid=b"")], verify, meant=True

@@ -170,6 +170,11 @@ def _keep(state: State, found: Sequence[HeldReceipt], files: dict[str, bytes]) -
     for kept in found:
         size = kept.number if kept.kind == "checkpoint" else 0
         services[kept.key] = max(services.get(kept.key, 0), size)
+    paths = [*state.storage.walk("receipts"), *files]
+    for key in services:
+        path, entries = registration.entries_path(key), registration.list_entries(key, paths)
+        if entries != (state.storage.read(path) or b""):
+            files = files | {path: entries}
     if services == before and not files:
         return None
     newest = dict(list(services.items())[-registration.MAX_SERVICES :])
