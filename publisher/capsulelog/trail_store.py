@@ -9,11 +9,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from capsuleverify.capsule.outline import MAX_NAME
+from capsuleverify.capsule.outline import MAX_NAME, Outline
 from capsuleverify.capsule.times import instant_of
 from capsuleverify.trails.fold import Filed, member_from_json, member_to_json
 from capsuleverify.trails.rules import log_order, trails_among
-from capsuleverify.trails.trail import ABSENT, NO_KEYS, Filter, KnownKeys, Member, Trail
+from capsuleverify.trails.trail import ABSENT, NAME_IN, NO_KEYS, Filter, KnownKeys, Member, Trail
 
 from .system.scratch import batched
 
@@ -35,7 +35,9 @@ CREATE TABLE IF NOT EXISTS cut (trail BLOB PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS known (terms TEXT);
 CREATE TEMP TABLE stale (grp BLOB PRIMARY KEY) WITHOUT ROWID;
 """
+_MOST_NARROWED = 100  # values of one condition. SQLite limits the depth of an expression.
 _IN_GROUP = "(grp = ?1 OR id = ?1)"
+_PLACES = Outline._make(range(len(Outline._fields)))
 _spell = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -156,6 +158,16 @@ class SqliteStore:
         self._refresh()
         return [name.hex() for (name,) in self._database.execute("SELECT trail FROM cut")]
 
+    def names(self, term: str) -> Iterator[str]:
+        place = NAME_IN[term](_PLACES)
+        # With two paths SQLite gives JSON, which keeps a name that is not valid Unicode whole.
+        rows = self._database.execute(
+            "SELECT json_extract(member, ?1, ?1) AS name FROM capsules "
+            "GROUP BY name ORDER BY min(entry)",
+            [f"$[{Member._fields.index('outline')}][{place}]"],
+        )
+        return (name for (text,) in rows if (name := json.loads(text)[0]) is not None)
+
     def trails(self, wanted: Filter, *, changed: bool) -> Iterator[Trail]:
         self._refresh()
         conditions = list(_conditions(wanted))
@@ -200,15 +212,23 @@ class SqliteStore:
 
 
 def _conditions(wanted: Filter) -> Iterator[tuple[str, list[object]]]:
-    for name, word in wanted.terms.items():
-        if name in ("state", "human", "finding"):
-            yield "instr(summary, ?)", [f"{name}={word}"]
-        elif name in ("agent", "operator", "action", "effect"):
-            named = _of_any("instr(member, ?) OR length(member) > ?")  # A name may be cut.
-            yield named, [_spell(word)[1:-1], MAX_NAME]
+    for term, words in wanted.conditions.items():
+        if len(words) > _MOST_NARROWED:
+            continue
+        if term in ("state", "human", "finding", "ran"):
+            yield _holds("summary", words), [f"{term}={word}" for word in words]
+        elif term == "capsule":
+            yield _of_any(_holds("member", words)), [_spell(word.lower())[1:-1] for word in words]
+        elif term in NAME_IN:
+            named = _of_any(f"{_holds('member', words)} OR length(member) > ?")  # It may be cut.
+            yield named, [*(_spell(word)[1:-1] for word in words), MAX_NAME]
     if any(wanted.period):
-        within = _of_any("time BETWEEN coalesce(?, time) AND coalesce(?, time)")
+        within = _of_any("time IS NULL OR time BETWEEN coalesce(?, time) AND coalesce(?, time)")
         yield within, [bound and bound.timestamp() for bound in wanted.period]
+
+
+def _holds(column: str, words: Collection[str]) -> str:
+    return f"({' OR '.join([f'instr({column}, ?)'] * len(words))})"
 
 
 def _places(values: list[bytes]) -> str:
@@ -233,6 +253,7 @@ def _summary(trails: list[Trail]) -> str:
     terms = []
     for trail in trails:
         terms += [f"state={trail.state}", f"human={trail.human}"]
+        terms += ["ran=yes"] * trail.ran
         if trail.marks:
             terms += [f"state={state}" for state in trail.readings]
             terms += [f"finding={finding}" for finding in trail.findings]

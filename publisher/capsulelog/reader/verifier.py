@@ -157,7 +157,16 @@ class Verifier:
         """
         with about("the query"):
             wanted = Filter(
-                agent, operator, action, effect, state, human, finding, start, end, capsule
+                agent=agent,
+                operator=operator,
+                action=action,
+                effect=effect,
+                state=state,
+                human=human,
+                finding=finding,
+                start=start,
+                end=end,
+                capsule=capsule,
             )
         log, own = self._where(), replace(self._trust, accept_withheld=accept_withheld)
         asked = asking(log, own, report) if report else None

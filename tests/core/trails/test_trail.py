@@ -131,11 +131,24 @@ def test_a_withheld_or_absent_member_makes_a_trail_unknown():
         ({"from": "2026-03-06", "to": "2026-03-06"}, False),
         ({"from": "2026-03-07 23:59"}, True),
         ({"from": "2026-03-08"}, False),
+        ({"agent": ["nobody", "desk"], "human": ["none", "approved"], "ran": "yes"}, True),
+        ({"agent": ["nobody", "desk"], "human": ["none", "refused"]}, False),
+        ({"action": ["PO-7", "PO-1"], "state": ["open", "confirmed"]}, True),
+        ({"model": "m-2", "epoch": ["e0", "e1"]}, True),
+        ({"model": "m"}, False),
+        ({"epoch": "m-2"}, False),
     ],
 )
 def test_filters(terms, matches):
     asked = step("asked", developer="po-agent@v10", timestamp="2026-03-04T23:30:00-01:00")
-    approved = step("approved", asked, developer="desk", timestamp="not a time")
+    approved = step(
+        "approved",
+        asked,
+        developer="desk",
+        timestamp="2026-03-05T09:00:00Z",
+        epoch_id="e1",
+        model_attestation={"model_id": "m-2"},
+    )
     done = step("confirmed", approved, name="PO-1001", timestamp="2026-03-07T23:59:59.9+00:00")
     [trail] = trails_of(members([asked, approved, done]))
     assert Filter.of(terms).matches(trail) is matches
@@ -147,6 +160,8 @@ def test_filters(terms, matches):
     "terms",
     [
         {"state": "done"},
+        {"state": ["open", "done"]},
+        {"from": ["2026-03-01", "2026-03-02"]},
         {"from": "4 March"},
         {"to": "2026-02-30"},
         {"from": "2026-03-02", "to": "2026-03-01"},

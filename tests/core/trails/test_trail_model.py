@@ -210,6 +210,7 @@ FILTERS = [
     {"state": "open"},
     {"state": "refused"},
     {"state": "unsettled"},
+    {"state": ["open", "failed"], "operator": ["b", "c"], "ran": "yes"},
     {"human": "refused", "operator": "b"},
     {"finding": "concurrent_supersedes", "action": "é1"},
     {"effect": "order", "from": "2026-03-02", "to": "2026-03-02"},

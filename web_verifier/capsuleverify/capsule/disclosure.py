@@ -88,7 +88,12 @@ def _is_blinded(value: Any) -> bool:
 
 
 def _salted_digest(value: Any, salt: str) -> str:
-    return sha256(jcs(pruned(value)) + f"|{salt}".encode(errors="replace")).hexdigest()
+    return digest_under_salt(jcs(pruned(value)), salt)
+
+
+def digest_under_salt(text: bytes, salt: str) -> str:
+    """The salted digest of a value, given the canonical JSON of what is left once it is pruned."""
+    return sha256(text + f"|{salt}".encode(errors="replace")).hexdigest()
 
 
 def reveal(digest: Digest, kept: Any) -> Revealed | None:

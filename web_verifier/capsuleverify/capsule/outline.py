@@ -38,12 +38,15 @@ class Outline(NamedTuple):
     """Those of its input and its request, unless they are salted."""
     lapsed: bool = False
     """The hold had run out when the human answered, so even an approval is written as a denial."""
+    model: str = ""
+    epoch: str = ""
 
 
 def outline_of(capsule: JsonObject) -> Outline:
     """The outline of any JSON object, whether or not it is a sound capsule."""
     disposition, effect = block(capsule, "disposition"), block(capsule, "effect")
-    compute = block(block(capsule, "model_attestation"), "compute_attestation")
+    attestation = block(capsule, "model_attestation")
+    compute = block(attestation, "compute_attestation")
     if (link := link_of(capsule)) and len(link.parent) + len(link.relation) > MAX_NAME:
         link = Chain(*map(shortened, link))
     by_human = disposition.get("human_disposed") is True
@@ -65,6 +68,8 @@ def outline_of(capsule: JsonObject) -> Outline:
         digest if by_human and is_digest(digest := compute.get("action_digest", "")) else "",
         () if "digest_salt" in compute else tuple(filter(is_digest, inputs)),
         by_human and block(compute, "resume_check").get("ok") is False,
+        _name(attestation.get("model_id")),
+        _name(capsule.get("epoch_id")),
     )
 
 

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     """One reading of the search box's text, and the filter that it stands for."""
 
     label: str
-    terms: dict[str, str]
+    terms: dict[str, str | list[str]]
     trails: int
     """How many trails match."""
 

@@ -90,7 +90,10 @@ def query_report(
     if tally.trails > MAX_ROWS:
         body.append(_tag("p", f"These are the first {MAX_ROWS:,}. The command gives them all."))
 
-    terms = "; ".join(f"{name} {quoted(value, 200)}" for name, value in wanted.terms.items())
+    terms = "; ".join(
+        f"{term} {' or '.join(quoted(value, 200) for value in values)}"
+        for term, values in wanted.conditions.items()
+    )
     question = f"Which trails match: {terms}?" if terms else "Which trails does the log hold?"
     question += " Only those that changed since the last run are given." if new else ""
     command = query_command(asked, wanted)
@@ -165,7 +168,7 @@ def _policy_text(policy: Policy | None) -> str:
 
 def query_command(asked: Asked, wanted: Filter) -> str:
     """The shell's line for the same question under the same trust."""
-    return _command("query", asked, *(f"--{name}={value}" for name, value in wanted.terms.items()))
+    return _command("query", asked, *wanted.options)
 
 
 def _command(name: str, asked: Asked, *options: str) -> str:

@@ -30,7 +30,7 @@ from .filing import Filer
 from .producers import Registry
 from .scanner import SCAN_CHECKS, Scan
 
-_LAYOUT = 2
+_LAYOUT = 3
 """Raise it when a check, the fold or a stored member changes, so that all is read again."""
 
 

@@ -11,7 +11,7 @@ from ..capsule.chain import Chain
 from ..capsule.links import Link
 from ..capsule.outline import Outline
 from .rules import log_order, trails_among
-from .trail import ABSENT, EVERY_TRAIL, NO_KEYS, Filter, KnownKeys, Member, Trail
+from .trail import ABSENT, EVERY_TRAIL, NAME_IN, NO_KEYS, Filter, KnownKeys, Member, Trail
 
 _MERGES_HELD = 10_000
 _LINK, _LINKS, _INPUTS = map(Outline._fields.index, ("link", "links", "input_digests"))
@@ -44,6 +44,9 @@ class TrailStore(Protocol):
 
     def cut_short(self) -> list[str]:
         """The ids of the trails that a limit keeps it from giving whole."""
+
+    def names(self, term: str) -> Iterable[str]:
+        """Each name that a member has for a term of `NAME_IN`, once, in log order."""
 
     def trails(self, wanted: Filter, *, changed: bool) -> Iterator[Trail]:
         """At least those that match, in the order of their first entries.
@@ -175,6 +178,10 @@ class MemoryStore:
 
     def cut_short(self) -> list[str]:
         return [trail.id for trail in self._trails() if not trail.whole]
+
+    def names(self, term: str) -> Iterable[str]:
+        members = sorted((one.member for one in self.filed.values()), key=lambda one: one.entry)
+        return dict.fromkeys(NAME_IN[term](one.outline) for one in members if one.outline)
 
     def trails(self, wanted: Filter, *, changed: bool) -> Iterator[Trail]:
         old = set(trails_of(self._opened_with, self._known)) if changed else None

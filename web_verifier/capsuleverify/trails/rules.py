@@ -62,7 +62,9 @@ def _alone(member: Member) -> Trail | None:
     like = _like(outline[_SAID], is_restated(outline))
     marks = like.marks and tuple((name, mark) for _, mark in like.marks)
     waiting = like.waiting and member
-    return Trail(name, steps, steps, like.readings, like.human, like.effect, waiting, marks)
+    return Trail(
+        name, steps, steps, like.readings, like.human, like.effect, waiting, marks, ran=like.ran
+    )
 
 
 @lru_cache(maxsize=256)
@@ -106,6 +108,7 @@ def _trail(graph: Graph, action: Action, whole: bool) -> Trail:
         tuple(dict.fromkeys((node.member.capsule_id, mark) for node, mark in marks)),
         other_effect,
         whole,
+        bool(own.runs or every.runs),
     )
 
 

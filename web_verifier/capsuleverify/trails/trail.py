@@ -1,8 +1,7 @@
 """A trail, its members, and the filter that picks trails out."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, fields
-from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple, Self, get_args
 
 from ..capsule.links import Link, answers
@@ -134,6 +133,8 @@ class Trail(NamedTuple):
     """With `after_other_refusal` or `after_other_approval`, the effect that was decided on."""
     whole: bool = True
     """False if a limit kept members out, so that it is `unknown`."""
+    ran: bool = False
+    """Whether any member says that the effect was sent, however that ended."""
 
     @property
     def root(self) -> Member:
@@ -176,89 +177,114 @@ class Trail(NamedTuple):
         return stamps[0], stamps[-1]
 
 
-_CHOICES = {"state": STATES, "human": HUMANS, "finding": FINDINGS}
+Words = str | Iterable[str] | None
+"""One value of a condition, or several, of which any will do."""
+
+NAME_IN = {
+    "agent": attrgetter("developer"),
+    "operator": attrgetter("operator"),
+    "action": attrgetter("action_id"),
+    "effect": attrgetter("effect_type"),
+    "model": attrgetter("model"),
+    "epoch": attrgetter("epoch"),
+}
+"""For each condition on a name, where an outline has that name."""
+TERMS = (*NAME_IN, "state", "human", "finding", "ran", "from", "to", "capsule")
+_CHOICES = {"state": STATES, "human": HUMANS, "finding": FINDINGS, "ran": ("yes",)}
 _SPELT = {"start": "from", "end": "to"}
 
 
-@dataclass(frozen=True)
 class Filter:
-    """Conditions that must all hold, each of some member. It raises `Malformed` if one cannot."""
+    """Conditions that must all hold, each of some member. It raises `Malformed` if one cannot.
 
-    agent: str | None = None
-    operator: str | None = None
-    action: str | None = None
-    """Any part of an action id."""
-    effect: str | None = None
-    state: str | None = None
-    human: str | None = None
-    finding: str | None = None
-    start: str | None = None
-    end: str | None = None
-    capsule: str | None = None
-    """A capsule id, or its start."""
+    They are named in `TERMS`, as the command's options are, or `start` and `end` for `from` and
+    `to`. `action` is any part of an action id, and `capsule` is a capsule id or its start.
+    """
 
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise Malformed(f"{name} is one of {', '.join(choices)}, not {quoted(value)}")
-        start, end = self.period
-        if start and end and start > end:
+    def __init__(self, **given: Words | bool) -> None:
+        named = {_SPELT.get(term, term): _each_of(words) for term, words in given.items()}
+        if strange := named.keys() - set(TERMS):
+            raise TypeError(f"there is no filter named {min(strange)}")
+        self.conditions = {term: named[term] for term in TERMS if named.get(term)}
+        """The values of each term that was given."""
+        for term, choices in _CHOICES.items():
+            for value in self.conditions.get(term, ()):
+                if value not in choices:
+                    raise Malformed(f"{term} is one of {', '.join(choices)}, not {quoted(value)}")
+        self.capsule = tuple(prefix.lower() for prefix in self.conditions.get("capsule", ()))
+        starts = [parse_bound(time, end=False) for time in self.conditions.get("from", ())]
+        ends = [parse_bound(time, end=True) for time in self.conditions.get("to", ())]
+        if len(starts) > 1 or len(ends) > 1:
+            raise Malformed("a period has one start and one end")
+        if starts and ends and starts > ends:
             raise Malformed("the period ends before it starts")
+        self.period: tuple[Instant | None, Instant | None]
+        self.period = min(starts, default=None), max(ends, default=None)
+        """The first and the last instant that match."""
 
     @classmethod
-    def of(cls, terms: Mapping[str, str]) -> Self:
-        """From values named as the command's options are. Other names and blanks are ignored."""
-        names = [field.name for field in fields(cls)]
-        return cls(**{name: terms.get(_SPELT.get(name, name)) or None for name in names})
+    def of(cls, terms: Mapping[str, Words]) -> Self:
+        """From the values of a form or an address. Other names and blanks are ignored."""
+        return cls(**{term: filter(None, _each_of(terms.get(term))) for term in TERMS})
 
     @property
-    def terms(self) -> dict[str, str]:
-        """The conditions, named as the command's options are."""
-        given = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {_SPELT.get(name, name): value for name, value in given if value is not None}
+    def terms(self) -> dict[str, str | list[str]]:
+        """What `of` takes: each term's value, or a list if it has several."""
+        given = self.conditions.items()
+        return {term: values[0] if len(values) == 1 else list(values) for term, values in given}
 
-    @cached_property
-    def period(self) -> tuple[Instant | None, Instant | None]:
-        """The first and the last instant that match."""
-        return (
-            None if self.start is None else parse_bound(self.start, end=False),
-            None if self.end is None else parse_bound(self.end, end=True),
-        )
+    @property
+    def options(self) -> list[str]:
+        """The conditions as the command's options."""
+        return [
+            "--ran" if term == "ran" else f"--{term}={value}"
+            for term, values in self.conditions.items()
+            for value in values
+        ]
+
+    def but(self, **changes: Words) -> "Filter":
+        """With other values for some terms. None lifts a condition."""
+        return Filter(**(self.conditions | changes))
 
     def matches(self, trail: Trail) -> bool:
         """Whether the trail meets every condition, or might by what is not known of it."""
         if trail.state == "unknown":
-            return not trail.whole or self._has_capsule(trail)
+            return not (trail.whole and self.capsule) or self._meets(trail, "capsule", self.capsule)
         return self.is_met_by(trail)
 
     def is_met_by(self, trail: Trail) -> bool:
-        """Whether what is known of the trail meets every condition."""
-        outlines = trail.outlines
-        return (
-            self.state in (None, trail.state, *trail.readings)
-            and self.human in (None, trail.human)
-            and (self.finding is None or self.finding in trail.findings)
-            and (self.agent is None or any(o.developer == shortened(self.agent) for o in outlines))
-            and (
-                self.operator is None
-                or any(o.operator == shortened(self.operator) for o in outlines)
-            )
-            and (self.action is None or any(_may_hold(o.action_id, self.action) for o in outlines))
-            and (
-                self.effect is None
-                or any(o.effect_type == shortened(self.effect) for o in outlines)
-            )
-            and (self.period == (None, None) or any(self._within(o.timestamp) for o in outlines))
-            and self._has_capsule(trail)
-        )
+        """Whether the members that were read meet every condition."""
+        return all(self._meets(trail, *condition) for condition in self.conditions.items())
 
-    def _has_capsule(self, trail: Trail) -> bool:
-        prefix = (self.capsule or "").lower()
-        return not prefix or any(member.capsule_id.startswith(prefix) for member in trail.members)
+    def _meets(self, trail: Trail, term: str, values: tuple[str, ...]) -> bool:
+        match term:
+            case "state":
+                return any(state in values for state in (trail.state, *trail.readings))
+            case "human":
+                return trail.human in values
+            case "finding":
+                return any(finding in values for finding in trail.findings)
+            case "ran":
+                return trail.ran
+            case "from" | "to":
+                return any(self._may_be_within(one.timestamp) for one in trail.outlines)
+            case "capsule":
+                return any(one.capsule_id.startswith(self.capsule) for one in trail.members)
+            case "action":
+                ids = [one.action_id for one in trail.outlines]
+                return any(_may_hold(name, part) for name in ids for part in values)
+        return not set(map(shortened, values)).isdisjoint(map(NAME_IN[term], trail.outlines))
 
-    def _within(self, timestamp: str) -> bool:
+    def _may_be_within(self, timestamp: str) -> bool:
+        """A time that cannot be read may be any time, and must not hide a trail."""
         (start, end), instant = self.period, instant_of(timestamp)
-        return instant is not None and (start or instant) <= instant <= (end or instant)
+        return instant is None or (start or instant) <= instant <= (end or instant)
+
+
+def _each_of(words: Words | bool) -> tuple[str, ...]:
+    if isinstance(words, bool):
+        return ("yes",) if words else ()
+    return (words,) if isinstance(words, str) else tuple(dict.fromkeys(words or ()))
 
 
 EVERY_TRAIL = Filter()
