@@ -205,6 +205,24 @@ def test_a_stranger_clears_no_alarm_and_takes_no_credit(web, data):
             assert set(now.findings) >= set(trail.findings)
 
 
+@settings(max_examples=150)
+@given(webs(7, ("order", "order", "note", "refund"), second_links=True), st.data())
+def test_a_takedown_leaves_each_trail_as_it_was_or_unknown(web, data):
+    def read(trail):
+        steps = [member.capsule_id for member in trail.steps]
+        return trail.id, steps, trail.readings, trail.human, trail.effect, trail.marks
+
+    before = list(map(read, trails_of(web)))
+    several = data.draw(st.sets(st.sampled_from(web)))
+    for gone in (several, *([member] for member in web)):
+        after = trails_of([one._replace(outline=None) if one in gone else one for one in web])
+        for trail in after:
+            assert trail.state == "unknown" or read(trail) in before
+        unknown = {m.capsule_id for t in after if t.state == "unknown" for m in t.members}
+        for was in before:
+            assert was in map(read, after) or unknown.issuperset(was[1])
+
+
 FILTERS = [
     {},
     {"state": "open"},

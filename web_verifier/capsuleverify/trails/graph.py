@@ -1,7 +1,8 @@
 """What each capsule says by itself, which came before which, and which belong to one action."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from ..capsule.class1 import OPEN_VERDICTS
 from ..capsule.links import answers, to_parent
@@ -16,6 +17,7 @@ STEPS_PER_CAPSULE = 1000
 """How much work a set of capsules may take for each of them. Only a dense web of links needs it."""
 
 _UNREAD = Outline()
+_EARLIER, _LATER = attrgetter("answered"), attrgetter("answers")
 _DECISIONS: dict[str, Human] = {
     "accept": "approved", "approve": "approved", "reject": "refused", "deny": "refused",
 }  # fmt: skip
@@ -175,6 +177,24 @@ class Graph:
                 action.nodes.append(node)
         return actions
 
+    def in_doubt(self) -> set[Action]:
+        """The actions that might read otherwise if every text were at hand. Call `actions` first.
+
+        What follows an unread capsule depends on its effect, its decision and its clock. And a
+        capsule whose own action is uncertain might belong to that of any of its ancestors.
+        """
+        unread = [node for node in self.nodes if node.member.outline is None]
+        if not unread:
+            return set()
+        following = _reached(unread, _LATER)
+        near = {*unread, *(later for node in unread for later in node.answers)}
+        # `supersedes` joins its parent's action, whatever either text says.
+        uncertain = [node for node in near if not node.answered or node.closes != node.answered]
+        # A root that names no effect takes one from below, and that decides who joins it.
+        uncertain += (n for n in _reached(following, _EARLIER) if not (n.answered or n.effect))
+        affected = following | _reached(_reached(uncertain, _LATER), _EARLIER)
+        return {action for node in affected for action in node.actions}
+
     def _joined_through(self, node: Node, earlier: Node, effects: set[str]) -> list[Action]:
         """The actions that a capsule joins by answering another. `effects` are those so far."""
         if not node.effect or earlier in node.closes:
@@ -213,6 +233,17 @@ class Graph:
             return not node.speaks_for(root, self.known), not alike, node.place[:2], node.effect
 
         return min(named, key=doubt).effect
+
+
+def _reached(nodes: Iterable[Node], step: Callable[[Node], list[Node]]) -> set[Node]:
+    """These capsules, and all that any number of steps lead to."""
+    waiting = list(nodes)
+    found = set(waiting)
+    while waiting:
+        fresh = set(step(waiting.pop())) - found
+        found |= fresh
+        waiting += fresh
+    return found
 
 
 def _same_action(one: Node, other: Node) -> bool:

@@ -41,7 +41,9 @@ def trails_among(
         return [trail]
     try:
         graph = Graph(members, known)
-        trails = [_trail(graph, action, whole) for action in graph.actions()]
+        actions = graph.actions()
+        in_doubt = graph.in_doubt()
+        trails = [_trail(graph, one, whole=whole, certain=one not in in_doubt) for one in actions]
     except Tangled:
         logged = tuple(sorted(members, key=_entry))
         return [Trail(logged[0].capsule_id, logged, logged, _UNKNOWN, whole=False)]
@@ -72,10 +74,10 @@ def _like(said: tuple[Any, ...], restated: bool) -> Trail:
     """The trail of a nameless capsule."""
     outline = Outline("", "", "", "", Chain("", "duplicates") if restated else None, *said)
     graph = Graph([Member("", 0, outline)], NO_KEYS)
-    return _trail(graph, graph.actions()[0], True)
+    return _trail(graph, graph.actions()[0], whole=True, certain=True)
 
 
-def _trail(graph: Graph, action: Action, whole: bool) -> Trail:
+def _trail(graph: Graph, action: Action, *, whole: bool, certain: bool) -> Trail:
     nodes = [node for node in action.nodes if node.member.entry != ABSENT]
     # If nothing is known of the root, the first capsule that was read stands in for it.
     root = next((node for node in nodes if node.member.outline or node.member.signers), nodes[0])
@@ -95,7 +97,7 @@ def _trail(graph: Graph, action: Action, whole: bool) -> Trail:
         other_effect = effect if refused else other_effect or effect
 
     steps = tuple(node.member for node in nodes)
-    known = whole and all(node.member.outline for node in action.nodes)
+    known = whole and certain
     waiting = known and (own.open_item or every.open_item)
     return Trail(
         action.nodes[0].member.capsule_id,
