@@ -25,12 +25,17 @@ STAND_INS = {
     "_colorize.py": "no_colour.py",
     "_pyodide/docstring.py": "no_docstrings.py",
     "asyncio/__init__.py": "slim_asyncio.py",
+    "bz2.py": "no_codec.py",
+    "compression/zstd/__init__.py": "no_codec.py",
     "hashlib.py": "only_sha256.py",
     "logging/__init__.py": "no_logging.py",
+    "lzma.py": "no_codec.py",
     "pyodide/_package_loader.py": "no_packages.py",
+    "shutil.py": "no_files.py",
     "signal.py": "no_system.py",
     "socket.py": "no_system.py",
     "subprocess.py": "no_system.py",
+    "zipfile/_path/__init__.py": "no_files.py",
 }
 
 
