@@ -108,7 +108,7 @@ INPUTS = {
     "one capsule": (file("one.json", CHAIN[1]), V, V, False, ""),
     "an edited capsule": (rows(FIRST | {"operator": "B"}), F, F, False, "changed after sealing"),
     "a capsule that was never logged": (rows(capsule()), V, I, True, "not in the log"),
-    "a chain without its end": (rows(*CHAIN[:2]), V, F, True, "the store lacks"),
+    "a chain without its end": (rows(*CHAIN[:2]), V, F, True, "your files lack"),
     "a chain whose end is damaged": (
         rows(*CHAIN[:2], json.dumps(CHAIN[2])[:-1] + ",}"),
         *(I, I, False, "not JSON"),

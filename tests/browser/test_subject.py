@@ -182,7 +182,8 @@ def test_a_dropped_folder_is_read_and_an_emptied_address_is_respected(page, worl
     (tmp_path / "store" / "segments").mkdir(parents=True)
     for at in (0, 2):
         ledger(tmp_path / "store" / "segments" / f"{at}.jsonl", world.capsules[at : at + 2])
-    page.goto(world.verifier())
+    capsulelog.verifier(offline := tmp_path / "verifier.html")
+    page.goto(offline.as_uri() + fragment(log=world.url, key=world.log.vkey))
     session = page.context.new_cdp_session(page)
     data = {"items": [], "files": [str(tmp_path / "store")], "dragOperationsMask": 1}
     for kind in ("dragEnter", "dragOver", "drop"):

@@ -76,6 +76,7 @@ def zipped(files):
         (f"Our key is “{VKEY}”.", {"key": VKEY}),
         (f"{VKEY[:50]}\n{VKEY[50:]}", {"key": VKEY}),
         (POLICY.replace("\n", "\r\n"), {"key": POLICY}),
+        (f"#policy={quote(POLICY)}", {"key": POLICY}),
         (PEM, {"key": PEM.strip()}),
         ('{"capsule_id": 1}', {"as_file": "evidence"}),
     ],
@@ -88,6 +89,7 @@ def test_what_text_is(text, expected):
     ("text", "words"),
     [
         ("PO 10-02", "use Explore"),
+        (f"log {VKEY} witness w w+0123abcd+BAAA quorum w", "several keys"),
         (VKEY[:-4], "cut short"),
         (f"PRIVATE+KEY+{VKEY}", "Keep it secret"),
         (f"log {VKEY}\nquorum two", "policy line 2"),

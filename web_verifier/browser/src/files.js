@@ -59,6 +59,15 @@ async function* filesUnder(entry) {
   }
 }
 
+/** @param {FileSystemHandle} handle @returns {AsyncGenerator<File>} */
+async function* filesOf(handle, folder = "") {
+  const path = folder + handle.name;
+  if (handle instanceof FileSystemFileHandle) yield new File([await handle.getFile()], path);
+  if (handle instanceof FileSystemDirectoryHandle) {
+    for await (const inner of handle.values()) yield* filesOf(inner, `${path}/`);
+  }
+}
+
 /**
  * The files of a drop, with those in its folders. Call it before the event has ended.
  * @param {DataTransfer} transfer
@@ -66,16 +75,18 @@ async function* filesUnder(entry) {
 export async function dropped({ items, files }) {
   const entries = [...items].flatMap((item) => item.webkitGetAsEntry() ?? []);
   if (!entries.some((entry) => entry.isDirectory)) return [...files];
+  // In a page that was opened from disk, Chromium's entries cannot be read, and its handles can.
+  const handles = [...items].flatMap((item) => item.getAsFileSystemHandle?.() ?? []);
   const found = [];
   try {
-    for (const entry of entries) {
-      for await (const file of filesUnder(entry)) if (found.push(file) > MAX_FILES) return found;
+    const walks = handles.length
+      ? (await Promise.all(handles)).flatMap((handle) => (handle ? filesOf(handle) : []))
+      : entries.map(filesUnder);
+    for (const walk of walks) {
+      for await (const file of walk) if (found.push(file) > MAX_FILES) return found;
     }
   } catch {
-    // Chromium lets no page that was opened from disk look into a dropped folder.
-    throw new UnusableFile(
-      "this browser will not let this page open a dropped folder; press “Choose a folder” instead",
-    );
+    throw new UnusableFile("the browser would not open that folder; try “Choose a folder”");
   }
   if (!found.length) throw new UnusableFile("there is no file in that folder");
   return found.sort(byName);

@@ -13,6 +13,10 @@ declare const RUNTIME: Record<"worker" | "wasm" | "python" | "cbor", RuntimePart
 /** `site.css`, as the build found it. */
 declare const STYLES: string;
 
+interface DataTransferItem {
+  getAsFileSystemHandle?(): Promise<FileSystemHandle | null>;
+}
+
 interface Uint8ArrayConstructor {
   fromBase64?(text: string): Uint8Array<ArrayBuffer>;
 }

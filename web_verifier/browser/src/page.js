@@ -174,7 +174,7 @@ export class Page {
     this.withdraw();
     this.frame.redraw("Nothing was checked");
     this.banner.conclude({ error }, about, about && button("Try again", this.again));
-    if (!isExplore()) this.#offerBox({ error });
+    if (!(isExplore() && this.frame.questions.firstChild)) this.#offerBox({ error });
     this.banner.focus();
   }
 

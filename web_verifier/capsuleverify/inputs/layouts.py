@@ -142,7 +142,7 @@ def interpret(piece: Piece) -> Iterator[Row]:
         yield Broken(at(1), Unsupported("input_too_large", None, detail))
     elif kind := _unreadable_kind(piece):
         detail = f"this is not a kind of file that capsulelog reads: it is {kind}"
-        yield Broken(at(1), Unsupported("not_json", None, detail))
+        yield Broken(visible(piece.name), Unsupported("not_json", None, detail))
     elif fenced := _FENCED.fullmatch(piece.data):
         yield from interpret(piece._replace(line=piece.line + 1, data=fenced[1], unfinished=False))
     elif other := _not_json(piece, at):

@@ -82,7 +82,7 @@ def _sort_text(text: str, wanted: Want | None, found: Sorted) -> None:
         found.leaf = text
     elif is_hex and len(text) == 64 and wanted in ("bundle_key", "service_key"):
         found.key = text
-    elif key := _whole_key(text):
+    elif key := _whole_key(text) or _whole_key(re.sub("^#?policy=", "", unquote(text))):
         found.key = key
     elif _is_checkpoint(text.encode(errors="replace")):
         found.as_file = "kept"
@@ -101,6 +101,8 @@ def _sort_words(text: str, found: Sorted) -> None:
         if found.record and other and parse_address(other).target not in (None, _target(link)):
             raise Malformed("there are links to several records here; paste one at a time")
     spelt = unquote(rest).replace("&amp;", "&")
+    if len(set(re.findall(r"\+[0-9a-f]{8}\+", spelt))) > 1:  # No witness may be passed over.
+        raise Malformed("there are several keys here; paste one, or a policy with its own lines")
     for reading in (spelt, "".join(spelt.split())):  # A key may be wrapped too.
         for key in re.findall(f"(?<![^\\s=\"'<(“]){_VKEY}", reading):
             found.key = found.key or _whole_key(key)

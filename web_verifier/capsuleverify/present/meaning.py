@@ -87,6 +87,10 @@ _PLAINLY = {
     ),
     ("tail", "tail_removed"): "Your files leave out a later step that the log holds.",
     ("complete", "store_lacks"): "Your files leave out records that the log holds.",
+    ("disclosure", "disclosure_nonce_missing"): (
+        "This record hides its values from guessing, so a value alone cannot be compared. Ask "
+        "whoever made the record for the file that they kept of this value, and give that."
+    ),
     ("disclosure", "disclosure_mismatch"): (
         "The value that was given is not the value that the record was made from."
     ),

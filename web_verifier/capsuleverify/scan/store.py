@@ -141,11 +141,11 @@ async def verify_store(
         own | {frozenset(copy.signers) for copy in held.values() if copy.signers}
     )
     for position, (child, parent) in children.items():
-        lacks = f"the store lacks {child}, a child of {parent[:12]}"
+        lacks = f"your files lack {child}, a child of {parent[:12]}"
         if is_ours(lineage.signers(position)):
             checks.problem("tail", lack(lacks, "tail_removed"), f"entry {position:,}")
         else:
-            checks.warn(f"At entry {position:,}, {lacks}, but none of the store's signers made it.")
+            checks.warn(f"At entry {position:,}, {lacks}, but none of their signers made it.")
     for capsule_id, copy in held.items():
         if capsule_id not in found:
             absent = "is not in the log" if whole else "is not in the entries that could be read"
@@ -238,13 +238,13 @@ def _check_extent(
                 lacking = nsmallest(MAX_LISTED, lacking)
     lacks = [Listed(capsule_id, at) for at, capsule_id in nsmallest(MAX_LISTED, lacking)]
     checks.learn(StoreFacts(len(found), logged, missing, lacks))
-    share = f"the store has {len(found):,} of the log's {logged:,} capsules"
+    share = f"your files have {len(found):,} of the log's {logged:,} capsules"
     checks.ran("inclusion", share)
     if scan.question.complete:
         checks.ran("complete")
     if missing:
         gap = (
-            f"{share}, and lacks {counted(missing, 'capsule')} from the same signers, starting "
+            f"{share}, and lack {counted(missing, 'capsule')} from the same signers, starting "
             f"with entry {lacks[0].entry:,}, {lacks[0].capsule_id}"
         )
         if scan.question.complete:

@@ -1,6 +1,14 @@
 // The one box, into which a reader pastes or drops anything. The core says what each piece is.
 // Beside it stand what the page holds, and the one thing that it still needs.
-import { logInAddress, recordAt, trustFor, valueIn, verifierAt } from "../address.js";
+import {
+  go,
+  isExplore,
+  logInAddress,
+  recordAt,
+  trustFor,
+  valueIn,
+  verifierAt,
+} from "../address.js";
 import { button, field, form, h, show } from "../dom.js";
 import { chosen, read } from "../files.js";
 import { tamed } from "../words.js";
@@ -22,6 +30,12 @@ const inAddress = () => ({
   id: recordAt(location.href)?.id ?? valueIn("id"),
   audit: valueIn("audit"),
 });
+
+/** The part of a key that names its log, if it has one. @param {string} text */
+function keyName(text) {
+  const [, name] = text.match(/([^\s+]+)\+[0-9a-f]{8}\+/) ?? [];
+  return name ? ["For ", h("bdi", tamed(name))] : "A public key";
+}
 
 /** @param {Answer} [answer] @returns {Child} */
 function heading(answer) {
@@ -132,6 +146,8 @@ export class Box {
       page.paste("");
       page.check(subject);
     };
+    const source = answer?.trust?.source;
+    const keptKey = { link: "The one in your link", saved: "The one saved in this browser" };
     return [
       files &&
         row(
@@ -141,7 +157,8 @@ export class Box {
           isLedger && h("label.tick", complete, h("span", "They should hold all that was logged")),
         ),
       link && row("A link that carries its evidence", tamed(link), ask(noFiles)),
-      address.id && row("Record", tamed(address.id), ask({}, { id: "" })),
+      address.id &&
+        row("Record", tamed(address.id.replace(/^(\w{12})\w{52}$/, "$1…")), ask({}, { id: "" })),
       log &&
         row(
           "Log",
@@ -150,7 +167,9 @@ export class Box {
           !address.audit &&
             h("p.whole", button("Audit the whole log", ask(noFiles, { id: "", audit: "1" }))),
         ),
-      page.pasted && row("Key", h("span.id", tamed(page.pasted.replace(/\s+/g, " "))), forgetKey),
+      page.pasted && row("Key", keyName(page.pasted), forgetKey),
+      (source === "link" || source === "saved") &&
+        h("li", h("p", h("span.small", "Key in use"), h("br"), keptKey[source])),
       kept &&
         row("Kept from earlier, to compare with", fileNames([kept]), ask({ kept: undefined })),
     ];
@@ -209,6 +228,7 @@ export class Box {
     if (kept) subject.kept = kept;
     if (leaf) subject.leaf = leaf;
     if (key) page.paste(key);
+    if (isExplore() && key && !log && !subject.files) return go(location.href);
     this.#ask(subject, values, linked?.length ? linked : undefined);
   }
 
