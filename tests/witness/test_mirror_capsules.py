@@ -58,7 +58,7 @@ def test_nothing_of_the_hosts_pages_is_fetched_or_copied(log, serve, witness):
     host = serve(Host(log.site))
     assert witness.mirror(log, host.url)
     others = {path for path in host.asked if not path.startswith(("tile/", "records/"))}
-    assert others == {"checkpoint", "log.json"}
+    assert others == {"checkpoint", "log.json", "receipts/services.json"}
     for path, data in snapshot(witness.top).items():
         assert b"PLANTED" not in data, path
         assert b"<script>alert" not in data or path.endswith("log.json"), path

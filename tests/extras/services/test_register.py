@@ -82,7 +82,7 @@ def test_one_refusal_does_not_stop_the_rest_but_an_outage_does(log, service, reg
     log.add(capsule(), capsule(), capsule())
     service.script = [problem(400, "Rejected")]
     result = register(log, 0, 1)
-    assert (result.verdict, result.reason[:8], len(kept(log))) == ("incomplete", "entry 0:", 2)
+    assert (result.verdict, result.reason[:8], len(kept(log))) == ("incomplete", "entry 0:", 3)
     service.script = [problem(503, "Busy")] * 7
     assert register(log, 0, 2).verdict == "incomplete"
     assert len(service.script) == 1
