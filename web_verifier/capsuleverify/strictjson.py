@@ -93,3 +93,9 @@ def documents(data: bytes, depth: int = MAX_DEPTH) -> Iterator[tuple[int, Any]]:
             yield line, value
     except ValueError as error:
         raise _translated(error) from None
+
+
+def as_line(value: Any) -> bytes:
+    """Parsed JSON as one line again."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")

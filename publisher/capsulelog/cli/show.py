@@ -143,7 +143,7 @@ def _trail(trail: TrailView) -> None:
         say(f"Related: entry {other.entry:,} {other.how}. {other.says}")
     say(" ".join(trail.cannot_tell))
     here = next(step.capsule_id for step in trail.steps if step.here)
-    say(f"For that, use: capsulelog query LOG --log-key VKEY --capsule {here}")
+    say(trail.as_of or f"For that, use: capsulelog query LOG --log-key VKEY --capsule {here}")
     say()
 
 

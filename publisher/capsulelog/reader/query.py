@@ -82,7 +82,7 @@ class QueryRun(ExitStack):
                 self._checks.problem(
                     "fork", Unproven(DAMAGED_FORK, "damaged_fork"), str(cache.fork)
                 )
-        self._checks.absorb(await self._trails.update(site, question))
+        self._checks.absorb(await self._trails.update(site, question, self._wanted))
         return self._checks.close()
 
     def deliver(self, output: Output | None, asked: Asked | None) -> Answer:

@@ -24,7 +24,7 @@ from capsuleverify.log.succession import claimed_keys, successor_path
 from capsuleverify.ports import Progress
 from capsuleverify.present.outcome import LABELS
 from capsuleverify.problems import Problem
-from capsuleverify.scan.index import Roster
+from capsuleverify.scan.roster import Roster
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.tiles import WIDTH, bundles_between, spell, tile_path
 from capsuleverify.tlog.tree import Tree

@@ -10,6 +10,8 @@ export interface Trail {
   human: string;
   findings: string[];
   cannot_tell: string[];
+  /** If it is proved that nothing came later, a sentence that says so. */
+  as_of: string;
   steps: Step[];
   related: Related[];
 }

@@ -46,6 +46,12 @@ def day_of(text: str) -> str:
     return instant.date().isoformat() if instant else ""
 
 
+def minute_of(time: int) -> str:
+    """A POSIX time, to the minute."""
+    moment = datetime(1970, 1, 1) + timedelta(seconds=time)
+    return f"{moment.isoformat(' ', 'minutes')} UTC"
+
+
 def date_of(time: int) -> str:
     """The UTC date of a POSIX time."""
-    return (datetime(1970, 1, 1) + timedelta(seconds=time)).date().isoformat()
+    return minute_of(time).partition(" ")[0]

@@ -4,33 +4,40 @@
      "as_of": <the number of the log's last entry>,
      "entries": [{"index": ..., "statement": ..., "record": {...}, "inclusion": [...]}],
      "notices": [{"index": ..., "statement": ..., "inclusion": [...]}],
+     "amendments": [...],
+     "index": {"tail": [...], "shards": {"<prefix>": "<lines>"}, "children": {"<prefix>": [...]}},
      "consistency": {"<size of a receipt's tree>": [...]},
      "witnesses": [{"checkpoint": ..., "bridge": {"root": ..., "proof": [...]} or null}],
      "registrations": [{"key": ..., "statement": ..., "bridge": ... or null}]}
 
     {"evidence": "capsulelog/fork/v1", "vkey": ..., "checkpoints": [..., ...], "bridge": ...}
 
+    {"evidence": "capsulelog/false-root/v1", "vkey": ..., "checkpoint": ...,
+     "index": ..., "statement": ..., "inclusion": [...], "earlier": [...]}
+
 `notices` also holds that last entry. A file with neither `as_of` nor `notices` was written without
 it. A file is no more trusted than a host, and its `vkey` is only a hint, like that in `log.json`.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import strictjson
-from ..kernel.evidence import Evidence, KeptReceipt, Proved, need
+from ..kernel.evidence import Evidence, IndexProof, KeptReceipt, Proved, need
 from ..kernel.trust import Fork
-from ..log.records import as_line
+from ..log.index import parse_shard
 from ..problems import Malformed, Problem, Unproven
-from ..strictjson import JsonObject
+from ..strictjson import JsonObject, as_line
 from ..text import b64, decimal, is_digest, quoted, unb64
 from ..tlog.checkpoint import Checkpoint, parse_checkpoint
 from ..tlog.history import Bridge
+from ..tlog.merkle import leaf_hash
 
 CAPSULE_EVIDENCE = "capsulelog/capsule/v1"
 FORK_EVIDENCE = "capsulelog/fork/v1"
+ROOT_EVIDENCE = "capsulelog/false-root/v1"
 _MAX_VOUCHERS = 256
 
 _ENTRY = dict.fromkeys(("index", "statement", "inclusion"))
@@ -38,9 +45,35 @@ _BRIDGE = dict.fromkeys(("root", "proof"))
 _SHAPE = dict.fromkeys(("evidence", "capsule_id", "vkey", "checkpoint", "as_of", "consistency")) | {
     "entries": _ENTRY | {"record": dict.fromkeys(("capsule", "envelopes", "receipt"))},
     "notices": _ENTRY,
+    "amendments": None,
+    "index": dict.fromkeys(("tail", "shards", "children")),
     "witnesses": {"checkpoint": None, "bridge": _BRIDGE},
     "registrations": {"key": None, "statement": None, "bridge": _BRIDGE},
 }
+
+
+class FalseRoot(NamedTuple):
+    """The claim that an entry names a false root of the index."""
+
+    evidence: Evidence
+    """A checkpoint, and that entry under it."""
+    position: int
+    earlier: Sequence[bytes]
+    """Every entry before it, or none if they are too many. Any copy of the log has them too."""
+
+
+def false_root_evidence(claim: FalseRoot) -> JsonObject:
+    """The content of the file that lets anyone confirm it."""
+    data, path = need(claim.evidence.entries[claim.position], "its entry")
+    return {
+        "evidence": ROOT_EVIDENCE,
+        "vkey": claim.evidence.vkey,
+        "checkpoint": str(claim.evidence.checkpoint),
+        "index": claim.position,
+        "statement": b64(data),
+        "inclusion": list(map(b64, path)),
+        "earlier": list(map(b64, claim.earlier)),
+    }
 
 
 def write_evidence(evidence: Evidence) -> bytes:
@@ -70,6 +103,18 @@ def write_evidence(evidence: Evidence) -> bytes:
         ],
         "notices": list(map(entry, sorted(evidence.entries.keys() - evidence.records.keys()))),
     }
+    if evidence.amendments:
+        head["amendments"] = sorted(map(b64, evidence.amendments.values()))
+    if isinstance(index := evidence.index, IndexProof):
+        head["index"] = {
+            "tail": list(map(b64, index.tail)),
+            "shards": {at: one for at, one in sorted(index.shards.items()) if isinstance(one, str)},
+            "children": {
+                at: list(map(b64, one))
+                for at, one in sorted(index.children.items())
+                if not isinstance(one, Problem)
+            },
+        }
     if receipts := need(evidence.receipts, "its receipts"):
         from ..log.registration import claimed_checkpoint
 
@@ -102,8 +147,8 @@ def _bridge_json(bridge: Bridge | Problem | None) -> JsonObject | None:
     return None
 
 
-def read_evidence(data: bytes) -> Evidence | Fork:
-    """What a file offers, or the fork that it claims. Raises `Malformed` if it is neither."""
+def read_evidence(data: bytes) -> Evidence | Fork | FalseRoot:
+    """What a file offers, or the lie that it charges a log with. Raises `Malformed`."""
     try:
         value = strictjson.loads(data, strictjson.WRAPPED_DEPTH)
     except strictjson.JsonError as error:
@@ -111,6 +156,10 @@ def read_evidence(data: bytes) -> Evidence | Fork:
     kind = value.get("evidence") if isinstance(value, dict) else None
     if kind == FORK_EVIDENCE:
         return read_fork(value)
+    if kind == ROOT_EVIDENCE:
+        checkpoint, (position, entry) = read_checkpoint(value.get("checkpoint")), _read_entry(value)
+        evidence = Evidence(checkpoint, vkey=str(value.get("vkey")), entries={position: entry})
+        return FalseRoot(evidence, position, _read_list(value.get("earlier", [])))
     if kind == CAPSULE_EVIDENCE:
         return _read_capsule_evidence(value)
     raise Malformed(f"its format, {quoted(kind)}, needs a newer verifier")
@@ -165,10 +214,12 @@ def _read_capsule_evidence(value: JsonObject) -> Evidence:
         vkey=str(value.get("vkey")),
         bridges=_read_bridges([*cosigned, *registered]),
         entries=entries,
+        amendments={leaf_hash(one): one for one in _read_list(value.get("amendments", []))},
+        index=_read_index(value["index"]) if "index" in value else None,
         may_end_early=value.keys().isdisjoint({"as_of", "notices"}),
         subject=capsule_id,
         records=records,
-        consistency={decimal(size): _read_hashes(proof) for size, proof in consistency.items()},
+        consistency={decimal(size): _read_list(proof) for size, proof in consistency.items()},
         cosigned=[theirs for theirs, _ in cosigned],
         receipts=receipts,
         unread=list(_strange_members(value, _SHAPE)),
@@ -180,8 +231,23 @@ def _read_entry(item: Any) -> tuple[int, Proved]:
         case {"index": position, "statement": text, "inclusion": path} if (
             type(position) is int and position >= 0
         ):
-            return position, Proved(unb64(text), _read_hashes(path))
+            return position, Proved(unb64(text), _read_list(path))
     raise Malformed("an entry is malformed")
+
+
+def _read_index(value: Any) -> IndexProof:
+    match value:
+        case {"tail": tail, "shards": dict(shards), "children": dict(children)}:
+            try:
+                texts = {
+                    at: parse_shard(str(one).encode(errors="replace"), at)
+                    for at, one in shards.items()
+                }
+            except Unproven:
+                raise Malformed("a shard of the index is malformed") from None
+            hashes = {prefix: _read_list(one) for prefix, one in children.items()}
+            return IndexProof(_read_list(tail), texts, hashes)
+    raise Malformed("the proof of the trail is malformed")
 
 
 def _read_receipts(value: Any) -> tuple[list[KeptReceipt] | Problem, list[tuple[Checkpoint, Any]]]:
@@ -212,7 +278,7 @@ def _read_bridges(given: list[tuple[Checkpoint, Any]]) -> dict[tuple[int, bytes]
 def _read_bridge(value: Any) -> Bridge | None:
     if not isinstance(value, dict):
         return None
-    return Bridge(unb64(value.get("root")), _read_hashes(value.get("proof")))
+    return Bridge(unb64(value.get("root")), _read_list(value.get("proof")))
 
 
 def read_checkpoint(value: Any) -> Checkpoint:
@@ -222,9 +288,9 @@ def read_checkpoint(value: Any) -> Checkpoint:
     return parse_checkpoint(value.encode(errors="replace"))
 
 
-def _read_hashes(value: Any) -> list[bytes]:
+def _read_list(value: Any) -> list[bytes]:
     if not isinstance(value, list):
-        raise Malformed("a proof is not a list of hashes")
+        raise Malformed("a member is not a list of base64")
     return list(map(unb64, value))
 
 

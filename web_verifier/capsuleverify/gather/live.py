@@ -6,7 +6,7 @@ mistake here can lose evidence, but cannot make any.
 
 import asyncio
 import re
-from collections.abc import Awaitable, Container, Iterable, Sequence
+from collections.abc import Awaitable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -15,13 +15,25 @@ from ..capsule.links import Link, answers, links_of, to_parent
 from ..concurrency import Memo, start
 from ..kernel import capsule as kernel
 from ..kernel import view as kernel_view
-from ..kernel.evidence import Evidence, KeptReceipt, Proved, need
+from ..kernel.evidence import Evidence, IndexProof, KeptReceipt, Proved, need
 from ..kernel.links import MAX_MEMBERS, NOT_LISTED, joining
+from ..kernel.lookup import Tail
 from ..kernel.trust import Trust
-from ..log.entry import MAX_ENTRIES, Heads, Statement, parse_statement
-from ..log.index import Line
-from ..log.notice import HANDOVER, PRODUCERS, RECOVERY, WITHHELD, Notice, parse_notice
+from ..log.entry import MAX_ENTRIES, Heads, IndexRoot, Statement, parse_statement
+from ..log.index import EMPTY_INDEX, EMPTY_SHARD, MAX_DEPTH, Line, before, is_closed, stale
+from ..log.notice import (
+    HANDOVER,
+    MAX_AMENDMENTS,
+    PRODUCERS,
+    RECOVERY,
+    WITHHELD,
+    Notice,
+    amendments_path,
+    latest_amendment,
+    parse_notice,
+)
 from ..log.permalink import SHORTEST_ID
+from ..log.producers import Amendment
 from ..log.records import parse_record
 from ..log.succession import (
     MAX_KEY_NOTICES,
@@ -73,7 +85,7 @@ async def gather_capsule(
     if isinstance(checkpoint := await attempt(site.checkpoint()), Problem):
         return Evidence(checkpoint, live=True, subject=subject)
     gatherer = Gatherer(site, checkpoint, held)
-    await asyncio.gather(gatherer.keys(trust), gatherer.notices(), gatherer.around(target))
+    await asyncio.gather(gatherer.keys(trust), gatherer.notices(), gatherer.around(target, trust))
     await gatherer.vouchers(trust)
     return gatherer.evidence()
 
@@ -129,11 +141,15 @@ class Gatherer:
         self._shown: dict[VerifierKey, Checkpoint | Problem] = {}
         self._links: dict[str, Sequence[Link]] = {}
         self._positions: dict[str, list[int]] = {}
-        self._carried: dict[int, bytes] = {}
+        self._at_hand: dict[int, bytes] = {}  # Entries for which no bundle need be fetched.
+        self._amendments: dict[bytes, bytes] = {}
+        self._shards: dict[str, str | Problem] = {}
+        self._children: dict[str, Sequence[bytes] | Problem] = {}
+        self._tail = Memo(self._read_tail, 1)
         self.entry = Memo(self._read_entry, _UNBOUNDED)
         """An entry by its position, parsed if it is understood, once its proof is fetched too."""
         self._capsule = Memo(self._read_capsule, _UNBOUNDED)
-        self._recorded = Memo(self._read_record, _UNBOUNDED)
+        self.record = Memo(self._read_record, _UNBOUNDED)
 
     def evidence(self) -> Evidence:
         """All that has been fetched."""
@@ -142,6 +158,7 @@ class Gatherer:
             live=True,
             bridges=self._bridges,
             entries=self.entries,
+            amendments=self._amendments,
             records=self._records,
             consistency=self._consistency,
             lines=self._lines,
@@ -191,7 +208,7 @@ class Gatherer:
             return None
         try:
             tree = await self._site.tree()
-            data = self._carried.get(position) or await self._site.entry(position)
+            data = self._at_hand.get(position) or await self._site.entry(position)
             self.entries[position] = Proved(data, await tree.inclusion_proof(position))
         except Problem as problem:
             self.entries[position] = problem
@@ -203,9 +220,9 @@ class Gatherer:
     async def notices(self) -> None:
         """The last entry, and the notices of keys and producers that it leads to."""
         with suppress(Problem):
-            self._carried = {n.position: n.data for n in carried_notices(self._checkpoint)}
-        for position in self._carried:
-            self.entry(position)
+            for notice in carried_notices(self._checkpoint):
+                self._at_hand[notice.position] = notice.data
+                self.entry(notice.position)
         heads = await self.heads_before(self._checkpoint.size)
         await asyncio.gather(self.producers(heads), self._key_notices(heads))
 
@@ -227,11 +244,34 @@ class Gatherer:
 
     async def producers(self, heads: Heads) -> None:
         """The list in force for an entry that names these notices."""
-        await self.entry(heads.get(PRODUCERS, -1))
+        whole = self.entry(heads.get(PRODUCERS, -1))
+        if (latest := latest_amendment(heads)) is not None:
+            offered = await self._site.amendments(amendments_path(heads))
+            await self._amendments_to(latest, offered)
+        await whole
+
+    async def _amendments_to(self, latest: int, offered: Mapping[int, bytes]) -> None:
+        """Each comes from its bundle unless the file that offers them all has its very bytes."""
+        with suppress(Problem):
+            leaves = (await (await self._site.tree()).tile(0, latest // WIDTH))[0]
+            if latest in offered and leaf_hash(offered[latest]) == leaves[latest % WIDTH]:
+                self._at_hand[latest] = offered[latest]
+        with suppress(Problem):
+            notice = await self.entry(latest)
+            for _ in range(MAX_AMENDMENTS):
+                if not (isinstance(notice, Notice) and isinstance(notice.body, Amendment)):
+                    return
+                position, previous = latest_amendment(notice.heads), notice.body.previous
+                if position is None or previous is None or previous in self._amendments:
+                    return
+                data = offered.get(position, b"")
+                if leaf_hash(data) != previous:
+                    data = await self._site.entry(position)
+                self._amendments[previous], notice = data, parse_notice(data)
 
     # Capsules
 
-    async def around(self, target: str | int) -> None:
+    async def around(self, target: str | int, trust: Trust) -> None:
         """A capsule, its nearest ancestors, the members of its trail, and some related records."""
         subject = self._found["subject"] = await attempt(self._identify(target))
         if isinstance(subject, str):
@@ -239,6 +279,8 @@ class Gatherer:
             await asyncio.gather(
                 self._ancestors(subject), self._members(subject), self._related(subject)
             )
+        if trust.producers:  # Only a proof shows that no accepted key has signed in another entry.
+            await asyncio.gather(*map(self._prove_lookup, list(self._lines)))
 
     async def _identify(self, target: str | int) -> str:
         size = self._checkpoint.size
@@ -256,7 +298,7 @@ class Gatherer:
                 "no_such_entry",
             )
         self._site.records(target // WIDTH)
-        if statement := await self._recorded(target):
+        if statement := await self.record(target):
             return statement.capsule_id
         data = need(self.entries[target], "the entry").data
         if not parse_statement(data) and (notice := parse_notice(data)):
@@ -275,9 +317,53 @@ class Gatherer:
             raise Unproven(NOT_LISTED, "not_listed")
         return ids[0]
 
+    async def _read_tail(self, _: None) -> tuple[IndexRoot, Tail] | None:
+        """The root that the last entry names, if any, and the entries that it does not cover."""
+        last = self._checkpoint.size - 1
+        entry = await self.entry(last)
+        if not (entry and (named := entry.index_root) and 0 <= last - named.size <= last % WIDTH):
+            return None
+        bundle = await attempt((await self._site.tree()).bundle(last // WIDTH))
+        if isinstance(bundle, Problem):
+            self._found["index"] = bundle
+            return None
+        self._found["index"] = IndexProof(bundle, self._shards, self._children)
+        return named, Tail(bundle[named.size % WIDTH :], named.size)
+
+    async def _lookup(self, capsule_id: str) -> list[Line]:
+        if self._checkpoint.size > WIDTH:  # The index will be needed, so it need not wait.
+            start(self._site.lookup(capsule_id))
+        if (found := await self._tail(None)) is None:
+            return await self._site.lookup(capsule_id)
+        named, tail = found
+        covered = await self._site.index.lines(capsule_id, named.size) if named.size else []
+        return [*covered, *tail.lines(capsule_id)]
+
+    async def _prove_lookup(self, capsule_id: str) -> None:
+        """The shards on the way to an id as they were under the named root, and their hashes."""
+        if (found := await self._tail(None)) is None or found[0].root == EMPTY_INDEX.root:
+            return
+        size, index = found[0].size, self._site.index
+        for prefix in (capsule_id[:depth] for depth in range(MAX_DEPTH + 1)):
+            if prefix:
+                if isinstance(shard := await attempt(index.shard(prefix)), Problem):
+                    self._shards[prefix] = shard
+                    return
+                text = self._shards[prefix] = before(shard.text, size)
+                if not is_closed(prefix, text.count("\n")):
+                    return
+            hashes = await attempt(index.hashes(prefix))
+            children = hashes if isinstance(hashes, Problem) else hashes.at(size)
+            self._children[prefix] = children or stale(prefix, closed=True)
+            if (
+                isinstance(children, tuple)
+                and children[int(capsule_id[len(prefix)], 16)] == EMPTY_SHARD
+            ):
+                return
+
     async def _read_capsule(self, capsule_id: str) -> Sequence[Line]:
         """Look an id up, and read the entries that are listed as its own."""
-        lines = self._lines[capsule_id] = await attempt(self._site.lookup(capsule_id))
+        lines = self._lines[capsule_id] = await attempt(self._lookup(capsule_id))
         if isinstance(lines, Problem):
             return ()
         own = [line.entry for line in lines if not line.relation]
@@ -286,7 +372,7 @@ class Gatherer:
             self._lines[capsule_id] = Unproven(many, "too_large")
             return ()
         for position in own:
-            await self._recorded(position)
+            await self.record(position)
         return lines
 
     async def _read_record(self, position: int) -> Statement | None:
@@ -298,6 +384,8 @@ class Gatherer:
         if not (isinstance(statement, Statement) and isinstance(entry, Proved)):
             return None
         self._positions.setdefault(statement.capsule_id, []).append(position)
+        if statement.links is not None:
+            self._links.setdefault(statement.capsule_id, statement.links)
         line = self._records[position] = self._own_record(position, entry) or await attempt(
             site.record(position)
         )
@@ -349,19 +437,26 @@ class Gatherer:
         """Follow answering links both ways, a generation at a time."""
         seen, generation, wanted = {subject}, [subject], set[int]()
         while generation and len(seen) <= MAX_MEMBERS:
+            proving = asyncio.gather(*map(self._prove_lookup, generation))
             found = await asyncio.gather(*map(self._capsule, generation))
+            await proving
             lines = [line for one in found for line in one]
-            answering = [line for line in lines if answers(line.relation)]
             wanted |= joining(lines)
             if len(wanted) > MAX_MEMBERS:
                 return
-            ids = [t for one in generation for t, kind in self._links.get(one, ()) if answers(kind)]
-            ids += await self._ids_at(answering)
+            ids = await self._ids_at([line for line in lines if answers(line.relation)])
+            if await self._tail(None) is None:  # Format 2 calls an old spelling of those `child`.
+                children = [line for line in lines if line.relation == "child"][:MAX_RELATED]
+                ids += (one for one in await self._ids_at(children) if seen & self._answered(one))
+            ids += (target for one in generation for target in sorted(self._answered(one)))
             generation = [one for one in dict.fromkeys(ids) if one not in seen]
             seen.update(generation)
 
+    def _answered(self, capsule_id: str) -> set[str]:
+        return {target for target, kind in self._links.get(capsule_id, ()) if answers(kind)}
+
     async def _ids_at(self, lines: Sequence[Line]) -> list[str]:
-        statements = await asyncio.gather(*(self._recorded(line.entry) for line in lines))
+        statements = await asyncio.gather(*(self.record(line.entry) for line in lines))
         return [statement.capsule_id for statement in statements if statement]
 
     async def _related(self, subject: str) -> None:

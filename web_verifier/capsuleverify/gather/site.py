@@ -8,13 +8,21 @@ from .. import strictjson
 from ..concurrency import Memo
 from ..kernel.view import CATCHING_UP
 from ..log import index
-from ..log.index import MAX_DEPTH, MAX_SHARD_BYTES, Line, parse_line, parse_shard, shard_path
-from ..log.notice import takedown_path
+from ..log.index import (
+    MAX_DEPTH,
+    MAX_SHARD_BYTES,
+    Line,
+    is_closed,
+    lines_in,
+    parse_shard,
+    shard_path,
+)
+from ..log.notice import MAX_AMENDMENTS, parse_notice, takedown_path
 from ..log.records import MAX_RECORDS_BYTES, record_at, records_path, split_records
 from ..ports import Fetch
 from ..problems import Malformed, Missing, Problem, Unproven
 from ..strictjson import JsonObject
-from ..text import decimal
+from ..text import decimal, unb64
 from ..tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
 from ..tlog.history import Bridge, build_bridge
 from ..tlog.note import MAX_NOTE_BYTES
@@ -23,6 +31,7 @@ from ..tlog.tiles import WIDTH
 from ..tlog.tree import Tree
 
 MAX_SETTINGS_BYTES = 1024 * 1024
+_MAX_AMENDMENTS_BYTES = 24 * 1024 * 1024
 _FULL_SHARD_BYTES = 76 * index.SHARD_LINES
 # A walk along a chain meets shards in random order. These serve a log of a million.
 _CACHED_SHARDS = 2048
@@ -53,13 +62,18 @@ class Index:
         """It keeps as many bytes as `cached` full shards have."""
         self._fetch = fetch
         self.shard = Memo(self._load, cached * _FULL_SHARD_BYTES, lambda shard: len(shard.text))
+        self.hashes = Memo(self._load_hashes, cached)
 
     async def _load(self, prefix: str) -> Shard:
         try:
             text = parse_shard(await self._fetch(shard_path(prefix), MAX_SHARD_BYTES), prefix)
         except Missing:
             return Shard("", full=False, present=False)
-        return Shard(text, text.count("\n") >= index.SHARD_LINES and len(prefix) < MAX_DEPTH)
+        return Shard(text, is_closed(prefix, text.count("\n")))
+
+    async def _load_hashes(self, prefix: str) -> index.Hashes:
+        data = await self._fetch(index.hashes_path(prefix), index.MAX_HASHES_BYTES)
+        return index.parse_hashes(data, prefix)
 
     async def _shards(self, capsule_id: str) -> AsyncIterator[str]:
         for depth in range(1, min(MAX_DEPTH, len(capsule_id)) + 1):
@@ -70,13 +84,9 @@ class Index:
 
     async def lines(self, capsule_id: str, size: int) -> list[Line]:
         """What the index says, within the first `size` entries, about an id or a start of one."""
-        found = set()
-        async for text in self._shards(capsule_id):
-            end = 0
-            while (start := text.find(capsule_id, end)) >= 0:
-                end = text.index("\n", start)
-                if start == 0 or text[start - 1] == "\n":
-                    found.add(parse_line(text[start:end]))
+        found = {
+            line async for text in self._shards(capsule_id) for line in lines_in(text, capsule_id)
+        }
         return sorted(line for line in found if line.entry < size)
 
 
@@ -92,6 +102,9 @@ class Site:
         self.index = Index(fetch, _CACHED_SHARDS)
         self.records = Memo(self.read_records, _CACHED_BYTES, lambda lines: sum(map(len, lines)))
         self._head = Memo(self._open, 1)
+        self.amendments = Memo(self._read_amendments, 2)
+        """By the path of their file, the entries that it offers, by their positions."""
+        self._old_links = Memo(self._read_old_links, 1)
 
     async def _open(self, _: None) -> tuple[Checkpoint, Tree]:
         checkpoint = await fetch_checkpoint(self.fetch)
@@ -140,6 +153,23 @@ class Site:
             hint = await self.fetch(takedown_path(capsule_id), 32)
             return decimal(hint.decode(errors="replace").strip())
         return None
+
+    async def _read_amendments(self, path: str) -> dict[int, bytes]:
+        with suppress(Problem, TypeError, KeyError):
+            offered = strictjson.loads(await self.fetch(path, _MAX_AMENDMENTS_BYTES))
+            notices = (parse_notice(unb64(text)) for text in offered[:MAX_AMENDMENTS])
+            return {notice.position: notice.data for notice in notices if notice}
+        return {}
+
+    async def old_links(self) -> index.OldLinks:
+        """The links of withheld entries from before format 3, as the host gives them."""
+        return await self._old_links(None)
+
+    async def _read_old_links(self, _: None) -> index.OldLinks:
+        with suppress(Missing):
+            data = await self.fetch(index.OLD_LINKS_PATH, index.MAX_OLD_LINKS_BYTES)
+            return index.parse_old_links(data)
+        return {}
 
     async def copy_at(self, witness: Party) -> Fetch:
         """The witness's own copy of this log."""

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ..ask import ask_evidence, ask_fork, ask_log
 from ..capsule.candidate import Candidate
 from ..capsule.disclosure import Disclosure
-from ..gather.files import read_evidence
+from ..gather.files import FalseRoot, read_evidence
 from ..gather.live import with_bridges
 from ..gather.site import Site
 from ..kernel.capsule import CapsuleFacts
@@ -41,6 +41,7 @@ from ..log.entry import Statement, parse_statement
 from ..log.records import parse_record
 from ..ports import Signature, holds
 from ..problems import Contradiction, Malformed, Problem, Unproven
+from ..scan.index import confirm_false_root
 from ..scitt import cose, foreign
 from ..scitt.keys import parse_producer_keys
 from ..scitt.receipt import RECEIPTS, STRUCTURE, parse_receipt
@@ -143,6 +144,8 @@ async def verify_evidence(data: bytes, question: Question, site: Site | None) ->
         evidence = read_evidence(data)
     except Malformed as error:
         return unproven("evidence", f"the evidence file cannot be read: {error}", "unreadable")
+    if isinstance(evidence, FalseRoot):
+        return await confirm_false_root(evidence, question, site)
     if isinstance(evidence, Fork):
         return await ask_fork(evidence, question)
     return await ask_evidence(evidence, question, site)

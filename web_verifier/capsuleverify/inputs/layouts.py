@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import strictjson
 from ..capsule.findings import Finding, Unsupported
-from ..log.records import as_line
-from ..strictjson import JsonObject
+from ..strictjson import JsonObject, as_line
 from ..text import quoted, visible
 from .pieces import (
     COSE_START,

@@ -14,7 +14,7 @@ from ..capsule.candidate import Candidate
 from ..capsule.findings import UNPARSED
 from ..foreign.bundles import check_bundle, verify_bundle
 from ..foreign.receipts import verify_statement
-from ..gather.files import read_evidence
+from ..gather.files import FalseRoot, read_evidence
 from ..gather.site import Site
 from ..kernel.capsule import CapsuleFacts
 from ..kernel.question import Question
@@ -73,6 +73,7 @@ def claimed_origin(documents: Sequence[Document]) -> str:
         with suppress(Malformed):
             if one.kind == "capsulelog":
                 read = read_evidence(one.data)
+                read = read.evidence if isinstance(read, FalseRoot) else read
                 checkpoint = read.checkpoints[0] if isinstance(read, Fork) else read.checkpoint
                 return checkpoint.origin if isinstance(checkpoint, Checkpoint) else ""
     return Export(pieces=[one for one in documents if one.kind in EXPORTED]).origin

@@ -9,6 +9,7 @@ Read it in this order:
     view       a log as of one checkpoint: its key, its history and its notices
     entry      one entry with its record, and who may have signed it
     vouchers   witnesses, and other services' receipts
+    lookup     look-ups that are proved whole, under the log's root of its index
     links      the capsules in the evidence, and the links between them
     capsule    `verify`: one capsule, its ancestors and the members of its trail
     supplied   the reader's own copies of capsules, and their private values

@@ -1,13 +1,15 @@
 """Verifying one capsule. A live log, an evidence file and an export go through this checklist."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..capsule.class1 import PARENT_NOT_CHECKED, check_capsule
 from ..capsule.findings import Finding, block
 from ..capsule.links import answers, to_parent
-from ..log.notice import Takedown
+from ..log.index import MAX_DEPTH
+from ..log.notice import AMENDMENT, Takedown, parse_notice
 from ..log.producers import Producer
 from ..problems import Contradiction, Problem, Unproven
 from ..strictjson import JsonObject
@@ -15,12 +17,13 @@ from ..text import b64, counted, quoted
 from ..tlog import merkle
 from ..tlog.history import needs_bridge
 from .entry import CHECKS, check_parent
-from .evidence import Evidence, Proved, need
-from .links import Capsules, LoggedCapsule, check_capsules
+from .evidence import Evidence, IndexProof, Proved, need
+from .links import Capsules, Joined, LoggedCapsule, check_capsules
+from .lookup import ProvedIndex
 from .question import Question
 from .report import Checklist, Report, Told, Verdict
 from .supplied import check_disclosures
-from .view import View, open_view, proved, relate
+from .view import View, amendments_to, open_view, proved, relate
 from .vouchers import Vouched, check_vouchers
 
 NEAREST = 32
@@ -98,6 +101,8 @@ class CapsuleFacts(Told):
     """All that answering links join to it, and the capsule itself."""
     gaps: list[Problem] = field(repr=False)
     """Why there may be more of those."""
+    complete: bool = field(repr=False)
+    """It is proved that there are no more."""
     related: list[Relative] = field(repr=False)
     """Some that it names, or that name it, by other links."""
     view: View = field(repr=False)
@@ -216,7 +221,7 @@ async def conclude(
     examined: Examined, evidence: Evidence, question: Question, checks: Checklist
 ) -> None:
     """The second half. A caller who has the log may first climb on, to the chain's root."""
-    view, _, subject, ancestry = examined
+    view, capsules, subject, ancestry = examined
     if question.full_chain and ancestry.goes_on:
         short = f"only the nearest {NEAREST} ancestors are at hand; give the log's address"
         checks.problem("chain", Unproven(short, "evidence_lacks"))
@@ -226,10 +231,12 @@ async def conclude(
         check_disclosures(capsule, question.disclosures, checks)
     needed = ancestry.latest + 1
     vouched = await check_vouchers(view, evidence, question, checks, needed, subject.entries)
+    joined = capsules.joined_to(subject)
+    _check_trail(joined, examined, checks)
     if not evidence.live:
-        await _check_rest(examined, evidence, question, checks)
+        await _check_rest(examined, joined, evidence, question, checks)
     if not checks.failed:
-        _tell(examined, vouched, evidence, question, checks)
+        _tell(examined, joined, vouched, evidence, question, checks)
 
 
 def _record_checks(
@@ -271,8 +278,40 @@ def warn_if_hands_changed(child: LoggedCapsule, parent: LoggedCapsule, checks: C
         checks.warn(f"{pair} name different operators: {quoted(ours)} and {quoted(theirs)}.")
 
 
+def _check_trail(joined: Joined, examined: Examined, checks: Checklist) -> None:
+    """In a log that commits to its index, the whole trail is proved and every member is sound.
+
+    Anyone may log a member, so neither their number nor their signers bear on the verdict.
+    """
+    proved = examined.capsules.lookups.index is not None
+    for gap in joined.gaps:
+        if proved and gap.code != "too_many_members":
+            checks.problem("trail", gap)
+        else:
+            checks.warn(f"Some capsules of its trail could not be read: {gap}.")
+    if not proved:
+        return
+    judged = {one.capsule_id for one in (examined.subject, *examined.ancestry.nearest)}
+    for member in joined.members:
+        for _, problem in () if member.capsule_id in judged else member.faults:
+            checks.problem("trail", problem, f"entry {member.position:,}")
+    if joined.gaps:
+        checks.ran(
+            "trail", "it is too long to read here, so how it ended is not told", "long_trail"
+        )
+    else:
+        checks.ran("trail", counted(len(joined.members), "capsule"))
+
+
+def _is_complete(joined: Joined, capsules: Capsules) -> bool:
+    """Whether no other capsule can be joined to these. Lost links might lead to an earlier one."""
+    index = capsules.lookups.index
+    first = joined.members[0].position
+    return isinstance(index, ProvedIndex) and not joined.gaps and first >= index.named.unlinked
+
+
 async def _check_rest(
-    examined: Examined, evidence: Evidence, question: Question, checks: Checklist
+    examined: Examined, joined: Joined, evidence: Evidence, question: Question, checks: Checklist
 ) -> None:
     """What a file holds besides the proof of its capsule: each part is checked, or is named."""
     view, capsules, subject, ancestry = examined
@@ -293,6 +332,13 @@ async def _check_rest(
             checks.problem("evidence", problem, f"entry {other.position:,}")
     for size in sorted(evidence.consistency.keys() - _receipt_sizes(list(capsules.by_id.values()))):
         unread(f"the proof from size {size:,} belongs to no receipt, and was not checked")
+    if isinstance(index := capsules.lookups.index, ProvedIndex) and not joined.gaps:
+        for prefix in sorted(index.unread()):
+            unread(
+                f"its part of the index for {quoted(prefix)} was not needed, and was not checked"
+            )
+    if evidence.amendments.keys() - _amendments_named(evidence):
+        unread("it has an amendment that no later one names, and that was not checked")
     for theirs in evidence.cosigned:
         with checks.checking("evidence", "a witness's checkpoint"):
             await relate(view, theirs, evidence.bridges, question.verify)
@@ -301,13 +347,33 @@ async def _check_rest(
     checks.ran("evidence")
 
 
+def _amendments_named(evidence: Evidence) -> set[bytes]:
+    """The leaf hashes of those that an amendment among the proved entries leads to."""
+    named = set()
+    for entry in evidence.entries.values():
+        with suppress(Problem):
+            if isinstance(entry, Proved) and (notice := parse_notice(entry.data)):
+                chain = amendments_to(notice, evidence) if notice.kind == AMENDMENT else []
+                named |= {merkle.leaf_hash(one.data) for one in chain[1:]}
+    return named
+
+
+def _prefixes_of(ids: Iterable[str]) -> set[str]:
+    return {one[:depth] for one in ids for depth in range(MAX_DEPTH + 1)}
+
+
 def _receipt_sizes(capsules: Sequence[LoggedCapsule]) -> set[int]:
     entries = (entry for logged in capsules for entry in logged.entries)
     return {entry.receipt.inclusion.size for entry in entries if entry.receipt}
 
 
 def _tell(
-    examined: Examined, vouched: Vouched, evidence: Evidence, question: Question, checks: Checklist
+    examined: Examined,
+    joined: Joined,
+    vouched: Vouched,
+    evidence: Evidence,
+    question: Question,
+    checks: Checklist,
 ) -> None:
     """Add what was learnt, now that the verdict is settled."""
     view, capsules, subject, ancestry = examined
@@ -330,9 +396,7 @@ def _tell(
             return Relative(*where, "incomplete", str(problems[0]), _relation(logged), logged)
         return Relative(*where, verdict, "", _relation(logged), logged)
 
-    members, gaps = capsules.joined_to(subject)
-    for gap in gaps:
-        checks.warn(f"Some capsules of its trail could not be read: {gap}.")
+    members, gaps, _ = joined
     naming = capsules.naming(subject.capsule_id)
     children = [(one, kind) for one, kind in naming if answers(kind) and to_parent(kind)]
     for child, _ in children:
@@ -371,9 +435,12 @@ def _tell(
         logged=subject,
         members=list(map(judged, members)),
         gaps=gaps,
+        complete=verdict == "verified" and _is_complete(joined, capsules),
         related=list(map(judged, related)),
         view=view,
-        evidence=_relied_on(evidence, view, [subject, *ancestry.nearest, *members], vouched),
+        evidence=_relied_on(
+            evidence, view, [subject, *ancestry.nearest, *members], joined.ids, vouched
+        ),
     )
     checks.learn(facts)
 
@@ -390,7 +457,11 @@ def _relation(logged: LoggedCapsule) -> str | None:
 
 
 def _relied_on(
-    evidence: Evidence, view: View, capsules: Sequence[LoggedCapsule], vouched: Vouched
+    evidence: Evidence,
+    view: View,
+    capsules: Sequence[LoggedCapsule],
+    looked_up: list[str],
+    vouched: Vouched,
 ) -> Evidence:
     """The evidence without what failed to arrive, and without records that were only shown."""
     records = {
@@ -399,7 +470,12 @@ def _relied_on(
         for entry in logged.entries
     }
     needless = evidence.records.keys() - records.keys() - {view.checkpoint.size - 1}
-    sizes = _receipt_sizes(capsules)
+    sizes, index = _receipt_sizes(capsules), evidence.index
+    if isinstance(index, IndexProof):
+        prefixes = _prefixes_of(looked_up)
+        shards = {prefix: one for prefix, one in index.shards.items() if prefix in prefixes}
+        children = {prefix: one for prefix, one in index.children.items() if prefix in prefixes}
+        index = IndexProof(index.tail, shards, children)
     return replace(
         evidence,
         vkey=str(view.key),
@@ -409,6 +485,7 @@ def _relied_on(
             if isinstance(entry, Proved) and position not in needless
         },
         records=records,
+        index=index,
         consistency={size: proof for size, proof in evidence.consistency.items() if size in sizes},
         cosigned=vouched.cosigned,
         receipts=[receipt.kept for receipt in vouched.receipts],

@@ -32,6 +32,7 @@ from .view import View, check_reached
 
 CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
 NOT_ACCEPTED = "no key that you accept has signed the capsule"
+MIXED_PRIVACY = "it and the last entry disagree on whether the log is private"
 
 Problems = Sequence[tuple[str, Problem]]
 """Each with the name of the check that met it."""
@@ -78,6 +79,8 @@ class Entry(NamedTuple):
     @property
     def links(self) -> tuple[Link, ...] | None:
         """The capsules that it names. None if that is not known."""
+        if self.statement.links is not None:
+            return self.statement.links
         return self.outline.links if self.outline else None
 
     @property
@@ -146,6 +149,9 @@ class _Reading:
             self._contradict("id", "the text has members that its id leaves out", "other_text")
         else:
             self.outline = outline_of(capsule)
+            if statement.links not in (None, self.outline.links):
+                other = "the entry names other links than its capsule has"
+                self._contradict("statement", other, "false_links")
 
     def _read_envelopes(self, envelopes: list[bytes], statement: Statement) -> None:
         if [sha256(data).digest() for data in envelopes] != statement.envelope_digests:
@@ -175,6 +181,9 @@ class _Reading:
                 self._contradict(check, detail, "bad_signature")
             elif check == "envelopes":
                 signers.append(signature.key)
+
+        if view.last and given.statement.private != view.last.private:
+            self._contradict("statement", MIXED_PRIVACY, "false_privacy")
 
         registered, objection = list[Producer](), None
         if (line := self.line) and view.notices_read and (view.heads or given.statement.heads):

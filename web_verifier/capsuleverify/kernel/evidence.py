@@ -32,6 +32,17 @@ class KeptReceipt(NamedTuple):
     statement: bytes
 
 
+class IndexProof(NamedTuple):
+    """What look-ups need under the root that the last entry names."""
+
+    tail: Sequence[bytes]
+    """The entries of the last bundle. That root does not cover them all."""
+    shards: Mapping[str, str | Problem]
+    """By prefix, the lines that it covers."""
+    children: Mapping[str, Sequence[bytes] | Problem]
+    """By prefix, the hashes of a closed shard's children."""
+
+
 @dataclass(frozen=True)
 class Evidence:
     """Positions are entry numbers."""
@@ -47,6 +58,8 @@ class Evidence:
 
     entries: Mapping[int, Proved | Problem] = field(default_factory=dict)
     """Those of capsules and of notices, and the log's last."""
+    amendments: Mapping[bytes, bytes] = field(default_factory=dict)
+    """Entries by their leaf hashes. Each needs no proof, if a later amendment names it."""
     may_end_early: bool = False
     """It is a kind of file that was written without the last entry."""
 
@@ -58,6 +71,7 @@ class Evidence:
     """Proofs that the checkpoint extends the trees that receipts are for, by their sizes."""
     lines: Mapping[str, Sequence[Line] | Problem] = field(default_factory=dict)
     """What the host's index says of each id that was looked up."""
+    index: IndexProof | Problem | None = None
 
     shown: Mapping[VerifierKey, Checkpoint | Problem] = field(default_factory=dict)
     """The checkpoint that each witness shows at its own address."""

@@ -26,6 +26,7 @@ from .entry import (
     signer_problems,
 )
 from .evidence import Evidence, Proved, need
+from .lookup import ProvedIndex
 from .question import Question
 from .report import Checklist
 from .trust import Trust
@@ -37,6 +38,10 @@ MAX_MEMBERS = 256
 NOT_LISTED = (
     "the capsule is not in the host's index yet. If it is new, it may still be on its way, so try "
     "again in a few minutes; only an audit can prove that it is absent"
+)
+ABSENT = (
+    "the capsule is not in the log, as the log's own index proves. If it is new, it may still be "
+    "on its way, so try again in a few minutes"
 )
 
 
@@ -118,6 +123,8 @@ class Joined(NamedTuple):
     """In log order."""
     gaps: list[Problem]
     """Why there may be more."""
+    ids: list[str]
+    """All that were looked up, logged or not."""
 
 
 def joining(lines: Iterable[Line]) -> set[int]:
@@ -125,11 +132,48 @@ def joining(lines: Iterable[Line]) -> set[int]:
     return {line.entry for line in lines if not line.relation or answers(line.relation)}
 
 
+class Lookups:
+    """Where the entries about an id are: by proof in a log of format 3, else by the host's word."""
+
+    def __init__(self, view: View, evidence: Evidence, entries: Sequence[Entry]) -> None:
+        self._evidence = evidence
+        self.index: ProvedIndex | Problem | None = None
+        """None for a log that has not committed to its index."""
+        named = any(entry.statement.links is not None for entry in entries)
+        if named or evidence.index or (view.last and view.last.index_root):
+            try:
+                self.index = ProvedIndex(view, evidence)
+            except Problem as problem:
+                self.index = problem
+
+    def proved(self, capsule_id: str) -> Sequence[Line] | Problem | None:
+        """Every line about the id, or why they cannot be proved. None if the log cannot say."""
+        try:
+            return (
+                self.index.lines(capsule_id) if isinstance(self.index, ProvedIndex) else self.index
+            )
+        except Problem as problem:
+            return problem
+
+    def offered(self, capsule_id: str) -> Sequence[Line] | Problem:
+        """What the host lists."""
+        return self._evidence.lines.get(capsule_id, ())
+
+    def are_all(self, entries: Sequence[Entry]) -> bool:
+        """Whether a capsule is proved to have no entries but these."""
+        lines = self.proved(entries[0].statement.capsule_id)
+        if lines is None or isinstance(lines, Problem):
+            return False
+        return {line.entry for line in lines if not line.relation} == {e.position for e in entries}
+
+
 class Capsules:
     """Those in one piece of evidence."""
 
-    def __init__(self, evidence: Evidence, by_id: Mapping[str, LoggedCapsule]) -> None:
-        self._evidence, self.by_id = evidence, by_id
+    def __init__(
+        self, evidence: Evidence, lookups: Lookups, by_id: Mapping[str, LoggedCapsule]
+    ) -> None:
+        self._evidence, self.lookups, self.by_id = evidence, lookups, by_id
         self._at = {entry.position: one for one in by_id.values() for entry in one.entries}
         self._naming: dict[str, list[tuple[LoggedCapsule, str]]] = defaultdict(list)
         for logged in sorted(by_id.values(), key=lambda one: one.position):
@@ -138,16 +182,20 @@ class Capsules:
 
     def find(self, capsule_id: str) -> LoggedCapsule:
         """Raises the reason if the capsule, or an entry that is listed for it, is not at hand."""
-        lines, logged = self._evidence.lines.get(capsule_id, ()), self.by_id.get(capsule_id)
+        lines, logged = self.lookups.offered(capsule_id), self.by_id.get(capsule_id)
         # One that was asked for by its entry's number needs no index.
         for line in () if logged and isinstance(lines, Problem) else need(lines, "a look-up"):
             if not line.relation:
                 need(self._evidence.entries.get(line.entry), f"entry {line.entry:,}")
         if logged:
             return logged
-        if self._evidence.live:
+        if not self._evidence.live:
+            raise Unproven("the capsule is not in the evidence file", "evidence_lacks")
+        if (proved := self.lookups.proved(capsule_id)) is None:
             raise Unproven(NOT_LISTED, "not_listed")
-        raise Unproven("the capsule is not in the evidence file", "evidence_lacks")
+        if any(not line.relation for line in need(proved, "a look-up")):
+            raise Contradiction("the log's index lists it at an entry of another", "false_root")
+        raise Unproven(ABSENT, "absent")
 
     def naming(self, capsule_id: str) -> Sequence[tuple[LoggedCapsule, str]]:
         """Those at hand that link to this capsule, in log order, each with its kind of link."""
@@ -165,26 +213,44 @@ class Capsules:
             joined |= {one.capsule_id for one, kind in self.naming(capsule_id) if answers(kind)}
             ids += sorted(joined - seen)
             seen |= joined
-            lines = self._evidence.lines.get(capsule_id, ())
-            if isinstance(lines, Problem):
-                gaps.append(lines)
-            else:
-                wanted |= joining(lines)
-        if max(len(wanted), len(ids)) > MAX_MEMBERS:
-            many = f"more than {MAX_MEMBERS} entries are joined to it; ask with a query"
-            gaps = [Unproven(many, "too_many_members")]
+            try:
+                wanted |= joining(self._lines(capsule_id))
+            except Problem as problem:
+                gaps.append(problem)
+            if max(len(wanted), len(ids)) > MAX_MEMBERS:
+                many = f"more than {MAX_MEMBERS} entries are joined to it; ask with a query"
+                gaps = [Unproven(many, "too_many_members")]
+                break
         else:
             gaps += self._unread(wanted)
         members = [self.by_id[one] for one in ids if one in self.by_id]
-        return Joined(sorted(members, key=lambda one: one.position), gaps)
+        return Joined(sorted(members, key=lambda one: one.position), gaps, ids)
+
+    def _lines(self, capsule_id: str) -> Sequence[Line]:
+        if (lines := self.lookups.proved(capsule_id)) is None:
+            return need(self.lookups.offered(capsule_id), "a look-up")
+        # An index that leaves out an entry which is at hand is the log's own signed lie.
+        listed, logged = set(need(lines, "a look-up")), self.by_id.get(capsule_id)
+        due = [Line(capsule_id, entry.position) for entry in (logged.entries if logged else ())]
+        due += [
+            Line(capsule_id, entry.position, kind)
+            for one, kind in self.naming(capsule_id)
+            for entry in one.entries
+            if entry.statement.links is not None
+        ]
+        if hidden := set(due) - listed:
+            lie = f"the index that the log committed to leaves out entry {min(hidden).entry:,}"
+            raise Contradiction(lie, "false_root")
+        return sorted(listed)
 
     def _unread(self, positions: set[int]) -> Iterator[Problem]:
         for position in sorted(positions):
-            try:
-                need(self._evidence.entries.get(position), f"entry {position:,}")
-            except Problem as problem:
-                yield problem
-            if (logged := self._at.get(position)) and logged.links is None:
+            entry, logged = self._evidence.entries.get(position), self._at.get(position)
+            if isinstance(entry, Problem):
+                yield entry
+            elif logged is None and (entry is None or self.lookups.index):
+                yield Unproven(f"the evidence lacks entry {position:,}", "evidence_lacks")
+            elif logged and logged.links is None:
                 yield Unproven(f"entry {position:,} is withheld or damaged", "withheld")
 
 
@@ -205,25 +271,25 @@ async def check_capsules(
             lists[named] = await _list_at(view, evidence, statement.heads, question.verify)
         batch.append(Unchecked(position, data, statement, line, lists[named]))
 
-    grouped = defaultdict(list)
-    for entry in await check_entries(batch, view, question.verify):
+    grouped, checked = defaultdict(list), await check_entries(batch, view, question.verify)
+    for entry in checked:
         grouped[entry.statement.capsule_id].append(_placing_receipt(entry, view, evidence))
     withheld = any(entry.withheld for entries in grouped.values() for entry in entries)
     takedowns = await _takedowns(view, evidence, question.verify) if withheld else {}
-    by_id = {
-        name: LoggedCapsule.of(
-            entries, takedowns.get(name), view, question.trust, checks, whole=True
+    lookups, trust, by_id = Lookups(view, evidence, checked), question.trust, {}
+    for name, entries in grouped.items():
+        whole = bool(trust.producers) and lookups.are_all(entries)
+        by_id[name] = LoggedCapsule.of(
+            entries, takedowns.get(name), view, trust, checks, whole=whole
         )
-        for name, entries in grouped.items()
-    }
-    return Capsules(evidence, by_id)
+    return Capsules(evidence, lookups, by_id)
 
 
 async def _list_at(
     view: View, evidence: Evidence, heads: Heads, verify: Verify
 ) -> Producers | Problem:
     try:
-        return await producers_at(view, evidence.entries, heads, verify)
+        return await producers_at(view, evidence, heads, verify)
     except Problem as problem:
         return problem
 

@@ -13,15 +13,18 @@ from typing import NamedTuple
 from ..capsule.times import date_of
 from ..log.entry import Heads, Statement, names_key, parse_statement
 from ..log.notice import (
+    AMENDMENT,
     HANDOVER,
     KINDS,
+    MAX_AMENDMENTS,
     PRODUCERS,
     RECOVERY,
     Notice,
+    latest_amendment,
     parse_notice,
     unknown_kind,
 )
-from ..log.producers import Producers
+from ..log.producers import Amendment, Producers
 from ..log.succession import (
     MAX_KEY_NOTICES,
     Succession,
@@ -310,7 +313,7 @@ async def check_notices(
         say_as_of(newest, checks)
         return replace(view, notices_read=True)
     try:
-        view = await read_notices(view, evidence.entries, question.verify)
+        view = await read_notices(view, evidence, question.verify)
     except Problem as problem:
         checks.problem("notices", problem)
     if view.last:
@@ -329,7 +332,7 @@ def _ends_early(view: View, evidence: Evidence) -> Moment | None:
     for position in sorted(evidence.entries):
         with suppress(Problem):
             if statement := parse_statement(proved(view, evidence.entries, position).data):
-                if statement.heads:
+                if statement.heads or statement.links is not None:
                     return None
                 newest = Moment(position, statement.time)
     return newest
@@ -370,14 +373,14 @@ def key_history(succession: Succession) -> KeyHistory:
     return KeyHistory(changes, succession.recovery_key)
 
 
-async def read_notices(view: View, entries: Entries, verify: Verify) -> View:
+async def read_notices(view: View, evidence: Evidence, verify: Verify) -> View:
     """Read the last entry, the log's keys and its producers. Raises a `Problem`."""
-    last = last_understood(view, entries, view.checkpoint.size)
+    last = last_understood(view, evidence.entries, view.checkpoint.size)
     heads = last.heads_after if last else {}
     if unknown := heads.keys() - set(KINDS):
         raise unknown_kind(min(unknown))
-    view = replace(view, succession=await _read_keys(view, entries, heads, verify))
-    producers = await producers_at(view, entries, heads, verify)
+    view = replace(view, succession=await _read_keys(view, evidence.entries, heads, verify))
+    producers = await producers_at(view, evidence, heads, verify)
     return replace(view, notices_read=True, heads=heads, producers=producers, last=last)
 
 
@@ -420,13 +423,36 @@ async def _read_keys(view: View, entries: Entries, heads: Heads, verify: Verify)
     return logged
 
 
-async def producers_at(view: View, entries: Entries, heads: Heads, verify: Verify) -> Producers:
-    """The list in force for an entry that names these notices."""
-    if PRODUCERS not in heads:
-        return Producers()
-    listed = (await notice_at(view, entries, heads[PRODUCERS], PRODUCERS, verify)).body
-    assert isinstance(listed, Producers)
+async def producers_at(view: View, evidence: Evidence, heads: Heads, verify: Verify) -> Producers:
+    """The list in force for an entry that names these notices: a whole one, and its amendments."""
+    listed = Producers()
+    if PRODUCERS in heads:
+        whole = await notice_at(view, evidence.entries, heads[PRODUCERS], PRODUCERS, verify)
+        assert isinstance(whole.body, Producers)
+        listed = whole.body
+    if (position := latest_amendment(heads)) is not None:
+        latest = await notice_at(view, evidence.entries, position, AMENDMENT, verify)
+        for notice in reversed(amendments_to(latest, evidence)):
+            assert isinstance(notice.body, Amendment)
+            listed = notice.body.applied_to(listed)
     return listed
+
+
+def amendments_to(latest: Notice, evidence: Evidence) -> list[Notice]:
+    """An amendment and those before it, newest first. Each holds the leaf hash of the next."""
+    chain = [latest]
+    while (position := latest_amendment(chain[-1].heads)) is not None:
+        if len(chain) == MAX_AMENDMENTS:
+            many = f"the list of producers has more than {MAX_AMENDMENTS} amendments"
+            raise Unproven(many, "too_large")
+        previous = chain[-1].body.previous if isinstance(chain[-1].body, Amendment) else None
+        data = previous and need(evidence.amendments.get(previous), f"entry {position:,}")
+        earlier = parse_notice(data) if data and merkle.leaf_hash(data) == previous else None
+        if earlier is None or (earlier.kind, earlier.position) != (AMENDMENT, position):
+            broken = f"the amendment at entry {chain[-1].position:,} misnames the one before it"
+            raise Contradiction(broken, "bad_notice")
+        chain.append(earlier)
+    return chain
 
 
 async def notice_at(

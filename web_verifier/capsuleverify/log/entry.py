@@ -1,12 +1,18 @@
 """A log entry: a COSE_Sign1 by the log, which is a notice or the registration of a capsule.
 
-    18([<<{1: -8, 3: content type, 4: log key,
-           15: {1: site URL, 2: subject, 6: time, ..., "notices": {kind: entry number}}}>>,
-        {}, payload, signature])
+    18([<<{1: -8, 3: content type, 4: log key, 15: claims}>>, {}, payload, signature])
+
+    1: site URL, 2: subject, 6: time
+    "notices": {kind: entry number}      the latest of each kind, if there is any
+    "private": true                      the log publishes no capsule's text
+    "index": [n, root, ? unlinked]       the last entry of an append: see `index`
 
 A registration statement follows RFC 9943, as the capsule draft profiles it. Its subject and its
-payload are the capsule's id. It commits to the envelopes, so a host can neither strip a signature
-nor swap one.
+payload are the capsule's id. It has two more claims, so that a host can neither strip a signature
+nor cut a capsule out of its trail:
+
+    "producer_envelopes": [SHA-256, ...]
+    "links": [[kind, id], ...]           absent before format 3
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +22,7 @@ from typing import NamedTuple, TypeGuard
 import cbor2
 
 from ..capsule.envelope import MAX_ENVELOPES
+from ..capsule.links import KINDS, MAX_LINKS, Link, to_parent
 from ..ports import Signature
 from ..problems import Malformed
 from ..scitt import cose
@@ -25,10 +32,20 @@ MAX_ENTRIES = 64
 """How many entries one capsule may have. It gains one each time that it gains signatures."""
 _ENVELOPES = "producer_envelopes"
 LAST_TIME = 253402300799  # the end of the year 9999
-_HEADS = "notices"
+_HEADS, _PRIVATE, _INDEX, _LINKS = "notices", "private", "index", "links"
 
 Heads = Mapping[str, int]
 """The entry number of the latest notice of each kind. It is empty in a format-1 log."""
+
+
+class IndexRoot(NamedTuple):
+    """The log's commitment to its index."""
+
+    size: int
+    """The root is over the lines of the entries before this one."""
+    root: bytes
+    unlinked: int = 0
+    """Some capsule before this entry was taken down before format 3, and its links were lost."""
 
 
 class SignedEntry(NamedTuple):
@@ -42,6 +59,8 @@ class SignedEntry(NamedTuple):
     payload: bytes
     signature: Signature
     """Still to be verified, and its key still to be compared with the log's."""
+    private: bool
+    index_root: IndexRoot | None
 
 
 class Author(NamedTuple):
@@ -52,6 +71,14 @@ class Author(NamedTuple):
     heads: Heads
     key: bytes
     sign: Callable[[bytes], bytes]
+    private: bool = False
+    index_root: IndexRoot | None = None
+    """For the last entry of an append alone."""
+
+
+def is_hash(value: object) -> TypeGuard[bytes]:
+    """Whether `value` has the 32 bytes of a hash, an id or a key."""
+    return type(value) is bytes and len(value) == 32
 
 
 def is_time(value: object) -> TypeGuard[int]:
@@ -81,13 +108,28 @@ def parse_signed_entry(entry: bytes, content_type: str) -> SignedEntry | None:
         and isinstance(issuer, str)
         and isinstance(subject, str)
         and is_time(time)
+        and claims.get(_PRIVATE, True) is True
     ):
         raise Malformed("the entry's headers are not well-formed")
     heads = _parse_heads(claims[_HEADS]) if _HEADS in claims else {}
     signature = Signature(
         key, cose.to_be_signed(message.protected_bytes, payload), message.signature
     )
-    return SignedEntry(subject, issuer, time, heads, claims, payload, signature)
+    index_root = _parse_index_root(claims[_INDEX]) if _INDEX in claims else None
+    return SignedEntry(
+        subject, issuer, time, heads, claims, payload, signature, _PRIVATE in claims, index_root
+    )
+
+
+def _parse_index_root(value: object) -> IndexRoot:
+    match value:
+        case [size, root] if type(size) is int and size >= 0 and is_hash(root):
+            return IndexRoot(size, root)
+        case [size, root, unlinked] if (
+            type(size) is type(unlinked) is int and 0 < unlinked <= size and is_hash(root)
+        ):
+            return IndexRoot(size, root, unlinked)
+    raise Malformed("the entry's root of the index is malformed")
 
 
 def _parse_heads(value: object) -> Heads:
@@ -112,6 +154,10 @@ def make_signed_entry(
     }
     if author.heads:
         claims[_HEADS] = dict(sorted(author.heads.items()))
+    if author.private:
+        claims[_PRIVATE] = True
+    if named := author.index_root:
+        claims[_INDEX] = list(named if named.unlinked else named[:2])
     protected = cbor2.dumps(
         {
             cose.ALGORITHM: cose.EDDSA,
@@ -142,6 +188,10 @@ class Statement(NamedTuple):
     signature: Signature
     """Still to be verified, and its key still to be compared with the log's."""
     heads: Heads
+    links: tuple[Link, ...] | None = None
+    """None for an entry of format 1 or 2, whose links only its capsule's text can give."""
+    private: bool = False
+    index_root: IndexRoot | None = None
 
     @property
     def heads_after(self) -> Heads:
@@ -154,30 +204,41 @@ def parse_statement(entry: bytes) -> Statement | None:
     signed = parse_signed_entry(entry, cose.CAPSULE_ID_TYPE)
     if signed is None:
         return None
-    subject, issuer, time, heads, claims, payload, signature = signed
+    subject, issuer, time, heads, claims, payload, signature, private, index_root = signed
     digests = claims.get(_ENVELOPES)
     if not (
         len(payload) == 32
         and subject == payload.hex()
         and isinstance(digests, list)
         and len(digests) <= MAX_ENVELOPES
-        and all(isinstance(digest, bytes) and len(digest) == 32 for digest in digests)
+        and all(map(is_hash, digests))
     ):
         raise Malformed("the entry is not a well-formed registration statement")
-    return Statement(subject, issuer, time, digests, signature, heads)
+    links = _parse_links(claims[_LINKS]) if _LINKS in claims else None
+    return Statement(subject, issuer, time, digests, signature, heads, links, private, index_root)
+
+
+def _parse_links(value: object) -> tuple[Link, ...]:
+    if type(value) is list and len(value) <= MAX_LINKS:
+        links = tuple(map(_parse_link, value))
+        if not any(to_parent(link.kind) for link in links[1:]):
+            return links
+    raise Malformed("the entry's list of links is malformed")
+
+
+def _parse_link(value: object) -> Link:
+    match value:
+        case [kind, target] if type(kind) is int and 0 <= kind < len(KINDS) and is_hash(target):
+            return Link(target.hex(), KINDS[kind])
+    raise Malformed("the entry has a malformed link")
 
 
 def make_statement(
-    capsule_id: str,
-    envelopes: Sequence[bytes],
-    issuer: str,
-    time: int,
-    key: bytes,
-    sign: Callable[[bytes], bytes],
-    heads: Heads | None = None,
+    capsule_id: str, envelopes: Sequence[bytes], links: Sequence[Link] | None, author: Author
 ) -> bytes:
-    """The entry for a capsule. `heads` are the log's latest notices, if it has any."""
-    author = Author(issuer, time, heads or {}, key, sign)
-    claims = {_ENVELOPES: [sha256(envelope).digest() for envelope in envelopes]}
+    """The entry for a capsule. With None for `links`, it is one of format 1 or 2."""
+    claims: dict[int | str, object] = {_ENVELOPES: [sha256(one).digest() for one in envelopes]}
+    if links is not None:
+        claims[_LINKS] = [[KINDS.index(kind), bytes.fromhex(target)] for target, kind in links]
     payload = bytes.fromhex(capsule_id)
     return make_signed_entry(author, cose.CAPSULE_ID_TYPE, capsule_id, payload, claims)

@@ -1,15 +1,16 @@
-"""Notices: entries in which the operator says something about the log (format 2).
+"""Notices: entries in which the operator says something about the log.
 
 The subject is the notice's kind. The payload is a CBOR map of `size` and `root`, which name the
 tree that the notice is appended to, and of the members of that kind:
 
     producers   "producers": [[key, name, [agent], [operator], standing, since]], "forbidden": [...]
+    amendment   "producers": [changed rows], "forbid": [...], "lift": [...], "previous": hash / nil
     withheld    "capsule": id, "reason": text
     recovery    "key": the recovery key, "previous": leaf hash / nil, "consent": [key, sig] / nil
     handover    "previous": leaf hash / nil, "consent": [key, sig]
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 import cbor2
@@ -18,13 +19,16 @@ from ..ports import Signature
 from ..problems import Malformed, Unproven
 from ..scitt import cose
 from ..text import quoted
-from .entry import Author, Heads, is_time, make_signed_entry, parse_signed_entry
-from .producers import STANDINGS, Producer, Producers
+from .entry import Author, Heads, IndexRoot, is_hash, is_time, make_signed_entry, parse_signed_entry
+from .producers import STANDINGS, Amendment, Producer, Producers
 
 CONTENT_TYPE = "application/vnd.capsulelog.notice+cbor"
-PRODUCERS, WITHHELD, RECOVERY, HANDOVER = KINDS = "producers", "withheld", "recovery", "handover"
+KINDS = "producers", "amendment", "withheld", "recovery", "handover"
+PRODUCERS, AMENDMENT, WITHHELD, RECOVERY, HANDOVER = KINDS
 
 MAX_REASON, MAX_NAME = 500, 200
+MAX_AMENDMENTS = 256
+"""After so many, the whole list is stated again, so that no reader needs more."""
 MAX_LISTS_BYTES = 64_000
 """An entry may have 65,535 bytes. This leaves room for the longest headers."""
 
@@ -56,7 +60,7 @@ class Appointment(NamedTuple):
         return cbor2.dumps(["Consent", origin, self.kind, size, root, self.previous, self.key])
 
 
-Body = Producers | Takedown | Appointment
+Body = Producers | Amendment | Takedown | Appointment
 
 
 class Notice(NamedTuple):
@@ -73,6 +77,8 @@ class Notice(NamedTuple):
     body: Body
     signature: Signature
     """Still to be verified, and its key still to be compared with the log's."""
+    private: bool = False
+    index_root: IndexRoot | None = None
 
     @property
     def heads_after(self) -> Heads:
@@ -93,6 +99,16 @@ def takedown_path(capsule_id: str) -> str:
     return f"withheld/{capsule_id[:2]}/{capsule_id}.txt"
 
 
+def latest_amendment(heads: Heads) -> int | None:
+    """The entry of the latest amendment, unless a whole list has been stated since."""
+    return heads[AMENDMENT] if heads.get(AMENDMENT, -1) > heads.get(PRODUCERS, -1) else None
+
+
+def amendments_path(heads: Heads) -> str:
+    """The file that has, in one fetch, the entries that amend the whole list in these heads."""
+    return f"producers/{heads.get(PRODUCERS, 'none')}.json"
+
+
 def parse_notice(entry: bytes) -> Notice | None:
     """None for an entry that is no notice. Raises `Unproven` for one of an unknown kind."""
     signed = parse_signed_entry(entry, CONTENT_TYPE)
@@ -104,13 +120,12 @@ def parse_notice(entry: bytes) -> Notice | None:
     match cose.decode(signed.payload):
         case {"size": size, "root": root, **members} if (
             type(size) is int
-            and _is_hash(root)
+            and is_hash(root)
             and max(heads.values(), default=-1) < size
             and (body := _parse_body(kind, members, signed.signature.key)) is not None
         ):
-            return Notice(
-                entry, kind, size, root, signed.issuer, signed.time, heads, body, signed.signature
-            )
+            common = signed.signature, signed.private, signed.index_root
+            return Notice(entry, kind, size, root, signed.issuer, signed.time, heads, body, *common)
     raise Malformed(f"the entry is not a well-formed {kind} notice")
 
 
@@ -120,8 +135,14 @@ def _parse_body(kind: str, members: dict[Any, Any], signer: bytes) -> Body | Non
             listed = {producer.key: producer for producer in map(_parse_producer, rows)}
             if len(listed) == len(rows) and _are_names(fields):
                 return Producers(listed, tuple(fields))
+        case "amendment", {
+            "producers": list(rows), "forbid": forbid, "lift": lift, "previous": previous, **rest
+        } if not rest and (previous is None or is_hash(previous)):  # fmt: skip
+            changed = {producer.key: producer for producer in map(_parse_producer, rows)}
+            if len(changed) == len(rows) and _are_names(forbid) and _are_names(lift):
+                return Amendment(tuple(changed.values()), tuple(forbid), tuple(lift), previous)
         case "withheld", {"capsule": raw_id, "reason": str(reason), **rest} if not rest:
-            if _is_hash(raw_id) and 0 < len(reason) <= MAX_REASON:
+            if is_hash(raw_id) and 0 < len(reason) <= MAX_REASON:
                 return Takedown(raw_id.hex(), reason)
         case "recovery", {"key": key, **rest}:
             return _parse_appointment(kind, key, rest)
@@ -133,7 +154,7 @@ def _parse_body(kind: str, members: dict[Any, Any], signer: bytes) -> Body | Non
 def _parse_appointment(kind: str, key: object, members: dict[Any, Any]) -> Appointment | None:
     match members:
         case {"previous": previous, "consent": None | [bytes(), bytes()] as given, **rest} if (
-            not rest and _is_hash(key) and (previous is None or _is_hash(previous))
+            not rest and is_hash(key) and (previous is None or is_hash(previous))
         ):
             return Appointment(kind, key, previous, Consent(*given) if given else None)
     return None
@@ -142,7 +163,7 @@ def _parse_appointment(kind: str, key: object, members: dict[Any, Any]) -> Appoi
 def _parse_producer(row: object) -> Producer:
     match row:
         case [key, str(name), agents, operators, standing, since] if (
-            _is_hash(key)
+            is_hash(key)
             and _are_names([name])
             and _are_names(agents)
             and _are_names(operators)
@@ -154,19 +175,21 @@ def _parse_producer(row: object) -> Producer:
     raise Malformed("a notice lists a malformed producer")
 
 
-def _is_hash(value: object) -> TypeGuard[bytes]:
-    return isinstance(value, bytes) and len(value) == 32
-
-
 def _are_names(value: object) -> TypeGuard[Sequence[str]]:
     return isinstance(value, list) and all(type(n) is str and len(n) <= MAX_NAME for n in value)
+
+
+def _rows(producers: Iterable[Producer]) -> list[list[object]]:
+    return [[*one[:4], STANDINGS.index(one.standing), one.since] for one in producers]
 
 
 def _members(body: Body) -> tuple[str, dict[str, object]]:
     match body:
         case Producers(listed, forbidden):
-            rows = [[*one[:4], STANDINGS.index(one.standing), one.since] for one in listed.values()]
-            return PRODUCERS, {"producers": rows, "forbidden": forbidden}
+            return PRODUCERS, {"producers": _rows(listed.values()), "forbidden": forbidden}
+        case Amendment(changed, forbid, lift, previous):
+            fields = {"forbid": forbid, "lift": lift}
+            return AMENDMENT, {"producers": _rows(changed), **fields, "previous": previous}
         case Takedown(capsule_id, reason):
             return WITHHELD, {"capsule": bytes.fromhex(capsule_id), "reason": reason}
         case Appointment(kind, key, previous, consent):

@@ -94,6 +94,23 @@ class Producers:
         return any(one.standing != "compromised" and one.covers(outline) for one in known)
 
 
+class Amendment(NamedTuple):
+    """A change to the list."""
+
+    changed: tuple[Producer, ...]
+    """Each is added, or takes the place of the row with its key."""
+    forbid: tuple[str, ...]
+    lift: tuple[str, ...]
+    previous: bytes | None
+    """The leaf hash of the amendment before it, unless a whole list has been stated since."""
+
+    def applied_to(self, before: Producers) -> Producers:
+        """The list afterwards."""
+        fields = dict.fromkeys((*before.forbidden, *self.forbid))
+        listed = {**before.listed, **{producer.key: producer for producer in self.changed}}
+        return Producers(listed, tuple(name for name in fields if name not in self.lift))
+
+
 def fate_of(producer: Producer) -> str:
     """What became of a producer that is no longer active, and when."""
     what = "declared compromised" if producer.standing == "compromised" else "retired"

@@ -8,7 +8,6 @@
 A null capsule is withheld. The last file grows, so a reader ignores what is past its checkpoint.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 from .. import strictjson
 from ..capsule.class1 import MAX_CAPSULE_BYTES
 from ..problems import Contradiction, Malformed, Unproven
+from ..strictjson import as_line
 from ..text import b64, unb64
 from ..tlog.tiles import WIDTH, spell
 
@@ -71,12 +71,6 @@ def record_at(lines: list[bytes], position: int) -> bytes:
         older = f"{records_path(position // WIDTH)} is older than the checkpoint"
         raise Unproven(f"{older}; try again in a few minutes", "host_behind")
     return lines[position % WIDTH]
-
-
-def as_line(value: Any) -> bytes:
-    """Parsed JSON as one line again."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")
 
 
 def parse_record(line: bytes) -> Record:

@@ -145,7 +145,9 @@ def why_not_verified(report: Report) -> str:
 def is_awaited(report: Report) -> bool:
     """Whether a live log, which is sound so far, does not list the capsule. It may do soon."""
     problems = report.checks["inclusion"].problems if "inclusion" in report.checks else ()
-    return report.verdict == "incomplete" and any(one.code == "not_listed" for one in problems)
+    return report.verdict == "incomplete" and any(
+        one.code in ("absent", "not_listed") for one in problems
+    )
 
 
 def may_pass(report: Report) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from ..gather.files import fork_evidence
-from ..kernel.capsule import Relative
+from ..kernel.capsule import CapsuleFacts, Relative
 from ..kernel.report import Check, Report
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import Checkpoint
@@ -33,7 +33,7 @@ _TITLES = {
     "receipt": "The log's receipt holds",
     "chain": "The capsules that it follows were logged first, and pass the same checks",
     "witnesses": "Enough witnesses saw the same log",
-    "index": "The index hides no capsule",
+    "index": "The index hides nothing, and every root of it that the log signed is true",
     "current": "The host shows the latest entries known",
     "disclosure": "What you supplied matches the digest in the capsule",
     "input": "The capsules that you supplied are sound",
@@ -55,6 +55,7 @@ _TITLES = {
     "bundle_witnesses": "The witnesses' receipts hold",
     "bundle_parts": "The bundle can be read, and all of it was checked",
     "exported": "Each of the exported files agrees with what the log signed",
+    "trail": "The log's own index shows every capsule of its trail, and each is sound",
     "log": "It agrees with what the log shows now",
     "site": "The site is sound, and is the latest copy that this machine knows",
     "journal": "No job is left unfinished",
@@ -63,6 +64,7 @@ _TITLES = {
     "room": "The host has room",
     # The variants of those above.
     "as_of": "The log signed a tree that holds these entries",
+    "long_trail": "The log's own index shows that its trail is very long",
     "unsigned": "Nobody signed, so there is no producer's signature to check",
     "service_receipt": "The service's receipt holds",
     "service_receipts": "Each receipt holds",
@@ -136,4 +138,6 @@ def _report(report: Report) -> JsonObject:
     }
     for facts in report.facts.values():
         members |= _members(facts)
+    if (capsule := report.learnt(CapsuleFacts)) and "trail" in members:
+        members["trail"]["complete"] = capsule.complete
     return members

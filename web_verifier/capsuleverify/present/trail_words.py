@@ -7,8 +7,10 @@ from types import MappingProxyType
 from ..ask import TrailFacts
 from ..capsule.links import to_parent
 from ..capsule.outline import Outline
+from ..capsule.times import minute_of
 from ..kernel.capsule import CapsuleFacts
 from ..kernel.report import Report
+from ..kernel.view import AsOf
 from ..text import quoted
 from ..trails.graph import by_human, decision_of
 from ..trails.trail import Finding, Human, Mark, Member, State, Trail
@@ -100,8 +102,8 @@ _SIGNERS_SHOWN = 3
 _NOBODY: Mapping[str, str] = MappingProxyType({})
 _UNREAD = Outcome("other", "Not shown", "its text is withheld, or was not verified")
 _NOT_FINAL = (
-    "Checking one capsule proves the steps shown, but not that there are no others. Only a query, "
-    "which reads the whole log, can prove that nothing came later."
+    "It is not proved here that these steps are all there are. A query, which reads the whole log, "
+    "can prove that nothing came later."
 )
 
 
@@ -152,6 +154,8 @@ class TrailView:
     cannot_tell: list[str]
     steps: list[Step]
     related: Sequence[Related] = ()
+    as_of: str = ""
+    """If it is proved that nothing came later, a sentence that says so."""
 
 
 def summary_of(trail: Trail, names: Mapping[str, str] = _NOBODY) -> str:
@@ -385,6 +389,10 @@ def permalink_trail(report: Report) -> TrailView | None:
         for other in facts.other_trails
     ]
     related += _neighbours(capsule, [facts.trail, *facts.other_trails])
+    if capsule.complete and (moment := report.learnt(AsOf)):
+        entry, time = moment.as_of
+        later = f"Nothing later, as of the log's entry {entry:,}, made at {minute_of(time)}."
+        return replace(view, related=related, as_of=later)
     return replace(view, cannot_tell=[*view.cannot_tell, _NOT_FINAL], related=related)
 
 

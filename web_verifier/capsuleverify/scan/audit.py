@@ -2,20 +2,20 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
-from ..capsule.links import OLD_SPELLINGS, to_parent
 from ..capsule.outline import Outline
-from ..gather.site import Site
+from ..gather.site import Index, Site
 from ..kernel.entry import Entry
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
-from ..log.index import link_lines
 from ..text import visible
 from ..trails.fold import Fold, TrailStore
 from ..trails.trail import Filter
 from .filing import Filer
-from .index import Roster, check_index
+from .index import RootCheck
+from .old_index import OldIndexCheck
 from .scanner import MAX_LISTED, SCAN_CHECKS, CheckedEntries, Listed, Scan
 
 
@@ -51,13 +51,21 @@ async def audit_log(site: Site, question: Question, store: TrailStore | None = N
     """
     checks = Checklist(*SCAN_CHECKS, "chain", "index", question=question)
     if scan := await Scan.start(site, question, checks):
-        size, fold = scan.view.checkpoint.size, Fold(store)
-        census, filer = _Census(size), Filer(scan, fold)
+        size, last, fold = scan.view.checkpoint.size, scan.view.last, Fold(store)
+        census, filer, roots = _Census(size), Filer(scan, fold), RootCheck(scan)
+        old = None if last and last.index_root else OldIndexCheck()
         async for judged in scan.judged("Auditing"):
-            filer.take(judged)
-            census.take(judged.checked)
+            await filer.take(judged)
+            await roots.take(judged.checked)
+            census.take(judged.checked, filer.firsts)
+            if old:
+                old.take(judged.checked.entries, filer.firsts)
         filer.finish()
-        await check_index(site.fetch, census.roster, checks, size if scan.whole else 0)
+        index = Index(site.fetch, cached=16)
+        if old:
+            await old.check(index, checks, size if scan.whole else 0)
+        elif roots.holds:
+            await roots.check_files(index)
         checks.learn(census.finish(fold, checks, whole=scan.whole))
         await scan.finish()
     return checks.close()
@@ -67,28 +75,24 @@ class _Census:
     """It is fed entries in log order."""
 
     def __init__(self, size: int) -> None:
-        self.roster = Roster()
         self._counts, self._unread = Counts(size), False
         self._verdicts: Counter[str] = Counter()
         self._withheld: list[Listed] = []
 
-    def take(self, checked: CheckedEntries) -> None:
+    def take(self, checked: CheckedEntries, firsts: Container[int]) -> None:
         self._counts.not_understood += len(checked.not_understood)
         for entry in checked.entries:
-            self._take(entry)
+            self._unread |= entry.outline is None
+            if entry.position in firsts:
+                self._take(entry)
+            else:
+                self._counts.further_entries += 1
 
     def _take(self, entry: Entry) -> None:
         capsule_id, counts = entry.statement.capsule_id, self._counts
         outline = entry.outline or Outline()
         verdict, link = outline.verdict_class, outline.link
         duplicate = link is not None and link.relation == "duplicates"
-        if entry.outline is None:
-            self._unread = True
-            self.roster.unplaced.add(entry.position)
-        if not self.roster.add(capsule_id, entry.position):
-            counts.further_entries += 1
-            return
-
         counts.capsules += 1
         counts.unsigned += not entry.statement.envelope_digests
         counts.duplicates += duplicate
@@ -100,11 +104,6 @@ class _Census:
             self._verdicts[
                 label if label in self._verdicts or len(self._verdicts) < 50 else "…"
             ] += 1
-        for target, _, word in link_lines(outline, entry.position):
-            word = "child" if word in OLD_SPELLINGS else word
-            # An index that an earlier release wrote has no line for a citation.
-            if not (to_parent(word) and self.roster.mention(target, entry.position, word)):
-                self.roster.unplaced.add(entry.position)
 
     def finish(self, fold: Fold, checks: Checklist, *, whole: bool) -> AuditFacts:
         counts = self._counts

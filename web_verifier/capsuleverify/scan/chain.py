@@ -44,7 +44,7 @@ async def read_capsule(
     if not entries:
         raise Unproven(NOT_LISTED, "not_listed")
     takedown, trust = await scan.takedown_of(entries[0]), scan.question.trust
-    return LoggedCapsule.of(entries, takedown, scan.view, trust, scan.checks, whole=True)
+    return LoggedCapsule.of(entries, takedown, scan.view, trust, scan.checks, whole=False)
 
 
 class _Walk:

@@ -1,6 +1,7 @@
 """Filing a scan's entries into trails, with the two checks that need more than one entry."""
 
 from ..capsule.links import to_parent
+from ..gather.live import attempt
 from ..kernel.entry import Entry, Problems, check_parent, signer_problems
 from ..problems import Problem
 from ..trails.fold import Filed, Fold
@@ -17,15 +18,20 @@ class Filer:
         fold.store.recognise(KnownKeys(scan.question.trust.producers, scan.view.producers))
         self._scan, self._fold = scan, fold
         self._all_read = True
+        self.firsts: set[int] = set()
+        """The first entries of the capsules that were last taken."""
         self._doubtful = bytearray()  # Packed ids, since a wrong key puts every capsule here.
 
-    def take(self, judged: Judged) -> bool:
+    async def take(self, judged: Judged) -> bool:
         """Whether these entries are beyond doubt, and need never be read again."""
         entries, scan = judged.checked.entries, self._scan
         members = [
             self._member(entry, judged.problems.get(entry.position, ())) for entry in entries
         ]
+        if any(entry.withheld and entry.links is None for entry in entries):
+            members = await self._placed(members)
         held = self._fold.add(members)
+        self.firsts = {held[one.capsule_id].member.entry for one in members}
         self._all_read &= scan.whole and all(entry.line for entry in entries)
         doubtful = [
             entry.statement.capsule_id
@@ -37,9 +43,25 @@ class Filer:
 
     def _member(self, entry: Entry, problems: Problems) -> Member:
         """An entry tells a trail nothing unless it passed every check, or is merely withheld."""
+        capsule_id, named = entry.statement.capsule_id, entry.statement.links or ()
         if any(problem.code != "withheld" for _, problem in problems):
-            return Member(entry.statement.capsule_id, entry.position, None)
-        return Member.of(entry.statement.capsule_id, entry.position, entry.outline, entry.signers)
+            return Member(capsule_id, entry.position, None, named)
+        member = Member.of(capsule_id, entry.position, entry.outline, entry.signers)
+        return member if entry.outline else member._replace(links=named)
+
+    async def _placed(self, members: list[Member]) -> list[Member]:
+        """An entry from before format 3 names no links. The host's word can only unsettle more."""
+        self._scan.checks.warn(
+            "A capsule that was logged before format 3 is withheld. Its trail is known only from "
+            "the host's word, if at all, so another trail may lack it."
+        )
+        old = await attempt(self._scan.site.old_links())
+        if isinstance(old, Problem):
+            return members
+        return [
+            one if one.outline or one.links else one._replace(links=old.get(one.entry) or ())
+            for one in members
+        ]
 
     def _doubts(self, member: Member) -> Problems:
         signers, scan = list(map(bytes.fromhex, member.signers)), self._scan

@@ -1,124 +1,261 @@
-"""Whether the index tells the truth about every capsule that an audit has seen.
+"""Recomputing every root of the index that a log has named, and checking the files that it serves.
 
-A missing line hides a capsule or a child. So do false lines, since a look-up follows only so many.
+A permalink's "nothing later" rests on those roots. A false one is the log's own signed lie.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby, starmap
-from struct import Struct
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import chain
 
-from ..capsule.links import OLD_SPELLINGS
+from ..capsule.links import Link
 from ..concurrency import ahead
-from ..gather.site import Index
-from ..kernel.report import Checklist
-from ..log.index import Line, line_text, parse_line, shard_path
-from ..ports import Fetch
-from ..problems import Contradiction, Unproven
+from ..gather.files import FalseRoot, false_root_evidence, write_evidence
+from ..gather.live import Gatherer, attempt
+from ..gather.site import Index, Site
+from ..kernel.entry import Entry
+from ..kernel.evidence import Evidence, Proved
+from ..kernel.lookup import check_placed
+from ..kernel.question import Question
+from ..kernel.report import Checklist, Report
+from ..kernel.trust import TrustState
+from ..kernel.view import View, check_checkpoint, proved
+from ..log.entry import IndexRoot, Statement, parse_statement
+from ..log.index import (
+    EMPTY_INDEX,
+    OLD_LINKS_PATH,
+    IndexTree,
+    OldLinks,
+    ShardState,
+    before,
+    lines_of,
+    parse_line,
+    shard_path,
+    stale,
+)
+from ..log.notice import Notice, parse_notice
+from ..problems import Contradiction, Problem, Unproven
+from ..strictjson import JsonObject
+from ..tlog import merkle
+from ..tlog.checkpoint import Checkpoint
+from ..tlog.tiles import WIDTH, bundles_between
+from ..tlog.tree import Tree
+from .scanner import CheckedEntries, Scan
 
-_OLD_SPELLING = re.compile("|".join(OLD_SPELLINGS))
-_ROW = Struct(">32sQ")  # id, first entry
-_MENTION = Struct(">IQB")  # row of the capsule, entry, relation
-_RELATIONS = ("", "confirms", "supersedes", "child")
-
-
-class Roster:
-    """What the index of a log must hold, packed so that millions of lines fit in memory."""
-
-    def __init__(self) -> None:
-        # In buckets, by the first three hex digits of the id.
-        self._rows: defaultdict[str, bytearray] = defaultdict(bytearray)
-        self._mentions: defaultdict[str, bytearray] = defaultdict(bytearray)
-        self.unplaced: set[int] = set()
-        """Entries whose parent is unknown, or was not logged before them."""
-
-    def _find(self, capsule_id: str) -> int:
-        """The offset of the id's row in its bucket, or -1."""
-        rows, raw = self._rows.get(capsule_id[:3], b""), bytes.fromhex(capsule_id)
-        at = rows.find(raw)
-        while at > 0 and at % _ROW.size:
-            at = rows.find(raw, at + 1)
-        return at
-
-    def add(self, capsule_id: str, position: int) -> bool:
-        """Note an entry. True if it is the capsule's first."""
-        if self.mention(capsule_id, position):
-            return False
-        self._rows[capsule_id[:3]] += _ROW.pack(bytes.fromhex(capsule_id), position)
-        return True
-
-    def mention(self, capsule_id: str, entry: int, relation: str = "") -> bool:
-        """Note an index line about a capsule that was added earlier. False if none was."""
-        if (at := self._find(capsule_id)) >= 0:
-            mention = _MENTION.pack(at // _ROW.size, entry, _RELATIONS.index(relation))
-            self._mentions[capsule_id[:3]] += mention
-        return at >= 0
-
-    def first_entry(self, capsule_id: str) -> int | None:
-        """Where a capsule was first logged, if it has been added."""
-        at = self._find(capsule_id)
-        return _ROW.unpack_from(self._rows[capsule_id[:3]], at)[1] if at >= 0 else None
-
-    def capsules(self) -> Iterator[Line]:
-        """Each capsule's first entry."""
-        for rows in self._rows.values():
-            yield from (Line(raw.hex(), entry) for raw, entry in _ROW.iter_unpack(rows))
-
-    def lines(self) -> Iterator[tuple[str, set[str]]]:
-        """Each two hex digits that some id starts with, and what the index must hold for those."""
-        for prefix, buckets in groupby(sorted(self._rows), lambda bucket: bucket[:2]):
-            yield prefix, {line for bucket in buckets for line in self._lines_in(bucket)}
-
-    def _lines_in(self, bucket: str) -> Iterator[str]:
-        rows = [(raw.hex(), entry) for raw, entry in _ROW.iter_unpack(self._rows[bucket])]
-        yield from starmap(line_text, rows)
-        for row, entry, relation in _MENTION.iter_unpack(self._mentions.get(bucket, b"")):
-            yield line_text(rows[row][0], entry, _RELATIONS[relation])
+MAX_EARLIER_BYTES = 8 * 1024 * 1024
+"""Evidence of a false root holds the entries before it if they take no more than this."""
 
 
-async def check_index(fetch: Fetch, roster: Roster, checks: Checklist, known: int) -> None:
-    """`known` is how many entries were all read, so that a line about one can be called false."""
-    index = Index(fetch, cached=16)
+class Roots:
+    """Recomputes roots from entries, which it is fed in log order. Its methods raise `Problem`."""
 
-    async def seek(prefix: str, ids: list[str], true: set[str], unseen: set[str]) -> None:
-        """Follow the shards as a look-up of each of `ids` would, crossing lines off `unseen`."""
-        with checks.checking("index"):
-            shard, wanted = await index.shard(prefix), set(ids)
-            text = _OLD_SPELLING.sub("child", shard.text)
-            listed = {line for line in text.splitlines(keepends=True) if line[:64] in wanted}
-            unseen -= listed
-            for line in sorted(map(parse_line, listed - true)):
-                if line.entry < known and not (line.relation and line.entry in roster.unplaced):
-                    raise Contradiction(
-                        f"the index points falsely from {_spelt(line)}", "false_index"
-                    )
-            if shard.full:
-                for deeper, group in groupby(ids, lambda one: one[: len(prefix) + 1]):
-                    await seek(deeper, list(group), true, unseen)
-            elif hidden := [line for line in unseen if line.startswith(prefix)]:
+    def __init__(self, tree: IndexTree, start: IndexRoot = EMPTY_INDEX) -> None:
+        """`tree` goes on from the root `start`, and is to be fed the entries from there on."""
+        self.tree, self.named = tree, start
+        self.unlinked = start.unlinked
+        self._old_end = 0  # After the last capsule's entry that names no links.
+        self._on_hosts_word = False
+
+    def add(self, position: int, statement: Statement, links: Sequence[Link] | None = None) -> None:
+        """`links` are those of an entry that names none. None means that they were lost."""
+        if statement.links is None:
+            self._old_end = position + 1
+            self.unlinked = self.unlinked if links is not None else position + 1
+        named = statement.links if statement.links is not None else links or ()
+        self.tree.add(position, lines_of(position, statement.capsule_id, named))
+
+    def add_old(self, entry: Entry, old: OldLinks) -> None:
+        """An entry that names no links, which its text gives, or else the site's list of them."""
+        position = entry.position
+        links = entry.links if old.get(position, ()) is not None else None
+        if entry.links is None or links is None:
+            if position not in old:
+                lacks = (
+                    f"neither its text nor {OLD_LINKS_PATH} gives the links of entry {position:,}"
+                )
+                raise Unproven(lacks, "withheld")
+            links, self._on_hosts_word = old[position], True
+        self.add(position, entry.statement, links)
+
+    def check(self, position: int, named: IndexRoot) -> None:
+        """The root that the entry at this position names. Every earlier entry has been added."""
+        check_placed(named, position)
+        true = IndexRoot(named.size, self.tree.root_at(named.size), self.unlinked)
+        if named.size < self._old_end:
+            raise Contradiction("its root leaves out an entry that names no links", "false_root")
+        if named != true and self._on_hosts_word:
+            unsure = f"it names another root of the index than follows with {OLD_LINKS_PATH}"
+            raise Unproven(unsure, "stale_index")
+        if named != true:
+            raise Contradiction("it names a false root of the index", "false_root")
+        self.named = named
+
+
+@dataclass(frozen=True)
+class FalseClaim:
+    """Saved as a file, it lets anyone confirm that the log signed a false root or false links."""
+
+    false_claim: JsonObject
+
+
+class RootCheck:
+    """`Roots`, for a scan's verdict. It records its problems under the check `index`."""
+
+    def __init__(self, scan: Scan, roots: Roots | None = None) -> None:
+        self._scan, self.roots = scan, roots or Roots(IndexTree())
+        self._from = self.roots.tree.size
+        self._stopped: Problem | None = None
+        """Why no later root can be recomputed."""
+
+    @property
+    def holds(self) -> bool:
+        """Whether every line so far is known, and every root so far is true."""
+        return self._stopped is None
+
+    async def take(self, checked: CheckedEntries) -> bool:
+        """Returns whether every root that these entries name is true."""
+        sound = True
+        if checked.faults:
+            self._stopped = self._stopped or Unproven("an earlier entry was not read", "unread")
+        items: list[Entry | Notice] = [*checked.entries, *checked.notices]
+        for item in sorted(items, key=lambda one: one.position):
+            if item.position < self._from:
+                continue
+            if named := (item.statement if isinstance(item, Entry) else item).index_root:
+                sound &= await self._check(item.position, named)
+            if isinstance(item, Entry):
+                await self._add(item)
+        return sound
+
+    async def _add(self, entry: Entry) -> None:
+        if entry.problems and any(problem.code == "false_links" for _, problem in entry.problems):
+            await self._accuse_of_links(entry.position)
+        try:
+            if self._stopped is None and entry.statement.links is None:
+                self.roots.add_old(entry, await self._scan.site.old_links())
+            elif self._stopped is None:
+                self.roots.add(entry.position, entry.statement)
+        except Problem as problem:  # It matters only if a root is named later.
+            self._stopped = problem
+
+    async def _check(self, position: int, named: IndexRoot) -> bool:
+        if self._stopped is None:
+            try:
+                self.roots.check(position, named)
+                return True
+            except Problem as problem:
+                self._stopped = problem
+                self._scan.checks.problem("index", problem, f"entry {position:,}")
+                if isinstance(problem, Contradiction):
+                    await attempt(self._accuse_of_root(position))
+        elif "index" not in self._scan.checks or not self._scan.checks.owe("index").problems:
+            self._scan.checks.problem("index", self._stopped)
+        return False
+
+    async def _accuse_of_root(self, position: int) -> None:
+        view, tree = self._scan.view, await self._scan.site.tree()
+        entry = Proved(await self._scan.site.entry(position), await tree.inclusion_proof(position))
+        earlier = await _entries_before(tree, position, MAX_EARLIER_BYTES)
+        evidence = Evidence(view.checkpoint, vkey=str(view.key), entries={position: entry})
+        claim = false_root_evidence(FalseRoot(evidence, position, earlier))
+        self._scan.checks.learn(FalseClaim(claim))
+
+    async def _accuse_of_links(self, position: int) -> None:
+        """The capsule's own evidence shows it."""
+        scan = self._scan
+        if scan.checks.learnt(FalseClaim):
+            return
+        await (gatherer := Gatherer(scan.site, scan.view.checkpoint)).notices()
+        if statement := await gatherer.record(position):
+            evidence = gatherer.evidence()
+            evidence = replace(evidence, subject=statement.capsule_id, vkey=str(scan.view.key))
+            with suppress(Problem):
+                scan.checks.learn(FalseClaim(json.loads(write_evidence(evidence))))
+
+    async def check_files(self, index: Index) -> None:
+        """The host serves the shards that follow from the entries, and the last root's hashes."""
+        checks, tree, size = self._scan.checks, self.roots.tree, self._scan.view.checkpoint.size
+        named = self.roots.named.size
+
+        async def check_hashes(prefix: str, true: tuple[bytes, ...] | None) -> None:
+            with checks.checking("index"):
+                if (await index.hashes(prefix)).at(named) != true:
+                    raise stale(prefix, closed=True)
+
+        async def check_shard(true: ShardState) -> None:
+            with checks.checking("index"):
+                shard, path = await index.shard(true.prefix), shard_path(true.prefix)
                 if not shard.present:
-                    raise Unproven(f"{shard_path(prefix)} is missing", "missing")
-                line = min(map(parse_line, hidden), key=lambda line: line.entry)
-                hides = f"the index hides {'a child of' if line.relation else 'the capsule'}"
-                # Shards only grow, so one that stops short of the line was true yesterday.
-                if all(
-                    parse_line(last).entry < line.entry for last in shard.text.splitlines()[-1:]
-                ):
-                    raise Unproven(
-                        f"{hides} {_spelt(line)}, but {shard_path(prefix)} may only be older than "
-                        "the checkpoint; try again in a few minutes",
-                        "host_behind",
-                    )
-                raise Contradiction(f"{hides} {_spelt(line)}", "false_index")
+                    raise Unproven(f"{path} is missing", "missing")
+                text = before(shard.text, size)
+                if sha256(text.encode()).digest() != true.digest:
+                    last = [parse_line(line).entry for line in text.splitlines()[-1:]]
+                    # Shards only grow, so one that stops short may have been true yesterday.
+                    if max(last, default=-1) < true.last_entry:
+                        raise stale(true.prefix)
+                    raise Contradiction(f"{path} hides a line, or has a false one", "false_index")
 
-    seeks = (
-        seek(prefix[0], sorted({line[:64] for line in true}), true, true.copy())
-        for prefix, true in roster.lines()
-    )
-    async for _ in ahead(seeks, 6):
-        pass
+        hashes = (check_hashes(prefix, one.at(named)) for prefix, one in tree.hashes.items())
+        async for _ in ahead(chain(hashes, map(check_shard, tree.shards())), 6):
+            pass
 
 
-def _spelt(line: Line) -> str:
-    return f"{line.capsule_id} at entry {line.entry:,}"
+async def _entries_before(tree: Tree, position: int, limit: float) -> list[bytes]:
+    """All of them, or none if they take more bytes than `limit`."""
+    found: list[bytes] = []
+    for number in bundles_between(0, position):
+        found += (bundle := await tree.bundle(number))
+        if (limit := limit - sum(map(len, bundle))) < 0:
+            return []
+    return found[:position]
+
+
+async def confirm_false_root(claim: FalseRoot, question: Question, site: Site | None) -> Report:
+    """`failed` confirms it. A file that shows nothing false proves nothing about the log either."""
+    checks, checkpoint = Checklist("key", "checkpoint", "index"), claim.evidence.checkpoint
+    assert isinstance(checkpoint, Checkpoint)
+    trust = replace(question.trust.naming(checkpoint.origin), since=TrustState())
+    if view := await check_checkpoint(claim.evidence, Question(trust, question.verify), checks):
+        try:
+            await _recompute(claim, view, site)
+            raise Unproven("every root in it is true", "no_false_root")
+        except Problem as problem:
+            if problem.code != "false_root":
+                problem = Unproven(f"this file shows no false root: {problem}", "no_false_root")
+            elif trust.policy is None:  # Anyone can make a key with any name, and lie with that.
+                problem = Unproven(f"{problem}, but is {view.key} the log's key?", "no_key")
+            checks.problem("index", problem, f"entry {claim.position:,}")
+    return checks.close()
+
+
+async def _recompute(claim: FalseRoot, view: View, site: Site | None) -> None:
+    position, (_, size, root, _) = claim.position, view.checkpoint
+    data, path = proved(view, claim.evidence.entries, position)
+    roots = Roots(IndexTree())
+
+    def take(entries: Iterable[bytes], start: int) -> None:
+        for at, one in enumerate(entries, start):
+            entry: Statement | Notice | None = parse_statement(one) or parse_notice(one)
+            if entry and entry.index_root:
+                roots.check(at, entry.index_root)
+            if isinstance(entry, Statement) and entry.links is None:
+                needs = "its log has entries of format 2, so audit the log or a mirror of it"
+                raise Unproven(needs, "evidence_lacks")
+            if isinstance(entry, Statement):
+                roots.add(at, entry)
+
+    if len(claim.earlier) == position:
+        frontier = merkle.Frontier(0, [])
+        for one in claim.earlier:
+            frontier.append(merkle.leaf_hash(one))
+        if frontier.root() != merkle.root_before(position, size, path):
+            raise Unproven("its entries are not those of the log", "bad_proof")
+        take([*claim.earlier, data], 0)
+    elif site is None:
+        raise Unproven("it needs the log's tiles; give the log or a mirror of it", "evidence_lacks")
+    else:
+        tree = Tree(site.fetch, size, root)
+        for number in bundles_between(0, position + 1):
+            take((await tree.bundle(number))[: position + 1 - number * WIDTH], number * WIDTH)

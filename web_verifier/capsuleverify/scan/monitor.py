@@ -15,7 +15,7 @@ from ..kernel.view import View, check_current, key_history
 from ..kernel.vouchers import check_vouchers, hear_witnesses
 from ..log.entry import parse_statement
 from ..log.notice import HANDOVER, Appointment, Notice, Takedown
-from ..log.producers import Producers
+from ..log.producers import Amendment, Producers
 from ..problems import Contradiction, Unproven
 from ..text import counted, quoted
 from .chain import read_capsule
@@ -83,7 +83,8 @@ async def _describe(notice: Notice, scan: Scan) -> NewNotice:
             says = f"the {by} handed over to {change.new}"
         case Appointment(_, key):
             says = f"the recovery key is now {key.hex()}"
-        case Producers() as now:
+        case Producers() | Amendment():
+            now = await scan.producers_at(notice.heads_after)
             changes = list(_changes(await scan.producers_at(notice.heads), now))
             if len(changes) > _MAX_CHANGES:
                 changes[_MAX_CHANGES:] = [f"and {len(changes) - _MAX_CHANGES:,} more changes"]

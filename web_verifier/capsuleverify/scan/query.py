@@ -54,8 +54,11 @@ class Trails:
         self._scan: Scan | None = None
         self._fragment = ""
 
-    async def update(self, site: Site, question: Question) -> Report:
-        """Check the entries that are not yet covered. Progress follows each entry bundle."""
+    async def update(self, site: Site, question: Question, wanted: Filter = EVERY_TRAIL) -> Report:
+        """Check the entries that are not yet covered. Progress follows each entry bundle.
+
+        A withheld capsule spoils the verdict only if the trails that are `wanted` might have it.
+        """
         earlier, self._scan = self._earlier(), None
         question = question.knowing(TrustState((earlier,) if earlier else ()))
         checks = Checklist(*SCAN_CHECKS, "chain", question=question)
@@ -67,15 +70,19 @@ class Trails:
         self._scan, coverage, filer = scan, self.coverage, Filer(scan, self.fold)
         keyed = permalink("", "", str(scan.view.key))  # Spelt once, since every row has a link.
         self._fragment = keyed[keyed.index("#") :] if question.trust.policy else ""
-        gaps = coverage.gaps
+        gaps, scan.set_aside = coverage.gaps, []
         async for judged in scan.judged("Reading", coverage.read, sorted(gaps)):
-            number, settled = judged.checked.number, filer.take(judged)
+            number, settled = judged.checked.number, await filer.take(judged)
             if number in gaps:
                 gaps.remove(number)
             if not settled:
                 gaps.append(number)
             coverage.read = max(coverage.read, judged.checked.end)
         filer.finish()
+        # Any filter but one on ids might match a text that was not read.
+        asked = self.fold.trails(wanted) if wanted.capsule and scan.set_aside else ()
+        ids = {member.capsule_id for trail in asked for member in trail.members}
+        scan.own_up(lambda one: not (wanted.capsule and one.linked) or one.capsule_id in ids)
         for trail in self.fold.store.cut_short():
             many = Unproven("it has too many capsules to fold", "too_many_members")
             checks.problem("chain", many, f"trail {trail}")

@@ -5,7 +5,7 @@ An audit, a mirror, a rebuild, a query and the comparison of a store all read a 
 """
 
 from collections import Counter
-from collections.abc import AsyncGenerator, Container, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Container, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -15,6 +15,7 @@ from ..gather.live import Gatherer, attempt, gather_head, gather_vouchers
 from ..gather.site import Site
 from ..kernel.entry import (
     CHECKS,
+    MIXED_PRIVACY,
     Entry,
     Problems,
     Unchecked,
@@ -38,8 +39,16 @@ from ..kernel.view import (
 )
 from ..kernel.vouchers import check_vouchers
 from ..log.entry import Heads, parse_statement
-from ..log.notice import PRODUCERS, WITHHELD, Notice, Takedown, parse_notice
-from ..log.producers import Producers
+from ..log.notice import (
+    AMENDMENT,
+    PRODUCERS,
+    WITHHELD,
+    Notice,
+    Takedown,
+    latest_amendment,
+    parse_notice,
+)
+from ..log.producers import Amendment, Producers
 from ..log.records import MAX_RECORDS_BYTES, USUAL_RECORDS_BYTES, record_at
 from ..log.succession import authenticate
 from ..ports import Signature, Verify
@@ -125,7 +134,7 @@ class Scanner:
         checkpoint = await site.checkpoint()
         view = View(checkpoint, await authenticate(checkpoint, [key], verify))
         await (gatherer := Gatherer(site, checkpoint)).notices()
-        return cls(site, await read_notices(view, gatherer.entries, verify), verify)
+        return cls(site, await read_notices(view, gatherer.evidence(), verify), verify)
 
     async def bundles(
         self, start: int = 0, end: int | None = None, also: Sequence[int] = ()
@@ -236,7 +245,16 @@ class Scanner:
             check_place(notice, position, root)
             await check_signed_notice(self.view, notice, self._verify)
             check_reached(self.view, notice.heads_after, position + 1)
+            if self.view.last and notice.private != self.view.last.private:
+                raise Contradiction(MIXED_PRIVACY, "false_privacy")
+            if isinstance(notice.body, Amendment):
+                await self._check_previous(notice.body, latest_amendment(notice.heads))
         return notice
+
+    async def _check_previous(self, amendment: Amendment, position: int | None) -> None:
+        true = None if position is None else leaf_hash(await self.site.entry(position))
+        if amendment.previous != true:
+            raise Contradiction("it misnames the amendment before it", "bad_notice")
 
     async def heads_at(self, position: int) -> Heads:
         """What the entry at this position must name, going by the entry before it."""
@@ -256,12 +274,15 @@ class Scanner:
 
     async def producers_at(self, heads: Heads) -> Producers:
         """The list in force for an entry that names these notices."""
-        return await self._lists(heads.get(PRODUCERS))
+        named = heads.get(PRODUCERS), latest_amendment(heads)
+        latest = self.view.heads.get(PRODUCERS), latest_amendment(self.view.heads)
+        return self.view.producers if named == latest else await self._lists(named)
 
-    async def _read_list(self, position: int | None) -> Producers:
-        heads = {} if position is None else {PRODUCERS: position}
+    async def _read_list(self, named: tuple[int | None, int | None]) -> Producers:
+        kinds = zip((PRODUCERS, AMENDMENT), named, strict=True)
+        heads = {kind: position for kind, position in kinds if position is not None}
         await (gatherer := Gatherer(self.site, self.view.checkpoint)).producers(heads)
-        return await producers_at(self.view, gatherer.entries, heads, self._verify)
+        return await producers_at(self.view, gatherer.evidence(), heads, self._verify)
 
     async def all_of(self, kind: str) -> AsyncGenerator[Notice, None]:
         """Every notice of a kind, newest first."""
@@ -309,6 +330,16 @@ class Judged(NamedTuple):
         return not (self.problems or self.checked.faults or self.checked.not_understood)
 
 
+class Withheld(NamedTuple):
+    """An entry whose text is withheld."""
+
+    capsule_id: str
+    position: int
+    linked: bool
+    """Whether it names its links, so that its place in chains and trails is known."""
+    problem: Problem
+
+
 class Scan(Scanner):
     """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
 
@@ -317,6 +348,8 @@ class Scan(Scanner):
         self.question, self.checks = question, checks
         self.whole = True
         """Whether every bundle so far could be had."""
+        self.set_aside: list[Withheld] | None = None
+        """If it is a list, withheld entries go there, and count only as `own_up` says."""
 
     @classmethod
     async def start(cls, site: Site, question: Question, checks: Checklist) -> Self | None:
@@ -355,11 +388,21 @@ class Scan(Scanner):
                 if problems := problems_for(entry, takedown, self.view, trust, checks):
                     found[entry.position] = problems
                 for check, problem in problems:
-                    checks.problem(check, problem, f"entry {entry.position:,}")
+                    if problem.code == "withheld" and self.set_aside is not None:
+                        linked = entry.links is not None
+                        name = entry.statement.capsule_id
+                        self.set_aside.append(Withheld(name, entry.position, linked, problem))
+                    else:
+                        checks.problem(check, problem, f"entry {entry.position:,}")
         for position in checked.not_understood:
             strange = "it is in the tree, but is not understood; is this verifier old?"
             checks.problem("statement", Unproven(strange, "unsupported"), f"entry {position:,}")
         return Judged(checked, found)
+
+    def own_up(self, matters: Callable[[Withheld], bool]) -> None:
+        """Record those of the entries that were set aside which the answer might depend on."""
+        for one in filter(matters, self.set_aside or ()):
+            self.checks.problem("record", one.problem, f"entry {one.position:,}")
 
     async def takedown_of(self, entry: Entry) -> Notice | None:
         """The notice that says why an entry's text is withheld, if there is one."""

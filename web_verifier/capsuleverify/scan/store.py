@@ -20,8 +20,8 @@ from ..kernel.report import Checklist, Report
 from ..kernel.supplied import Described, check_supplied
 from ..problems import Contradiction, Problem, Unproven
 from ..text import counted
-from .index import Roster
-from .scanner import MAX_LISTED, SCAN_CHECKS, Listed, Scan
+from .roster import Roster
+from .scanner import MAX_LISTED, SCAN_CHECKS, Listed, Scan, Withheld
 
 _MAX_COMPARED = 50
 _NO_PARENT, _NOT_LOGGED = -1, -2
@@ -123,6 +123,7 @@ async def verify_store(
     found: dict[str, int] = {}
     own: set[Signers] = set()  # The store's signers. Anyone can add a signature in the log.
     children: dict[int, tuple[str, str]] = {}
+    scan.set_aside = []
     async for judged in scan.judged("Reading the log"):
         for entry in judged.checked.entries:
             capsule_id = entry.statement.capsule_id
@@ -152,8 +153,11 @@ async def verify_store(
             checks.problem("inclusion", Unproven(f"the capsule {absent}", "absent"), copy.where)
         elif whole:
             compare_signers(copy, lineage.signers(found[capsule_id]), checks)
+    generations = None if question.full_chain else NEAREST
+    relied_on = list(lineage.with_ancestors(found.values(), generations))
+    _own_up(scan, lineage, set(relied_on), is_ours)
     if whole:
-        await _check_chains(scan, lineage, found.values())
+        await _check_chains(scan, lineage, relied_on)
         _check_extent(scan, lineage, found, is_ours, lack)
         checks.ran("tail", f"all {scan.view.checkpoint.size:,} entries were read")
     await scan.finish(needed)
@@ -189,9 +193,19 @@ def compare_signers(copy: Described, logged: Iterable[bytes], checks: Checklist)
             checks.warn(f"{copy.where}: your copy {difference.format(names)}.")
 
 
-async def _check_chains(scan: Scan, lineage: _Lineage, held: Iterable[int]) -> None:
+def _own_up(scan: Scan, lineage: _Lineage, relied_on: set[int], is_ours: _SameSigners) -> None:
+    """A withheld capsule matters if it is in the store's chains, or if it might be their tail."""
+
+    def matters(one: Withheld) -> bool:
+        first = lineage.roster.first_entry(one.capsule_id) or 0
+        return first in relied_on or (not one.linked and is_ours(lineage.signers(first)))
+
+    scan.own_up(matters)
+
+
+async def _check_chains(scan: Scan, lineage: _Lineage, positions: Iterable[int]) -> None:
     checks, view, trust, compared = scan.checks, scan.view, scan.question.trust, 0
-    for position in lineage.with_ancestors(held, None if scan.question.full_chain else NEAREST):
+    for position in positions:
         where, parent = f"entry {position:,}", lineage.parents[position]
         signers, outline = lineage.signers(position), None
         if view.producers.compromised(signers) and view.producers.vouch(signers, None):

@@ -9,11 +9,11 @@ import { relationTo, VERDICTS } from "./chain.js";
 /** @import { LinkTo } from "./result.js" */
 
 /**
- * @param {Pick<Trail, "summary" | "label" | "group" | "findings">} trail
+ * @param {Pick<Trail, "summary" | "label" | "group" | "findings"> & Partial<Trail>} trail
  * @param {Card} card
  * @param {Report} report
  */
-export function trailLead({ summary, label, group, findings }, { cautions }, report) {
+export function trailLead({ summary, label, group, findings, as_of }, { cautions }, report) {
   const standing = report.verdict === "verified" ? "as the records say" : "not fully checked";
   const unsigned = report.signers?.length === 0;
   return [
@@ -26,6 +26,7 @@ export function trailLead({ summary, label, group, findings }, { cautions }, rep
     ),
     h("h1", summary),
     findings.map((text) => h("p.caution", text)),
+    as_of && h("p.as-of", as_of),
     cautions.map((text) => h("p.caution", text)),
     unsigned && h("p.caution", "Nobody signed this record, so nothing shows who wrote it."),
   ];
@@ -61,8 +62,8 @@ export function timeline(steps, linkTo, factsOf = () => []) {
  * @param {LinkTo} linkTo
  * @param {string | null} [log]
  */
-export function trailSteps({ steps, related, cannot_tell: limits }, report, linkTo, log) {
-  const query = log && exploreAt({ log, capsule: report.capsule_id });
+export function trailSteps({ steps, related, as_of, cannot_tell: limits }, report, linkTo, log) {
+  const query = log && !as_of && exploreAt({ log, capsule: report.capsule_id });
   const items = limits.map((text) => h("li", text));
   // The last is that there may be later capsules.
   if (query) items.at(-1)?.append(" ", h("a", { href: query }, "Look for later capsules"));
