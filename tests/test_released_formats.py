@@ -45,7 +45,7 @@ def test_a_format_1_site_takes_its_first_notice(tmp_path):
         write_first_key(tmp_path / "key"),
     )
     new = capsulelog.rotate(site, tmp_path / "new.key", key=key).details["vkey"]
-    assert json.loads((site / "log.json").read_text())["format"] == 2
+    assert json.loads((site / "log.json").read_text())["format"] == 3
     assert snapshot(FROZEN / "site" / "tile").items() < snapshot(site / "tile").items()
     for vkey in (VKEY, new):
         assert capsulelog.verify(

@@ -10,7 +10,7 @@ from capsulelog.keys import NoteKey
 from capsulelog.keys.signatures import verify_here
 from capsulelog.system.loop import wait
 from capsuleverify.capsule.envelope import parse_envelope
-from capsuleverify.log.entry import make_statement, parse_statement
+from capsuleverify.log.entry import Author, make_statement, parse_statement
 from capsuleverify.log.permalink import parse_address
 from capsuleverify.problems import Contradiction, Malformed, Problem
 from capsuleverify.scitt import cose
@@ -23,7 +23,9 @@ from capsuleverify.tlog.proof import TlogProof, parse_tlog_proof
 KEY = NoteKey("log.example/a", seed=b"k" * 32)
 CHECKPOINT = make_checkpoint(7, b"r" * 32, KEY.vkey, KEY.sign)
 ID = "ab" * 32
-STATEMENT = make_statement(ID, [b"envelope"], "https://log.example/a/", 5, KEY.public, KEY.sign)
+STATEMENT = make_statement(
+    ID, [b"envelope"], (), Author("https://log.example/a/", 5, {}, KEY.public, KEY.sign)
+)
 
 
 @pytest.mark.parametrize(

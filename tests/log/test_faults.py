@@ -169,7 +169,7 @@ def test_a_notice(place, command):
     added, start = set(), place.files()
     for _, final in each_fault(place, lambda: NOTICES[command](place.log), wanted=_steps):
         added.add(size_of(final) - size_of(start) - 1)
-        assert json.loads(final["log.json"])["format"] == (2 if None in records(final) else 1)
+        assert json.loads(final["log.json"])["format"] == 3
         capsulelog.rebuild(place.log.site)
         assert derived(place.files()) == derived(final)
     assert added == {0, 1}

@@ -280,6 +280,6 @@ def test_a_checkout_from_before_a_handover_catches_up(remote, first):
 def test_the_command_prints_the_new_vkey_alone(log):
     done = cli("rotate", log.site, "--key", log.key, "--new-key", log.home / "next.key")
     assert done.stdout == f"{load_log_key(log.home / 'next.key', '').vkey}\n"
-    assert json.loads((log.site / "log.json").read_text())["format"] == 2
+    assert json.loads((log.site / "log.json").read_text())["format"] == 3
     assert "outside witnesses" in done.stderr
     assert log.audit()

@@ -197,8 +197,7 @@ def test_a_mirror_that_honours_takedowns(log, tmp_path, rebuilds):
 @pytest.fixture
 def deep(monkeypatch):
     """An index whose top shards are full from their first line."""
-    for module in ("capsuleverify.log.index", "capsulelog.site.shards"):
-        monkeypatch.setattr(f"{module}.SHARD_LINES", 1)
+    monkeypatch.setattr("capsuleverify.log.index.SHARD_LINES", 1)
 
 
 def lose_last_shard_of(log, one):

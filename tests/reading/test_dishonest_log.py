@@ -5,9 +5,9 @@ import pytest
 import capsulelog
 from capsulelog.keys import NoteKey
 from capsuleverify.capsule.canonical import jcs
-from capsuleverify.capsule.outline import outline_of
-from capsuleverify.log.entry import make_statement
-from capsuleverify.log.index import Line, link_lines
+from capsuleverify.capsule.links import links_of
+from capsuleverify.log.entry import Author, make_statement
+from capsuleverify.log.index import lines_of
 from capsuleverify.log.records import record_line, serialize_records
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.tlog import tiles
@@ -21,7 +21,9 @@ ONE = bare(capsule())
 
 
 def statement(one, envelopes=(), url=URL, key=KEY, sign=None):
-    return make_statement(one["capsule_id"], envelopes, url, 1, key.public, sign or key.sign)
+    """As in format 2."""
+    author = Author(url, 1, {}, key.public, sign or key.sign)
+    return make_statement(one["capsule_id"], envelopes, None, author)
 
 
 def write_log(site, rows, receipt=None):
@@ -42,9 +44,9 @@ def write_log(site, rows, receipt=None):
         }
         terms |= receipt(position, leaves) if receipt else {}
         lines.append(record_line(jcs(one), envelopes, make_receipt(issuer=URL, time=1, **terms)))
-        for line in [Line(one["capsule_id"], position), *link_lines(outline_of(one), position)]:
-            name = f"index/{line.capsule_id[0]}.txt"
-            files[name] = files.get(name, b"") + str(line).encode()
+        for line in lines_of(position, one["capsule_id"], links_of(one)):
+            name = f"index/{line[0]}.txt"
+            files[name] = files.get(name, b"") + line.encode()
     files |= {
         "checkpoint": str(make_checkpoint(len(rows), frontier.root(), KEY.vkey, KEY.sign)).encode(),
         tiles.tile_path(0, 0, len(rows)): b"".join(leaves),

@@ -20,7 +20,6 @@ SENT = {"type": "write_order", "effect_attestation": "runtime_claimed"}
 
 def test_appends_leave_the_same_derived_files_as_a_rebuild(log, monkeypatch):
     monkeypatch.setattr("capsulelog.site.open_items.SPAN", 256)
-    monkeypatch.setattr("capsulelog.site.shards.SHARD_LINES", 8)
     monkeypatch.setattr("capsuleverify.log.index.SHARD_LINES", 8)
     waiting = [capsule(verdict="deferred") for _ in range(3)]
     days = [capsule(timestamp=f"2026-{1 + n % 2:02}-{1 + n % 27:02}T00:00:00Z") for n in range(300)]

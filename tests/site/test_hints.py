@@ -3,7 +3,6 @@
 import json
 
 import capsulelog
-from capsulelog.site import shards
 from capsuleverify.log import index
 from support.logs import PRODUCER, Log, capsule, chain
 
@@ -13,8 +12,7 @@ def hint(log, name):
 
 
 def test_hints_follow_the_log_and_its_notices_and_a_rebuild_makes_the_same(log, monkeypatch):
-    for module in (index, shards):
-        monkeypatch.setattr(module, "SHARD_LINES", 16)
+    monkeypatch.setattr(index, "SHARD_LINES", 16)
     capsulelog.add_producer(log.site, PRODUCER.public.hex(), key=log.key)
     capsules = chain(258)
     log.add(*capsules[:200])
@@ -23,13 +21,14 @@ def test_hints_follow_the_log_and_its_notices_and_a_rebuild_makes_the_same(log, 
     assert head == {
         "size": 259,
         "files": [
+            "index/hashes.json",
+            "producers/none.json",
             "tile/0/000",
             "tile/0/001.p/3",
             "tile/1/000.p/1",
-            "tile/entries/000",
             "tile/entries/001.p/3",
         ],
-        "each": ["index/{0}.txt", "index/{0}/{1}.txt"],
+        "each": ["index/{0}.txt", "index/{0}/hashes.json", "index/{0}/{1}.txt"],
         "ancestors": 32,
     }
     starts = [one["capsule_id"][:8] for one in capsules]

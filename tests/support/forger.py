@@ -1,17 +1,23 @@
 """Someone who has a log key, but not our publisher's scruples."""
 
 import json
+from contextlib import suppress
 
 from capsulelog.log.state import Edge, load_state
+from capsulelog.site.index import Indexer, write_index
+from capsulelog.storage.base import unfenced
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.capsule.links import links_of
 from capsuleverify.log.entry import make_statement
 from capsuleverify.log.notice import make_notice
 from capsuleverify.log.records import record_line, records_path, serialize_records
+from capsuleverify.problems import Problem
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.tlog.checkpoint import make_checkpoint
 from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import WIDTH
+from capsuleverify.tlog.tree import Tree
 from support.logs import PRODUCER, bare, envelope
 
 
@@ -28,32 +34,45 @@ class Forger:
         )
 
     def append(self, *entries, line=b"null"):
-        """They must fit in the last bundle."""
+        """They must fit in the last bundle. The index follows them, unless a root is false."""
         full = self.edge.extend(list(entries))
         self.lines += [line] * len(entries)
         plain = make_checkpoint(self.edge.size, self.root, self.key.vkey, self.key.sign)
         checkpoint = str(self.succession.signed(plain, self.key.sign)).encode()
         files = {"checkpoint": checkpoint, records_path(self.number): serialize_records(self.lines)}
         self.storage.replace(files | full | self.edge.partial())
+        with suppress(Problem):
+            write_index(self.storage, self.tree, 0, unfenced, upgraded=False)
 
     @property
     def root(self):
         return self.edge.frontier().root()
 
-    def notice(self, body, **changes):
-        self.append(make_notice(body, self.edge.size, self.root, self.author._replace(**changes)))
+    @property
+    def tree(self):
+        return Tree(self.storage.fetch, self.edge.size, self.root)
 
-    def capsule(self, one, by=PRODUCER, receipt_key=None, **changes):
-        author, envelopes = self.author._replace(**changes), [envelope(one, by)]
-        entry, position = (
-            make_statement(one["capsule_id"], envelopes, *author[:2], *author[3:], author.heads),
-            self.edge.size,
-        )
+    def _author(self, changes):
+        """It names the true root of the index, unless it is told another, or None."""
+        if "index_root" not in changes:
+            indexer = Indexer(self.storage)
+            with suppress(Problem):
+                indexer.read(self.tree)
+            changes = changes | {"index_root": indexer.roots.root_for(self.edge.size)}
+        return self.author._replace(**changes)
+
+    def notice(self, body, **changes):
+        self.append(make_notice(body, self.edge.size, self.root, self._author(changes)))
+
+    def capsule(self, one, by=PRODUCER, receipt_key=None, links=links_of, **changes):
+        """`links` gives those that the entry names for a capsule, or None as before format 3."""
+        author, envelopes, position = self._author(changes), [envelope(one, by)], self.edge.size
+        entry = make_statement(one["capsule_id"], envelopes, links(one), author)
         frontier = self.edge.frontier()
         inclusion = Inclusion(position + 1, position, frontier.append(leaf_hash(entry)))
-        signer = (receipt_key.public, receipt_key.sign) if receipt_key else author[-2:]
+        signer = (
+            (receipt_key.public, receipt_key.sign) if receipt_key else (author.key, author.sign)
+        )
         receipt = make_receipt(one["capsule_id"], inclusion, frontier.root(), *author[:2], *signer)
         self.append(entry, line=record_line(json.dumps(bare(one)).encode(), envelopes, receipt))
-        with open(self.log.site / "index" / f"{one['capsule_id'][0]}.txt", "a") as shard:
-            shard.write(f"{one['capsule_id']} {position}\n")
         return position

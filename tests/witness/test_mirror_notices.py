@@ -48,7 +48,7 @@ def test_a_mirror_follows_handovers_under_any_of_the_keys(log, witness, before, 
     assert log.verify(last, policy=policy)
     assert snapshot(copy / "keys").keys() == snapshot(log.site / "keys").keys()
     settings = json.loads((copy / "log.json").read_text())
-    assert (settings["format"], settings["vkey"]) == (2, log.vkey)
+    assert (settings["format"], settings["vkey"]) == (3, log.vkey)
     assert capsulelog.withhold(copy, last["capsule_id"])
     assert capsulelog.mirror(copy, log.home / "second-hand", log_key=before.vkey)
 

@@ -11,7 +11,9 @@ from itertools import groupby
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
+from capsuleverify.capsule.links import Link
 from capsuleverify.kernel.entry import Entry
+from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import record_line, records_path
 from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
@@ -33,9 +35,9 @@ from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored, remove_permalinks
 from ..site.from_entries import Derived, Item, derive_bundle
 from ..site.layout import is_ours, our_files
+from ..site.old_links import keep_links_of
 from ..site.pages import Theme
 from ..site.settings import parse_settings
-from ..site.withheld import keep_links
 from ..storage.base import Fence, Storage
 from ..system.scratch import PART_BYTES
 from ..system.workers import Workers
@@ -51,7 +53,7 @@ def finish_append(
     """Sign and write what is left of a job that the guard has permitted."""
     storage, settings, left = state.storage, state.settings, job.since(state.head)
     if job.entries:
-        settings = replace(settings, vkey=str(key.vkey), format=2)
+        settings = replace(settings, vkey=str(key.vkey), format=max(settings.format, 2))
     deriver = Deriver(storage, settings, fence, withheld=withheld_ids(state))
     with undamaged(storage):
         _grow(left, state, deriver, key, fence, workers, progress)
@@ -132,7 +134,7 @@ def _grow(
     if notices:
         if not notices[0].heads:  # The site's verifier may be one that knows nothing of notices.
             assets.install(storage, deriver.theme, fence)
-        derive_stored(deriver, Tree(storage.fetch, *job.after), workers, progress)
+        derive_stored(deriver, Tree(storage.fetch, *job.after), state.scanner, workers, progress)
     lost = not notices and deriver.base not in (job.base, job.size)
     install_checkpoint(checkpoint, deriver, fence, derived_files_lost=lost)
 
@@ -173,10 +175,16 @@ def _issue(
             now,
             row.text and json.loads(row.text.decode()),
             row.first,
+            links=None if row.text else _links_named(row.statement),
         ).signed(row.envelopes, producers)
         for position, row in enumerate(rows, start)
     )
     return lines, derive_bundle(theme, start // WIDTH, items, derived_base)
+
+
+def _links_named(entry: bytes) -> tuple[Link, ...] | None:
+    statement = parse_statement(entry)
+    return statement.links if statement else None
 
 
 def finish_refresh(
@@ -196,8 +204,8 @@ def finish_refresh(
         raise damaged_journal(storage)
     if not all(path.startswith("witnessed/") and is_ours(path) for path in job.witnessed):
         raise damaged_journal(storage)
-    if notices.heads:  # A restored `log.json`, or a mirror's, may be from before a notice.
-        settings = replace(settings, vkey=str(state.key), format=2)
+    # A job of an older release, or of a slower rival, never takes the format back.
+    settings = replace(settings, format=max(settings.format, state.settings.format)).as_of(notices)
     settings = still_holding_back(settings, state)
     # Each file is written before the one that names it, so a crash leaves no dangling name.
     storage.replace(receipts, fence)
@@ -228,7 +236,7 @@ def finish_refresh(
         _remove_texts(checked, gone, storage, fence)
     deriver = Deriver(storage, settings, fence, afresh=True)
     with undamaged(storage):
-        derive_stored(deriver, state.tree, workers, progress)
+        derive_stored(deriver, state.tree, state.scanner, workers, progress)
     assets.install(storage, deriver.theme, fence)
     if not settings.pages:
         remove_permalinks(storage, fence)
@@ -260,8 +268,8 @@ def _bundles_of(
 
 
 def _remove_texts(checked: CheckedEntries, gone: set[int], storage: Storage, fence: Fence) -> None:
-    keep_links(storage, (entry for entry in checked.entries if entry.position in gone), fence)
-    storage.flush()
+    with undamaged(storage):
+        keep_links_of(storage, (one for one in checked.entries if one.position in gone), fence)
     records = RecordsFile(checked.number)
     records.add(record_lines(checked, withheld=gone))
     records.save(storage, fence)
@@ -277,7 +285,8 @@ def install_checkpoint(
 ) -> None:
     """Write the files that cover the whole log, and then make its checkpoint public."""
     storage, data = deriver.storage, str(checkpoint).encode()
-    deriver.finish(checkpoint)
+    with undamaged(storage):
+        deriver.finish(checkpoint)
     if derived_files_lost:
         storage.delete([summary.PATH])  # Without a summary, the next append rebuilds them all.
     # Readers start from the checkpoint, so it moves only when all else is durable. A crash before

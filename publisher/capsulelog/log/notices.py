@@ -9,6 +9,7 @@ from typing import Unpack
 from capsuleverify.capsule.times import date_of
 from capsuleverify.log.notice import (
     HANDOVER,
+    MAX_AMENDMENTS,
     MAX_LISTS_BYTES,
     MAX_NAME,
     RECOVERY,
@@ -16,18 +17,21 @@ from capsuleverify.log.notice import (
     Body,
     lists_size,
 )
-from capsuleverify.log.producers import Producer, Producers, Standing
+from capsuleverify.log.producers import Amendment, Producer, Producers, Standing
 from capsuleverify.text import quoted
+from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.note import ED25519
 
 from .. import keys
 from ..errors import CapsulelogError, Refused
 from ..result import Result
+from ..site.amendments import amendments_in_force
 from ..storage.locate import open_storage
 from ..system.files import StrPath
+from ..system.loop import wait
 from .guard import Guard, wrong_key
 from .plan import NewNotices, check_text
-from .state import State, load_state, own_settings
+from .state import State, load_state, own_settings, undamaged
 from .succeeding import appoint, require_recovery_key
 from .writer import Log, Options, SigningOptions, existing_key
 
@@ -218,14 +222,19 @@ def _each(
 
 
 def _edit(options: Options, edit: Callable[[Producers], Producers], message: str) -> Result:
-    def compose(state: State) -> Producers | None:
-        edited = edit(state.notices.producers)
+    def compose(state: State) -> Producers | Amendment | None:
+        edited = edit(held := state.notices.producers)
         if (size := lists_size(edited)) > MAX_LISTS_BYTES:
             raise Refused(
                 f"the producers and forbidden fields would take {size:,} bytes, over the limit of "
                 f"{MAX_LISTS_BYTES:,}; shorten their names, agents or operators"
             )
-        return None if edited == state.notices.producers else edited
+        with undamaged(state.storage):
+            earlier = wait(amendments_in_force(state.site, state.notices.heads))
+        change = Amendment.between(held, edited, leaf_hash(earlier[-1]) if earlier else None)
+        if not (change.changed or change.forbid or change.lift):
+            return None
+        return change if len(earlier) < MAX_AMENDMENTS else edited
 
     with Log(options) as log:
         return _announce(log, log.begin(), compose, message)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from capsuleverify.capsule.candidate import Candidate
 from capsuleverify.capsule.chain import StoreRules
 from capsuleverify.capsule.findings import Finding
+from capsuleverify.capsule.links import MAX_LINKS, Link
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.gather.site import Index
 from capsuleverify.inputs.batch import Batch
@@ -39,6 +40,7 @@ class Addition(NamedTuple):
     """None if the capsule is already logged and withheld."""
     envelopes: list[bytes]
     first: bool
+    links: tuple[Link, ...]
 
 
 class NewNotices(NamedTuple):
@@ -69,7 +71,7 @@ class Known(NamedTuple):
 
 
 class StaleIndex(Exception):
-    """The index lacks a shard, or names an entry that is some other capsule's."""
+    """The derived files are out of date, or the index does not fit the entries or its root."""
 
 
 @dataclass
@@ -191,13 +193,17 @@ class Plan:
         return candidate
 
     def _objection(self, candidate: Candidate, capsule_id: str) -> Finding | None:
-        """What the log's producers notice has against the entry that this would add, if any."""
-        if not (producers := self._state.notices.producers):
+        """What the format or the log's producers have against the entry that this would add."""
+        producers, links = self._state.notices.producers, len(candidate.links)
+        if not producers and links <= MAX_LINKS:
             return None
         known = self._known.get(capsule_id)
         new = _new_envelopes(candidate, known)
         if known and not new:
             return None
+        if links > MAX_LINKS:
+            detail = f"it links to {links:,} capsules, over the limit of {MAX_LINKS}"
+            return Finding("too_many_links", None, detail)
         capsule, signers = json.loads(candidate.text), [candidate.envelopes[e] for e in new]
         return producers.objection(signers, outline_of(capsule), lambda: capsule)
 
@@ -210,7 +216,7 @@ class Plan:
             tally.added += 1
             tally.unsigned += not candidate.envelopes
             tally.last_id = capsule_id
-            return Addition(capsule_id, text, list(candidate.envelopes), first=True)
+            return Addition(capsule_id, text, list(candidate.envelopes), True, candidate.links)
 
         if not tally.added:
             tally.last_id = capsule_id
@@ -225,7 +231,7 @@ class Plan:
         tally.further_entries += 1
         with undamaged(self._state.storage):
             shown = parse_record(wait(self._state.site.record(known.entries[0]))).capsule
-        return Addition(capsule_id, None if shown is None else text, new, first=False)
+        return Addition(capsule_id, None if shown is None else text, new, False, candidate.links)
 
 
 def _new_envelopes(candidate: Candidate, known: Known | None) -> list[bytes]:

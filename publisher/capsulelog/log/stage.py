@@ -1,8 +1,8 @@
 """Step 2 of a change: sign the entries, and put them aside until the job is committed.
 
-A capsule's entry names no position and no root. A notice names the tree that it follows, and says
-nothing unless a checkpoint covers it there. So an entry that is never committed binds the log to
-nothing.
+A capsule's entry names no position in the tree. A notice names the tree that it follows, and the
+last entry names the root of the index, but neither says anything unless a checkpoint covers it
+there. So an entry that is never committed binds the log to nothing.
 
 Entries are staged in parts of about `PART_BYTES`, each within one bundle. Finishing works on the
 same parts, so it never holds more in memory than staging did.
@@ -18,10 +18,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import cbor2
 
-from capsuleverify.log.entry import Heads, make_statement
+from capsuleverify.capsule.links import Link
+from capsuleverify.log.entry import Author, IndexRoot, make_statement
 from capsuleverify.log.notice import HANDOVER, RECOVERY, make_notice, parse_notice
 from capsuleverify.log.succession import Succession
 from capsuleverify.ports import Progress
+from capsuleverify.problems import Unproven
 from capsuleverify.text import b64
 from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import WIDTH
@@ -29,6 +31,8 @@ from capsuleverify.tlog.tiles import WIDTH
 from ..errors import Refused
 from ..keys import SigningKey
 from ..site.deriver import is_current
+from ..site.index import Indexer
+from ..site.settings import FORMAT
 from ..storage.base import Storage
 from ..system.scratch import Spool, in_parts
 from ..system.workers import Workers
@@ -50,16 +54,32 @@ class Staged(NamedTuple):
 
 
 Row = TypeVar("Row", Addition, Staged)
+T = TypeVar("T")
+
+
+class OlderFormat(Exception):
+    """There is something to append, and the site must first be made ready for format 3."""
 
 
 def stage(
     new: Admission | NewNotices, state: State, key: SigningKey, workers: Workers, progress: Progress
 ) -> Append | None:
-    """The job that would log what is new, or None if nothing is. Raises `StaleIndex`."""
+    """The job that would log what is new, or None if nothing is.
+
+    Raises `StaleIndex` or `OlderFormat` if the site has to be rebuilt first.
+    """
     check_right_edge(state)
+    older = state.settings.format < FORMAT
+    if older and isinstance(new, NewNotices):
+        raise OlderFormat
     if not is_current(state.storage, state.tree):
         raise StaleIndex
-    (base, base_root), author = state.head, state.author(key)
+    if older and isinstance(new, Admission):
+        if sum(1 for _ in new.additions(state)) and not new.blocked:
+            raise OlderFormat
+        return None
+
+    (base, base_root), author, index = state.head, state.author(key), _NextRoot(state)
     with undamaged(state.storage):
         frontier = Edge(state.tree).frontier()
 
@@ -69,7 +89,9 @@ def stage(
 
     if isinstance(new, NewNotices):
         entries = []
-        for body in new.bodies:
+        for body, last in _marking_last(new.bodies):
+            if last:
+                author = author._replace(index_root=index.root_for(frontier.size))
             entry = make_notice(body, frontier.size, frontier.root(), author)
             frontier.append(leaf_hash(entry))
             entries.append(b64(entry))
@@ -84,7 +106,7 @@ def stage(
     # The whole batch is judged before any of it reaches the site, even as a staged file.
     parts = (part for part in _parts_of(new.additions(state), base) if not new.blocked)
     with closing(Spool[tuple[int, bytes]]()) as files:
-        for rows in _signed(parts, state, author.time, key, workers):
+        for rows in _signed(parts, base, author, index, workers):
             files.append((frontier.size, cbor2.dumps(rows)))
             for row in rows:
                 frontier.append(leaf_hash(row[0]))
@@ -92,6 +114,60 @@ def stage(
         if new.blocked or not files:
             return None
         return job(put_aside(state.storage, files, key)).sealed(key)
+
+
+class _NextRoot:
+    """The root of the index that an append's last entry names. Its methods raise `StaleIndex`."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._indexer: Indexer | None = None
+        self._waiting: list[tuple[int, str, tuple[Link, ...]]] = []
+
+    def add(self, start: int, part: list[Addition]) -> None:
+        """Take the next new entries, which lie within one bundle."""
+        self._waiting += [(at, new.capsule_id, new.links) for at, new in enumerate(part, start)]
+        if not self._unchanged(start):
+            self._caught_up()
+
+    def root_for(self, position: int) -> IndexRoot:
+        """For the last of the new entries."""
+        try:
+            return self._unchanged(position) or self._caught_up().roots.root_for(position)
+        except Unproven:
+            raise StaleIndex from None
+
+    def _unchanged(self, position: int) -> IndexRoot | None:
+        """The log's last root, if that still serves. Then nothing needs to be read."""
+        named = self._state.index_root
+        return named if named and named.size >= position - position % WIDTH else None
+
+    def _caught_up(self) -> Indexer:
+        state = self._state
+        with undamaged(state.storage):
+            try:
+                if self._indexer is None:
+                    self._indexer = Indexer(state.storage, state.index_root)
+                    self._indexer.read(state.tree)
+                for new in self._waiting:
+                    self._indexer.roots.add(*new)
+            except Unproven:
+                raise StaleIndex from None
+        if self._indexer.lost:  # A rebuild lists them, so that this root can be recomputed.
+            raise StaleIndex
+        self._waiting.clear()
+        return self._indexer
+
+
+def _marking_last(items: Iterable[T]) -> Iterator[tuple[T, bool]]:
+    """Each item, with whether it is the last."""
+    held: list[T] = []
+    for item in items:
+        if held:
+            yield held.pop(), False
+        held.append(item)
+    if held:
+        yield held.pop(), True
 
 
 def put_aside(storage: Storage, files: Iterable[tuple[int, bytes]], key: SigningKey) -> str:
@@ -124,25 +200,36 @@ def _parts_of(rows: Iterable[Row], start: int) -> Iterator[list[Row]]:
 
 
 def _signed(
-    parts: Iterable[list[Addition]], state: State, now: int, key: SigningKey, workers: Workers
+    parts: Iterable[list[Addition]], base: int, author: Author, index: _NextRoot, workers: Workers
 ) -> Iterator[list[tuple[Any, ...]]]:
     """Each part as the fields of `Staged`. An entry holds no text, so a worker is sent none."""
     waiting: deque[list[Addition]] = deque()
 
     def jobs() -> Iterator[tuple[Any, ...]]:
-        for part in parts:
+        end = base
+        for part, last in _marking_last(parts):
             waiting.append(part)
-            capsules = [(new.capsule_id, new.envelopes) for new in part]
-            yield capsules, state.settings.url, now, key, state.notices.heads
+            index.add(end, part)
+            end += len(part)
+            capsules = [(new.capsule_id, new.envelopes, new.links) for new in part]
+            yield capsules, author, index.root_for(end - 1) if last else None
 
     for statements in workers.map(_register, jobs()):
-        yield [(entry, *new) for entry, new in zip(statements, waiting.popleft(), strict=True)]
+        yield [
+            (entry, new.capsule_id, new.text, new.envelopes, new.first)
+            for entry, new in zip(statements, waiting.popleft(), strict=True)
+        ]
 
 
 def _register(
-    capsules: list[tuple[str, list[bytes]]], url: str, now: int, key: SigningKey, heads: Heads
+    capsules: list[tuple[str, list[bytes], tuple[Link, ...]]],
+    author: Author,
+    index_root: IndexRoot | None,
 ) -> list[bytes]:
-    return [make_statement(*one, url, now, key.public, key.sign, heads) for one in capsules]
+    """The last of these entries names `index_root`, if there is one."""
+    *earlier, last = capsules
+    statements = [make_statement(*one, author) for one in earlier]
+    return [*statements, make_statement(*last, author._replace(index_root=index_root))]
 
 
 def _path(folder: str, start: int) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from capsuleverify.gather.site import Site, fetch_checkpoint
 from capsuleverify.kernel.view import View
-from capsuleverify.log.entry import Author
+from capsuleverify.log.entry import Author, IndexRoot
 from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records_path
 from capsuleverify.log.succession import Succession, authenticate
 from capsuleverify.ports import Progress
@@ -24,6 +24,7 @@ from capsuleverify.tlog.tree import Tree
 from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
 from ..keys.signatures import verify_here
+from ..site.index import Indexer
 from ..site.settings import Settings, load_settings
 from ..storage.base import Storage
 from ..storage.locate import open_storage
@@ -64,7 +65,18 @@ class State:
 
     def author(self, key: SigningKey) -> Author:
         """The log as it signs its next entries with this key."""
-        return Author(self.settings.url, int(time.time()), self.notices.heads, key.public, key.sign)
+        url, heads = self.settings.url, self.notices.heads
+        return Author(url, int(time.time()), heads, key.public, key.sign, self.private)
+
+    @property
+    def private(self) -> bool:
+        """Whether the log publishes no capsule's text. Every entry says the same."""
+        return bool(self.notices.last and self.notices.last.private)
+
+    @property
+    def index_root(self) -> IndexRoot | None:
+        """The root of the index that the last entry names. None until an append in format 3."""
+        return self.notices.last.index_root if self.notices.last else None
 
     @property
     def head(self) -> TreeHead:
@@ -112,6 +124,13 @@ def check_all(state: State, progress: Progress) -> None:
     """Refuse a damaged log."""
     for checked in sound_entries(state):
         progress("Checking the log", checked.end, state.checkpoint.size)
+    check_index_follows(state)
+
+
+def check_index_follows(state: State) -> None:
+    """Refuse a site whose index a rebuild could not bring to the roots that the log has named."""
+    with undamaged(state.storage):
+        Indexer(state.storage).read(state.tree)
 
 
 def sound_bundle(state: State, number: int) -> CheckedEntries:

@@ -12,7 +12,7 @@ import cbor2
 
 from capsuleverify.kernel.entry import Unchecked, check_entries
 from capsuleverify.kernel.view import View
-from capsuleverify.log.entry import parse_statement
+from capsuleverify.log.entry import IndexRoot, parse_statement
 from capsuleverify.log.notice import HANDOVER, Appointment, Consent, make_notice
 from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import parse_record, record_line
@@ -23,7 +23,7 @@ from capsuleverify.log.succession import (
     follow,
 )
 from capsuleverify.ports import holds
-from capsuleverify.problems import Contradiction, Problem
+from capsuleverify.problems import Contradiction, Problem, Unproven
 from capsuleverify.text import b64
 from capsuleverify.tlog.checkpoint import origin_of
 from capsuleverify.tlog.merkle import Frontier, leaf_hash
@@ -32,6 +32,8 @@ from capsuleverify.tlog.tiles import WIDTH
 from ..errors import Refused
 from ..keys import SigningKey
 from ..keys.signatures import verify_here
+from ..site.index import Indexer
+from ..site.settings import FORMAT
 from ..system.loop import wait
 from ..system.scratch import Spool
 from .journal import Append
@@ -88,6 +90,9 @@ def take_over(orphan: Append, state: State, key: SigningKey, recovery_key: Signi
             _notices(orphan, succession, frontier)
             if (frontier.size, frontier.root()) != orphan.after:
                 raise Contradiction("its entries do not lead to its root")
+            # A job of an older format is finished in that format, and the next append upgrades.
+            upgraded = state.settings.as_of(state.notices).format == FORMAT
+            index_root = _index_root_after(orphan, state, files) if upgraded else None
         except Problem as problem:
             raise Refused(
                 f"the unfinished append in {storage} is not as the log key left it: {problem}. "
@@ -97,7 +102,7 @@ def take_over(orphan: Append, state: State, key: SigningKey, recovery_key: Signi
         handover = appoint(succession, orphan.after, HANDOVER, key, recovery_key)
         folder = put_aside(storage, files, key) if files else ""
 
-    author = state.author(key)
+    author = state.author(key)._replace(index_root=index_root)
     if orphan.notices:
         author = author._replace(heads=orphan.notices[-1].heads_after)
     entry = make_notice(handover, *orphan.after, author)
@@ -110,6 +115,27 @@ def take_over(orphan: Append, state: State, key: SigningKey, recovery_key: Signi
         time=author.time,
         entries=[*orphan.entries, b64(entry)],
     ).sealed(key)
+
+
+def _index_root_after(orphan: Append, state: State, files: Spool[tuple[int, bytes]]) -> IndexRoot:
+    """What the handover is to name. Any root that the orphan names is checked on the way."""
+
+    def going_on_from(start: IndexRoot | None) -> IndexRoot:
+        indexer = Indexer(state.storage, start)
+        indexer.read(state.tree)
+        for first, data in files:
+            for position, (entry, *_) in enumerate(cbor2.loads(data), first):
+                statement = parse_statement(entry)
+                if statement is None or statement.links is None:
+                    raise Contradiction(f"entry {position:,} names no links")
+                indexer.take(position, statement)
+        for notice in orphan.notices:
+            indexer.take(notice.position, notice)
+        return indexer.roots.root_for(orphan.size)
+
+    with suppress(Unproven):  # The index is damaged, and cannot be rebuilt while a job waits.
+        return going_on_from(state.index_root)
+    return going_on_from(None)
 
 
 def _capsules(

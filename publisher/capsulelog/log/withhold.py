@@ -14,6 +14,7 @@ from capsuleverify.trails.trail import KnownKeys
 
 from ..errors import CapsulelogError, Refused
 from ..site.deriver import is_current
+from ..site.old_links import load_old_links
 from ..site.settings import load_settings
 from ..site.trails import StoredMembers, trail_mates
 from ..storage.git import Git
@@ -129,6 +130,8 @@ def _take_down(
     positions = sorted(position for capsule_id in new for position in entries[capsule_id])
     for number in sorted({position // WIDTH for position in positions}):
         sound_bundle(state, number)  # A committed job has to finish, so damage is found first.
+    with undamaged(state.storage):
+        load_old_links(state.storage)  # The takedown may have to add to them.
     if reason is not None and (takedowns := _takedowns(state, entries, reason, named)):
         return NewNotices(takedowns, positions)
     if not new:

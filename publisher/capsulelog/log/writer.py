@@ -29,7 +29,8 @@ from ..intake.inputs import Input, Inputs, each_input, load
 from ..keys.exposure import InputCheck
 from ..reader.remote import Given
 from ..result import Result
-from ..site.settings import Settings, load_settings
+from ..site.layout import require_room_for_format_3
+from ..site.settings import FORMAT, Settings, load_settings
 from ..storage.base import LandedLate, Overtaken, Storage
 from ..storage.checkout import Checkout
 from ..storage.locate import open_storage
@@ -53,8 +54,8 @@ from .outcome import Appended
 from .plan import Admission, NewNotices, StaleIndex
 from .pushing import Pusher
 from .sensitive import Screen
-from .stage import stage
-from .state import State, load_state, own_settings, succession_of
+from .stage import OlderFormat, stage
+from .state import State, check_index_follows, load_state, own_settings, succession_of
 from .succeeding import take_over
 
 REVIEW = 60.0
@@ -404,10 +405,17 @@ class Log:
         try:
             return stage(planned, state, self._guard.keys.key, self.workers, self.options.progress)
         except StaleIndex:
-            self._guard.warn(
-                "the site's derived files were missing or out of date, and were rebuilt"
-            )
-            return refresh_job(state.settings, rebuild=True, preliminary=True)
+            settings = state.settings
+            warning = "the site's derived files were missing or out of date, and were rebuilt"
+        except OlderFormat:
+            # `log.json` moves first, so that an older release never meets an entry of this format.
+            settings = replace(state.settings, format=FORMAT)
+            warning = f"the site now has format {FORMAT}, which older releases cannot add to"
+            if not state.index_root:
+                require_room_for_format_3(state.storage)
+        check_index_follows(state)  # A committed job has to finish, so damage is found first.
+        self._guard.warn(warning)
+        return refresh_job(settings, rebuild=True, preliminary=True)
 
     def _take_over(self, job: Job, journal: Journal, storage: Storage) -> bool:
         """In a recovery, commit a job in place of the lost key's. False if there is no need."""

@@ -11,20 +11,20 @@ from itertools import starmap
 from typing import Any
 
 from capsuleverify.capsule.findings import block
-from capsuleverify.concurrency import Memo
 from capsuleverify.gather.live import Gatherer
 from capsuleverify.gather.site import Index, Site
 from capsuleverify.kernel.capsule import NEAREST
-from capsuleverify.log.entry import LAST_TIME, parse_statement
-from capsuleverify.log.index import Line, line_text, shard_path
-from capsuleverify.log.notice import PRODUCERS, Notice, Takedown, parse_notice, takedown_path
-from capsuleverify.log.producers import Producers
+from capsuleverify.log.entry import LAST_TIME, Heads, parse_statement
+from capsuleverify.log.index import EMPTY_INDEX, Line, hashes_path, shard_path
+from capsuleverify.log.notice import Notice, Takedown, amendments_path, parse_notice, takedown_path
+from capsuleverify.log.producers import Amendment, Producers
 from capsuleverify.log.records import parse_record, record_at, records_path
 from capsuleverify.log.succession import claimed_keys, successor_path
 from capsuleverify.ports import Progress
 from capsuleverify.present.outcome import LABELS
 from capsuleverify.problems import Problem
 from capsuleverify.scan.roster import Roster
+from capsuleverify.scan.scanner import Scanner
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.tiles import WIDTH, bundles_between, spell, tile_path
 from capsuleverify.tlog.tree import Tree
@@ -35,15 +35,16 @@ from ..system.loop import wait
 from ..system.scratch import Scratch, in_parts
 from ..system.workers import Workers
 from . import summary
+from .amendments import amendments_file
 from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, row_for
+from .index import root_under, write_index
 from .layout import remove_all_but
+from .old_links import load_old_links
 from .open_items import OpenItems
 from .pages import Row, Theme
-from .settings import Settings
-from .shards import NewLines
+from .settings import FORMAT, Settings
 from .summary import Summary, load_summary
 from .trails import SIGNERS, StoredMembers, TrailChanges, counts_of, repeats_in
-from .withheld import kept_lines, with_links
 
 _MAX_FACET_VALUES = 16
 _HINTED_LEVELS = 4
@@ -84,7 +85,9 @@ class Deriver:
         self.theme = Theme.load(storage, settings)
         self._summary = (None if afresh else load_summary(storage)) or Summary()
         self.base, self._afresh = self._summary.size, afresh
-        self._scratch, self._lines = Scratch(), NewLines()
+        self._scratch = Scratch()
+        self._amended: dict[str, Heads] = {}
+        """For each file of `producers/` that changes, the heads that its last entry leads to."""
         self._open = OpenItems(storage, self.theme, self._scratch, self.base)
         self._trails = TrailChanges(storage, self._scratch, self.base, self.withheld)
         self._keys_before = self._summary.known_keys()
@@ -106,7 +109,6 @@ class Deriver:
         """Write the pages of the next part, and note the rest."""
         self.storage.replace(derived.pages, self._fence, pages=True)
         self._restore_links(derived)
-        self._lines.add(derived.index_lines)
         self._open.take(derived.members, derived.repeats)
         self._summary.take(derived)
         for trail in self._trails.take(derived.members, derived.repeats):
@@ -119,12 +121,15 @@ class Deriver:
         self._listing.parents |= derived.parents
 
     def _restore_links(self, derived: Derived) -> None:
-        """A withheld capsule keeps its lines in the index, and so its place in its trail."""
-        for at, member in enumerate(derived.members):
-            if member.outline is None and (lines := kept_lines(self.storage, member)):
-                derived.members[at] = with_links(member, lines)
-                after = derived.index_lines.index(line_text(member.capsule_id, member.entry)) + 1
-                derived.index_lines[after:after] = lines
+        """A withheld capsule keeps its place in its trail, though its entry names no links."""
+        if derived.unlinked:
+            old = load_old_links(self.storage)
+            derived.members = [
+                one._replace(links=old.get(one.entry) or ())
+                if one.entry in derived.unlinked
+                else one
+                for one in derived.members
+            ]
 
     def count_as_withheld(self, positions: list[int], ids: Set[str], size: int) -> bool:
         """Correct the counts for the entries of capsules whose text is about to go.
@@ -167,7 +172,9 @@ class Deriver:
     def take_notice(self, notice: Notice) -> None:
         """Note the next notice that is new."""
         self._summary.history.take(notice)
-        if isinstance(notice.body, Takedown):
+        if isinstance(notice.body, Amendment):
+            self._amended[amendments_path(notice.heads)] = notice.heads_after
+        elif isinstance(notice.body, Takedown):
             hint = {takedown_path(notice.body.capsule_id): b"%d\n" % notice.position}
             self.storage.replace(hint, self._fence, pages=True)
 
@@ -196,9 +203,7 @@ class Deriver:
             self._write_facets()
             for trail, change in self._trails.changes(self._keys_before, state.known_keys()):
                 self._count(trail, change)
-            written = self._lines.write(storage, self.base, self._fence)
-            if self._afresh:
-                remove_all_but(storage, "index", written, self._fence)
+            hint = self._write_proofs(checkpoint)
             signers = set(self._trails.write_signers(self._fence))
             written = set(self._open.write(state, self._fence))
         if self._afresh:
@@ -225,10 +230,24 @@ class Deriver:
             )
         if keys := claimed_keys(checkpoint):
             files[successor_path(keys[-1])] = str(checkpoint).encode()
-        files |= head_hint(storage, checkpoint)
+        files |= hint
         storage.replace(files, self._fence)
         storage.flush()
         storage.replace({summary.PATH: state.serialize()}, self._fence)
+
+    def _write_proofs(self, checkpoint: Checkpoint) -> dict[str, bytes]:
+        """Write the amendments and the index. Returns the hint that leads a page to them."""
+        storage, fence = self.storage, self._fence
+        for heads in self._amended.values():
+            files = wait(amendments_file(_site_under(checkpoint, storage, set()), heads))
+            storage.replace(files, fence)
+        # What every verdict needs is learnt by watching the core.
+        read: set[str] = set()
+        site = _site_under(checkpoint, storage, read)
+        wait(Gatherer(site, checkpoint).notices())
+        needed, tree = read.copy(), wait(site.tree())
+        write_index(storage, tree, self.base, fence, upgraded=self.theme.settings.format == FORMAT)
+        return head_hint(storage, tree, needed)
 
     def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         """The witnesses that the site names, and when each cosigned this checkpoint."""
@@ -240,21 +259,15 @@ class Deriver:
         return [{"vkey": vkey, "time": times.get("+".join(vkey.split("+")[:2]))} for vkey in vkeys]
 
 
-def derive_stored(deriver: Deriver, tree: Tree, workers: Workers, progress: Progress) -> None:
+def derive_stored(
+    deriver: Deriver, tree: Tree, scanner: Scanner, workers: Workers, progress: Progress
+) -> None:
     """Give the deriver every stored entry from its base on. They must have been checked.
 
-    Only workers parse, a capsule at a time.
+    `scanner` gives the lists of producers that they name. Only workers parse, a capsule at a time.
     """
     storage, base = deriver.storage, deriver.base
     seen, index = Roster(), Index(storage.fetch)
-
-    async def producers_at(position: int | None) -> Producers:
-        if position is None:
-            return Producers()
-        notice = parse_notice((await tree.bundle(position // WIDTH))[position % WIDTH])
-        return notice.body if notice and isinstance(notice.body, Producers) else Producers()
-
-    in_force = Memo(producers_at, 1)
 
     async def items(number: int) -> list[tuple[Item, Producers]]:
         found, repeats = [], deriver.repeats(number) if number * WIDTH < base else []
@@ -264,9 +277,13 @@ def derive_stored(deriver: Deriver, tree: Tree, workers: Workers, progress: Prog
                 first = position not in repeats
                 if position >= base:
                     older = await index.lines(capsule_id, base) if base else []
-                    first = seen.add(capsule_id, position) and all(o.relation for o in older)
-                item = Item(position, capsule_id, statement.time, None, first)
-                found.append((item, await in_force(statement.heads.get(PRODUCERS))))
+                    first = seen.first_entry(capsule_id) is None and all(o.relation for o in older)
+                    if first:
+                        seen.add(capsule_id, position)
+                item = Item(
+                    position, capsule_id, statement.time, None, first, links=statement.links
+                )
+                found.append((item, await scanner.producers_at(statement.heads)))
             elif position >= base and (notice := parse_notice(data)):
                 deriver.take_notice(notice)
         return found
@@ -345,28 +362,34 @@ def remove_permalinks(storage: Storage, fence: Fence) -> None:
     remove_all_but(storage, "ahead", {_hint_path("head")}, fence)
 
 
-def head_hint(storage: Storage, checkpoint: Checkpoint) -> dict[str, bytes]:
-    """The files that every verdict under this checkpoint needs, learnt by watching the core."""
-    read: set[str] = set()
+def _site_under(checkpoint: Checkpoint, storage: Storage, read: set[str]) -> Site:
+    """The site as it will be once this checkpoint is stored. `read` gains each file it reads."""
 
     async def fetch(path: str, limit: int) -> bytes:
-        if path == "checkpoint":  # The stored one moves last.
+        if path == "checkpoint":
             return str(checkpoint).encode()
         data = await storage.fetch(path, limit)
         read.add(path)
         return data
 
-    async def watch() -> int:
-        index, depth = Index(storage.fetch), 1
-        with suppress(Problem):
-            await Gatherer(Site(fetch), checkpoint).notices()
-            while depth < HINT_DIGITS and (await index.shard("0" * depth)).full:
-                depth += 1  # Ids are hashes, so the index is about as deep everywhere.
-        return depth
+    return Site(fetch)
 
-    digits = [f"{{{place}}}" for place in range(wait(watch()))]
-    each = [shard_path(digits[: place + 1]) for place in range(len(digits))]
-    return _hint("head", size=checkpoint.size, files=sorted(read), each=each, ancestors=NEAREST)
+
+def head_hint(storage: Storage, tree: Tree, files: Set[str]) -> dict[str, bytes]:
+    """`files` are those that every verdict needs, apart from the index."""
+    named, index = root_under(tree, tree.size), Index(storage.fetch)
+    each: list[str] = []
+    if not named or named.root != EMPTY_INDEX.root:  # Or else the last bundle says it all.
+        files = {*files, hashes_path("")} if named else files
+        with suppress(Problem):
+            for depth in range(1, HINT_DIGITS + 1):
+                digits = [f"{{{place}}}" for place in range(depth)]
+                each.append(shard_path(digits))
+                # Ids are hashes, so the index is about as deep everywhere.
+                if not wait(index.shard.get("0" * depth)).full:
+                    break
+                each += [hashes_path(digits)] if named else []
+    return _hint("head", size=tree.size, files=sorted(files), each=each, ancestors=NEAREST)
 
 
 def _hint_path(name: str) -> str:

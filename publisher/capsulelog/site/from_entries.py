@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from capsuleverify.capsule.envelope import parse_envelope
+from capsuleverify.capsule.links import Link
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.kernel.entry import Entry
-from capsuleverify.log.index import line_text, link_lines
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.producers import Producer, Producers
 from capsuleverify.log.records import records_path
@@ -37,6 +37,8 @@ class Item(NamedTuple):
     producer: str = ""
     """The names that its signers were registered under when it was logged."""
     signers: Sequence[bytes] = ()
+    links: tuple[Link, ...] | None = None
+    """As the entry names them. They are needed only if the text is withheld."""
 
     @classmethod
     def of(cls, entry: Entry, *, first: bool) -> Self:
@@ -44,7 +46,7 @@ class Item(NamedTuple):
         statement, names = entry.statement, _names(entry.producers)
         return cls(
             entry.position, statement.capsule_id, statement.time, entry.capsule, first, names,
-            entry.signers,
+            entry.signers, statement.links,
         )  # fmt: skip
 
     def signed(self, envelopes: list[bytes], producers: Producers) -> Self:
@@ -74,7 +76,8 @@ class Derived:
     """The start of each capsule's id, and of its parent's if it has one."""
     # The rest covers only the entries that are new.
     pages: dict[str, bytes] = field(default_factory=dict)
-    index_lines: list[str] = field(default_factory=list)
+    unlinked: list[int] = field(default_factory=list)
+    """The entries from before format 3 whose text is withheld."""
     recent: list[Row] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
 
@@ -114,11 +117,10 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
             derived.parents[item.capsule_id[:HINT_DIGITS]] = parent[:HINT_DIGITS]
         derived.rows.append(row)
         if item.position >= base:
-            derived.index_lines.append(line_text(item.capsule_id, item.position))
             derived.recent.append(row)
-            derived.members.append(member)
-            if item.first and member.outline and member.links:
-                derived.index_lines += map(str, link_lines(member.outline, item.position))
+            derived.members.append(member._replace(links=item.links) if item.links else member)
+            if member.outline is None and item.links is None:
+                derived.unlinked.append(item.position)
             if item.first and theme.settings.pages:
                 path = page_path(item.capsule_id)
                 card = card_of(item.capsule, outline=member.outline) if item.capsule else None

@@ -1,10 +1,10 @@
 """The log's own history, for the home page: its keys, producers and takedowns."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from capsuleverify.log.notice import HANDOVER, Appointment, Notice, Takedown
-from capsuleverify.log.producers import Producers
+from capsuleverify.log.producers import Amendment, Producer, Producers, Standing
 from capsuleverify.strictjson import JsonObject
 from capsuleverify.tlog.checkpoint import origin_of
 from capsuleverify.tlog.note import ED25519, VerifierKey
@@ -76,16 +76,31 @@ class History:
         """Whether this key was ever named as one."""
         return any(row.key == vkey and row.kind != HANDOVER for row in self.keys)
 
+    def in_force(self) -> Producers:
+        """The latest list of producers."""
+        listed = [
+            Producer(
+                bytes.fromhex(key), name, (*agents,), (*operators,), cast(Standing, standing), since
+            )
+            for key, name, agents, operators, standing, since in self.producers
+        ]
+        return Producers({producer.key: producer for producer in listed}, (*self.forbidden,))
+
+    def _list(self, producers: Producers) -> None:
+        self.forbidden = list(producers.forbidden)
+        self.producers = [
+            ProducerRow(key.hex(), name, [*agents], [*operators], standing, since)
+            for key, name, agents, operators, standing, since in producers.listed.values()
+        ]
+
     def take(self, notice: Notice) -> None:
         """Add the next notice."""
         when = notice.position, notice.time
         match notice.body:
-            case Producers(listed, forbidden):
-                self.forbidden = list(forbidden)
-                self.producers = [
-                    ProducerRow(key.hex(), name, [*agents], [*operators], standing, since)
-                    for key, name, agents, operators, standing, since in listed.values()
-                ]
+            case Producers() as whole:
+                self._list(whole)
+            case Amendment() as amendment:
+                self._list(amendment.applied_to(self.in_force()))
             case Takedown(capsule_id, reason):
                 rows = [*self.takedowns, TakedownRow(*when, capsule_id, reason)]
                 self.takedowns = rows[-RECENT_TAKEDOWNS:]

@@ -29,18 +29,19 @@ _IN_FOLDERS = {
     "ahead": rf"(head|{_NUMBER})\.json",
     "c": rf"{_ID}\.html",
     "explore": r"index\.html",
-    "index": r"([0-9a-f]/)*[0-9a-f]\.txt",
+    "index": r"([0-9a-f]/)*([0-9a-f]\.txt|hashes\.json)",
     "journal": r"head\.json|stage-[0-9a-f-]+/from-\d+",
     "keys": r"[0-9a-f]{8}",
     "list": rf"index\.html|{_NUMBER}\.(html|json)|signers/{_NUMBER}\.json",
     "open": rf"index\.html|{_NUMBER}\.(html|json)",
+    "producers": r"(none|\d+)\.json",
     "receipts": rf"services\.json|[0-9a-f]{{64}}/(entries\.txt|(checkpoint|entry)/{_NUMBER}\.cose)",
     "records": rf"{_NUMBER}\.json",
     "tile": rf"(\d|entries)/{_NUMBER}(\.p/\d+)?",
     "verify": r"(index|capsulelog-verifier)\.html|(app|browse)\.js|NOTICE\.txt"
     r"|runtime/[a-z]+-[0-9a-f]{16}\.bin",
     "witnessed": r"[0-9a-f]{64}/checkpoint",
-    "withheld": rf"{_ID}(\.links)?\.txt",
+    "withheld": rf"{_ID}\.txt|links\.json",
 }
 
 
@@ -78,6 +79,13 @@ def require_room_for_a_log(storage: Storage) -> None:
         parse_settings(storage.read(settings_file.PATH) or b"")
         return
     _refuse(storage, taken, "give the log a folder of its own")
+
+
+def require_room_for_format_3(storage: Storage) -> None:
+    """Refuse an older site in which the operator has used a name that this format claims."""
+    _refuse(
+        storage, our_files(storage, "producers"), "move that out of the way, and run this again"
+    )
 
 
 def require_room_for_settings(

@@ -8,6 +8,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from capsuleverify import strictjson
+from capsuleverify.kernel.view import View
 from capsuleverify.problems import Malformed
 from capsuleverify.text import is_digest
 from capsuleverify.tlog.checkpoint import origin_of
@@ -16,7 +17,7 @@ from capsuleverify.tlog.note import VerifierKey, parse_vkey
 from ..errors import CapsulelogError, about
 from ..storage.base import Storage
 
-FORMAT = 2
+FORMAT = 3
 PATH = "log.json"
 THEME_FILE = re.compile(r"[A-Za-z0-9_-]+\.(?:html|xml|css)")
 
@@ -37,13 +38,18 @@ class Settings:
     """Where the site is served, once it has moved. `url` stays the entries' issuer for ever."""
     held_back: list[str] | None = None
     """The ids of the capsules that were withheld with no notice, or by a mirror's keeper."""
-    format: int = 1
-    """2 from the first notice on, which stops a release that would append without naming it."""
+    format: int = FORMAT
+    """It stops an older release, which would append entries that lack what the log now needs."""
 
     @property
     def home(self) -> str:
         """The URL that links to the site start with."""
         return self.address or self.url
+
+    def as_of(self, view: View) -> Self:
+        """With the log's key and format. A restored `log.json`, or a mirror's, may be older."""
+        least = 3 if view.last and view.last.index_root else 2 if view.heads else 1
+        return replace(self, vkey=str(view.key), format=max(self.format, least))
 
     def holding_back(self, capsule_ids: Iterable[str]) -> Self:
         """With more texts that the site must never show again, wherever it meets them."""
@@ -78,7 +84,7 @@ def parse_settings(data: bytes) -> Settings:
     match value := strictjson.loads(data):
         case {"format": int(number)} if number > FORMAT:
             raise Malformed(f"the site has format {number}; upgrade capsulelog to work on it")
-        case {"format": 1 | 2, "url": str(url), "vkey": str(vkey)}:
+        case {"format": 1 | 2 | 3, "url": str(url), "vkey": str(vkey)}:
             theme, witnesses = value.get("theme", []), value.get("witnesses", [])
         case _:
             raise Malformed("it lacks format, url or vkey")

@@ -4,9 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import cast
 
-from capsuleverify.log.producers import Producer, Producers, Standing
 from capsuleverify.present.rows import Chart, chart_of, first_day
 from capsuleverify.present.trail_words import CLAIM, FINDING_LABELS
 from capsuleverify.trails.trail import KnownKeys, Mark, State, Trail
@@ -109,13 +107,7 @@ class Summary:
 
     def known_keys(self) -> KnownKeys:
         """The log's latest list of producers."""
-        listed = [
-            Producer(
-                bytes.fromhex(key), name, (*agents,), (*operators,), cast(Standing, standing), 0
-            )
-            for key, name, agents, operators, standing, _ in self.history.producers
-        ]
-        return KnownKeys((), Producers({producer.key: producer for producer in listed}))
+        return KnownKeys((), self.history.in_force())
 
     def serialize(self) -> bytes:
         """The file's bytes, which are the same however the log was split into appends."""

@@ -8,16 +8,18 @@ trails are then counted as `unknown`, with the findings that they had, and are n
 import json
 from collections.abc import Callable, Container, Iterable, Iterator, Set
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 
-from capsuleverify.capsule.links import answers
+from capsuleverify.capsule.links import Link, answers
 from capsuleverify.gather.site import Index
+from capsuleverify.log.entry import parse_statement
+from capsuleverify.log.index import OldLinks
 from capsuleverify.log.records import parse_record, records_path, split_records
 from capsuleverify.problems import Problem
 from capsuleverify.scitt.receipt import parse_receipt
 from capsuleverify.text import is_digest
-from capsuleverify.tlog.tiles import WIDTH, spell
+from capsuleverify.tlog.tiles import WIDTH, parse_bundle, spell, tile_path, tile_width
 from capsuleverify.trails.rules import trails_among
 from capsuleverify.trails.trail import NO_KEYS, KnownKeys, Member, Trail
 
@@ -25,7 +27,7 @@ from ..storage.base import Fence, Storage
 from ..system.loop import wait
 from ..system.scratch import Scratch, SpillingMap, Spool
 from .from_entries import member_of, signers_of
-from .withheld import kept_lines, with_links
+from .old_links import load_old_links
 
 LARGEST_GROUP = 256
 """In entries."""
@@ -48,7 +50,24 @@ class StoredMembers:
             path = records_path(bundle)
             return split_records(storage.read(path) or b"", path)
 
-        self._records = records
+        @lru_cache(maxsize=1)
+        def entries(bundle: int) -> list[bytes]:
+            if full := storage.read(tile_path("entries", bundle)):
+                return parse_bundle(full, WIDTH)
+            width = tile_width(0, bundle, size)
+            return parse_bundle(storage.read(tile_path("entries", bundle, width)) or b"", width)
+
+        self._records, self._entries = records, entries
+
+    @cached_property
+    def _old_links(self) -> OldLinks:
+        return load_old_links(self._storage)
+
+    def _links_without_text(self, position: int) -> tuple[Link, ...]:
+        statement = parse_statement(self._entries(position // WIDTH)[position % WIDTH])
+        if statement and statement.links is not None:
+            return statement.links
+        return self._old_links.get(position) or ()
 
     def member(self, position: int, name: str) -> Member:
         """A damaged record counts as withheld, since an append that is committed must finish."""
@@ -60,7 +79,7 @@ class StoredMembers:
                 name = subject
             capsule = None if name in self._withheld else record.capsule
             member = member_of(name, position, capsule, signers_of(record.envelopes))
-            return member if capsule else with_links(member, kept_lines(self._storage, member))
+            return member if capsule else member._replace(links=self._links_without_text(position))
         return Member(name, position, None)
 
     async def walk(

@@ -11,6 +11,7 @@ from capsuleverify.gather.site import Site
 from capsuleverify.log.records import records_path, serialize_records, split_records
 from capsuleverify.ports import Fetch, Progress
 from capsuleverify.problems import Missing
+from capsuleverify.scan.index import RootCheck
 from capsuleverify.scan.monitor import Monitor
 from capsuleverify.scan.scanner import CheckedEntries, Scan
 from capsuleverify.text import counted
@@ -28,7 +29,7 @@ class Supply:
     """A log's files, from its host or from what the mirror has already."""
 
     def __init__(self, host: Fetch) -> None:
-        self._host = host
+        self.host = host
         self.site = Site(self._fetch, self._fetch_held)
         self.copy: MirrorFolders | None = None
         self.agreed = False
@@ -46,7 +47,7 @@ class Supply:
                 return await self._fetch_held(path, limit)
             if self.copy and self.agreed and path.startswith("records/"):
                 return await self.copy.staging.fetch(path, limit)
-        return await self._host(path, limit)
+        return await self.host(path, limit)
 
 
 class Download:
@@ -57,6 +58,8 @@ class Download:
         self._base, self._size = copy.size, scan.view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
         self.monitor = Monitor(scan)
+        self.names_root = False
+        """Whether a new entry names a root of the index."""
         self.issuer = ""
         """The log's URL, if any entry that was read is a capsule's or a notice."""
 
@@ -70,6 +73,8 @@ class Download:
                 for defect in (defects := list(checked.defects())):
                     scan.checks.problem(*defect)
                 if defects:
+                    for entry in checked.entries:
+                        await RootCheck(scan).check_links(entry)
                     return False
                 staging.replace({"checkpoint": str(scan.view.checkpoint).encode()})
                 await self._tell_monitor(checked)
@@ -86,10 +91,12 @@ class Download:
         for entry in checked.entries:
             self.issuer = entry.statement.issuer
             if entry.position >= self._base:
+                self.names_root |= bool(entry.statement.index_root)
                 self.monitor.take(entry)
         for notice in checked.notices:
             self.issuer = notice.issuer
             if notice.position >= self._base:
+                self.names_root |= bool(notice.index_root)
                 await self.monitor.take_notice(notice)
 
     def _stage(self, checked: CheckedEntries) -> None:
@@ -128,6 +135,11 @@ class Download:
             yield path
             if level == 0:
                 yield tiles.tile_path("entries", number, tiles.tile_width(0, number, self._size))
+
+    async def fetch_records(self, path: str, limit: int) -> bytes:
+        """A records file as the mirror will hold it."""
+        staged = self._last_records.get(path) or self._copy.staging.read(path)
+        return staged or await self._copy.shown.fetch(path, limit)
 
     def records(self) -> Iterator[tuple[str, bytes]]:
         """The verified records files that the mirror lacks, by path."""

@@ -31,6 +31,7 @@ from ..result import Result
 from ..site import assets
 from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored
+from ..site.old_links import keep_old_links
 from ..site.settings import Settings, check_url, load_settings
 from ..storage.base import unfenced
 from ..storage.directory import Directory
@@ -44,6 +45,7 @@ from .kept import files_to_keep
 from .memory import Cosigner, Forks
 from .outcome import Mirrored, Place
 from .receipts import Receipts
+from .roots import NewRoots
 
 _HEAD_START = 3  # bundles
 _MAX_TITLE = 200
@@ -151,7 +153,10 @@ class _Update:
             download = Download(scan, copy, Texts(copy, taken_down))
             if not wait(download.run(question.progress)):
                 return
-            self._install(scan.view, download)
+            roots = NewRoots(scan, copy, download.fetch_records, self.supply.host)
+            if download.names_root and not roots.are_true():
+                return
+            self._install(scan, download, roots)
             wait(self._copy_vouchers(scan.view))
         honoured = carry_out_takedowns(copy.shown, taken_down, question.progress)
 
@@ -178,19 +183,22 @@ class _Update:
             checks.problem("notices", problem)
         return scan
 
-    def _install(self, view: View, download: Download) -> None:
+    def _install(self, scan: Scan, download: Download, roots: NewRoots) -> None:
         """Move the files in, derive the pages, and only then cosign. The checkpoint goes last."""
-        copy, shown = self.copy, self.copy.shown
+        view, copy, shown = scan.view, self.copy, self.copy.shown
         with undamaged(shown):
+            keep_old_links(shown, roots.to_keep, unfenced)
             for path in download.tile_paths():
                 shown.create({path: wait(copy.staging.fetch(path, MAX_BUNDLE_BYTES))})
             for path, data in download.records():
                 shown.replace({path: data})
             tree = copy.checked_tree(view.checkpoint)
 
-            deriver = self._deriver(view, download.issuer, afresh=download.texts.amend(self.checks))
+            # With an upgrade come the links of withheld capsules, which may change their trails.
+            afresh = download.texts.amend(self.checks) or bool(roots.to_keep)
+            deriver = self._deriver(view, download.issuer, afresh=afresh)
             if deriver:
-                derive_stored(deriver, tree, self.workers, self.question.progress)
+                derive_stored(deriver, tree, scan, self.workers, self.question.progress)
             shown.flush()
             sync(copy.top.root)
 
@@ -229,8 +237,7 @@ class _Update:
             if (first := self._settings(view.key, issuer)) is None:
                 return None
             shown.replace({settings_file.PATH: first.serialize()})
-        number = 2 if view.heads else 1
-        settings = replace(load_settings(shown), vkey=str(view.key), format=number)
+        settings = load_settings(shown).as_of(view)
         if self.cosigner:
             settings = replace(settings, witnesses=[{"vkey": str(self.cosigner.vkey)}])
         deriver = Deriver(shown, settings, unfenced, afresh=afresh)
@@ -251,7 +258,9 @@ class _Update:
         with suppress(Problem):
             hints = wait(self.supply.site.settings())
         title = str(hints.get("title") or key.name)[:_MAX_TITLE]
-        return Settings(url, str(key), title, hints.get("pages") is not False, mirror=True)
+        return Settings(
+            url, str(key), title, hints.get("pages") is not False, mirror=True, format=1
+        )
 
     def _with_verified_lines(self, view: View) -> Checkpoint:
         """Only the lines of the log and of the policy's witnesses have been verified."""

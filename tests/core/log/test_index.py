@@ -3,11 +3,11 @@ from hashlib import sha256
 
 from capsulelog.system.loop import wait
 from capsuleverify.gather.site import Site
-from capsuleverify.log.index import SHARD_LINES, Line
+from capsuleverify.log.index import SHARD_LINES
 
 
 def test_a_long_walk_in_a_large_log_fetches_each_shard_once():
-    full, fetched = str(Line("0" * 64, 0)).encode() * SHARD_LINES, Counter()
+    full, fetched = (b"0" * 64 + b" 0\n") * SHARD_LINES, Counter()
 
     async def fetch(path, limit):
         fetched[path] += 1

@@ -10,12 +10,14 @@ import pytest
 from capsulelog import CapsulelogError
 from capsulelog.extras.services import scrapi
 from capsulelog.system.loop import wait
-from capsuleverify.log.entry import make_statement
+from capsuleverify.log.entry import Author, make_statement
 from capsuleverify.problems import Unproven
 from support.logs import PRODUCER
 from support.scrapi import Scrapi, problem
 
-STATEMENT = make_statement("00" * 32, [], "https://log.example", 1, PRODUCER.public, PRODUCER.sign)
+STATEMENT = make_statement(
+    "00" * 32, [], (), Author("https://log.example", 1, {}, PRODUCER.public, PRODUCER.sign)
+)
 
 
 def submit(url, timeout=60, token=""):

@@ -8,8 +8,9 @@ from typing import Any
 from .chain import Chain
 from .disclosure import Disclosure
 from .findings import Finding, is_sound
+from .links import Link
 
-_OVERHEAD = 100  # Roughly what Python adds to the bytes of each finding and envelope.
+_OVERHEAD = 100  # Roughly what Python adds to each finding and envelope, and spends on a link.
 
 
 @dataclass(slots=True)
@@ -31,6 +32,8 @@ class Candidate:
     disclosures: Sequence[Disclosure] = ()
     bundled: bool = False
     """It came only in bundles, which say for themselves what they leave out."""
+    links: tuple[Link, ...] = ()
+    """The capsules that it names, if it is `ok`."""
 
     @property
     def ok(self) -> bool:
@@ -42,7 +45,9 @@ class Candidate:
         texts = self.text, self.where, self.capsule_id, self.action_id, *(self.link or ())
         details = [finding.detail for finding in self.findings]
         parts = filter(None, (*texts, *details, *self.envelopes))
-        return sum(map(len, parts)) + _OVERHEAD * (len(details) + len(self.envelopes))
+        return sum(map(len, parts)) + _OVERHEAD * (
+            len(details) + len(self.envelopes) + len(self.links)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By position, which is several times quicker to copy or send between processes."""

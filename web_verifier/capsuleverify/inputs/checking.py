@@ -9,6 +9,7 @@ from ..capsule.class1 import check_loggable, is_backfilled
 from ..capsule.disclosure import from_envelope
 from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, inline_envelope, parse_envelope
 from ..capsule.findings import Finding
+from ..capsule.links import links_of
 from ..ports import Signature, Verify, holds
 from .layouts import (
     Broken,
@@ -103,7 +104,7 @@ def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]
     if not result.ok:
         return candidate, []
 
-    candidate.text = result.text
+    candidate.text, candidate.links = result.text, links_of(capsule)
     try:
         beside = map(envelope_bytes, row.envelopes)
         signatures = [(data, parse_envelope(data, carried).signature) for data in beside]

@@ -109,6 +109,11 @@ def is_closed(prefix: str, lines: int) -> bool:
     return not prefix or (lines >= SHARD_LINES and len(prefix) < MAX_DEPTH)
 
 
+def room_in(prefix: str, lines: int, more: int) -> int:
+    """How many `more` lines a shard with so many takes before it closes."""
+    return more if len(prefix) >= MAX_DEPTH else max(0, min(more, SHARD_LINES - lines))
+
+
 # Hashes
 
 
@@ -304,21 +309,19 @@ class IndexTree:
     def _load(self, prefix: str, expected: bytes) -> _Shard:
         """The shard as it was under the trusted root. Raises `Unproven` if its files are not so."""
         shard, size = _Shard(), self._start.size
-        shard.hash = expected
+        if prefix and size:
+            text = before(parse_shard(self._read(shard_path(prefix)) or b"", prefix), size)
+            shard.lines.update(text.encode())
+            shard.digest, shard.count = shard.lines.digest(), text.count("\n")
         if expected == EMPTY_INDEX.root:
             shard.children = list(NO_CHILDREN)
-        elif expected != EMPTY_SHARD:
-            data = self._read(hashes_path(prefix))
-            stored = parse_hashes(data, prefix) if data else None
-            if stored and (children := stored.at(size)):
-                self._stored[prefix] = stored
-                shard.digest, shard.children = stored.lines, list(children)
-            elif prefix:
-                text = before(parse_shard(self._read(shard_path(prefix)) or b"", prefix), size)
-                shard.lines.update(text.encode())
-                shard.digest, shard.count = shard.lines.digest(), text.count("\n")
-            if shard_hash(shard.digest, shard.children or ()) != expected:
-                raise stale(prefix, shard.children is not None or not prefix)
+        elif is_closed(prefix, shard.count):
+            stored = parse_hashes(self._read(hashes_path(prefix)) or b"", prefix)
+            self._stored[prefix] = stored._replace(lines=shard.digest)
+            shard.children = list(stored.at(size) or ())
+        shard.hash = shard_hash(shard.digest, shard.children or ())
+        if shard.hash != expected:
+            raise stale(prefix, shard.children is not None)
         return shard
 
     def _rehash(self, prefix: str, shard: _Shard) -> bytes:

@@ -104,11 +104,18 @@ class Amendment(NamedTuple):
     previous: bytes | None
     """The leaf hash of the amendment before it, unless a whole list has been stated since."""
 
+    @classmethod
+    def between(cls, before: Producers, after: Producers, previous: bytes | None) -> "Amendment":
+        """The change from one list to another, which has each of its keys."""
+        changed = tuple(one for one in after.listed.values() if before.listed.get(one.key) != one)
+        was, now = {*before.forbidden}, {*after.forbidden}
+        return cls(changed, tuple(sorted(now - was)), tuple(sorted(was - now)), previous)
+
     def applied_to(self, before: Producers) -> Producers:
         """The list afterwards."""
-        fields = dict.fromkeys((*before.forbidden, *self.forbid))
+        fields = {*before.forbidden, *self.forbid} - {*self.lift}
         listed = {**before.listed, **{producer.key: producer for producer in self.changed}}
-        return Producers(listed, tuple(name for name in fields if name not in self.lift))
+        return Producers(listed, tuple(sorted(fields)))
 
 
 def fate_of(producer: Producer) -> str:

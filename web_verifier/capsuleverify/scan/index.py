@@ -58,26 +58,32 @@ class Roots:
         self._old_end = 0  # After the last capsule's entry that names no links.
         self._on_hosts_word = False
 
-    def add(self, position: int, statement: Statement, links: Sequence[Link] | None = None) -> None:
-        """`links` are those of an entry that names none. None means that they were lost."""
-        if statement.links is None:
-            self._old_end = position + 1
-            self.unlinked = self.unlinked if links is not None else position + 1
-        named = statement.links if statement.links is not None else links or ()
-        self.tree.add(position, lines_of(position, statement.capsule_id, named))
+    def add(self, position: int, capsule_id: str, links: Sequence[Link]) -> list[str]:
+        """An entry, with the links that it names. Returns its lines."""
+        self.tree.add(position, lines := lines_of(position, capsule_id, links))
+        return lines
 
-    def add_old(self, entry: Entry, old: OldLinks) -> None:
+    def add_old(
+        self, position: int, capsule_id: str, in_text: Sequence[Link] | None, old: OldLinks
+    ) -> list[str]:
         """An entry that names no links, which its text gives, or else the site's list of them."""
-        position = entry.position
-        links = entry.links if old.get(position, ()) is not None else None
-        if entry.links is None or links is None:
+        links = in_text
+        if in_text is None or old.get(position, ()) is None:
             if position not in old:
                 lacks = (
                     f"neither its text nor {OLD_LINKS_PATH} gives the links of entry {position:,}"
                 )
                 raise Unproven(lacks, "withheld")
             links, self._on_hosts_word = old[position], True
-        self.add(position, entry.statement, links)
+        self._old_end = position + 1
+        if links is None:
+            self.unlinked = position + 1
+        return self.add(position, capsule_id, links or ())
+
+    def root_for(self, position: int) -> IndexRoot:
+        """What the entry at this position is to name. Every earlier entry has been added."""
+        size = max(position - position % WIDTH, self._old_end, self.named.size)
+        return IndexRoot(size, self.tree.root_at(size), self.unlinked)
 
     def check(self, position: int, named: IndexRoot) -> None:
         """The root that the entry at this position names. Every earlier entry has been added."""
@@ -103,9 +109,8 @@ class FalseClaim:
 class RootCheck:
     """`Roots`, for a scan's verdict. It records its problems under the check `index`."""
 
-    def __init__(self, scan: Scan, roots: Roots | None = None) -> None:
-        self._scan, self.roots = scan, roots or Roots(IndexTree())
-        self._from = self.roots.tree.size
+    def __init__(self, scan: Scan) -> None:
+        self._scan, self.roots = scan, Roots(IndexTree())
         self._stopped: Problem | None = None
         """Why no later root can be recomputed."""
 
@@ -121,8 +126,6 @@ class RootCheck:
             self._stopped = self._stopped or Unproven("an earlier entry was not read", "unread")
         items: list[Entry | Notice] = [*checked.entries, *checked.notices]
         for item in sorted(items, key=lambda one: one.position):
-            if item.position < self._from:
-                continue
             if named := (item.statement if isinstance(item, Entry) else item).index_root:
                 sound &= await self._check(item.position, named)
             if isinstance(item, Entry):
@@ -130,15 +133,28 @@ class RootCheck:
         return sound
 
     async def _add(self, entry: Entry) -> None:
-        if entry.problems and any(problem.code == "false_links" for _, problem in entry.problems):
-            await self._accuse_of_links(entry.position)
+        await self.check_links(entry)
+        position, statement = entry.position, entry.statement
         try:
-            if self._stopped is None and entry.statement.links is None:
-                self.roots.add_old(entry, await self._scan.site.old_links())
+            if self._stopped is None and statement.links is None:
+                old = await self._scan.site.old_links()
+                self.roots.add_old(position, statement.capsule_id, entry.links, old)
             elif self._stopped is None:
-                self.roots.add(entry.position, entry.statement)
+                self.roots.add(position, statement.capsule_id, statement.links or ())
         except Problem as problem:  # It matters only if a root is named later.
             self._stopped = problem
+
+    async def check_links(self, entry: Entry) -> None:
+        """If the scan found that an entry names false links, keep the evidence."""
+        if entry.problems and any(problem.code == "false_links" for _, problem in entry.problems):
+            await self._accuse_of_links(entry.position)
+
+    async def stop(self, position: int, problem: Problem) -> None:
+        """Record why the roots from this entry on do not hold, with the evidence of a false one."""
+        self._stopped = problem
+        self._scan.checks.problem("index", problem, f"entry {position:,}")
+        if problem.code == "false_root":
+            await attempt(self._accuse_of_root(position))
 
     async def _check(self, position: int, named: IndexRoot) -> bool:
         if self._stopped is None:
@@ -146,10 +162,7 @@ class RootCheck:
                 self.roots.check(position, named)
                 return True
             except Problem as problem:
-                self._stopped = problem
-                self._scan.checks.problem("index", problem, f"entry {position:,}")
-                if isinstance(problem, Contradiction):
-                    await attempt(self._accuse_of_root(position))
+                await self.stop(position, problem)
         elif "index" not in self._scan.checks or not self._scan.checks.owe("index").problems:
             self._scan.checks.problem("index", self._stopped)
         return False
@@ -244,7 +257,7 @@ async def _recompute(claim: FalseRoot, view: View, site: Site | None) -> None:
                 needs = "its log has entries of format 2, so audit the log or a mirror of it"
                 raise Unproven(needs, "evidence_lacks")
             if isinstance(entry, Statement):
-                roots.add(at, entry)
+                roots.add(at, entry.capsule_id, entry.links or ())
 
     if len(claim.earlier) == position:
         frontier = merkle.Frontier(0, [])
