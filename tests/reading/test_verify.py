@@ -37,7 +37,7 @@ def test_anchored_is_derived_only_when_verified(log):
 def test_a_capsule_that_is_not_there_is_incomplete(log):
     assert log.audit().details["counts"]["entries"] == 0
     log.add(capsule())
-    assert "only an audit" in log.verify(capsule()).reason
+    assert "as the log's own index proves" in log.verify(capsule()).reason
     assert log.verify(1).verdict == "incomplete"
 
 
@@ -100,7 +100,7 @@ def test_children_open_items_and_changes_of_hands(log):
 
     with log.records() as records:
         records[5]["envelopes"] = []
-    assert log.verify(asked).details["children"][-1]["verdict"] == "failed"
+    assert statuses(log.verify(asked))["trail"] == "failed"
 
 
 def test_an_audit_catches_a_hidden_child_in_any_shard(log):
@@ -108,17 +108,17 @@ def test_an_audit_catches_a_hidden_child_in_any_shard(log):
     log.add(*capsules)
     assert log.audit()
     deeper = log.site / "index" / parent["capsule_id"][0] / f"{parent['capsule_id'][1]}.txt"
-    deeper.write_text(deeper.read_text().replace(" 1030 child", " 1029 child"))
-    assert "hides a child" in log.audit().reason
+    deeper.write_text(deeper.read_text().replace(" 1030 followed-by", " 1030 cited-by"))
+    assert "hides a line" in log.audit().reason
 
 
-@pytest.mark.parametrize("relation", ["", " supersedes"])
+@pytest.mark.parametrize("relation", ["", " superseded-by"])
 def test_an_audit_catches_an_index_padded_with_false_lines(log, relation):
     log.add(one := capsule(), *(capsule() for _ in range(70)))
     with (log.site / "index" / f"{one['capsule_id'][0]}.txt").open("a") as shard:
         shard.writelines(f"{one['capsule_id']} {entry}{relation}\n" for entry in range(1, 70))
-    assert log.verify(one).verdict == ("verified" if relation else "incomplete")
-    assert "points falsely" in log.audit().reason
+    assert log.verify(one).details["entries"] == [0]
+    assert "has a false one" in log.audit().reason
 
 
 def test_every_disclosure_in_the_input_is_checked(log, tmp_path):
@@ -187,7 +187,7 @@ def test_a_store_fails_when_the_log_holds_a_later_capsule_even_if_the_index_hide
     assert check(capsules[:4]).verdict == "failed"
     with log.records() as records:
         records[4]["capsule"] = None
-    assert check([*capsules[:4], other]).verdict == "incomplete"
+    assert check([*capsules[:4], other]).verdict == "failed"  # Its entry still names its parent.
 
 
 def test_evidence_works_with_the_log_gone(log, tmp_path):

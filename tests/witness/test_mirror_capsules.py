@@ -119,7 +119,7 @@ def test_other_entries_are_kept_but_a_malformed_statement_is_not(log, witness):
     same = PlainLog(log.site, log.signer.vkey.name, log.signer.seed)
     for entries in ([entry, b"note"], [entry, *[b"note"] * 300]):
         assert witness.mirror(same.show_entries(entries))
-    assert log.verify(sealed, log=witness.folder(log))
+    assert log.verify(sealed, log=witness.folder(log)).details["code"] == "no_index_root"
 
     malformed = entry.replace(sealed["capsule_id"].encode(), b"z" * 64)
     result = witness.mirror(same.show_entries([*entries, malformed]))
