@@ -12,10 +12,10 @@
 {% for row in summary.recent_rows()|reverse %}
 <entry>
 <id>{{ site.url }}#entry-{{ row.position }}</id>
-<title type="text">Entry {{ row.position }}: {{ row.label }}{% for note in summary.notes.get(row.position|string, ()) %} ({{ note|lower }}){% endfor %}</title>
+<title type="text">{{ row.action|short or "Entry " ~ row.position }}: {{ row.label }}{% for note in summary.notes.get(row.position|string, ()) %} ({{ note|lower }}){% endfor %}</title>
 <updated>{{ row.logged_at|utc(stamp) }}</updated>
 <link href="{{ home }}{{ link(row.capsule_id) }}"/>
-<summary type="text">{% if row.agent %}On {{ row.time }} the agent “{{ row.agent }}”, acting for “{{ row.operator }}”, {% endif %}{{ row.phrase }}.{% if row.producer %} Signed by “{{ row.producer }}”.{% endif %}</summary>
+<summary type="text">{% if row.agent %}On {{ row.time }} the agent “{{ row.agent }}”, acting for “{{ row.operator }}”, {% endif %}{{ row.phrase }}.{% if row.producer %} Signed by “{{ row.producer }}”.{% endif %} Entry {{ row.position }}{% if row.action %}, of the action “{{ row.action }}”{% endif %}.</summary>
 </entry>
 {% endfor %}
 </feed>

@@ -128,8 +128,8 @@ def test_look_up_by_keyboard_carries_the_readers_key(page, world):
     ("values", "entries"),
     [
         ({"Operator": "rare"}, ["0"]),
-        ({"Agent": "LONE"}, ["0"]),
-        ({"Verdict": "Sent to a human"}, ["1"]),
+        ({"Agent": " LONE  agent"}, ["0"]),
+        ({"Step": "Sent to a human"}, ["1"]),
         ({"From": "2026-02-01", "To": "2026-03-01"}, ["1"]),
     ],
 )
@@ -140,10 +140,10 @@ def test_filters_fetch_only_the_pages_that_can_match(page, world, values, entrie
     for label, value in values.items():
         control = (
             page.get_by_role("combobox")
-            if label == "Verdict"
+            if label == "Step"
             else page.get_by_label(label, exact=True)
         )
-        control.select_option(value) if label == "Verdict" else control.fill(value)
+        control.select_option(value) if label == "Step" else control.fill(value)
     page.get_by_role("button", name="Filter").click()
     page.get_by_text("1 entry matches").wait_for()
     assert page.locator("tbody a").all_inner_texts() == entries
@@ -158,6 +158,17 @@ def test_a_wide_filter_shows_the_newest_first_and_then_more(page, world):
     page.get_by_text("The newest 200").wait_for()
     assert page.locator("tbody a").all_inner_texts() == [str(n) for n in range(522, 322, -1)]
     assert page.evaluate("document.activeElement.textContent") == "422"
+
+    page.route("**/app.js", lambda route: route.abort())
+    page.get_by_role("link", name="330", exact=True).click()
+    page.wait_for_url("**/c/**")
+    page.go_back()
+    page.get_by_text("The newest 200").wait_for()
+    assert page.get_by_label("Operator").input_value() == "example"
+    assert 0 < page.get_by_role("link", name="330", exact=True).bounding_box()["y"] < 800
+    page.go_back()
+    assert page.locator("tbody a").count() == 50
+    assert page.get_by_label("Operator").input_value() == ""
 
 
 def test_a_filter_says_when_the_host_refuses_a_listing(page, world):

@@ -70,12 +70,31 @@ def test_added_children_take_no_alarm_off_the_home_page(log):
     assert "1 unknown" in home
 
 
+def test_the_charts_numbers_are_those_above_it(log, monkeypatch):
+    monkeypatch.setattr("capsulelog.site.summary.CHART_DAYS", 1)
+    long_ago = {"timestamp": "2025-01-01T00:00:00Z"}
+    log.add(step("denied", **long_ago), step("asked", **long_ago), step("denied"), step("sent"))
+    home = re.sub("<.*?>", "", (log.site / "index.html").read_text()).splitlines()
+    assert {"4 trails", "2 refused", "1 open"} <= {*home}
+    assert {"Confirmed 0", "Sent, not confirmed 1", "Refused 2", "Open 1"} <= {*home}
+
+
+def test_the_feed_names_the_action_until_it_is_taken_down(log):
+    log.add(order := capsule(action_id="PO-7 <b>"))
+    feed = log.site / "feed.xml"
+    assert ">PO-7 &lt;b&gt;: Recorded</title>" in feed.read_text()
+    capsulelog.withhold(log.site, order["capsule_id"], key=log.key, reason="A court's order")
+    assert ">Entry 0: Withheld</title>" in feed.read_text()
+    assert "PO-7" not in feed.read_text()
+
+
 def test_the_feed_tells_a_claim_and_an_alarm_as_such(log):
     asked = step("asked")
-    log.add(asked, step("refused", cites=[asked], by=STRANGER), step("sent", asked, "confirms"))
+    refused = step("refused", cites=[asked], by=STRANGER, action_id="PO-7")
+    log.add(asked, refused, step("sent", asked, "confirms", action_id="PO-7"))
 
     def titles():
-        return re.findall("Entry [12]: (.*?)<", (log.site / "feed.xml").read_text())
+        return re.findall(">PO-7: (.*?)</title>", (log.site / "feed.xml").read_text())
 
     alarm = "Sent, not confirmed (ran after a refusal)"
     assert titles() == [alarm, "Refused (another key’s claim)"]

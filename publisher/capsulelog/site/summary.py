@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
-from capsuleverify.present.rows import Chart, chart_of, first_day
-from capsuleverify.present.trail_words import CLAIM, FINDING_LABELS
+from capsuleverify.present.rows import Chart, Series, first_day
+from capsuleverify.present.trail_words import CLAIM, FINDING_LABELS, STATE_GROUPS, STATE_LABELS
 from capsuleverify.trails.trail import KnownKeys, Mark, State, Trail
 
 from ..storage.base import Storage
@@ -114,8 +114,14 @@ class Summary:
         return json.dumps(asdict(self), sort_keys=True).encode() + b"\n"
 
     def chart(self) -> Chart:
-        """As Explore draws it."""
-        return chart_of({day: counts for day, counts in self.days.items() if counts})
+        """The latest days. Every state that the log has gets a row, even if they lack it."""
+        days = sorted(day for day, counts in self.days.items() if counts)
+        series = [
+            Series(state, name, STATE_GROUPS[state], [self.days[day].get(state, 0) for day in days])
+            for state, name in STATE_LABELS.items()
+            if self.matching(state) or state in ("confirmed", "refused")
+        ]
+        return Chart(days, series)
 
 
 def _add(counts: dict[State, int], state: State, change: int) -> None:

@@ -1,10 +1,9 @@
 // The listing pages. All that they show is the host's word; a permalink does the checking.
 import { carryTrust } from "./address.js";
-import { filters } from "./listing/filters.js";
+import { Filters } from "./listing/filters.js";
 import { lookUp } from "./listing/lookup.js";
 
 carryTrust();
-for (const [id, start] of Object.entries({ lookup: lookUp, filters })) {
-  const place = document.getElementById(id);
-  if (place) start(place);
-}
+const [box, filters] = ["lookup", "filters"].map((id) => document.getElementById(id));
+if (box) lookUp(box);
+if (filters) new Filters(filters);

@@ -1,12 +1,11 @@
 // Filtering the host's listings. It is quick at any size of log, and proves nothing.
-import { SITE, withTrust } from "../address.js";
+import { fragment, go, SITE, valueIn, withTrust } from "../address.js";
 import { button, field, form, h, show } from "../dom.js";
 import { counted, messageOf, number } from "../words.js";
 import { read } from "./read.js";
 
-/**
- * @typedef {Record<"operator" | "agent" | "label" | "from" | "to", string>} Wanted In lower case.
- */
+/** @import { Child } from "../dom.js" */
+/** @typedef {Record<"operator" | "agent" | "label" | "from" | "to", string>} Wanted Made `plain`. */
 /**
  * What a page or a row holds. A list is null if it would be too long.
  * @typedef {{ from: string, to: string } & Record<"label" | "agent" | "operator", string[] | null>} Facets
@@ -26,19 +25,22 @@ function spell(n) {
   return groups.map((group, at) => (at < groups.length - 1 ? `x${group}` : group)).join("/");
 }
 
+/** Without its case, and with single spaces. @param {string} text */
+const plain = (text) => text.trim().toLowerCase().replace(/\s+/g, " ");
+
 /**
  * Whole words only, so that `agent@v1` is not found in `agent@v10`.
  * @param {string[] | null} names
  * @param {string} words
  */
 const has = (names, words) =>
-  !words || !names || names.some((name) => ` ${name.toLowerCase()} `.includes(` ${words} `));
+  !words || !names || names.some((name) => ` ${plain(name)} `.includes(` ${words} `));
 
 /** @param {Facets} facets @param {Wanted} wanted */
 const fits = ({ from, to, label, agent, operator }, wanted) =>
   (!wanted.from || to >= wanted.from) &&
   (!wanted.to || (from && from <= wanted.to)) &&
-  (!wanted.label || !label || label.some((value) => value.toLowerCase() === wanted.label)) &&
+  (!wanted.label || !label || label.some((value) => plain(value) === wanted.label)) &&
   has(agent, wanted.agent) &&
   has(operator, wanted.operator);
 
@@ -115,71 +117,100 @@ const shortfall = (gaps) =>
     `This result is not whole: the host did not give ${counted(gaps.length, "page")} of the listing, starting with the entries from ${number(gaps[0])}.`,
   );
 
-/** @param {HTMLElement} place */
-export function filters(place) {
-  /** @type {string[]} */
-  const labels = JSON.parse(place.dataset.labels ?? "[]");
-  const [operator, agent, from, to] = ["text", "text", "date", "date"].map((type) =>
-    h("input", { type }),
-  );
-  const label = h(
-    "select",
-    h("option", { value: "" }, "Any"),
-    ...labels.map((text) => h("option", text)),
-  );
-  const [status, body] = [
-    h("div", { role: "status" }),
-    document.querySelector("tbody") ?? h("tbody"),
-  ];
+/** The filter is in the page's address, so Back, a reload and a shared link all keep it. */
+export class Filters {
+  #size;
+  #controls;
+  #status = h("div", { role: "status" });
+  #body = document.querySelector("tbody") ?? h("tbody");
+  /** The rows that the page came with. */
+  #recent = [...this.#body.rows];
   /** @type {Search | undefined} */
-  let current;
+  #search;
 
-  /** @param {Search} search */
-  const more = async (search) => {
-    const first = body.rows.length;
+  /** @param {HTMLElement} place */
+  constructor(place) {
+    /** @type {string[]} */
+    const labels = JSON.parse(place.dataset.labels ?? "[]");
+    const options = labels.map((text) => h("option", text));
+    this.#size = Number(place.dataset.size);
+    this.#controls = {
+      operator: h("input", { type: "text" }),
+      agent: h("input", { type: "text" }),
+      label: h("select", h("option", { value: "" }, "Any"), options),
+      from: h("input", { type: "date" }),
+      to: h("input", { type: "date" }),
+    };
+    const { operator, agent, label, from, to } = this.#controls;
+    const fields = Object.entries({
+      Operator: operator,
+      Agent: agent,
+      Step: label,
+      From: from,
+      To: to,
+    }).map(([text, control]) => field(text, control));
+    const submitted = () => {
+      const values = Object.entries(this.#controls).map(([name, one]) => [name, one.value.trim()]);
+      go(location.pathname + fragment(Object.fromEntries(values)));
+    };
+    show(place, form("form.inline", submitted, fields, h("button", "Filter")), this.#status);
+    // Back from a record returns to the same place in the list.
+    this.#body.onclick = () =>
+      history.replaceState({ top: scrollY, rows: this.#body.rows.length }, "");
+    addEventListener("popstate", () => this.#followAddress());
+    // A browser may put back what was typed, or nothing, once the page has loaded.
+    addEventListener("pageshow", () => this.#fill());
+    this.#followAddress();
+  }
+
+  /** Show the address's filter in the form, and give it. */
+  #fill() {
+    const values = Object.entries(this.#controls).map(([name, control]) => {
+      control.value = valueIn(name);
+      return [name, plain(control.value)];
+    });
+    return /** @type {Wanted} */ (Object.fromEntries(values));
+  }
+
+  async #followAddress() {
+    const wanted = this.#fill();
+    if (!Object.values(wanted).some(Boolean)) {
+      this.#search = undefined;
+      show(this.#status);
+      return show(this.#body, this.#recent);
+    }
+    const search = new Search(this.#size, wanted, (first) => {
+      if (search !== this.#search) return;
+      show(this.#status, h("p", `Searching from entry ${number(first)}…`));
+    });
+    this.#search = search;
+    show(this.#body);
+    await this.#more(search, Math.max(PAGE, history.state?.rows ?? 0));
+    if (search === this.#search && history.state?.top) scrollTo(0, history.state.top);
+  }
+
+  /** @param {Search} search @param {number} count */
+  async #more(search, count) {
+    const { rows } = this.#body;
+    const first = rows.length;
+    /** @param {Child[]} words */
+    const tell = (...words) => show(this.#status, h("p", words), shortfall(search.gaps));
     try {
-      for (let added = 0; added < PAGE; added++) {
+      for (let added = 0; added < count; added++) {
         const { done, value } = await search.rows.next();
-        if (search !== current) return;
-        if (done)
-          return show(
-            status,
-            h("p", `${counted(body.rows.length, "entry matches", "entries match")}.`),
-            shortfall(search.gaps),
-          );
-        body.append(value);
+        if (search !== this.#search) return;
+        if (done) return tell(`${counted(rows.length, "entry matches", "entries match")}.`);
+        this.#body.append(value);
       }
-      const next = button("Show more", () => more(search));
-      show(
-        status,
-        h("p", `The newest ${number(body.rows.length)} matches. `, next),
-        shortfall(search.gaps),
-      );
+      const next = button("Show more", () => this.#more(search, PAGE));
+      tell(`The newest ${number(rows.length)} matches. `, next);
     } catch (error) {
-      show(status, h("p.caution", `The search stopped: ${messageOf(error)}.`));
+      if (search !== this.#search) return;
+      show(this.#status, h("p.caution", `The search stopped: ${messageOf(error)}.`));
     } finally {
       // The button that had the focus is gone.
-      if (first && search === current)
-        (body.rows[first] ?? body.rows[first - 1]).querySelector("a")?.focus();
+      if (first && search === this.#search)
+        (rows[first] ?? rows[first - 1]).querySelector("a")?.focus();
     }
-  };
-  const submitted = () => {
-    const values = Object.entries({ operator, agent, label, from, to }).map(([name, input]) => [
-      name,
-      input.value.trim().toLowerCase(),
-    ]);
-    show(body);
-    current = new Search(Number(place.dataset.size), Object.fromEntries(values), (first) =>
-      show(status, h("p", `Searching from entry ${number(first)}…`)),
-    );
-    more(current);
-  };
-  const fields = Object.entries({
-    Operator: operator,
-    Agent: agent,
-    Verdict: label,
-    From: from,
-    To: to,
-  }).map(([text, input]) => field(text, input));
-  show(place, form("form.inline", submitted, fields, h("button", "Filter")), status);
+  }
 }
