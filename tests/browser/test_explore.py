@@ -64,8 +64,15 @@ def actions(page):
 
 
 def search(page, text):
-    page.get_by_role("searchbox").fill(text)
+    page.get_by_label("An order number").fill(text)
     return after(page, lambda: page.keyboard.press("Enter"))
+
+
+def checkbox(page, title, label):
+    if not page.locator(".filters").is_visible():
+        page.get_by_text("Filter by").click()
+    page.locator(".filters").get_by_text(title, exact=True).click()
+    return page.get_by_role("checkbox", name=label, exact=True)
 
 
 def saved(page, label):
@@ -109,12 +116,18 @@ def test_filters_live_in_the_address_and_back_works(page, world):
     read = records_read(page)
     assert after(page, page.get_by_role("link", name="A human refused 2").click) == "verified"
     assert actions(page) == ["order/8", "order/7"]
-    finding = page.get_by_role("combobox", name="Finding")
-    assert after(page, lambda: finding.select_option("effect_after_refusal")) == "verified"
+    finding = checkbox(page, "Warning sign", "Ran after a refusal")
+    assert after(page, finding.click) == "verified"
     assert actions(page) == ["order/7"]
     assert "#human=refused&finding=effect_after_refusal&key=" in page.url
     assert after(page, page.go_back) == "verified"
-    assert (actions(page), finding.input_value()) == (["order/8", "order/7"], "")
+    assert (actions(page), finding.is_checked()) == (["order/8", "order/7"], False)
+    approved = checkbox(page, "Human decision", "A human approved")
+    assert after(page, approved.click) == "verified"
+    assert "#human=approved,refused&key=" in page.url
+    assert actions(page) == ["order/8", "order/7", "order/101"]
+    assert after(page, page.locator(".chart .refused rect").click) == "verified"
+    assert actions(page) == ["order/8"]
     for terms, expected in (
         ({"agent": "po-agent@v1"}, ["order/101"]),
         ({"from": "2026-05-02", "to": "2026-05-02"}, ["order/8"]),
@@ -139,17 +152,26 @@ def test_the_search_box_shows_the_choices(page, world):
 
 
 def test_downloads_are_what_the_commands_read(page, world, tmp_path):
-    assert visit(page, world.explore(human="approved")) == "verified"
+    assert visit(page, f"{world.host.url}explore/#human=approved") == "incomplete"
+    page.get_by_role("button", name="Enter the log's key").click()
+    page.keyboard.insert_text(world.log.vkey)
+    assert after(page, page.get_by_role("button", name="Check with this").click) == "verified"
+    page.get_by_role("button", name="Share").click()
+    assert page.get_by_label("The link").input_value() == page.url
+    assert page.url == world.explore(human="approved")
+    page.get_by_label("An order number").focus()
+    tabs = (page.keyboard.press("Tab") or page.inner_text(":focus") for _ in range(8))
+    assert "Spreadsheet (CSV)" in tabs
     [row] = csv.DictReader(saved(page, "CSV").read_text("utf-8-sig").splitlines())
     assert (row["trail"], row["operator"]) == (world.approved[0]["capsule_id"], "'=山田商事")
-    lines = saved(page, "Ledger").read_text("utf-8").splitlines()
+    lines = saved(page, "Signed records").read_text("utf-8").splitlines()
     assert list(map(json.loads, lines)) == world.approved
     report = saved(page, "Printable report")
     assert "order/101" in report.read_text("utf-8")
     assert world.log.audit(since=report)
 
     world.host.changes["records/000.json"] = None
-    page.get_by_role("button", name="Ledger").click()
+    page.get_by_role("button", name="Signed records").click()
     page.get_by_text("Nothing was saved").wait_for()
     world.host.reset()
     audit = f"{world.host.url}verify/{fragment(audit=1, key=world.log.vkey)}"
@@ -165,7 +187,7 @@ def test_rows_appear_early_and_a_stopped_query_goes_on_from_there(page, world, t
     page.goto((tmp_path / "v.html").as_uri() + terms)
     page.get_by_text("Reading: 512 of 608").wait_for(timeout=90_000)
     page.get_by_text("2 trails so far").wait_for()
-    page.get_by_role("combobox", name="Outcome").select_option("refused")
+    checkbox(page, "Outcome", "Refused").click()
     page.get_by_text("1 trail so far").wait_for()
     assert after(page, page.get_by_role("button", name="Stop").click) == "incomplete"
     release.set()
@@ -185,8 +207,9 @@ def test_a_missing_record_is_incomplete_and_a_false_one_fails_with_no_rows(page,
     assert visit(page, world.explore(human="refused")) == "incomplete"
     assert actions(page)[:3] == ["order/8", "order/7", "Entry 511"], "an unread one might match"
     assert "Apart from what could not be checked" in page.inner_text("#banner")
+    assert page.inner_text(".possible h2") == "256 trails that might match"
     assert visit(page, world.explore()) == "incomplete"
-    assert page.get_by_role("link", name="Unknown 256").is_visible()
+    assert page.locator(".chart p", has_text="Unknown 256").is_visible()
     true = world.host.read("records/001.json")
     world.host.changes["records/001.json"] = true.replace(b"Example Co", b"Other Co", 1)
     assert visit(page, page.url) == "failed"

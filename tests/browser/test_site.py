@@ -107,7 +107,7 @@ def test_hostile_text_stays_inert_and_visible(page, world):
 
 def test_look_up_by_keyboard_carries_the_readers_key(page, world):
     capsule_id = world.rare["capsule_id"]
-    for text in (capsule_id, capsule_id[:9].upper(), "0"):
+    for text in (capsule_id, capsule_id[:24].upper(), "0"):
         page.goto(world.url + fragment(key=world.log.vkey))
         for _ in range(6):
             page.keyboard.press("Tab")

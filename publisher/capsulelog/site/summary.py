@@ -4,8 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
-from capsuleverify.present.rows import Chart, Series, first_day
+from capsuleverify.capsule.times import day_of
 from capsuleverify.present.trail_words import CLAIM, FINDING_LABELS, STATE_GROUPS, STATE_LABELS
 from capsuleverify.trails.trail import KnownKeys, Mark, State, Trail
 
@@ -23,6 +24,15 @@ _NOTES: dict[Mark, str] = {
     "after_other_refusal": FINDING_LABELS["after_other_refusal"],
     "approved_other_input": FINDING_LABELS["approved_other_input"],
 }
+
+
+class Series(NamedTuple):
+    """A row of the chart: how many trails that began on each day are now in one state."""
+
+    state: State
+    name: str
+    group: str
+    counts: list[int]
 
 
 @dataclass
@@ -71,7 +81,7 @@ class Summary:
 
     def count(self, trail: Trail, change: int) -> None:
         """Count a trail in, with 1, or out, with -1."""
-        for counts in (self.totals, self.days.get(first_day(trail), {})):
+        for counts in (self.totals, self.days.get(day_of(trail.period[0]), {})):
             _add(counts, trail.state, change)
         for reading in trail.readings if trail.state == "unsettled" else ():
             _add(self.readings, reading, change)
@@ -113,7 +123,7 @@ class Summary:
         """The file's bytes, which are the same however the log was split into appends."""
         return json.dumps(asdict(self), sort_keys=True).encode() + b"\n"
 
-    def chart(self) -> Chart:
+    def chart(self) -> tuple[list[str], list[Series]]:
         """The latest days. Every state that the log has gets a row, even if they lack it."""
         days = sorted(day for day, counts in self.days.items() if counts)
         series = [
@@ -121,7 +131,7 @@ class Summary:
             for state, name in STATE_LABELS.items()
             if self.matching(state) or state in ("confirmed", "refused")
         ]
-        return Chart(days, series)
+        return days, series
 
 
 def _add(counts: dict[State, int], state: State, change: int) -> None:

@@ -1,4 +1,4 @@
-"""Trails in words, as rows, counted and searched."""
+"""Trails in words, and as rows."""
 
 import csv
 import io
@@ -6,9 +6,8 @@ import io
 import pytest
 
 from capsuleverify.capsule.outline import outline_of
-from capsuleverify.present.found import choices
 from capsuleverify.present.outcome import outcome_in
-from capsuleverify.present.rows import Tally, csv_lines, row_of
+from capsuleverify.present.rows import csv_lines, row_of
 from capsuleverify.present.trail_words import summary_of, trail_view
 from capsuleverify.trails.fold import trails_of
 from support.trails import members, step, story
@@ -93,28 +92,3 @@ def test_a_spreadsheet_reads_every_value_as_text(name, cell):
     assert data.startswith(b"\xef\xbb\xbftrail,")
     [read] = csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline=""))
     assert (read["operator"], read["action_ids"], read["findings"]) == (cell, cell, "")
-
-
-def test_the_chart_counts_each_trail_once_on_its_first_day_or_month():
-    tally = Tally()
-    asked = step("asked", timestamp="2026-01-01T23:30:00-01:00")
-    tally.add(trail([asked, step("refused", asked)]))
-    assert tally.chart().periods == ["2026-01-02"]
-    for n in range(100):
-        tally.add(trail([step("sent", timestamp=f"2026-0{2 + n % 4}-{1 + n // 4:02}T00:00:00Z")]))
-    chart = tally.chart()
-    assert chart.periods == [f"2026-0{month}" for month in range(1, 6)]
-    assert {one.state: sum(one.counts) for one in chart.series} == {"confirmed": 0, **tally.states}
-
-
-def test_the_search_box_offers_each_reading_that_finds_something():
-    capsules = [step("sent", action_id=f"PO-{n}") for n in ("x", "y", "1")]
-    trails, first = trails_of(members(capsules)), capsules[0]["capsule_id"]
-
-    def found(text):
-        return [choice.terms for choice in choices(text, trails)]
-
-    assert found(" 1 ") == [{"action": "1"}, {"capsule": capsules[1]["capsule_id"]}]
-    assert found(first[:8].upper()) == [{"capsule": first[:8]}]
-    assert found(f"https://log.example/c/{first[:2]}/{first}.html#key=x") == [{"capsule": first}]
-    assert found("") == found("https://elsewhere.example/") == found("PO-9") == []

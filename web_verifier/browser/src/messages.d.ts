@@ -1,6 +1,6 @@
 // Every message between the page and the worker. `capsuleverify.present.page` is the other end.
 import type { Report } from "./report.js";
-import type { Found, Row, Terms, Trail } from "./trails.js";
+import type { Change, Found, Row, Terms, Trail } from "./trails.js";
 
 export type ToWorker =
   | { kind: "request"; request: Request; parts: RuntimeParts }
@@ -87,7 +87,8 @@ export interface ExploreRequest extends AboutLog {
 
 /** More about the last query's answer. */
 export type FollowUp =
-  { follow_up: "rows"; start: number; rows: number } | { follow_up: "csv" | "ledger" | "report" };
+  | { follow_up: "rows"; start: number; rows: number; possible: boolean }
+  | { follow_up: "csv" | "ledger" | "report" };
 
 /** What is this text, and what are these files? See `present/given.py`. */
 export interface SortRequest {
@@ -157,6 +158,10 @@ export interface Answer {
   trail?: Trail | null;
   panels?: Panel[];
   found?: Found | null;
+  /** A query in words, each of its conditions, and the same query for a terminal. */
+  about?: string;
+  conditions?: Change[];
+  command?: string;
   /** The query did not read to the end of the log. */
   cut_short?: boolean;
   /** All that a query has verified so far, for the page to store. Absent if nothing is new. */
@@ -164,6 +169,7 @@ export interface Answer {
   /** What a follow-up asked for: more rows, or the text of a file. An audit comes with its file. */
   rows?: Row[];
   file?: string | null;
+  name?: string;
   /** The capsule, and an evidence file, as JSON text. */
   raw?: string | null;
   evidence?: string | null;

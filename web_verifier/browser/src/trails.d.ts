@@ -44,38 +44,53 @@ export interface Step {
   asides: string[];
 }
 
-/** A query, named as in the address and as the command's options are. `q` is the search box. */
-export type Terms = Partial<Record<TermName, string>>;
-export type TermName =
-  | "q"
-  | "action"
-  | "capsule"
-  | "agent"
-  | "operator"
-  | "effect"
-  | "state"
-  | "human"
-  | "finding"
-  | "from"
-  | "to";
+/** The values of Explore's controls. `q` is the search box, and the filters are the command's. */
+export type Terms = Record<string, string[]>;
 
-/** The trails that match a query, among the entries read so far. */
+/** A link to a question that differs from this one. */
+export interface Change {
+  label: string;
+  /** The controls that it sets. An empty list clears one. */
+  terms: Terms;
+  trails: number | null;
+}
+
+/** The answer to a query, among the entries read so far. See `present/found.py`. */
 export interface Found {
+  heading: string;
+  /** Those that are certain to match, and the first of them, newest first. */
   trails: number;
   capsules: number;
-  /** The first of them, newest first. */
   rows: Row[];
-  /** A trail with no readable time is counted here, and is in no period of the chart. */
-  states: Record<string, number>;
-  /** By human decision, by finding, and by any state that the chart lacks. */
-  counts: Count[];
-  chart: { periods: string[]; series: Series[] };
-  /** What the search box's text may mean. The rows are those of the first. */
-  choices: { label: string; terms: Terms; trails: number }[];
-  /** The values that each filter can take, with their labels. */
-  options: Partial<Record<TermName, [value: string, label: string][]>>;
-  /** The same query, for a terminal. */
-  command: string;
+  /** The others that might match. */
+  possible: number;
+  possible_rows: Row[];
+  unread: Unread | null;
+  chart: { periods: Change[]; series: Series[]; caption: string };
+  /** By human decision, and by finding. */
+  counts: Change[];
+  other_readings: Change[];
+  near_misses: Change[];
+  controls: Control[];
+  action_ids: string[];
+}
+
+/** The records of the answer that have no text. */
+export interface Unread {
+  summary: string;
+  listed: { capsule_id: string; label: string; why: string }[];
+  more: number;
+  /** The label of the control that accepts takedowns, if there are any. */
+  offer: string;
+  accepted: boolean;
+}
+
+export interface Control {
+  term: string;
+  title: string;
+  options: [value: string, label: string][];
+  /** How many rarer names the log has. */
+  more: number;
 }
 
 export interface Row {
@@ -90,16 +105,8 @@ export interface Row {
   steps: Step[];
 }
 
-export interface Count {
-  term: TermName;
-  value: string;
-  label: string;
-  trails: number;
-}
-
 export interface Series {
-  state: string;
-  name: string;
+  state: Change;
   group: string;
   counts: number[];
 }

@@ -1,7 +1,7 @@
-"""Explore's questions. The worker holds one `Explorer`, so no entry is read twice."""
+"""Explore's requests. The worker holds one `Explorer`, so no entry is read twice."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..kernel.report import Checklist, Report
@@ -12,13 +12,14 @@ from ..strictjson import JsonObject
 from ..text import counted
 from ..tlog.tiles import WIDTH
 from ..trails.rules import log_order
-from ..trails.trail import Filter, Trail
-from .found import Found, found_among, line_of, read_query
+from ..trails.trail import Trail
+from .found import Found, Matches, unread_among
 from .meaning import why_not_verified
 from .page import Visit
 from .report_file import Asked, query_command, query_report
 from .results import to_json
 from .rows import csv_lines, row_of
+from .search import Change, Search, Terms, filters_in
 
 _GROWTH = 1.25
 """Rows are sent again when this much more is read, so that all the sendings cost as five do."""
@@ -30,8 +31,8 @@ class _Answered:
 
     asked: Asked
     report: Report
-    wanted: Filter
-    matching: list[Trail]
+    meaning: str
+    matches: Matches
 
 
 class Explorer:
@@ -63,13 +64,16 @@ class Explorer:
         send: Callable[[JsonObject], None],
         interrupted: Callable[[], bool],
     ) -> JsonObject:
-        terms, self._last = request["explore"], None
+        self._last = None
+        terms: Terms = request["explore"]
         site, log = visit.site, visit.address.log or ""
-        Filter.of(terms)  # A mistake is told before the wait, not after it.
+        filters = filters_in(terms)  # A mistake is told before the wait, not after it.
         if "kept" in request or log != self._log:
             self._log, self._trails = log, Trails.restore(request.get("kept"))
-        trails, question = self._trails, await visit.about_this_log()
-        asked, before = Asked(log, visit.now, question.trust), repr(trails.coverage)
+        question = await visit.about_this_log()
+        accepted = "accept" in terms.get("takedowns", ())
+        question = replace(question, trust=replace(question.trust, accept_withheld=accepted))
+        trails, before = self._trails, repr(self._trails.coverage)
         due: float | None = None
 
         def progress(task: str, done: int, total: int | None) -> None:
@@ -79,60 +83,87 @@ class Explorer:
             read = _covered(trails.coverage)
             question.progress(task, read, total)
             if due is None or due < read < (total or 0):
-                kept, due = due is not None and trails.save(), read * _GROWTH
-                waits = trails.usable and 0 < read < (total or 0)
-                found = waits and self._search(asked, terms, request["rows"], midway=True)[0]
-                send({"found": to_json(found or None), "kept": kept or None})
+                partial: JsonObject = {"kept": None if due is None else trails.save()}
+                due = read * _GROWTH
+                if trails.usable and 0 < read < (total or 0):
+                    so_far = self._matches(terms, midway=True)
+                    found = so_far.found(request["rows"], trails.fold, None, whole=False)
+                    partial |= {"found": to_json(found), **_in_words(so_far.search, accepted)}
+                send(partial)
 
-        report = await trails.update(site, replace(question, progress=progress))
+        report = await trails.update(site, replace(question, progress=progress), filters)
         stopped = interrupted() and report.verdict == "incomplete"
-        found, wanted, matching = self._search(asked, terms, request["rows"], midway=stopped)
-        self._last = _Answered(asked, report, wanted, matching)
+        matches = self._matches(terms, midway=stopped)
+        is_id = matches.search.wanted.capsule != filters.capsule
+        if is_id and not stopped and report.cause and report.cause.code == "withheld":
+            # The search turned out to be for an id, which other trails' takedowns cannot spoil.
+            report = await trails.update(site, question, matches.search.wanted)
+            matches = self._matches(terms, midway=False)
         cut_short = stopped or (trails.usable and report.checks["tiles"].status != "passed")
-        return visit.answer(report) | {
-            "meaning": _meaning(report, trails, stopped=stopped, cut_short=cut_short),
-            "found": to_json(found) if trails.usable else None,
+        found: Found | None = None
+        if trails.usable:
+            without_text = matches.without_text
+            notices = await trails.takedowns() if without_text else {}
+            unread = unread_among(without_text, notices, accepted=accepted)
+            found = matches.found(request["rows"], trails.fold, unread, whole=not cut_short)
+
+        asked = Asked(log, visit.now, question.trust)
+        meaning = _meaning(report, trails, matches, stopped=stopped, cut_short=cut_short)
+        self._last = _Answered(asked, report, meaning, matches)
+        return {
+            **visit.answer(report),
+            **_in_words(matches.search, accepted),
+            "meaning": meaning,
+            "found": to_json(found),
+            "command": query_command(asked, matches.search.wanted),
             "cut_short": cut_short,
             "kept": trails.save() if trails.usable and repr(trails.coverage) != before else None,
         }
 
-    def _search(
-        self, asked: Asked, terms: Mapping[str, str], rows: int, *, midway: bool
-    ) -> tuple[Found, Filter, list[Trail]]:
+    def _matches(self, terms: Terms, *, midway: bool) -> Matches:
         every = sorted(self._trails.matching(), key=lambda trail: -trail.root.entry)
         if midway:  # An entry whose record has yet to be fetched would pass for a withheld one.
             every = [trail for trail in every if trail.outlines]
-        wanted, readings = read_query(terms, every)
-        # Those that only might match come last, or a lost file's would push the rest out of sight.
-        matching = sorted(filter(wanted.matches, every), key=lambda one: not wanted.is_met_by(one))
-        command = query_command(asked, wanted)
-        found = found_among(every, matching, rows, readings, command, self._trails.names)
-        return found, wanted, matching
+        return Matches(Search(terms, every), every, self._trails.names)
 
     async def _follow_up(self, request: JsonObject) -> JsonObject:
         """More rows of the last answer, or all of it as a file."""
         if (last := self._last) is None:
             raise Malformed("that answer is no longer held; ask again")
-        kind, names = request["follow_up"], self._trails.names
-        in_log_order = sorted(last.matching, key=log_order)
+        kind, matches = request["follow_up"], last.matches
         if kind == "rows":
-            more = last.matching[request["start"] :][: request["rows"]]
-            return {"rows": to_json([line_of(trail, names) for trail in more])}
+            more = matches.lines(request["start"], request["rows"], possible=request["possible"])
+            return {"rows": to_json(more)}
 
-        def link(capsule_id: str) -> str:
-            return self._trails.link(self._log, capsule_id)
-
-        if kind == "csv":
-            rows = (row_of(trail, link, names) for trail in in_log_order)
-            return {"file": "".join(csv_lines(rows))}
+        trails = sorted(matches.certain + matches.possible, key=log_order)
         if kind == "report":
-            return {"file": query_report(last.asked, last.report, last.wanted, in_log_order, link)}
-        lines = [line async for line in self._trails.ledger(in_log_order, Checklist())]
-        if len({json.loads(line)["capsule_id"] for line in lines}) < sum(
-            len(trail.outlines) for trail in in_log_order
-        ):
-            raise Malformed("the host no longer gives every capsule as it was verified")
-        return {"file": "".join(lines)}
+            text = query_report(last.asked, last.report, matches.search.wanted, trails, self._link)
+            return {"name": last.asked.file, "file": text}
+        mark = "" if last.report.verdict == "verified" else "-incomplete"
+        if kind == "csv":
+            rows = (row_of(trail, self._link, self._trails.names) for trail in trails)
+            caveat = f"Not fully checked. {last.meaning}" if mark else ""
+            return {"name": f"trails{mark}.csv", "file": "".join(csv_lines(rows, caveat))}
+        return {"name": f"capsules{mark}.jsonl", "file": await self._ledger(trails)}
+
+    def _link(self, capsule_id: str) -> str:
+        return self._trails.link(self._log, capsule_id)
+
+    async def _ledger(self, trails: list[Trail]) -> str:
+        lines = [line async for line in self._trails.ledger(trails, Checklist())]
+        read = {one.capsule_id for trail in trails for one in trail.members if one.outline}
+        if read - {json.loads(line)["capsule_id"] for line in lines}:
+            raise Malformed("the host no longer gives every record as it was verified")
+        return "".join(lines)
+
+
+def _in_words(search: Search, accepted: bool) -> JsonObject:
+    """The question: for the banner, and as conditions that can each be lifted."""
+    conditions = search.conditions
+    about = "; ".join(one.label for one in conditions) or "Every trail in the log"
+    if accepted:
+        conditions.append(Change("Takedowns with a notice are accepted", {"takedowns": []}))
+    return {"about": about, "conditions": to_json(conditions)}
 
 
 def _covered(coverage: Coverage) -> int:
@@ -141,13 +172,24 @@ def _covered(coverage: Coverage) -> int:
     return read - sum(min(WIDTH, max(0, read - gap * WIDTH)) for gap in coverage.gaps)
 
 
-def _meaning(report: Report, trails: Trails, *, stopped: bool, cut_short: bool) -> str:
+def _meaning(
+    report: Report, trails: Trails, matches: Matches, *, stopped: bool, cut_short: bool
+) -> str:
     """The verdict's reason, and how much of the log the answer covers."""
-    why = "You stopped the query." if stopped else why_not_verified(report)
+    why = why_not_verified(report)
+    if stopped:
+        why = "You stopped the query."
+    elif report.cause and report.cause.code == "withheld":
+        why = "The text of some records is withheld, so nothing is known of what they say."
     if report.log is None or not trails.usable:
         return why
     size = counted(report.log.size, "entry", "entries")
     if report.verdict == "verified":
+        if taken_down := len(matches.without_text):
+            return (
+                f"It covers all {size} of the log, but not the text of "
+                f"{counted(taken_down, 'record')}, because this question accepts takedowns."
+            )
         return f"It covers all {size} of the log. Each was checked, so no match is left out."
     if not cut_short:
         but = "Apart from what could not be checked, the" if trails.coverage.gaps else "The"

@@ -1,52 +1,25 @@
-"""What Explore shows of a query's answer. Its counts, chart and rows are of the same trails."""
+"""What Explore shows of an answer. Each number is a link, and is what following that link finds."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
-from ..log.permalink import parse_address
-from ..problems import Malformed
-from ..text import quoted, visible
-from ..trails.trail import Filter, State, Trail
-from .rows import Chart, Tally, producers_of
-from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS, Step, trail_view
+from ..capsule.times import date_of
+from ..log.notice import Notice, Takedown
+from ..text import counted, quoted, visible
+from ..trails.fold import Fold
+from ..trails.trail import NAME_IN, Filter, Member, Trail
+from .rows import producers_of
+from .search import CHOICES, TITLES, Change, Search, days_of, is_certain
+from .trail_words import FINDING_LABELS, STATE_GROUPS, STATE_LABELS, Step, trail_view
 
-_SHORTEST_ID = 4
 _STEPS = 100
-_SUGGESTED = 100
-_LONGEST_SUGGESTION = 200
-
-
-class Choice(NamedTuple):
-    """One reading of the search box's text, and the filter that it stands for."""
-
-    label: str
-    terms: dict[str, str | list[str]]
-    trails: int
-    """How many trails match."""
-
-
-def choices(text: str, trails: Sequence[Trail]) -> list[Choice]:
-    """Each reading that finds something. "1001" can be an order, an entry and an id's start."""
-    text, lower = text.strip(), text.strip().lower()
-    readings = [(f"Actions with {quoted(text)} in their id", Filter(action=text))] if text else []
-    if text.startswith(("http://", "https://")):
-        with suppress(Malformed):
-            lower = str(parse_address(text).target)
-    if re.fullmatch("#?[0-9][0-9,]{0,24}", lower):
-        entry = int(re.sub("[#,]", "", lower))
-        ids = (m.capsule_id for trail in trails for m in trail.members if m.entry == entry)
-        readings += [(f"Entry {entry:,} of the log", Filter(capsule=one)) for one in ids]
-    if re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID},64}}", lower):
-        what = "The capsule" if len(lower) == 64 else "Capsules whose id starts with"
-        readings.append((f"{what} {lower}", Filter(capsule=lower)))
-    # A withheld trail might hold any action, and must not put that reading before a certain one.
-    readings.sort(key=lambda reading: not any(map(reading[1].is_met_by, trails)))
-    found = (Choice(label, one.terms, sum(map(one.matches, trails))) for label, one in readings)
-    return [choice for choice in found if choice.trails]
+_OFFERED = 100
+_LONGEST_OFFER = 200
+_MAX_BARS = 92
+_PERIODS = {"day": len("2026-03-04"), "month": len("2026-03"), "year": len("2026")}
 
 
 class Line(NamedTuple):
@@ -62,41 +35,157 @@ class Line(NamedTuple):
     steps: list[Step]
 
 
-class Count(NamedTuple):
-    """How many of the trails are known to meet one more condition."""
+class Series(NamedTuple):
+    """A row of the chart: the trails in one state, and how many have a step in each period."""
+
+    state: Change
+    group: str
+    counts: list[int]
+
+
+class Chart(NamedTuple):
+    """Its periods are the UTC days that have steps or, if there are too many, months or years."""
+
+    periods: list[Change]
+    series: list[Series]
+    caption: str
+
+
+class Control(NamedTuple):
+    """A filter, with the values that it offers and their labels."""
 
     term: str
-    value: str
+    title: str
+    options: list[tuple[str, str]]
+    more: int = 0
+    """How many rarer names the log has."""
+
+
+class Missing(NamedTuple):
+    """A record that has no text here."""
+
+    capsule_id: str
     label: str
-    trails: int
+    why: str
+
+
+class Unread(NamedTuple):
+    """The records of the answer that have no text here, and the first of them."""
+
+    summary: str
+    listed: list[Missing]
+    more: int
+    offer: str
+    """The label of the control that accepts takedowns, if there is any to accept."""
+    accepted: bool
 
 
 @dataclass(frozen=True)
 class Found:
-    """The trails that match, among the entries that have been read."""
+    """The answer, among the entries that have been read."""
 
+    heading: str
     trails: int
+    """Those that are certain to match. The rows, the chart and the counts are of these."""
     capsules: int
     rows: list[Line]
-    states: Mapping[State, int]
+    possible: int
+    """The others that might match, by what is not known of them."""
+    possible_rows: list[Line]
+    unread: Unread | None
     chart: Chart
-    counts: list[Count]
-    choices: list[Choice]
-    options: Mapping[str, Sequence[tuple[str, str]]]
-    """For each filter, the values that it can take, with their labels."""
-    command: str
+    counts: list[Change]
+    other_readings: list[Change]
+    near_misses: list[Change]
+    controls: list[Control]
+    action_ids: list[str]
+    """The newest, for the search box to offer."""
 
 
-def read_query(terms: Mapping[str, str], trails: Sequence[Trail]) -> tuple[Filter, list[Choice]]:
-    """The filter that the terms stand for. The search box's text, `q`, takes its first reading."""
-    text = terms.get("q", "").strip()
-    readings = choices(text, trails) if text else []
-    searched = readings[0].terms if readings else {"action": text} if text else {}
-    return Filter.of({**terms, **searched}), readings
+class Matches:
+    """The trails that a search finds, newest first."""
+
+    def __init__(self, search: Search, every: Sequence[Trail], names: Mapping[str, str]) -> None:
+        """`names` are those that the log gives its producers."""
+        self.search, self._every, self._names = search, every, names
+        self.certain: list[Trail] = []
+        self.possible: list[Trail] = []
+        for trail in filter(search.wanted.matches, every):
+            (self.certain if is_certain(search.wanted, trail) else self.possible).append(trail)
+
+    def lines(self, start: int, count: int, *, possible: bool = False) -> list[Line]:
+        """A part of either list, in words."""
+        trails = self.possible if possible else self.certain
+        return [_line_of(trail, self._names) for trail in trails[start : start + count]]
+
+    @property
+    def without_text(self) -> list[Member]:
+        """The members of these trails that are withheld or unread, newest first."""
+        members = (one for trail in (*self.certain, *self.possible) for one in trail.members)
+        return sorted({one for one in members if not one.outline}, key=lambda one: -one.entry)
+
+    def _heading(self, *, whole: bool) -> str:
+        if self.certain:
+            return counted(len(self.certain), "trail") + ("" if whole else " so far")
+        if not whole:
+            return "No match so far"
+        return "No trail is known to match" if self.possible else "No trail matches"
+
+    def found(self, rows: int, fold: Fold, unread: Unread | None, *, whole: bool) -> Found:
+        """All are counted, and the first `rows` of each list are given."""
+        wanted = self.search.wanted
+        ids = (trail.opening.action_id for trail in self._every if trail.opening)
+        return Found(
+            self._heading(whole=whole),
+            len(self.certain),
+            sum(len(trail.members) for trail in self.certain),
+            self.lines(0, rows),
+            len(self.possible),
+            self.lines(0, rows, possible=True),
+            unread,
+            _chart(self.certain, wanted),
+            list(_counts(self.certain, wanted)),
+            self.search.other_readings,
+            [] if self.certain else self.search.near_misses(fold),
+            list(_controls(self._every, wanted)),
+            list(dict.fromkeys(islice(filter(_is_plain, ids), _OFFERED))),
+        )
 
 
-def line_of(trail: Trail, names: Mapping[str, str]) -> Line:
-    """A trail in words, with the capsule whose page tells the rest."""
+def unread_among(
+    members: Sequence[Member], notices: Mapping[str, Notice], *, accepted: bool
+) -> Unread | None:
+    """`members` have no text. Those that a notice explains are listed first."""
+    if not members:
+        return None
+    explained = {
+        one.capsule_id: f"was taken down on {date_of(notice.time)}, for the reason "
+        + quoted(notice.body.reason, 500)
+        for one in members
+        if (notice := notices.get(one.capsule_id)) and isinstance(notice.body, Takedown)
+    }
+    listed = [
+        Missing(
+            one.capsule_id,
+            f"Entry {one.entry:,}",
+            f" {explained.get(one.capsule_id, 'has no text here, and no notice of it was found')}.",
+        )
+        for one in sorted(members, key=lambda one: one.capsule_id not in explained)[:_OFFERED]
+    ]
+    counts = {
+        "taken down, with a notice in the log": len(explained),
+        "withheld or unreadable, with no notice": len(members) - len(explained),
+    }
+    summary = " ".join(
+        f"{counted(count, 'record is', 'records are')} {how}."
+        for how, count in counts.items()
+        if count
+    )
+    offer = "Accept takedowns that have a notice" if explained else ""
+    return Unread(summary, listed, len(members) - len(listed), offer, accepted)
+
+
+def _line_of(trail: Trail, names: Mapping[str, str]) -> Line:
     view, action = trail_view(trail, names=names), trail.opening.action_id if trail.opening else ""
     signers = ", ".join(quoted(name) for name in producers_of(trail, names))
     signed = f" Signed by {signers}, says the log's operator." if signers else ""
@@ -112,47 +201,84 @@ def line_of(trail: Trail, names: Mapping[str, str]) -> Line:
     )
 
 
-def found_among(
-    trails: Sequence[Trail],
-    matching: Sequence[Trail],
-    rows: int,
-    readings: list[Choice],
-    command: str,
-    names: Mapping[str, str],
-) -> Found:
-    """All the `matching` trails are counted, and the first `rows` are listed."""
-    tally = Tally()
-    for trail in matching:
-        tally.add(trail)
-    chart = tally.chart()
-    # A trail whose text is withheld has no time, so its state may have no row in the chart.
-    uncharted = sorted(tally.states.keys() - {series.state for series in chart.series})
-    counts = [Count("state", one, STATE_LABELS[one], tally.states[one]) for one in uncharted]
-    counts += [Count("human", *item, tally.humans[item[0]]) for item in HUMAN_LABELS.items()]
-    counts += [Count("finding", *item, tally.findings[item[0]]) for item in FINDING_LABELS.items()]
-    outlines = [outline for trail in trails for outline in trail.outlines]
-    options: dict[str, Sequence[tuple[str, str]]] = {
-        "state": list(STATE_LABELS.items()),
-        "human": list(HUMAN_LABELS.items()),
-        "finding": list(FINDING_LABELS.items()),
-        "agent": _commonest(outline.developer for outline in outlines),
-        "operator": _commonest(outline.operator for outline in outlines),
-        "effect": _commonest(outline.effect_type for outline in outlines),
+def _narrows(wanted: Filter, term: str, value: str) -> bool:
+    """A link replaces its term's values, so any other would find trails that were not counted."""
+    return value in wanted.conditions.get(term, [value])
+
+
+def _counts(trails: Sequence[Trail], wanted: Filter) -> Iterator[Change]:
+    counts: dict[str, Counter[str]] = {
+        "human": Counter(trail.human for trail in trails if trail.state != "unknown"),
+        "finding": Counter(finding for trail in trails for finding in trail.findings),
     }
-    return Found(
-        tally.trails,
-        tally.capsules,
-        [line_of(trail, names) for trail in matching[:rows]],
-        tally.states,
-        chart,
-        [count for count in counts if count.trails],
-        readings,
-        options,
-        command,
-    )
+    for term, counter in counts.items():
+        for value, label in CHOICES[term].items():
+            if counter[value] and _narrows(wanted, term, value):
+                yield Change(label, {term: [value]}, counter[value])
 
 
-def _commonest(values: Iterable[str]) -> list[tuple[str, str]]:
-    """A value that would need spelling out is not offered, because a form cannot show it."""
-    common = (value for value, _ in Counter(values).most_common(_SUGGESTED))
-    return sorted((v, v) for v in common if v and visible(v, _LONGEST_SUGGESTION) == v)
+def _chart(trails: Sequence[Trail], wanted: Filter) -> Chart:
+    """Refusals have their row even when there are none."""
+    days = [days_of(trail, wanted) for trail in trails]
+    every_day = sorted(set().union(*days))
+    fitting = (one for one, n in _PERIODS.items() if len({d[:n] for d in every_day}) <= _MAX_BARS)
+    unit = next(fitting, "year")
+    periods: defaultdict[str, list[str]] = defaultdict(list)
+    for day in every_day:
+        periods[day[: _PERIODS[unit]]].append(day)
+
+    totals, bars = Counter[str](), Counter[tuple[str, str]]()
+    for trail, its_days in zip(trails, days, strict=True):
+        for state in {trail.state, *trail.readings}:
+            totals[state] += 1
+            for period in {day[: _PERIODS[unit]] for day in its_days}:
+                bars[state, period] += 1
+    series = [
+        Series(
+            Change(label, {"state": [state]}, totals[state]),
+            STATE_GROUPS[state],
+            [bars[state, period] for period in periods],
+        )
+        for state, label in STATE_LABELS.items()
+        if (totals[state] or state in ("confirmed", "refused")) and _narrows(wanted, "state", state)
+    ]
+    links = [Change(name, _period(its[0], its[-1], wanted)) for name, its in periods.items()]
+    return Chart(links, series, _caption(unit, list(periods), unsettled=totals["unsettled"] > 0))
+
+
+def _period(first: str, last: str, wanted: Filter) -> dict[str, list[str]]:
+    """A bound that is already within its day stays as it is."""
+    ends = zip(("from", "to"), (first, last), wanted.period, strict=True)
+    return {term: [day] for term, day, now in ends if not now or now.date().isoformat() != day}
+
+
+def _caption(unit: str, periods: list[str], *, unsettled: bool) -> str:
+    sentences = []
+    if periods:
+        span = " to ".join(dict.fromkeys((periods[0], periods[-1])))
+        sentences.append(
+            f"A bar counts the trails that have a step in one {unit} ({span}, in UTC by the "
+            "agents' clocks). Each row has its own scale."
+        )
+    if unsettled:
+        sentences.append("An unsettled trail also counts under each way of reading it.")
+    return " ".join(sentences)
+
+
+def _controls(trails: Sequence[Trail], wanted: Filter) -> Iterator[Control]:
+    """Names come from the verified records. One that is asked for stays, so it can be unticked."""
+    outlines = [outline for trail in trails for outline in trail.outlines]
+    for term, title in TITLES.items():
+        if term in CHOICES:
+            yield Control(term, title, list(CHOICES[term].items()))
+        elif term in NAME_IN and term != "action":
+            names = Counter(filter(None, map(NAME_IN[term], outlines)))
+            common = {name for name, _ in names.most_common(_OFFERED) if _is_plain(name)}
+            if offered := sorted(common.union(wanted.conditions.get(term, ()))):
+                options = [(name, visible(name, _LONGEST_OFFER)) for name in offered]
+                yield Control(term, title, options, len(names.keys() - offered))
+
+
+def _is_plain(name: str) -> bool:
+    """A name that would need spelling out is not offered, because a form cannot show it."""
+    return bool(name) and visible(name, _LONGEST_OFFER) == name

@@ -8,17 +8,15 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import NamedTuple
 
-from ..capsule.times import day_of
+from ..capsule.times import instant_of
 from ..text import visible
 from ..trails.trail import Finding, Human, State, Trail
 from .outcome import time_in_words
-from .trail_words import STATE_GROUPS, STATE_LABELS
 
 _FORMULA = tuple("=+-@\t\r\uff1d\uff0b\uff0d\uff20")  # Some locales take the full-width signs too.
 _CONTROLS = {
     code: f"⟨U+{code:04X}⟩" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n\r"
 }
-_MAX_BARS = 92
 
 
 class Row(NamedTuple):
@@ -96,19 +94,32 @@ def _columns(row: Row) -> tuple[str, ...]:
     return row.trail[:12], began, row.state, row.human, *names, " ".join(row.findings), *signed
 
 
-def csv_lines(rows: Iterable[Row]) -> Iterator[str]:
-    """RFC 4180. It starts with a byte order mark, without which Excel misreads UTF-8."""
+def csv_lines(rows: Iterable[Row], caveat: str = "") -> Iterator[str]:
+    """RFC 4180. It starts with a byte order mark, without which Excel misreads UTF-8.
+
+    A `caveat` is a column, so that no sorting or filtering loses it. It gets a row if none has one.
+    """
     buffer = io.StringIO("\ufeff")
     buffer.seek(1)
     writer = csv.writer(buffer)
-    lines = map(Row.members, rows)
-    first = list(islice(lines, 1))
-    headings = first[0] if first else Row._fields[:-1]
-    for row in chain([headings], (line.values() for line in chain(first, lines))):
+    more = {"caveat": caveat} if caveat else {}
+    lines = (
+        row._replace(first=_sortable(row.first), last=_sortable(row.last)).members() | more
+        for row in rows
+    )
+    blank: dict[str, object] = {**dict.fromkeys(Row._fields[:-1]), **more}
+    first = list(islice(lines, 1)) or ([blank] if caveat else [])
+    for row in chain([first[0] if first else blank], map(dict.values, chain(first, lines))):
         writer.writerow(map(_cell, row))
         yield buffer.getvalue()
         buffer.seek(0)
         buffer.truncate()
+
+
+def _sortable(timestamp: str | None) -> str | None:
+    """In UTC and to the second, because producers differ in offset and precision."""
+    instant = instant_of(timestamp or "")
+    return f"{instant.isoformat()[:19]}Z" if instant else timestamp
 
 
 def _cell(value: object) -> str:
@@ -120,41 +131,6 @@ def _cell(value: object) -> str:
     return f"'{text}" if text.startswith(_FORMULA) or text.lstrip().startswith(_FORMULA) else text
 
 
-class Series(NamedTuple):
-    """How many trails that began in each period are now in one state."""
-
-    state: State
-    name: str
-    group: str
-    counts: list[int]
-
-
-class Chart(NamedTuple):
-    """Its periods are the UTC days that have trails or, if there are too many, months or years."""
-
-    periods: list[str]
-    series: list[Series]
-
-
-def chart_of(days: Mapping[str, Mapping[State, int]]) -> Chart:
-    """Refusals have their series even when there are none."""
-    width = next((n for n in (10, 7) if len({day[:n] for day in days}) <= _MAX_BARS), 4)
-    periods: dict[str, Counter[State]] = {}
-    for day in sorted(days):
-        periods.setdefault(day[:width], Counter()).update(days[day])
-    series = [
-        Series(state, name, STATE_GROUPS[state], [counts[state] for counts in periods.values()])
-        for state, name in STATE_LABELS.items()
-    ]
-    always = ("confirmed", "refused")
-    return Chart(list(periods), [one for one in series if any(one.counts) or one.state in always])
-
-
-def first_day(trail: Trail) -> str:
-    """The UTC day under which a trail is charted, or `""` if it has no time."""
-    return day_of(trail.period[0])
-
-
 @dataclass
 class Tally:
     """What some trails add up to."""
@@ -164,7 +140,6 @@ class Tally:
     states: Counter[State] = field(default_factory=Counter)
     humans: Counter[Human] = field(default_factory=Counter)
     findings: Counter[Finding] = field(default_factory=Counter)
-    days: dict[str, Counter[State]] = field(default_factory=dict, repr=False)
 
     def add(self, trail: Trail) -> Trail:
         """Count a trail, and pass it on."""
@@ -174,12 +149,4 @@ class Tally:
         self.humans[trail.human] += 1
         for finding in trail.findings:
             self.findings[finding] += 1
-        if day := first_day(trail):
-            if day not in self.days:
-                self.days[day] = Counter()
-            self.days[day][trail.state] += 1
         return trail
-
-    def chart(self) -> Chart:
-        """The trails by state, over time."""
-        return chart_of(self.days)

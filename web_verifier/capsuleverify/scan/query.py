@@ -6,7 +6,7 @@ that the log still extends the checkpoint of the last.
 
 import json
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -19,6 +19,7 @@ from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
 from ..kernel.trust import TrustState
 from ..kernel.view import check_current
+from ..log.notice import Notice
 from ..log.permalink import page_path, permalink
 from ..log.records import parse_record
 from ..problems import Problem, Unproven
@@ -136,6 +137,13 @@ class Trails:
     def names(self) -> dict[str, str]:
         """The names that the log gives its producers, by their keys in hex."""
         return Registry.of(self._scan.view.producers).names if self._scan else {}
+
+    async def takedowns(self) -> Mapping[str, Notice]:
+        """The log's takedown notices, by capsule id. `update` reports any that cannot be read."""
+        with suppress(Problem):
+            if self._scan:
+                return await self._scan.takedowns()
+        return {}
 
     def matching(self, wanted: Filter = EVERY_TRAIL, *, changed: bool = False) -> Iterator[Trail]:
         """The trails so far. With `changed`, those that differ from what the store first held."""

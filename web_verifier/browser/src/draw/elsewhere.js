@@ -5,12 +5,16 @@ import { recall } from "../memory.js";
 
 /** @import { Answer } from "../messages.js" */
 
-/** The question in the address, with the key or policy that was used. @param {Answer} answer */
-function question({ log, trust = {} }) {
+/** The parts of a link that carry the key or policy that was used. @param {Answer} answer */
+export function trustUsed({ trust = {} }) {
   const text = (trust.source === "saved" ? recall().saved[trust.place ?? ""] : trust.text)?.trim();
-  const carried = text && `${/\s/.test(text) ? "policy" : "key"}=${encodeURIComponent(text)}`;
-  const values = { log: log ?? "", id: recordAt(location.href)?.id, audit: valueIn("audit") };
-  return fragment(values, carried ? [carried] : trustIn());
+  return text ? [`${/\s/.test(text) ? "policy" : "key"}=${encodeURIComponent(text)}`] : trustIn();
+}
+
+/** The question in the address, with that key or policy. @param {Answer} answer */
+function question(answer) {
+  const id = recordAt(location.href)?.id;
+  return fragment({ log: answer.log ?? "", id, audit: valueIn("audit") }, trustUsed(answer));
 }
 
 /** @param {Answer} answer */

@@ -1,37 +1,29 @@
 // Explore: a query whose answer is proved complete, because every entry is read and checked.
 import { logInAddress } from "../address.js";
 import { button, h, show } from "../dom.js";
+import { trustUsed } from "../draw/elsewhere.js";
 import { checks, warnings } from "../draw/result.js";
-import { quote } from "../draw/subject.js";
 import { trustPanel } from "../draw/trust.js";
-import { messageOf, number } from "../words.js";
+import { messageOf } from "../words.js";
 import { QueryForm } from "./form.js";
-import { drawFound, trailRow } from "./found.js";
+import { drawFound } from "./found.js";
 import { keep, recallKept } from "./kept.js";
+import { addressOf, Question } from "./question.js";
 import { downloads, scale } from "./takeaway.js";
-import { LABELS, NAMES, termsInAddress } from "./terms.js";
 
 /** @import { Answer, FollowUp } from "../messages.js" */
 /** @import { Page } from "../page.js" */
-/** @import { Found } from "../trails.js" */
+/** @import { MoreRows } from "./found.js" */
 
 const ROWS = 50;
+const ABOUT = "Your question";
 const NOT_KEPT =
   "This browser's storage is full or turned off, so your next visit will read the whole log again.";
 
-function about() {
-  const terms = termsInAddress();
-  const named = NAMES.filter((name) => terms[name]).map((name, at) => [
-    at ? ", " : "",
-    `${LABELS[name].toLowerCase()} `,
-    quote(terms[name] ?? ""),
-  ]);
-  return named.length ? ["The trails for ", named] : "Every trail in the log";
-}
-
 export class Explore {
   #page;
-  #form = new QueryForm();
+  #question = new Question();
+  #form = new QueryForm(this.#question, h("div"));
   /** Which worker holds which log's trails. Any other must be given what was stored. */
   #held = "";
   /** The core is reading the log, so it has something to keep if it is interrupted. */
@@ -46,7 +38,7 @@ export class Explore {
   }
 
   /**
-   * Answer the query in the address.
+   * Answer the question that is being asked.
    * @param {boolean} afresh Whether to ignore what was kept.
    */
   async run(afresh = false) {
@@ -63,27 +55,27 @@ export class Explore {
     frame.redraw("Explore");
     const log = logInAddress();
     if (!log) return;
-    const stop = () =>
-      this.#reading ? core.interrupt() : page.refuse("you stopped the query", about());
-    banner.checking(about(), stop);
+    banner.checking(ABOUT, () =>
+      this.#reading ? core.interrupt() : page.refuse("you stopped the query", ABOUT),
+    );
     // The link that asked this question went with the last answer.
     if (focused && !focused.isConnected) {
       scrollTo(0, 0);
       banner.focus();
     }
     try {
-      const kept = afresh
-        ? ""
-        : this.#held === core.generation + log
-          ? undefined
-          : await recallKept(log);
-      const rows = history.state?.rows ?? ROWS;
+      const isHeld = this.#held === core.generation + log;
+      const kept = afresh ? "" : isHeld ? undefined : await recallKept(log);
+      const rows = Math.max(ROWS, history.state?.rows ?? 0);
       if (!isCurrent()) return;
-      const answer = await page.ask({ explore: termsInAddress(), kept, rows }, (partial) => {
+      const request = { url: this.#url({}), explore: this.#question.terms, kept, rows };
+      const answer = await page.ask(request, (partial) => {
         this.#reading = true;
         this.#held = core.generation + log;
         if (partial.kept) keep(log, partial.kept);
-        if (partial.found) this.#draw(partial.found, false);
+        if (!partial.found) return;
+        this.#form.offer(partial);
+        show(frame.story, drawFound(partial.found, this.#question));
       });
       if (!answer) return;
       this.#reading = false;
@@ -94,63 +86,52 @@ export class Explore {
     } catch (error) {
       if (!isCurrent()) return;
       frame.clear();
-      banner.unable(messageOf(error));
+      page.fail(error);
     } finally {
       if (run === this.#runs) this.#reading = false;
     }
   }
 
-  /** @param {Found} found @param {boolean} isWhole */
-  #draw(found, isWhole) {
-    const { element, rows } = drawFound(found, isWhole);
-    this.#form.offer(found.options);
-    show(this.#page.frame.story, element);
-    show(this.#page.frame.aside, scale(found.command));
-    return rows;
+  /** A whole address, even in the offline file. @param {Parameters<typeof addressOf>} question */
+  #url(...question) {
+    return new URL(addressOf(...question), location.href).href;
   }
 
   /** @param {Answer} answer */
   #conclude(answer) {
-    const { found, report } = answer;
+    const { found, report, trust } = answer;
     const { banner, frame } = this.#page;
+    const question = this.#question;
+    // People share what their address bar shows, and without the key that proves nothing.
+    if (found && trust?.source === "pasted" && !trust.conflict) question.carry(trustUsed(answer));
     frame.clear();
     frame.redraw("Explore");
-    if (found) this.#offerMore(this.#draw(found, !answer.cut_short), found.trails);
-    if (report) {
-      frame.story.prepend(warnings(report.warnings) || "");
-      show(frame.checks, checks(report.checks));
-    }
+    this.#form.offer(answer);
+    /** @type {MoreRows} */
+    const more = async (start, possible) =>
+      (await this.#followUp({ follow_up: "rows", start, rows: ROWS, possible }))?.rows;
+    const address = this.#url(question.terms, trustUsed(answer));
+    const shared = found ? { address, isPrivate: question.isPrivate } : undefined;
+    const files = report && downloads((request) => this.#followUp(request), shared);
+    show(
+      frame.story,
+      report && warnings(report.warnings),
+      found ? drawFound(found, question, { downloads: files, more }) : files,
+    );
+    show(frame.checks, report && checks(report.checks));
     show(
       frame.aside,
-      report && downloads((request) => this.#followUp(request), Boolean(found)),
       trustPanel(answer, this.#page),
-      found && scale(found.command, () => this.run(true)),
+      found && scale(answer.command ?? "", () => this.run(true)),
     );
-    banner.conclude(answer, about(), answer.cut_short && button("Read on", () => this.run()));
+    banner.conclude(
+      answer,
+      answer.about ?? ABOUT,
+      answer.cut_short && button("Read on", () => this.run()),
+      !answer.cut_short && answer.may_pass && button("Try again", () => this.run()),
+      !report && button("Show every trail", () => question.ask({})),
+    );
     if (history.state?.top) scrollTo(0, history.state.top);
-  }
-
-  /** @param {HTMLElement} list @param {number} total */
-  #offerMore(list, total) {
-    // Back from a trail returns to the same place in the list.
-    list.onclick = () =>
-      history.replaceState({ top: scrollY, rows: Math.max(ROWS, list.children.length) }, "");
-    const start = list.children.length;
-    if (start >= total) return;
-    const more = button("Show more", async () => {
-      const answer = await this.#followUp({ follow_up: "rows", start, rows: ROWS });
-      if (!answer?.rows || !offer.isConnected) return;
-      list.append(...answer.rows.map(trailRow));
-      list.children[start]?.querySelector("a")?.focus();
-      offer.remove();
-      this.#offerMore(list, total);
-    });
-    const offer = h(
-      "p.actions",
-      more,
-      h("span.small", `${number(start)} of ${number(total)} shown`),
-    );
-    list.after(offer);
   }
 
   /**

@@ -1,128 +1,119 @@
-// Explore's search box and filters. They show the address's query, and change only the address.
-import { exploreAt, go, isOffline, logInAddress, recordAt, SITE, trustFor } from "../address.js";
+// Explore's search box and filters. They show the question, and change only the question.
+import { isOffline, logInAddress, recordAt, SITE, trustFor } from "../address.js";
 import { field, form, h, show } from "../dom.js";
-import { tamed } from "../words.js";
-import { changed, LABELS, NAMES, termsInAddress } from "./terms.js";
 
-/** @import { Found, TermName, Terms } from "../trails.js" */
-
-/**
- * A name copied from a sentence brings the marks that isolated it there.
- * @param {string} text
- */
-const unmarked = (text) => text.replace(/^\u2068|\u2069$/g, "");
+/** @import { Answer } from "../messages.js" */
+/** @import { Control } from "../trails.js" */
+/** @import { Question } from "./question.js" */
 
 export class QueryForm {
+  #question;
   #log = h("input", { type: "url", placeholder: "https://" });
   #logField = field("The log's address", this.#log);
-  #search = h("input", { type: "search", spellcheck: "false" });
-  #active = h("ul.chips", { "aria-label": "Filters in use" });
-  /** @type {Partial<Record<TermName, HTMLInputElement | HTMLSelectElement>>} */
-  #filters = {};
-  /**
-   * Where each filter's options go.
-   * @type {Partial<Record<TermName, HTMLElement>>}
-   */
-  #lists = {};
-  /** @type {Found["options"]} */
-  #options = {};
+  #names = h("datalist", { id: "action-ids" });
+  #search = h("input", {
+    type: "search",
+    list: this.#names.id,
+    spellcheck: "false",
+    autocapitalize: "off",
+    autocomplete: "off",
+  });
+  #dates = { from: h("input", { type: "date" }), to: h("input", { type: "date" }) };
+  #filters = h("div.filters");
+  #conditions = h("ul.chips", { "aria-label": "What you asked" });
+  /** What the filters were drawn from. Drawing them again would take the focus away. */
+  #offered = "";
 
-  constructor() {
-    const fields = NAMES.slice(NAMES.indexOf("agent")).map((name) => this.#filter(name));
-    const open = matchMedia("(min-width: 58rem)").matches;
+  /** @param {Question} question @param {HTMLElement} files Where the reader's own files go. */
+  constructor(question, files) {
+    this.#question = question;
+    for (const [term, date] of Object.entries(this.#dates)) {
+      // A date changes with each digit of its year.
+      date.onchange = () =>
+        !date.value.startsWith("0") && question.change({ [term]: date.value ? [date.value] : [] });
+    }
     this.element = h(
       "div.explore",
       h("h1", "Explore what the agents did"),
       form(
-        "form",
+        "form.inline",
         () => this.#submit(),
         { role: "search" },
-        h(
-          "div.inline",
-          this.#logField,
-          field("An order number, an id or its start, or a permalink", this.#search),
-          h("button.main", "Search"),
-        ),
-        h("details", { open }, h("summary", "Filters"), h("div.filters", fields)),
+        this.#logField,
+        field("An order number, a name, a record's id or a link", this.#search),
+        this.#names,
+        h("button.main", "Search"),
       ),
-      this.#active,
+      h(
+        "details",
+        h("summary", "Filter by outcome, agent, date and more"),
+        this.#filters,
+        h("div.inline.dates", field("From", this.#dates.from), field("To", this.#dates.to)),
+      ),
+      files,
+      this.#conditions,
     );
   }
 
-  /** @param {TermName} name */
-  #filter(name) {
-    const isChoice = ["state", "human", "finding"].includes(name);
-    const isDate = ["from", "to"].includes(name);
-    const list = h("datalist", { id: `${name}-options` });
-    const control = isChoice
-      ? h("select")
-      : h("input", isDate ? { type: "date" } : { list: list.id, spellcheck: "false" });
-    // A date changes with each digit of its year.
-    control.onchange = () => !(isDate && control.value.startsWith("0")) && this.#submit();
-    this.#filters[name] = control;
-    this.#lists[name] = isChoice ? control : list;
-    return [field(LABELS[name], control), list];
-  }
-
-  /** Show the address's query. */
+  /** Show the question that is being asked. */
   show() {
-    const terms = termsInAddress();
+    const { terms } = this.#question;
     this.#log.value = logInAddress();
     this.#logField.hidden = !isOffline && logInAddress() === SITE;
-    this.#search.value = terms.q ?? "";
-    this.offer(this.#options);
-    for (const name of NAMES) {
-      const control = this.#filters[name];
-      if (control && control.value !== (terms[name] ?? "")) control.value = terms[name] ?? "";
+    this.#search.value = terms.q?.join(",") ?? "";
+    for (const [term, date] of Object.entries(this.#dates)) {
+      const day = terms[term]?.[0]?.slice(0, 10) ?? "";
+      if (date.value !== day) date.value = day;
     }
+    this.#tick();
+    show(this.#conditions);
   }
 
-  /**
-   * Offer the values that the log holds, leaving what is being typed alone.
-   * @param {Found["options"]} options
-   */
-  offer(options) {
-    this.#options = options;
-    const terms = termsInAddress();
-    for (const name of NAMES) {
-      const [list, value] = [this.#lists[name], terms[name] ?? ""];
-      if (!list) continue;
-      const labels = new Map(options[name]);
-      const isSelect = list instanceof HTMLSelectElement;
-      if (isSelect && value && !labels.has(value)) labels.set(value, tamed(value));
-      const items = [...labels].map(([one, label]) => h("option", { value: one }, label));
-      show(list, isSelect && h("option", { value: "" }, "Any"), items);
-      if (isSelect) list.value = value;
+  /** Offer what the verified records hold, and nothing else. @param {Answer} answer */
+  offer({ found, conditions = [] }) {
+    const chips = conditions.map(({ label, terms }) => this.#question.link(terms, label));
+    for (const chip of chips) chip.className = "remove";
+    show(this.#conditions, ...chips.map((chip) => h("li", chip)));
+    const { controls = [], action_ids: ids = [] } = found ?? {};
+    show(this.#names, ...ids.map((value) => h("option", { value })));
+    if (this.#offered === JSON.stringify(controls)) return;
+    this.#offered = JSON.stringify(controls);
+    const open = [...this.#filters.querySelectorAll("[open]")].map(({ id }) => id);
+    show(this.#filters, ...controls.map((one) => this.#filter(one, open)));
+    this.#tick();
+  }
+
+  /** @param {Control} control @param {string[]} open */
+  #filter({ term, title, options, more }, open) {
+    const id = `filter-${term}`;
+    const boxes = options.map(([value, label]) =>
+      h("label.tick", h("input", { type: "checkbox", name: term, value }), h("bdi", label)),
+    );
+    const list = h("div", { role: "group", "aria-label": title }, boxes);
+    list.onchange = () => {
+      const ticked = [...list.querySelectorAll("input")].filter((box) => box.checked);
+      this.#question.change({ [term]: ticked.map((box) => box.value) });
+    };
+    const rest = more > 0 && h("p.small", "The search box finds the rarer names.");
+    return h("details", { id, open: open.includes(id) }, h("summary", title), list, rest);
+  }
+
+  #tick() {
+    const { terms } = this.#question;
+    for (const box of this.#filters.querySelectorAll("input")) {
+      box.checked = terms[box.name]?.includes(box.value) ?? false;
     }
-    const chips = NAMES.filter((name) => name !== "q" && terms[name]).map((name) => {
-      const value = terms[name] ?? "";
-      const words =
-        new Map(options[name]).get(value) ?? tamed(name === "capsule" ? value.slice(0, 12) : value);
-      return h(
-        "li",
-        h(
-          "a.remove",
-          { href: changed({ [name]: "" }), title: "Remove this filter" },
-          `${LABELS[name]}: `,
-          h("bdi", words),
-        ),
-      );
-    });
-    show(this.#active, chips);
   }
 
   #submit() {
-    const [log, q, before] = [this.#log.value, this.#search.value.trim(), termsInAddress()];
-    const record = recordAt(q);
-    if (record) return go(exploreAt({ log: record.log, q: record.id }, record.trust));
-    /** @type {Terms} */
-    const terms = q && q !== before.q ? { q } : { ...before, q };
-    for (const name of NAMES) {
-      const control = this.#filters[name];
-      // A date's control cannot hold an instant that came in the address.
-      const isInstant = control?.type === "date" && (before[name]?.length ?? 0) > 10;
-      if (control) terms[name] = unmarked(control.value) || (isInstant ? before[name] : "");
+    const [log, text] = [this.#log.value, this.#search.value.trim()];
+    const record = recordAt(text);
+    if (record) {
+      const q = /^\d{1,19}$/.test(record.id) ? `entry ${record.id}` : record.id;
+      return this.#question.ask({ q: [q] }, record.trust, record.log);
     }
-    go(exploreAt({ log, ...terms }, trustFor(log)));
+    const { terms } = this.#question;
+    const asked = text ? { ...terms, q: [text], action: [], capsule: [] } : { ...terms, q: [] };
+    this.#question.ask(asked, trustFor(log), log);
   }
 }

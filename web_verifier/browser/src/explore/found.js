@@ -1,69 +1,54 @@
-// The trails that a query found: its readings, their counts and chart, and their rows.
-import { go, linkToRecord, logInAddress } from "../address.js";
-import { fold, h, svg } from "../dom.js";
+// The trails that a query found: how many, what is unsure, their chart and their rows.
+import { linkToRecord, logInAddress } from "../address.js";
+import { button, fold, h, show, svg } from "../dom.js";
 import { timeline } from "../draw/trail.js";
 import { counted, number } from "../words.js";
-import { changed } from "./terms.js";
 
 /** @import { Child } from "../dom.js" */
-/** @import { Found, Row, Series } from "../trails.js" */
+/** @import { Change, Found, Row, Series, Unread } from "../trails.js" */
+/** @import { Question } from "./question.js" */
+
+/** @typedef {(start: number, possible: boolean) => Promise<Row[] | undefined>} MoreRows */
 
 const [STEP, HEIGHT, FEWEST_BARS] = [10, 30, 12];
 
-/** @param {Found["choices"]} list */
-function choices(list) {
-  const items = list.map(({ label, terms, trails }, at) =>
-    h(
-      "li",
-      h("a", { href: changed({ q: "", ...terms }) }, label),
-      h("span.small", ` ${counted(trails, "trail")}${at ? "" : ", shown below"}`),
-    ),
-  );
-  return (
-    list.length > 1 &&
-    h("section.choices", h("h2", "That could mean several things"), h("ul", items))
-  );
-}
+/** @param {string} id @param {Child} label */
+const linkTo = (id, label) => h("a", { href: linkToRecord(logInAddress(), id) }, label);
 
-/**
- * The first and last day of a day, a month or a year.
- * @param {string} period
- */
-function daysOf(period) {
-  const [year, month = 12] = period.split("-").map(Number);
-  const last =
-    period.length === 10 ? period : new Date(Date.UTC(year, month, 0)).toISOString().slice(0, 10);
-  return { from: `${period}-01-01`.slice(0, 10), to: last };
+/** @param {string} title @param {Change[]} list @param {Question} question */
+function suggestions(title, list, question) {
+  const items = list.map(({ label, terms, trails }) =>
+    h("li", question.link(terms, label), " ", h("span.small", counted(trails ?? 0, "trail"))),
+  );
+  return list.length > 0 && h("div.choices", h("h3", title), h("ul", items));
 }
 
 /**
  * One state's row of the chart. Each has its own scale.
  * @param {Series} series
- * @param {string[]} periods
+ * @param {Change[]} periods
+ * @param {Question} question
  */
-function bars({ state, name, group, counts }, periods, trails = 0) {
+function bars({ state, group, counts }, periods, question) {
   const most = Math.max(0, ...counts);
   const rects = counts.map((count, at) => {
     const height = Math.max((HEIGHT * count) / most, 3);
-    const onclick = () => go(changed({ state, ...daysOf(periods[at]) }));
+    const onclick = () => question.change({ ...state.terms, ...periods[at].terms });
     return (
       count > 0 &&
       svg(
         "rect",
         { x: at * STEP, y: HEIGHT - height, width: STEP - 2, height, onclick },
-        svg("title", `${periods[at]}: ${number(count)}`),
+        svg("title", `${periods[at].label}: ${number(count)}`),
       )
     );
   });
   const viewBox = `0 0 ${Math.max(periods.length, FEWEST_BARS) * STEP} ${HEIGHT}`;
-  const label = `${name}: at most ${number(most)} in one period`;
+  const label = `${state.label}: at most ${number(most)} in one period`;
+  const link = question.link(state.terms, state.label);
+  link.className = group;
   return [
-    h(
-      "p",
-      h("a", { href: changed({ state }), class: group }, name),
-      " ",
-      h("span.small", number(trails)),
-    ),
+    h("p", link, " ", h("span.small", number(state.trails ?? 0))),
     svg(
       "svg",
       { class: group, viewBox, preserveAspectRatio: "none", role: "img", "aria-label": label },
@@ -72,47 +57,43 @@ function bars({ state, name, group, counts }, periods, trails = 0) {
   ];
 }
 
-/** @param {Found} found */
-function overview({ states, counts, chart: { periods, series } }) {
-  const unit = { 4: "year", 7: "month" }[periods[0]?.length] ?? "day";
-  const span = periods.length > 1 ? `${periods[0]} to ${periods.at(-1)}` : periods[0];
-  const chips = counts.map(({ term, value, label, trails }) =>
+/** @param {Found} found @param {Question} question */
+function overview({ counts, chart: { periods, series, caption } }, question) {
+  const chips = counts.map(({ label, terms, trails }) =>
     h(
       "li",
-      h(
-        "a",
-        { href: changed({ [term]: value }), class: term },
-        `${label} `,
-        h("strong", number(trails)),
-      ),
+      { class: "finding" in terms && "finding" },
+      question.link(terms, `${label} `, h("strong", number(trails ?? 0))),
     ),
   );
   return h(
     "div.overview",
-    h("div.chart", ...series.map((one) => bars(one, periods, states[one.state]))),
-    span &&
-      h(
-        "p.small",
-        `A bar for each ${unit} on which trails began, ${span}, by the producers' clocks. Each row has its own scale.`,
-      ),
+    h("div.chart", ...series.map((one) => bars(one, periods, question))),
+    h("p.small", caption),
     h("ul.chips", chips),
   );
 }
 
-/** @param {string} id @param {Child} label */
-const linkTo = (id, label) => h("a", { href: linkToRecord(logInAddress(), id) }, label);
+/** @param {Unread} unread @param {Question} question */
+function withoutText({ summary, listed, more, offer, accepted }, question) {
+  const onchange = () => question.change({ takedowns: accepted ? [] : ["accept"] });
+  const items = listed.map(({ capsule_id: id, label, why }) => h("li", linkTo(id, label), why));
+  return h(
+    "div.caution",
+    h("p", summary),
+    h(
+      "details",
+      { open: listed.length <= 3 },
+      h("summary", "Which records"),
+      h("ul", items, more > 0 && h("li", `And ${number(more)} more.`)),
+    ),
+    offer && h("label.tick", h("input", { type: "checkbox", checked: accepted, onchange }), offer),
+  );
+}
 
 /** @param {Row} row */
-export function trailRow({
-  capsule_id: id,
-  action,
-  summary,
-  label,
-  group,
-  findings,
-  capsules,
-  steps,
-}) {
+function trailRow(row) {
+  const { capsule_id: id, action, summary, label, group, findings, capsules, steps } = row;
   const cut =
     capsules > steps.length &&
     h("p.small", `These are the first ${steps.length}. The ledger has them all.`);
@@ -125,29 +106,64 @@ export function trailRow({
       findings.map((text) => h("b.finding", text)),
     ),
     h("p", summary),
-    capsules > 1 && fold(counted(capsules, "capsule"), () => [timeline(steps, linkTo), cut]),
+    capsules > 1 && fold(counted(capsules, "step"), () => [timeline(steps, linkTo), cut]),
   );
 }
 
-/** @param {Found} found @param {boolean} isWhole Whether every entry has been read. */
-export function drawFound(found, isWhole) {
-  const { trails, capsules } = found;
-  const heading = trails ? counted(trails, "trail") : "No trail matches";
-  const rows = h("ol.trails", ...found.rows.map(trailRow));
-  if (trails === 1) rows.querySelector("details")?.setAttribute("open", "");
-  const element = [
-    choices(found.choices),
+/**
+ * @param {Row[]} rows
+ * @param {number} total
+ * @param {(start: number) => Promise<Row[] | undefined>} [more]
+ */
+function trailList(rows, total, more) {
+  const list = h("ol.trails", ...rows.map(trailRow));
+  const offer = h("p.actions");
+  const showMore = async () => {
+    const start = list.children.length;
+    const next = await more?.(start);
+    if (!next || start !== list.children.length) return;
+    list.append(...next.map(trailRow));
+    list.children[start]?.querySelector("a")?.focus();
+    count();
+  };
+  const count = () => {
+    const shown = list.children.length;
+    const words = h("span.small", `${number(shown)} of ${number(total)} shown`);
+    show(offer, shown < total && [more && button("Show more", showMore), words]);
+  };
+  // Back from a trail returns to the same place in the list.
+  list.onclick = () =>
+    history.replaceState({ ...history.state, top: scrollY, rows: list.children.length }, "");
+  if (total === 1) list.querySelector("details")?.setAttribute("open", "");
+  count();
+  return total > 0 && [list, offer];
+}
+
+/**
+ * @param {Found} found
+ * @param {Question} question
+ * @param {{ downloads: Child, more: MoreRows }} [tools] Only a finished answer has these.
+ */
+export function drawFound(found, question, tools) {
+  const { trails, capsules, possible, unread } = found;
+  const size = `A trail is one action, with its approval and its result. These have ${counted(capsules, "record")}. The newest is first.`;
+  return [
     h(
       "section",
-      h(
-        "h2.total",
-        heading,
-        !isWhole && " so far",
-        trails > 0 && h("span.small", ` of ${counted(capsules, "capsule")}, newest first`),
-      ),
-      trails > 1 && overview(found),
-      trails > 0 && rows,
+      h("h2.total", found.heading),
+      suggestions("You may have meant", found.other_readings, question),
+      suggestions("Close to what you asked", found.near_misses, question),
+      tools?.downloads,
+      unread && withoutText(unread, question),
+      trails > 1 && [h("p.small", size), overview(found, question)],
+      trailList(found.rows, trails, tools && ((start) => tools.more(start, false))),
     ),
+    possible > 0 &&
+      h(
+        "section.possible",
+        h("h2", `${counted(possible, "trail")} that might match`),
+        h("p.small", "A part of each is withheld, unread or unclear, so it cannot be ruled out."),
+        trailList(found.possible_rows, possible, tools && ((start) => tools.more(start, true))),
+      ),
   ];
-  return { element, rows };
 }

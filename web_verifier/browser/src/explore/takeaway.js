@@ -1,35 +1,46 @@
-// Keeping an answer, and asking it again elsewhere.
-import { button, h, section } from "../dom.js";
+// Keeping an answer, sharing its question, and asking it again elsewhere.
+import { button, h, section, show } from "../dom.js";
 import { save } from "../files.js";
 
 /** @import { Answer, FollowUp } from "../messages.js" */
 
 const FILES = /** @type {const} */ ([
-  ["csv", "CSV", "trails.csv", "text/csv"],
-  ["ledger", "Ledger", "capsules.jsonl", "application/jsonl"],
-  ["report", "Printable report", "report.html", "text/html"],
+  ["csv", "Spreadsheet (CSV)", "text/csv"],
+  ["report", "Printable report", "text/html"],
+  ["ledger", "Signed records", "application/jsonl"],
 ]);
 
-/** @param {(request: FollowUp) => Promise<Answer | null>} ask @param {boolean} hasRows */
-export function downloads(ask, hasRows) {
+/**
+ * @param {(request: FollowUp) => Promise<Answer | null>} ask
+ * @param {{ address: string, isPrivate: boolean }} [shared] With none, there are no rows either.
+ */
+export function downloads(ask, shared) {
   const status = h("p.small", { role: "status" });
-  const buttons = FILES.filter(([kind]) => hasRows || kind === "report").map(
-    ([kind, label, name, type]) =>
-      button(label, async () => {
-        status.textContent = `Making ${name}…`;
-        const answer = await ask({ follow_up: kind });
-        status.textContent = answer?.error ? `Nothing was saved: ${answer.error}.` : "";
-        if (typeof answer?.file === "string") save(name, answer.file, type);
-      }),
+  const buttons = FILES.filter(([kind]) => shared || kind === "report").map(([kind, label, type]) =>
+    button(label, async () => {
+      show(status, "Making the file…");
+      const answer = await ask({ follow_up: kind });
+      show(status, answer?.error && `Nothing was saved: ${answer.error}.`);
+      if (answer?.name && typeof answer.file === "string") save(answer.name, answer.file, type);
+    }),
   );
-  return section(
-    "Keep this answer",
-    h("p.actions", buttons),
+  const share = () => {
+    const link = h("input", { readonly: true, value: shared?.address, "aria-label": "The link" });
+    const caveat =
+      shared?.isPrivate && " It holds the words of your question, and none of your files.";
+    show(
+      status,
+      link,
+      "Whoever opens this link asks the same question, with the same key.",
+      caveat,
+    );
+    link.select();
+  };
+  return h(
+    "div.downloads",
+    { role: "group", "aria-label": "Keep this answer" },
+    h("p.actions", buttons, shared && button("Share", share)),
     status,
-    h(
-      "p.small",
-      "The report holds the question, the verdict and the signed checkpoint. The ledger holds the matching capsules, with their signatures.",
-    ),
   );
 }
 

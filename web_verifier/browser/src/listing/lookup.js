@@ -28,7 +28,7 @@ export function lookUp(place) {
   const linkTo = (id) =>
     place.dataset.pages && id.length === 64 ? permalink(id) : verifierAt({ id });
   const [input, results] = [
-    h("input", { type: "search", required: true, spellcheck: "false" }),
+    h("input", { type: "search", required: true, spellcheck: "false", autocapitalize: "off" }),
     h("div", { role: "status" }),
   ];
   const submitted = async () => {
@@ -46,15 +46,16 @@ export function lookUp(place) {
       const { ids, complete } =
         isNumber && text.length < 4 ? { ids: [], complete: true } : await idsStartingWith(text);
       const hits = [...(entry ? [text] : []), ...ids];
-      // "1001" may be an order's number. Eight digits of an id are hardly ever anything else.
-      if (ids.length === 1 && complete && text.length >= 8) return location.assign(linkTo(ids[0]));
+      // Any number may be an order's. Eight hex digits of an id are hardly ever anything else.
+      const isId = !isNumber && text.length >= 8;
+      if (isId && ids.length === 1 && complete) return location.assign(linkTo(ids[0]));
       if (isNumber && !hits.length && complete) return location.assign(search);
       const links = hits
         .slice(0, LISTED)
         .map((id) =>
           h(
             "li",
-            h("a", { href: linkTo(id) }, id === text ? `Entry ${id} of the log` : `Capsule ${id}`),
+            h("a", { href: linkTo(id) }, id === text ? `Entry ${id} of the log` : `Record ${id}`),
           ),
         );
       const more =
@@ -67,7 +68,7 @@ export function lookUp(place) {
       show(results, h("p", `The look-up failed: ${messageOf(error)}.`), h("ul", actions));
     }
   };
-  const label = "An order number, an id or its start, or a permalink";
+  const label = "An order number, a name, a record's id or a link";
   show(
     place,
     form(
