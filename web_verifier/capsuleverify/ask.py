@@ -61,9 +61,7 @@ async def ask_evidence(evidence: Evidence, question: Question, site: Site | None
     known = trust.known | now.state
     own = Trust(policy and Policy(policy.logs), trust.origin, known=known, accept_withheld=True)
     joined = await with_bridges(evidence, site, own)
-    then = await kernel.verify(
-        joined, Question(replace(own, producers=trust.producers), question.verify)
-    )
+    then = await kernel.verify(joined, Question(own, question.verify))
     checks = Checklist()
     checks.absorb(now)
     checks.absorb(replace(then, facts={}, warnings=(), checks=_troubled(then)))

@@ -17,8 +17,8 @@ from capsuleverify.log.index import (
     OLD_LINKS_PATH,
     IndexTree,
     OldLinks,
+    divide,
     hashes_path,
-    room_in,
     shard_path,
 )
 from capsuleverify.log.notice import Notice, parse_notice
@@ -175,11 +175,11 @@ def _extend(
     kept = stored.decode("ascii", "replace").splitlines(keepends=True)
     while kept and not _precedes(kept[-1], base):  # An earlier try at this job added these.
         kept.pop()
-    room = room_in(prefix, len(kept), len(lines))
-    if room:
-        yield shard_path(prefix), "".join(kept + lines[:room]).encode()
+    taken, passed = divide(prefix, len(kept), lines)
+    if taken:
+        yield shard_path(prefix), "".join(kept + taken).encode()
     deeper = defaultdict(list)
-    for line in lines[room:]:
+    for line in passed:
         deeper[line[: len(prefix) + 1]].append(line)
     for longer, rest in deeper.items():
         yield from _extend(storage, longer, rest, base)

@@ -426,7 +426,7 @@ class Gatherer:
         """Start on the shards of the ancestors that the same records file seems to hold."""
         lines = (await self._site.records(position // WIDTH))[: position % WIDTH + 1]
         earlier = reversed(lines)
-        line = next(earlier)
+        line = next(earlier, b"")
         for _ in range(generations):
             if parent := _PARENT.search(line):
                 start(self._site.lookup(parent[1].decode()))

@@ -16,6 +16,7 @@ from ..strictjson import JsonObject
 from ..text import b64, counted, quoted
 from ..tlog import merkle
 from ..tlog.history import needs_bridge
+from ..tlog.policy import Policy
 from .entry import CHECKS, check_parent
 from .evidence import Evidence, IndexProof, Proved, need
 from .links import Capsules, Joined, LoggedCapsule, check_capsules
@@ -303,11 +304,21 @@ def _check_trail(joined: Joined, examined: Examined, checks: Checklist) -> None:
         checks.ran("trail", counted(len(joined.members), "capsule"))
 
 
-def _is_complete(joined: Joined, capsules: Capsules) -> bool:
-    """Whether no other capsule can be joined to these. Lost links might lead to an earlier one."""
+def _is_complete(
+    joined: Joined, capsules: Capsules, vouched: Vouched, policy: Policy | None, checks: Checklist
+) -> bool:
+    """Whether no later capsule can be joined to these."""
     index = capsules.lookups.index
-    first = joined.members[0].position
-    return isinstance(index, ProvedIndex) and not joined.gaps and first >= index.named.unlinked
+    if not isinstance(index, ProvedIndex) or joined.gaps:
+        return False
+    if joined.members[0].position < index.named.unlinked:
+        checks.warn("A later capsule was taken down in format 2, and may be of this trail.")
+        return False
+    # A reader who names witnesses does not take the log's own word for a root.
+    if index.named.size and not vouched.cover(index.vouched_by, policy):
+        checks.warn("Your witnesses have not yet seen the proof that the trail has no other step.")
+        return False
+    return True
 
 
 async def _check_rest(
@@ -435,7 +446,7 @@ def _tell(
         logged=subject,
         members=list(map(judged, members)),
         gaps=gaps,
-        complete=verdict == "verified" and _is_complete(joined, capsules),
+        complete=verdict == "verified" and _is_complete(joined, capsules, vouched, policy, checks),
         related=list(map(judged, related)),
         view=view,
         evidence=_relied_on(

@@ -219,7 +219,9 @@ class Capsules:
                 gaps.append(problem)
             if max(len(wanted), len(ids)) > MAX_MEMBERS:
                 many = f"more than {MAX_MEMBERS} entries are joined to it; ask with a query"
-                gaps = [Unproven(many, "too_many_members")]
+                # What was not fetched for so long a trail is no fault, but a signed lie is one.
+                gaps = [gap for gap in gaps if isinstance(gap, Contradiction)]
+                gaps.append(Unproven(many, "too_many_members"))
                 break
         else:
             gaps += self._unread(wanted)

@@ -39,6 +39,8 @@ class ProvedIndex:
         if (start + len(self._proof.tail), frontier.root()) != view.checkpoint[1:3]:
             raise Contradiction("the last entries do not lead to the signed root", "bad_proof")
         self._tail = Tail(self._proof.tail[self.named.size - start :], self.named.size)
+        self.vouched_by = self._tail.first_to_name(self.named)
+        """Whoever has checked the log up to this entry has checked the root."""
         self._shards_read: set[str] = set()
         self._children_read: set[str] = set()
 
@@ -86,6 +88,14 @@ class Tail:
                 links = statement.links or ()
                 found += [Line(one, position, kind) for one, kind in links if one == capsule_id]
         return found
+
+    def first_to_name(self, named: IndexRoot) -> int:
+        """The first of them that names this root. The last one does."""
+        for position, data in enumerate(self._entries, self._start):
+            entry = named.root in data and (self._statement(position, data) or parse_notice(data))
+            if entry and entry.index_root == named:
+                return position
+        raise Unproven("the log's last entry names no root of its index", "no_index_root")
 
     def _statement(self, position: int, data: bytes) -> Statement | None:
         if position not in self._parsed:

@@ -56,9 +56,10 @@ class Fork(Contradiction):
         super().__init__(f"the log signed two histories: {how or sizes}")
 
     @property
-    def trees(self) -> frozenset[bytes]:
-        """The two roots. Proofs that have the same say the same."""
-        return frozenset(checkpoint.root for checkpoint in self.checkpoints)
+    def proof(self) -> tuple[object, ...]:
+        """All that it rests on. Anyone can sign the same roots, so they alone do not name it."""
+        bridge = (self.bridge.root, *self.bridge.proof) if self.bridge else ()
+        return (*self.checkpoints, *bridge)
 
 
 class Signed(NamedTuple):
@@ -116,7 +117,7 @@ class TrustState:
     def __or__(self, later: "TrustState") -> "TrustState":
         """All that either knows. Nothing is forgotten that `later` has not proved needless."""
         kept = (one for one in self.checkpoints if one not in later.replaced)
-        forks = {fork.trees: fork for fork in (*self.forks, *later.forks)}
+        forks = {fork.proof: fork for fork in (*self.forks, *later.forks)}
         replaced = self.replaced | later.replaced.difference(self.checkpoints)
         return TrustState(
             tuple(dict.fromkeys((*kept, *later.checkpoints))), tuple(forks.values()), replaced

@@ -215,6 +215,8 @@ def parse_statement(entry: bytes) -> Statement | None:
     ):
         raise Malformed("the entry is not a well-formed registration statement")
     links = _parse_links(claims[_LINKS]) if _LINKS in claims else None
+    if links is None and (index_root or private):
+        raise Malformed("the entry is of format 3, but names no links")
     return Statement(subject, issuer, time, digests, signature, heads, links, private, index_root)
 
 

@@ -6,7 +6,8 @@
 A line goes in `index/a.txt` if its id starts with `a`. Once a shard has 1,024 lines it is closed,
 and later lines go one digit further down, to `index/a/3.txt`. So the shards form a prefix tree that
 only grows: an append rewrites only small files, and a look-up reads one more shard each time the
-log grows 16-fold.
+log grows 16-fold. Anyone can link to any id, so a shard that is 16 digits deep and has 1,024
+lines is full: it takes capsules' own lines, and no more links. So every shard stays small.
 
 The log commits to that tree. A shard's hash is
 
@@ -96,6 +97,11 @@ def parse_shard(data: bytes, prefix: str) -> str:
     return text
 
 
+def is_format_3(text: str) -> bool:
+    """Whether a shard has a word that no older index has."""
+    return any(word in text for word in _WORDS)
+
+
 def before(text: str, size: int) -> str:
     """A shard as it was when the log had `size` entries. Its lines are in the order of theirs."""
     end = len(text)
@@ -109,9 +115,17 @@ def is_closed(prefix: str, lines: int) -> bool:
     return not prefix or (lines >= SHARD_LINES and len(prefix) < MAX_DEPTH)
 
 
-def room_in(prefix: str, lines: int, more: int) -> int:
-    """How many `more` lines a shard with so many takes before it closes."""
-    return more if len(prefix) >= MAX_DEPTH else max(0, min(more, SHARD_LINES - lines))
+def is_full(prefix: str, lines: int) -> bool:
+    """Whether a shard with so many lines leaves out later links, having nowhere to pass them."""
+    return lines >= SHARD_LINES and len(prefix) == MAX_DEPTH
+
+
+def divide(prefix: str, lines: int, more: list[str]) -> tuple[list[str], list[str]]:
+    """Of `more` lines, those that a shard with so many takes, and those that it passes down."""
+    room = max(0, SHARD_LINES - lines)
+    if len(prefix) == MAX_DEPTH:
+        return more[:room] + [line for line in more[room:] if not parse_line(line).relation], []
+    return more[:room], more[room:]
 
 
 # Hashes
@@ -202,6 +216,9 @@ def prove_lookup(
         fits = len(below) == closed * len(DIGITS) and all(len(one) == 32 for one in below)
         if not fits or shard_hash(sha256(text.encode()).digest(), below) != expected:
             raise stale(prefix, closed)
+        if is_full(prefix, text.count("\n")):
+            many = "too many entries link to it for the index to list them; ask with a query"
+            raise Unproven(many, "too_many_members")
         found += lines_in(text, capsule_id)
         if not closed:
             break
@@ -300,6 +317,8 @@ class IndexTree:
             if digit not in shard.below:
                 shard.below[digit] = self._load(line[:depth], shard.children[int(digit, 16)])
             shard = shard.below[digit]
+        if is_full(line[:depth], shard.count) and parse_line(line).relation:
+            return
         shard.lines.update(line.encode())
         shard.count += 1
         shard.hash, shard.last_entry = None, position

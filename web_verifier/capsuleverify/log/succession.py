@@ -262,6 +262,8 @@ async def authenticate(
 
 def missed_revocation(size: int, knowing: Succession, other: Succession) -> Notice | None:
     """A revocation among the first `size` entries that one chain has and the other lacks."""
+    if not other.notices and other.key not in knowing.keys:
+        return None  # Anyone can strip the line from the checkpoint of a later key.
     if other.revocations or other.key not in knowing.keys:
         agreed = other.revocations
     else:  # A witness may drop the line. The key that signed still shows how far the chain went.

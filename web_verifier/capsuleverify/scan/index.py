@@ -55,11 +55,17 @@ class Roots:
         """`tree` goes on from the root `start`, and is to be fed the entries from there on."""
         self.tree, self.named = tree, start
         self.unlinked = start.unlinked
-        self._old_end = 0  # After the last capsule's entry that names no links.
+        self.old_end = 0
+        """After the last capsule's entry that names no links."""
+        self._upgraded = start.size > 0
         self._on_hosts_word = False
 
     def add(self, position: int, capsule_id: str, links: Sequence[Link]) -> list[str]:
         """An entry, with the links that it names. Returns its lines."""
+        self._upgraded = True
+        return self._add(position, capsule_id, links)
+
+    def _add(self, position: int, capsule_id: str, links: Sequence[Link]) -> list[str]:
         self.tree.add(position, lines := lines_of(position, capsule_id, links))
         return lines
 
@@ -67,6 +73,8 @@ class Roots:
         self, position: int, capsule_id: str, in_text: Sequence[Link] | None, old: OldLinks
     ) -> list[str]:
         """An entry that names no links, which its text gives, or else the site's list of them."""
+        if self._upgraded:
+            raise Contradiction("it names no links, in a log of format 3", "false_links")
         links = in_text
         if in_text is None or old.get(position, ()) is None:
             if position not in old:
@@ -75,28 +83,32 @@ class Roots:
                 )
                 raise Unproven(lacks, "withheld")
             links, self._on_hosts_word = old[position], True
-        self._old_end = position + 1
+        self.old_end = position + 1
         if links is None:
             self.unlinked = position + 1
-        return self.add(position, capsule_id, links or ())
+        return self._add(position, capsule_id, links or ())
 
     def root_for(self, position: int) -> IndexRoot:
         """What the entry at this position is to name. Every earlier entry has been added."""
-        size = max(position - position % WIDTH, self._old_end, self.named.size)
+        size = max(position - position % WIDTH, self.old_end, self.named.size)
         return IndexRoot(size, self.tree.root_at(size), self.unlinked)
 
     def check(self, position: int, named: IndexRoot) -> None:
         """The root that the entry at this position names. Every earlier entry has been added."""
         check_placed(named, position)
         true = IndexRoot(named.size, self.tree.root_at(named.size), self.unlinked)
-        if named.size < self._old_end:
+        if named.size < self.old_end:
             raise Contradiction("its root leaves out an entry that names no links", "false_root")
-        if named != true and self._on_hosts_word:
+        # A text may be served again, from a cache or a backup, after its links were called lost.
+        if named != true and (
+            self._on_hosts_word or self.unlinked < named.unlinked <= self.old_end
+        ):
             unsure = f"it names another root of the index than follows with {OLD_LINKS_PATH}"
             raise Unproven(unsure, "stale_index")
         if named != true:
             raise Contradiction("it names a false root of the index", "false_root")
         self.named = named
+        self._upgraded = True
 
 
 @dataclass(frozen=True)
@@ -141,6 +153,9 @@ class RootCheck:
                 self.roots.add_old(position, statement.capsule_id, entry.links, old)
             elif self._stopped is None:
                 self.roots.add(position, statement.capsule_id, statement.links or ())
+        except Contradiction as problem:
+            self._stopped = problem
+            self._scan.checks.problem("index", problem, f"entry {position:,}")
         except Problem as problem:  # It matters only if a root is named later.
             self._stopped = problem
 
@@ -205,8 +220,9 @@ class RootCheck:
                 text = before(shard.text, size)
                 if sha256(text.encode()).digest() != true.digest:
                     last = [parse_line(line).entry for line in text.splitlines()[-1:]]
-                    # Shards only grow, so one that stops short may have been true yesterday.
-                    if max(last, default=-1) < true.last_entry:
+                    # Shards only grow, so one that stops short may have been true yesterday. So
+                    # may one that has no line since the upgrade to format 3 wrote it anew.
+                    if max(last, default=-1) < max(true.last_entry, self.roots.old_end):
                         raise stale(true.prefix)
                     raise Contradiction(f"{path} hides a line, or has a false one", "false_index")
 

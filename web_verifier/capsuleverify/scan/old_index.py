@@ -12,7 +12,7 @@ from ..concurrency import ahead
 from ..gather.site import Index
 from ..kernel.entry import Entry
 from ..kernel.report import Checklist
-from ..log.index import DIGITS, Line, parse_line, shard_path
+from ..log.index import DIGITS, Line, is_format_3, parse_line, shard_path, stale
 from ..problems import Contradiction, Unproven
 
 _ROW = Struct(">32sQ?")  # id, entry, whether that is a child's
@@ -24,6 +24,8 @@ class OldIndexCheck:
 
     def __init__(self) -> None:
         self._rows: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._rebuilt = False
+        """An upgrade is rewriting the shards, so old and new ones may not meet."""
 
     def take(self, entries: Iterable[Entry], firsts: Container[int]) -> None:
         """`firsts` are the positions of those that are their capsule's first."""
@@ -45,6 +47,7 @@ class OldIndexCheck:
                 shard, ids = await index.shard(prefix), {line.capsule_id for line in true}
                 listed = set(_lines(shard.text, start))
                 unseen -= listed
+                self._rebuilt |= is_format_3(shard.text)
                 for line in sorted(listed - true):
                     if line.entry < known and not line.relation and line.capsule_id in ids:
                         false = f"the index points falsely from {_spelt(line)}"
@@ -54,6 +57,8 @@ class OldIndexCheck:
                         if below := {line for line in true if line.capsule_id.startswith(deeper)}:
                             await seek(deeper, deeper, below, unseen)
                 elif hidden := sorted(unseen & true, key=lambda line: line.entry):
+                    if self._rebuilt:
+                        raise stale(prefix)
                     last = [parse_line(text).entry for text in shard.text.splitlines()[-1:]]
                     raise _hiding(hidden[0], prefix, max(last, default=-1), shard.present)
 
