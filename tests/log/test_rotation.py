@@ -8,7 +8,9 @@ import pytest
 import capsulelog
 from capsulelog import CapsulelogError, Refused
 from capsulelog.keys import load_log_key
+from capsulelog.keys.signatures import verify_here
 from capsulelog.result import report_of
+from capsulelog.system.loop import wait
 from capsuleverify.log.permalink import permalink
 from capsuleverify.present.browser_memory import Memory
 from capsuleverify.tlog.note import parse_vkey
@@ -173,14 +175,16 @@ def test_a_reader_who_saw_the_handover_holds_evidence_to_it(life):
     first, memory = life.before.vkey, Memory({})
     for name, source in [("true", life.before), ("stolen", thief_of(life, 9))]:
         capsulelog.export(0, life.home / name, log=source.site, log_key=first)
-    with capsulelog.Verifier(life.site, log_key=first) as verifier:
-        memory.remember(report_of(verifier.verify(0)))
-        for file in ("evidence.json", "entry.tlog-proof"):
+    for file in ("evidence.json", "entry.tlog-proof"):
+        with capsulelog.Verifier(life.site, log_key=first) as verifier:
+            memory.remember(report_of(verifier.verify(0)))
             assert verifier.verify(life.home / "true" / file)
             assert "after it handed over" in verifier.verify(life.home / "stolen" / file).reason
     # A browser finds it again by either key, and not by a stranger's key of the same name.
     keys = map(parse_vkey, (first, life.vkey, Log(life.home / "stranger").vkey))
-    assert [bool(Memory({"seen": memory.seen}).earlier(key)) for key in keys] == [True, True, False]
+    kept = Memory({"seen": memory.seen}).state
+    found = [bool(wait(kept.observe(None, [key], {}, verify_here)).state) for key in keys]
+    assert found == [True, True, False]
 
     result = capsulelog.verify(life.home / "true" / "evidence.json", log_key=life.vkey)
     assert (bool(result), "give the log's address" in result.warnings[0]) == (False, True)

@@ -7,11 +7,14 @@ from base64 import b64encode
 import pytest
 
 import capsulelog
+from capsulelog.keys import NoteKey
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.kernel.trust import Fork, TrustState
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
+from capsuleverify.tlog.checkpoint import make_checkpoint
 from support import ROOT, cli, statuses
 from support.logs import PRODUCER, STRANGER, Log, another_machine, capsule, signed
 
@@ -190,3 +193,27 @@ def test_every_problem_that_the_core_raises_has_a_code():
                 "Unproven",
             ):
                 assert len(node.args) == 2, f"{path}:{node.lineno}"
+
+
+def test_a_later_keys_checkpoint_without_its_succession_line_is_no_fork(log):
+    first = log.vkey
+    log.add(capsule())
+    log.rotate("second.key")
+    earlier = (log.site / "checkpoint").read_text()
+    log.rotate("third.key")
+    stripped = "".join((log.site / "checkpoint").read_text().splitlines(True)[:5])
+    claim = {"evidence": "capsulelog/fork/v1", "vkey": first, "checkpoints": [earlier, stripped]}
+    with capsulelog.Verifier(log.site, log_key=first) as verifier:
+        assert verifier.verify(0)
+        assert verifier.verify(claim).code == "no_fork"
+        assert verifier.verify(0)
+
+
+def test_another_keys_fork_of_the_same_roots_displaces_no_proof():
+    real, other = (NoteKey("log.example", seed=seed * 32) for seed in (b"1", b"2"))
+    forks = [
+        Fork(*(make_checkpoint(5, r * 32, key.vkey, key.sign) for r in (b"a", b"b")), None, "")
+        for key in (real, other)
+    ]
+    state = TrustState(forks=(forks[0],)) | TrustState(forks=(forks[1],))
+    assert wait(state.observe(None, [real.vkey], {}, verify_here)).state.forks

@@ -14,6 +14,7 @@ V, F, I = "verified", "failed", "incomplete"  # noqa: E741
 HTML = b"<!DOCTYPE html><html><body>Welcome</body></html>"
 SIZE, SUBJECT = 300, 10
 TILE, BUNDLE, TOP, RECORDS = "tile/0/000", "tile/entries/000", "tile/1/000.p/1", "records/000.json"
+SHARDS, HASHES = [f"index/{digit}.txt" for digit in "0123456789abcdef"], "index/hashes.json"
 
 
 def build_world(home):
@@ -148,6 +149,14 @@ def _hide(data):
     )
 
 
+def _hide_child(data):
+    return b"".join(line for line in data.splitlines(True) if b" 11 followed-by" not in line)
+
+
+def _invent_child(data):
+    return data.replace(b" 11 followed-by", b" 11 superseded-by")
+
+
 # name: (what the host does, verdict on the capsule, verdict of an audit)
 CASES = {
     "honest": (lambda host: None, V, V),
@@ -214,6 +223,13 @@ CASES = {
     "receipt dropped": (record(lambda one, _: one.pop("receipt")), F, F),
     "index hides the capsule": (put("index", _hide), I, F),
     "index points elsewhere": (put("index", lambda d: d.replace(b" 10\n", b" 12\n")), I, F),
+    "index hides a child": (put("index", _hide_child), I, F),
+    "index invents a child": (put("index", _invent_child), I, F),
+    "index of an earlier day": (serve_from("tiny", *SHARDS), I, I),
+    "index of another history": (serve_from("fork", *SHARDS, HASHES), I, F),
+    "index's hashes dropped": (put(HASHES, None), I, I),
+    "index's hashes of another history": (serve_from("fork", HASHES), I, I),
+    "index's hashes are a web page": (put(HASHES, HTML), I, I),
     "index dropped": (put("index", None), I, I),
     "index truncated": (put("index", lambda d: d[:-3]), I, I),
     "index is a web page": (put("index", HTML), I, I),

@@ -100,15 +100,20 @@ class _Reading:
 
     __slots__ = ("line", "outline", "problems", "questions", "receipt", "withheld")
 
-    def __init__(self, given: Unchecked, keys: list[VerifierKey]) -> None:
-        """`keys` are the one whose term the entry is in, and those that came after it."""
+    def __init__(self, given: Unchecked, view: View) -> None:
         statement = given.statement
+        keys = view.succession.keys_from(given.position)  # That of its term, and later ones.
         self.problems: list[tuple[str, Problem]] = []
         self.questions = [("statement", statement.signature)]
         self.line: bytes | None = None
         self.withheld = False
         self.outline: Outline | None = None
         self.receipt: Receipt | None = None
+        if statement.signature.key != keys[0].public and not view.notices_read:
+            # Only the notices show that no handover was stripped from the checkpoint.
+            unplaced = "another key signed the entry, and the log's notices were not read"
+            self.problems.append(("statement", Unproven(unplaced, "other_key")))
+            return
         if statement.signature.key != keys[0].public or origin_of(statement.issuer) != keys[0].name:
             self._contradict("statement", "the entry names another log or key", "other_key")
         try:
@@ -212,7 +217,7 @@ class _Reading:
 
 async def check_entries(batch: Sequence[Unchecked], view: View, verify: Verify) -> list[Entry]:
     """Every check of these entries and their records, with one batch of signatures."""
-    readings = [_Reading(one, view.succession.keys_from(one.position)) for one in batch]
+    readings = [_Reading(one, view) for one in batch]
     questions = [signature for reading in readings for _, signature in reading.questions]
     answers = iter(await holds(verify, questions))
     return [

@@ -80,10 +80,11 @@ class Filer:
         chained = True
         for position, parent in parents.items():
             at = held[parent].member.entry if parent in held else ABSENT
+            where = f"entry {position:,}, a child of {parent[:12]}"
             try:
                 check_parent(position, None if at == ABSENT else at)
             except Problem as problem:
-                self._scan.checks.problem("chain", problem, f"entry {position:,}")
+                self._scan.checks.problem("chain", problem, where)
                 chained = False
         return chained
 
