@@ -111,7 +111,7 @@ class _Reading:
         self.receipt: Receipt | None = None
         if statement.signature.key != keys[0].public and not view.notices_read:
             # Only the notices show that no handover was stripped from the checkpoint.
-            unplaced = "another key signed the entry, and the log's notices were not read"
+            unplaced = f"another key signed the entry, and {view.why_unread}"
             self.problems.append(("statement", Unproven(unplaced, "other_key")))
             return
         if statement.signature.key != keys[0].public or origin_of(statement.issuer) != keys[0].name:

@@ -75,7 +75,8 @@ class View:
     joined: frozenset[Checkpoint] = frozenset()
     """The reader's checkpoints that are proved to be of the same history."""
     notices_read: bool = False
-    """Until they are, the members below are those of a log with no notice."""
+    """Until they are, `heads`, `producers` and `last` are those of a log with no notice."""
+    why_unread: str = "the log's notices were not read"
     heads: Heads = field(default_factory=dict)
     """What the next entry must name."""
     producers: Producers = field(default_factory=Producers)
@@ -316,6 +317,7 @@ async def check_notices(
         view = await read_notices(view, evidence, question.verify)
     except Problem as problem:
         checks.problem("notices", problem)
+        view = replace(view, why_unread=str(problem))
     if view.last:
         checks.learn(AsOf(Moment(view.checkpoint.size - 1, view.last.time)))
     if view.heads:
