@@ -14,10 +14,13 @@ from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
 from capsuleverify.ask import ask_log
 from capsuleverify.gather.site import Site
+from capsuleverify.kernel.capsule import CapsuleFacts
 from capsuleverify.kernel.question import Question
 from capsuleverify.kernel.trust import Trust
 from capsuleverify.tlog.policy import key_policy
 from common import BIN, Log, capsulelog, ledger, ratio, report, run, shared_log, side_by_side
+from support import logs
+from support.trails import story
 from workload import CHAIN, capsules, write_ledger
 
 MILLION = 1_000_000
@@ -106,20 +109,23 @@ def one_verdict():
         fetched[slot] = len(gzip.compress(data, 6))
         return data
 
-    worst = []
-    for start in range(0, MILLION, 50 * CHAIN):
+    def cost(target):
         fetched.clear()
-        target = next(capsules(1, start))["capsule_id"]
-        assert (
-            wait(ask_log(Site(fetch), target, Question(trust, verify_here))).verdict == "verified"
-        )
-        worst.append((len(fetched), sum(fetched) / 1000))
-    requests, size = map(max, zip(*worst, strict=True))
-    measure, figure = (
-        "Log data for one verdict at 1,000,000 (worst of 20)",
-        f"{requests} requests, {size:.0f} KB",
-    )
-    report(measure, "", "", figure, "≤ 12, ≤ 400 KB", requests <= 12 and size <= 400)
+        found = wait(ask_log(Site(fetch), target["capsule_id"], Question(trust, verify_here)))
+        assert found.learnt(CapsuleFacts).complete
+        return len(fetched), sum(fetched) / 1000
+
+    trails = [story("asked", "approved", "confirmed") for _ in range(20)]
+    log.publish(logs.ledger(Path("trails.jsonl"), [one for trail in trails for one in trail]))
+    log.publish(write_ledger(Path("later.jsonl"), 400, 20 * MILLION))
+    for what, targets in [
+        ("one capsule", [next(capsules(1, start)) for start in range(0, MILLION, 50 * CHAIN)]),
+        ("a trail of three", [trail[-1] for trail in trails]),
+    ]:
+        requests, size = map(max, zip(*map(cost, targets), strict=True))
+        measure = f"Log data for a complete verdict on {what} at 1,000,000 (worst of 20)"
+        figure, met = f"{requests} requests, {size:.0f} KB", requests <= 16 and size <= 400
+        report(measure, "", "", figure, "≤ 16, ≤ 400 KB", met)
 
 
 def append():

@@ -30,6 +30,7 @@ GROUPS = {
     "append": native.append,
     "large": large.large_capsules,
     "watch": watching.watch,
+    "race": watching.race,
 }
 
 if unknown := set(sys.argv[1:]) - GROUPS.keys():

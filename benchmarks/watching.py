@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 from itertools import islice
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+import capsulelog
+from capsulelog.extras.server import PagesServer
 from capsuleverify.text import counted
 from common import BIN, Log, ratio, report
 from workload import capsules
@@ -22,12 +25,12 @@ class Feed:
     """An agent's ledger, and the watcher that follows it."""
 
     def __init__(self, log, ledger, process):
-        self._log, self._ledger, self._process = log, ledger, psutil.Process(process.pid)
+        self.log, self._ledger, self._process = log, ledger, psutil.Process(process.pid)
         self._lines = (json.dumps(capsule).encode() + b"\n" for capsule in capsules(10**9))
         self.written = 0
 
     def signed(self):
-        return int((self._log.site / "checkpoint").read_text().split("\n")[1])
+        return int((self.log.site / "checkpoint").read_text().split("\n")[1])
 
     def memory(self):
         family = [self._process, *self._process.children(recursive=True)]
@@ -92,6 +95,32 @@ def _latency(feed, seconds):
     measure = f"`--watch` at {RATE} a second, from {start}: write to checkpoint"
     figure = f"median {median:.2f} s, 99% within {worst:.2f} s"
     report(measure, "", "", figure, "median ≤ 1 s", median <= 1)
+
+
+def _read_until(log, stop, answers):
+    """A reader who asks, over HTTP, about an old entry and a new one by turns."""
+    with PagesServer(log.site, 0, "/") as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        while not stop.is_set():
+            size = int((log.site / "checkpoint").read_text().split("\n")[1])
+            for entry in (size // 2, size - 1):
+                result = capsulelog.verify(entry, log=server.url, log_key=log.vkey)
+                answers.append(result.details["trail"]["complete"] if result else result.verdict)
+        server.shutdown()
+
+
+def race(seconds=40):
+    stop, answers = threading.Event(), []
+    with _watched() as feed:
+        feed.burst(15_000)  # The top shards close during the race.
+        reader = threading.Thread(target=_read_until, args=(feed.log, stop, answers))
+        reader.start()
+        feed.delays(seconds)
+        stop.set()
+        reader.join()
+    figure = f"{answers.count(True)} of {len(answers)} complete, {answers.count('failed')} failed"
+    measure = f"A reader who races `--watch` at {RATE} a second"
+    report(measure, "", "", figure, "all", set(answers) == {True})
 
 
 def watch(size=100_000, seconds=20):
