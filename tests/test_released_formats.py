@@ -11,6 +11,9 @@ from support.logs import capsule, ledger
 
 FROZEN = ROOT / "tests" / "format-1"
 SECOND = ROOT / "tests" / "format-2"
+THIRD = ROOT / "tests" / "format-3"
+REVERTED = "366c930fb0752712e069f71fe7f4f215e5a2a408727b971e958de3d0babf1f8a"
+WITHHELD_ANSWER = "05078780ca29ddea891a2d7fbab18a9c42c85d9afc3db59da36d0030688fdfe8"
 VKEY = "log.example/agents+dd0cf06b+AQOhB7/zzhC+HXDdGOdLwJln5NYwm6UNXx3chmQSVTG4"
 CAPSULE = "73d5898fd7f2a0a12d67eec1ada1592d96d81cfb4babd988d71617e9017a30db"
 
@@ -84,3 +87,28 @@ def test_format_2_evidence():
     assert capsulelog.verify(SECOND / "evidence.json", log_key=VKEY).details["producers"]
     assert capsulelog.verify(SECOND / "evidence.json", log_key=VKEY)
     assert "after it handed over" in capsulelog.verify(SECOND / "fork.json", log_key=VKEY).reason
+
+
+def test_a_format_3_site_verifies_and_grows(tmp_path):
+    """It is the format-2 site, after two trails, two amendments and a takedown."""
+    site = shutil.copytree(THIRD / "site", tmp_path / "site")
+    trust = {"log": site, "log_key": VKEY, "since": SECOND / "site" / "checkpoint"}
+    trail = capsulelog.verify(REVERTED, **trust).details["trail"]
+    assert (trail["state"], trail["human"], trail["complete"]) == ("reverted", "approved", True)
+    assert capsulelog.verify(WITHHELD_ANSWER, **trust).details["trail"]["state"] == "unknown"
+    listed = capsulelog.list_producers(site, log_key=VKEY).details
+    assert [one["name"] for one in listed["producers"]] == ["Orders", "Billing", "Desk"]
+    assert listed["forbidden_fields"] == ["email", "phone"]
+
+    key = NoteKey("log.example/agents", seed=b"3" * 32)
+    for _ in range(2):
+        audit = capsulelog.audit(site, log_key=VKEY, accept_withheld=True)
+        assert statuses(audit)["index"] == "passed"
+        assert capsulelog.publish(site, [one := capsule()], key=key)
+        assert capsulelog.verify(one["capsule_id"], **trust).details["trail"]["complete"]
+
+
+def test_format_3_evidence():
+    result = capsulelog.verify(THIRD / "evidence.json", log_key=VKEY)
+    trail = result.details["trail"]
+    assert (result.verdict, trail["state"], trail["complete"]) == ("verified", "reverted", True)
