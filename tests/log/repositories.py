@@ -35,9 +35,9 @@ class Remote:
         git(self.home / name, "symbolic-ref", "HEAD", "refs/heads/main")
         return self.home / name
 
-    def start(self, folder="site"):
+    def start(self, folder="site", **options):
         self.folder = folder
-        self.first = Log(self.home, site=self.clone("first") / folder)
+        self.first = Log(self.home, site=self.clone("first") / folder, **options)
         return self.first
 
     def log(self, name, *options):

@@ -76,6 +76,7 @@ def several(kind: Kind) -> Kind:
 SETTINGS: dict[str, Kind] = {
     "site": place,
     "url": text,
+    "private": switch,
     "key": place,
     "push": switch,
     "against": several(place),

@@ -11,7 +11,7 @@ import capsulelog
 from capsuleverify.text import counted
 
 from ..errors import CapsulelogError
-from ..log.sensitive import WHAT_IS_PUBLIC
+from ..log.sensitive import what_is_public
 from ..result import Result, report_of
 from . import show
 from .options import (
@@ -60,6 +60,9 @@ def init(
     key: Key = None,
     title: Title = None,
     no_pages: Annotated[bool, Option("--no-pages", help="Write no file for each capsule.")] = False,
+    private: Annotated[
+        bool, Option("--private", help="Never publish a capsule's text. This cannot be changed.")
+    ] = False,
     github: Github = None,
     source: Source = None,
     first_deployment: Annotated[
@@ -74,7 +77,12 @@ def init(
     if github and (log := settings_of_log(site, url)):
         if title or no_pages:
             raise capsulelog.CapsulelogError("the log exists; change its look with `rebuild`")
-        steps = LogWorkflow(github, site, log.home, key, source, log.key.name).write()
+        if private and not log.private:
+            raise capsulelog.CapsulelogError("the log exists and is public; start a new one")
+        origin = log.key.name
+        steps = LogWorkflow(
+            github, site, log.home, key, source, origin, private=log.private
+        ).write()
         say(log.vkey)
         tell("The log exists, and is unchanged.")
         for line in steps:
@@ -82,14 +90,20 @@ def init(
         return
     if url is None:
         raise capsulelog.CapsulelogError("a new log needs --url, the address that will serve it")
-    workflow = github and LogWorkflow(github, site, url, key, source)
+    workflow = github and LogWorkflow(github, site, url, key, source, private=private)
     vkey = capsulelog.init(
-        site, url, key=key, title=title, pages=not no_pages, first_deployment=first_deployment
+        site,
+        url,
+        key=key,
+        title=title,
+        pages=not no_pages,
+        private=private,
+        first_deployment=first_deployment,
     )
     say(vkey)
     if isinstance(place := locate_log_key(key, vkey.partition("+")[0]), Path):
         tell(f"The private key is in {place}. Keep it secret, and back it up.")
-    tell(WHAT_IS_PUBLIC)
+    tell(what_is_public(private=private))
     for line in workflow.write() if workflow else ():
         tell(line)
 
@@ -136,6 +150,7 @@ def publish(
     links: Annotated[
         Path | None, Option(metavar="FILE", help="Keep a JSON line here for each logged capsule.")
     ] = None,
+    private: Annotated[bool, Option("--private", help="Refuse a log that is public.")] = False,
     watch: Annotated[bool, Option("--watch", help="Go on, and log capsules as they come.")] = False,
     interval: Annotated[
         float | None,
@@ -164,6 +179,7 @@ def publish(
             allow_missing_parent=allow_missing_parent,
             allow_fields=allow_fields or (),
             links=links,
+            private=private,
             **signing,
         )
         followed = [*inputs, *(envelopes or ())]
@@ -187,6 +203,7 @@ def publish(
             allow_missing_parent=allow_missing_parent,
             allow_fields=allow_fields or (),
             links=links,
+            private=private,
             progress=progress,
             **signing,
         )

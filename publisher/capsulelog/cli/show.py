@@ -24,7 +24,7 @@ from capsuleverify.scan.store import StoreFacts
 from capsuleverify.text import counted, visible
 
 from .. import system
-from ..log.sensitive import WHAT_IS_PUBLIC
+from ..log.sensitive import what_is_public
 from ..result import KeptFork, Result, report_of
 from ..witness.outcome import Mirrored, Place
 from .terminal import say, tell
@@ -107,13 +107,18 @@ def published(result: Result) -> None:
         for finding in errors([Finding(**finding) for finding in capsule["findings"]]):
             tell(f"{capsule['where']}: error: {finding}")
     if "public_fields" in facts:
-        say("These fields would become public; ! marks those that the draft does not define.")
+        private = facts.get("private", False)
+        say(
+            "No field would become public."
+            if private
+            else "These fields would become public; ! marks those that the draft does not define."
+        )
         for row in facts["public_fields"]:
             mark, used = " " if row["defined"] else "!", counted(row["capsules"], "capsule")
             notes = [f"{kind} in {count:,}" for kind, count in row["sensitive"].items()]
             notes += [f"for example {visible(row['example'], 70)}"] if row["example"] else []
             say(f"{mark} {row['field']}  ({'; '.join([used, *notes])})")
-        say(WHAT_IS_PUBLIC)
+        say(what_is_public(private=private))
     verb = "would add" if "public_fields" in facts else "added"
     parts = [f"{verb} {counted(facts['added'], 'capsule')}"]
     for name, label in (

@@ -140,10 +140,17 @@ class LogWorkflow(_Workflow):
         key: StrPath | None,
         source: str | None,
         origin: str | None = None,
+        *,
+        private: bool = False,
     ) -> None:
         self._url = check_url(url)
         place = keys.locate_log_key(key, origin or origin_of(self._url))
         self._has_ledger = _path(repository, "publish.yml").exists()
+        if private and self._has_ledger:
+            raise CapsulelogError(
+                f"{_path(repository, 'publish.yml')} publishes from a ledger in the repository, "
+                "where a private log's texts must not be; delete it first"
+            )
         name = "publish.yml" if self._has_ledger else "deploy.yml"
         super().__init__(name, repository, site, place if isinstance(place, Path) else None, source)
 

@@ -232,7 +232,8 @@ class Checkup:
         with log.admission(keep_going=True) as admission:
             log.load(admission, [*rotated, *inputs], ())
             batch, additions = admission.batch, admission.preview(state)
-            oldest = min((self._sealed_at(new.text) for new in additions), default=self.now)
+            new = filter(None, (batch.sound(one.capsule_id) for one in additions))
+            oldest = min((self._sealed_at(one.text) for one in new), default=self.now)
             tally, orphans, refused = admission.tally, 0, []
             unread: dict[str, int | None] = {
                 text: _written_at(batch.growing.get(text)) for text in batch.unread
@@ -268,9 +269,9 @@ class Checkup:
         for text in batch.beside:
             self.checks.warn(text)
 
-    def _sealed_at(self, text: bytes | None) -> int:
+    def _sealed_at(self, text: bytes) -> int:
         with suppress(ValueError, TypeError, KeyError, OverflowError):
-            sealed = datetime.fromisoformat(json.loads(text or "")["timestamp"])
+            sealed = datetime.fromisoformat(json.loads(text)["timestamp"])
             return min(self.now, int(sealed.timestamp()))
         return 0
 

@@ -1,4 +1,4 @@
-"""Keeping private keys out of sites, and out of git."""
+"""Keeping private keys, and the texts of a private log, out of sites, and out of git."""
 
 import os
 import re
@@ -90,7 +90,9 @@ def require_no_key_in(site: StrPath) -> None:
 class InputCheck:
     """Refuses inputs that would reach the world by another way than the log."""
 
-    def __init__(self, site: StrPath) -> None:
+    def __init__(self, site: StrPath, *, private: bool = False) -> None:
+        """The ledger of a `private` log must stay out of the site's repository too."""
+        self._private = private
         self._site = None if "://" in str(site) else Path(site).resolve()
         self._seen: set[Path] = set()
 
@@ -98,6 +100,8 @@ class InputCheck:
         if str(given) == "-" or "://" in str(given):
             return
         place = Path(os.path.abspath(given))
+        if self._private and self._site:
+            _keep_ledger_apart(place.resolve(), self._site)
         if self._site and place.resolve().is_relative_to(self._site) and not Git.around(self._site):
             raise CapsulelogError(
                 f"the input {given} is inside the site, which would publish all of it, with any "
@@ -116,6 +120,17 @@ class InputCheck:
                 "out of the repository, or list it in .gitignore and run `git rm --cached` on it. "
                 "If it was ever pushed, give its owner a new key"
             )
+
+
+def _keep_ledger_apart(ledger: Path, site: Path) -> None:
+    name = visible(str(ledger))
+    if ledger.is_relative_to(site):
+        raise CapsulelogError(f"the log is private, but {name} is inside its site; move it out")
+    if _git_would_take(site, [str(ledger)]):  # Git lists no path outside its repository.
+        raise CapsulelogError(
+            f"the log is private, but git tracks {name} in the site's repository, or would add it. "
+            "Move it out, or list it in .gitignore and run `git rm --cached` on it"
+        )
 
 
 def _git_would_take(folder: Path, names: list[str]) -> list[Path]:

@@ -21,7 +21,7 @@ from ..site import settings as settings_file
 from ..site.deriver import Deriver
 from ..site.layout import require_room_for_a_log, require_room_for_settings
 from ..site.pages import Theme
-from ..site.settings import THEME_FILE, Settings, check_url
+from ..site.settings import PRIVATE_LINE, THEME_FILE, Settings, check_url
 from ..storage.base import Storage, unfenced
 from ..storage.locate import open_storage
 from ..system.files import StrPath, read_text
@@ -41,12 +41,14 @@ def init(
     key: keys.KeySource | None = None,
     title: str | None = None,
     pages: bool = True,
+    private: bool = False,
     first_deployment: bool = False,
 ) -> str:
     """Create an empty log that will be served at `url`, and its key if there is none yet.
 
     Returns the log's vkey. A key that may have started a log before is refused, unless
-    `first_deployment` says that none had an entry.
+    `first_deployment` says that none had an entry. A `private` log never publishes a capsule's
+    text, and neither kind can become the other.
     """
     _check_title(title)
     url, storage = check_url(url), open_storage(site)
@@ -69,16 +71,20 @@ def init(
     if not mark.is_unused():
         _require_no_earlier_log(signer, url, storage, first_deployment)
 
-    settings = Settings(url, str(signer.vkey), title or origin, pages)
+    settings = Settings(url, str(signer.vkey), title or origin, pages, private=private)
     with storage.lock():
         _require_no_log(storage)
         # log.json claims the place for this key. An `init` that was cut short can be run again.
         if not storage.swap(settings_file.PATH, None, settings.serialize()):
-            if settings_file.load_settings(storage).vkey != settings.vkey:
+            begun = settings_file.load_settings(storage)
+            if begun.vkey != settings.vkey:
                 raise CapsulelogError(f"{storage} is being set up with another key")
+            if begun.private and not private:
+                raise CapsulelogError(f"{storage} is being set up as a private log; pass --private")
             storage.replace({settings_file.PATH: settings.serialize()})
         mark.advance(TreeHead(0, EMPTY_ROOT))  # It vouches for the site until that is deployed.
-        checkpoint = make_checkpoint(0, EMPTY_ROOT, signer.vkey, signer.sign)
+        lines = [PRIVATE_LINE] if private else []
+        checkpoint = make_checkpoint(0, EMPTY_ROOT, signer.vkey, signer.sign, *lines)
         deriver = Deriver(storage, settings, unfenced, afresh=True)
         assets.install(storage, deriver.theme, unfenced)
         install_checkpoint(checkpoint, deriver, unfenced, new_log=True)
@@ -145,6 +151,7 @@ def publish(
     ):
         warnings = log.load(admission, inputs, envelopes)
         state = load_state(open_storage(site))
+        log.require_privacy(state)
         fields = public_fields((new.text for new in admission.preview(state)), warnings)
         return result_of(replace(admission.outcome(state, warnings), permalink=None), fields)
 

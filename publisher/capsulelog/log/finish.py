@@ -43,7 +43,15 @@ from ..system.scratch import PART_BYTES
 from ..system.workers import Workers
 from .journal import Append, Refresh, damaged_journal, refresh_job
 from .stage import Staged, staged_parts, succession_after
-from .state import Edge, State, load_state, record_lines, sound_bundle, undamaged
+from .state import (
+    Edge,
+    State,
+    load_state,
+    record_lines,
+    require_same_privacy,
+    sound_bundle,
+    undamaged,
+)
 from .takedowns import ids_at, search_entries, still_holding_back, with_text, withheld_ids
 
 
@@ -84,6 +92,8 @@ def _grow(
 ) -> None:
     """A crash leaves tiles and records past the checkpoint, where no reader looks."""
     storage, edge, notices = state.storage, Edge(state.tree), job.notices
+    for notice in notices:
+        require_same_privacy(notice, state)
     # The last bundle's records and listing start with the entries that are already published.
     records = RecordsFile(job.base // WIDTH)
     published = sound_bundle(state, records.number) if job.base % WIDTH else None
@@ -95,9 +105,12 @@ def _grow(
         """Write the tiles that each part fills, and hand on what its receipts need."""
         producers = state.notices.producers
         for staged in staged_parts(storage, job, key):
+            require_same_privacy(parse_statement(staged[0].statement), state)
             # An earlier release may have staged a text that it should not have.
             rows = [
-                row._replace(text=None) if row.capsule_id in deriver.withheld else row
+                row._replace(text=None)
+                if state.private or row.capsule_id in deriver.withheld
+                else row
                 for row in staged
             ]
             frontier = edge.frontier()

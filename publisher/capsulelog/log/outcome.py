@@ -62,6 +62,8 @@ class Appended:
     warnings: list[str]
     capsules: list[Logged] = field(default_factory=list)
     """Each capsule given that is now in the log, new or not, once and in the order given."""
+    private: bool = False
+    """Whether the log is private, so that no text was published."""
 
     @property
     def verdict(self) -> Verdict:
@@ -141,6 +143,8 @@ def result_of(appended: Appended, fields: list[PublicField] | None = None) -> Re
         for one in appended.refused
     ]
     details |= {"vkey": appended.vkey, "permalink": appended.permalink}
+    if appended.private:
+        details["private"] = True
     if fields is not None:
         details["public_fields"] = [field._asdict() for field in fields]
     return Result(appended.verdict, appended.reason, appended.warnings, details)

@@ -37,7 +37,7 @@ class Addition(NamedTuple):
 
     capsule_id: str
     text: bytes | None
-    """None if the capsule is already logged and withheld."""
+    """None if the capsule is already logged and withheld, or the log is private."""
     envelopes: list[bytes]
     first: bool
     links: tuple[Link, ...]
@@ -122,6 +122,7 @@ class Plan:
     ) -> None:
         self._batch, self._state, self._scratch = batch, state, scratch
         self._screen, self._allow_orphans = screen, allow_orphans
+        self._private = state.private
         self._known: SpillingMap[Known] = scratch()
         if state.checkpoint.size:
             with undamaged(state.storage):
@@ -172,7 +173,7 @@ class Plan:
         candidate = self._batch.complete(given)
         if candidate.ok and (objection := self._objection(candidate, given.capsule_id)):
             candidate.findings.append(objection)
-        if candidate.ok and not self._known.get(given.capsule_id):
+        if candidate.ok and not (self._private or self._known.get(given.capsule_id)):
             candidate.findings += self._screen.findings(candidate.text)
         link = candidate.link
         if link and candidate.ok and not self._known.get(given.capsule_id):
@@ -211,7 +212,8 @@ class Plan:
         tally, capsule_id = self.tally, candidate.capsule_id
         assert capsule_id
         known = self._known.get(capsule_id)
-        text = None if capsule_id in self._withheld else candidate.text
+        # This is the only way by which a text goes on to the journal and the site.
+        text = None if self._private or capsule_id in self._withheld else candidate.text
         if known is None:
             tally.added += 1
             tally.unsigned += not candidate.envelopes
@@ -309,6 +311,7 @@ class Admission:
             vkey=settings.vkey,
             permalink=linked and permalink(settings.home, linked, settings.vkey),
             warnings=[*warnings, *self._warnings()],
+            private=state.private,
         )
 
     def _warnings(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a public log shows, and the values that it refuses to show until the operator allows it.
+"""What each kind of log shows, and the values that a public one refuses until they are allowed.
 
 This catches mistakes, by the form of a value. It knows no name, address or secret of another form.
 """
@@ -17,7 +17,14 @@ WHAT_IS_PUBLIC = (
     "This log is public: anyone can read, copy and keep every field of every capsule, with its "
     "signers' keys and the time at which it was logged. A digest hides only a value that cannot be "
     "guessed. `capsulelog seal` blinds its own, but with other producers' anyone can test guesses "
-    "at an amount, a name or an address."
+    "at an amount, a name or an address. A log that is started with `init --private` shows no "
+    "field."
+)
+WHAT_A_PRIVATE_LOG_SHOWS = (
+    "This log is private: it shows no field of any capsule. Anyone can still read each capsule's "
+    "id, which others it links to and how, its signers' keys, the time at which it was logged, and "
+    "your notices. Whoever can guess a whole capsule can confirm that by its id. Back up your "
+    "ledger, since the log has no copy of the texts."
 )
 
 _ADVICE = "to make that public for ever, name the field in allow_fields or --allow-field"
@@ -64,6 +71,11 @@ _FORMS = {
 _KINDS = {kind: re.compile("|".join(forms)) for kind, forms in _FORMS.items()}
 _ANY_FORM = re.compile("|".join([*(kind.pattern for kind in _KINDS.values()), "kty"]))
 _ESCAPE = re.compile(r"\\(?:u....|.)")
+
+
+def what_is_public(*, private: bool) -> str:
+    """What an operator must know before the first capsule goes in."""
+    return WHAT_A_PRIVATE_LOG_SHOWS if private else WHAT_IS_PUBLIC
 
 
 def kind_of(text: str) -> str | None:

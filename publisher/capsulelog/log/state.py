@@ -3,12 +3,13 @@
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from capsuleverify.gather.site import Site, fetch_checkpoint
 from capsuleverify.kernel.view import View
-from capsuleverify.log.entry import Author, IndexRoot
+from capsuleverify.log.entry import Author, IndexRoot, Statement
+from capsuleverify.log.notice import Notice
 from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records_path
 from capsuleverify.log.succession import Succession, authenticate
 from capsuleverify.ports import Progress
@@ -25,7 +26,7 @@ from ..errors import CapsulelogError, Refused
 from ..keys import SigningKey
 from ..keys.signatures import verify_here
 from ..site.index import Indexer
-from ..site.settings import Settings, load_settings
+from ..site.settings import Settings, is_private, load_settings
 from ..storage.base import Storage
 from ..storage.locate import open_storage
 from ..system.files import StrPath
@@ -70,8 +71,8 @@ class State:
 
     @property
     def private(self) -> bool:
-        """Whether the log publishes no capsule's text. Every entry says the same."""
-        return bool(self.notices.last and self.notices.last.private)
+        """Whether the log publishes no capsule's text, by what it has signed."""
+        return is_private(self.notices)
 
     @property
     def index_root(self) -> IndexRoot | None:
@@ -101,7 +102,25 @@ def load_state(storage: Storage) -> State:
     settings, site = load_settings(storage), Site(storage.fetch)
     with undamaged(storage):
         scanner = wait(Scanner.open(site, settings.key, verify_here))
-        return State(storage, settings, site, scanner.view.checkpoint, wait(site.tree()), scanner)
+        tree = wait(site.tree())
+    private = is_private(scanner.view)
+    if settings.private and not private:  # Whoever wrote that expects the texts to stay secret.
+        raise Refused(
+            f"{storage}/log.json says that the log is private, but it was signed as a public one, "
+            "and cannot change. Start another with `capsulelog init --private`, or remove that line"
+        )
+    settings = replace(settings, private=private)
+    return State(storage, settings, site, scanner.view.checkpoint, tree, scanner)
+
+
+def require_same_privacy(entry: Statement | Notice | None, state: State) -> None:
+    """Refuse a job's entry that was made for a log of the other kind, as by an earlier `init`."""
+    if entry and entry.private != state.private:
+        kind, other = ("private", "public") if state.private else ("public", "private")
+        raise Refused(
+            f"{state.storage} is a {kind} log, but its unfinished append is of a {other} one, so "
+            "the site is a mix of two copies. Restore the latest copy of the whole site"
+        )
 
 
 def succession_of(storage: Storage, key: VerifierKey) -> Succession:
@@ -157,7 +176,7 @@ def record_lines(checked: CheckedEntries, withheld: Container[int] = ()) -> list
     for entry in checked.entries:
         assert entry.line
         line = entry.line
-        if entry.position in withheld:
+        if entry.position in withheld or (entry.statement.private and entry.outline):
             line = parse_record(line)._replace(capsule=None).line()
         lines[entry.position % WIDTH] = line
     return lines

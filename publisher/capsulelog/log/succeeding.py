@@ -38,7 +38,7 @@ from ..system.loop import wait
 from ..system.scratch import Spool
 from .journal import Append
 from .stage import Staged, put_aside, staged_parts, succession_after
-from .state import Edge, State, TreeHead, undamaged
+from .state import Edge, State, TreeHead, require_same_privacy, undamaged
 
 
 def appoint(
@@ -153,6 +153,7 @@ def _capsules(
         statement = parse_statement(row.statement)
         if statement is None or statement.capsule_id != row.capsule_id:
             raise Contradiction(f"entry {position:,} is not its capsule's")
+        require_same_privacy(statement, state)
         if statement.heads != state.notices.heads:
             raise Contradiction(f"entry {position:,} was made before the latest notice")
         receipt = b""

@@ -69,6 +69,11 @@ def withhold(
     positions: list[int] = []
 
     def plan(state: State) -> NewNotices | Refresh:
+        if state.private:
+            raise CapsulelogError(
+                f"{site} is a private log, so it shows no text and there is nothing to take down. "
+                "The text is in your ledger, and in any link or file that you have given out"
+            )
         check_right_edge(state)  # Rewriting the records would drop any that lie past it.
         entries = _entries(state, wanted)
         if entries and trail:

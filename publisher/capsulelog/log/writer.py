@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
@@ -23,7 +23,7 @@ from capsuleverify.inputs.batch import Batch
 from capsuleverify.ports import Progress, quiet
 
 from .. import keys
-from ..errors import CapsulelogError
+from ..errors import CapsulelogError, Refused
 from ..intake.check import require_capsules
 from ..intake.inputs import Input, Inputs, each_input, load
 from ..keys.exposure import InputCheck
@@ -83,6 +83,8 @@ class Options:
     against: StrPath | Iterable[StrPath] = ()
     first_deployment: bool = False
     links: StrPath | None = None
+    private: bool = False
+    """Refuse a public log. A private one is private without this."""
     progress: Progress = quiet
 
 
@@ -103,6 +105,7 @@ class PublishingOptions(SigningOptions, total=False):
     allow_missing_parent: bool
     allow_fields: str | Iterable[str]
     links: StrPath | None
+    private: bool
 
 
 class Log:
@@ -132,6 +135,11 @@ class Log:
         """Warnings from `catch_up`, which has no result. The next batch's result carries them."""
         self._review_at = 0.0
         self._turn, self._closed = threading.Lock(), False
+
+    @cached_property
+    def private(self) -> bool:
+        """Whether the log is private, which never changes."""
+        return load_state(self._storage).private
 
     @classmethod
     def open(cls, site: StrPath, **options: Unpack[PublishingOptions]) -> Self:
@@ -212,7 +220,7 @@ class Log:
 
         And one that would leak by another way, such as with a private key that git would take.
         """
-        check = InputCheck(self.options.site)
+        check = InputCheck(self.options.site, private=self.private)
         written = [
             *([self._links.path] if self._links else []),
             *([self.options.site] if site_too else []),
@@ -242,12 +250,25 @@ class Log:
 
     def admit(self, admission: Admission) -> State:
         """Log what the batch may add, and return the site as it then is."""
-        state = self.change(lambda _: admission, "Append to the log")
+
+        def plan(state: State) -> Admission:
+            self.require_privacy(state)
+            return admission
+
+        state = self.change(plan, "Append to the log")
         if self._links and self._guard:
             # After a crash here, the next batch adds the missing lines from the log.
             with HighWaterMark(self._guard.keys.key.vkey).lock():
                 self._links.catch_up(state)
         return state
+
+    def require_privacy(self, state: State) -> None:
+        """Refuse a public log if the user takes it for a private one."""
+        if self.options.private and not state.private:
+            raise Refused(
+                f"nothing was published, since {self.options.site} is a public log and you asked "
+                "for a private one. Start another with `capsulelog init --private`"
+            )
 
     def clear_links(self, entries: Iterable[int]) -> None:
         """Take these entries' action ids out of the links file, if there is one."""

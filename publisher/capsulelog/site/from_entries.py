@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from capsuleverify.capsule.envelope import parse_envelope
-from capsuleverify.capsule.links import Link
+from capsuleverify.capsule.links import Link, to_parent
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.kernel.entry import Entry
@@ -104,6 +104,9 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
     derived = Derived(number)
     records = records_path(number)
     for item in items:
+        if theme.settings.private:
+            _derive_without_text(theme, derived, item, base)
+            continue
         member = member_of(item.capsule_id, item.position, item.capsule, item.signers)
         row = row_for(member, item.time)
         if item.producer:
@@ -129,3 +132,22 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
                 )
     del derived.recent[:-RECENT]
     return derived
+
+
+def _derive_without_text(theme: Theme, derived: Derived, item: Item, base: int) -> None:
+    """For a private log. It has no members, since no trail's state can be told."""
+    phrase = "a record" if item.first else "a further signature"
+    row = Row(item.position, item.capsule_id, item.time, label="Private", phrase=phrase)
+    derived.rows.append(row := row._replace(producer=visible(item.producer)))
+    if item.first:
+        parents = (link.target for link in item.links or () if to_parent(link.kind))
+        derived.parents[item.capsule_id[:HINT_DIGITS]] = next(parents, "")[:HINT_DIGITS]
+    else:
+        derived.repeats.append(item.position)
+    if item.position >= base:
+        derived.recent.append(row)
+        if item.first and theme.settings.pages:
+            path, records = page_path(item.capsule_id), records_path(derived.number)
+            derived.pages[path] = theme.render(
+                "capsule.html", path, id=item.capsule_id, card=None, records=records
+            )

@@ -19,6 +19,8 @@ from ..storage.base import Storage
 
 FORMAT = 3
 PATH = "log.json"
+PRIVATE_LINE = "capsulelog/private"
+"""In a private log's first checkpoint. From its first entry on, the entries have the mark."""
 THEME_FILE = re.compile(r"[A-Za-z0-9_-]+\.(?:html|xml|css)")
 
 
@@ -40,6 +42,8 @@ class Settings:
     """The ids of the capsules that were withheld with no notice, or by a mirror's keeper."""
     format: int = FORMAT
     """It stops an older release, which would append entries that lack what the log now needs."""
+    private: bool = False
+    """A copy of the signed mark, for templates and links. What is published never depends on it."""
 
     @property
     def home(self) -> str:
@@ -47,9 +51,10 @@ class Settings:
         return self.address or self.url
 
     def as_of(self, view: View) -> Self:
-        """With the log's key and format. A restored `log.json`, or a mirror's, may be older."""
+        """With the log's key, format and privacy. A restored `log.json` may have others."""
         least = 3 if view.last and view.last.index_root else 2 if view.heads else 1
-        return replace(self, vkey=str(view.key), format=max(self.format, least))
+        private = is_private(view)
+        return replace(self, vkey=str(view.key), format=max(self.format, least), private=private)
 
     def holding_back(self, capsule_ids: Iterable[str]) -> Self:
         """With more texts that the site must never show again, wherever it meets them."""
@@ -63,7 +68,14 @@ class Settings:
     def serialize(self) -> bytes:
         """The file's bytes."""
         members = {name: value for name, value in asdict(self).items() if value is not None}
+        if not self.private:
+            del members["private"]
         return json.dumps({"format": self.format, **members}, indent=2).encode() + b"\n"
+
+
+def is_private(view: View) -> bool:
+    """Whether the log has signed that it publishes no capsule's text."""
+    return view.last.private if view.last else PRIVATE_LINE in view.checkpoint.extensions
 
 
 def check_url(url: str) -> str:
@@ -101,7 +113,10 @@ def parse_settings(data: bytes) -> Settings:
     if not (held_back is None or (isinstance(held_back, list) and all(map(is_digest, held_back)))):
         raise Malformed("held_back is not a list of capsule ids")
     url, number = check_url(url), int(value["format"])
-    return Settings(url, vkey, title, pages, theme, witnesses, mirror, address, held_back, number)
+    private = value.get("private", False) is not False
+    return Settings(
+        url, vkey, title, pages, theme, witnesses, mirror, address, held_back, number, private
+    )
 
 
 def load_settings(storage: Storage) -> Settings:

@@ -29,6 +29,11 @@ class Checkpoint(NamedTuple):
     def __str__(self) -> str:
         return str(self.note)
 
+    @property
+    def extensions(self) -> list[str]:
+        """The signed lines that follow the root."""
+        return self.note.text.split("\n")[3:-1]
+
     def signed_also(self, *lines: SignatureLine) -> "Checkpoint":
         """With these signatures, each in place of any earlier one by its key."""
         by_key = {(line.name, line.key_id): line for line in (*self.note.lines, *lines)}
@@ -96,10 +101,10 @@ async def check_signed(checkpoint: Checkpoint, key: VerifierKey, verify: Verify)
 
 
 def make_checkpoint(
-    size: int, root: bytes, key: VerifierKey, sign: Callable[[bytes], bytes]
+    size: int, root: bytes, key: VerifierKey, sign: Callable[[bytes], bytes], *extensions: str
 ) -> Checkpoint:
     """Sign a tree, under the key's name as the origin."""
-    text = f"{key.name}\n{size}\n{b64(root)}\n"
+    text = "".join(f"{line}\n" for line in (key.name, size, b64(root), *extensions))
     line = SignatureLine(key.name, key.id, sign(text.encode()))
     return Checkpoint(key.name, size, root, Note(text, (line,)))
 
