@@ -15,7 +15,11 @@
 <title type="text">{{ row.action|short or "Entry " ~ row.position }}: {{ row.label }}{% for note in summary.notes.get(row.position|string, ()) %} ({{ note|lower }}){% endfor %}</title>
 <updated>{{ row.logged_at|utc(stamp) }}</updated>
 <link href="{{ home }}{{ link(row.capsule_id) }}"/>
+{% if site.private %}
+<summary type="text">Entry {{ row.position }} is {{ row.phrase or "a new record" }}, with the id {{ row.capsule_id }}. Its text is private.{% if row.producer %} Signed by “{{ row.producer }}”.{% endif %}</summary>
+{% else %}
 <summary type="text">{% if row.agent %}On {{ row.time }} the agent “{{ row.agent }}”, acting for “{{ row.operator }}”, {% endif %}{{ row.phrase }}.{% if row.producer %} Signed by “{{ row.producer }}”.{% endif %} Entry {{ row.position }}{% if row.action %}, of the action “{{ row.action }}”{% endif %}.</summary>
+{% endif %}
 </entry>
 {% endfor %}
 </feed>

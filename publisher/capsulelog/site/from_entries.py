@@ -136,7 +136,7 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
 
 def _derive_without_text(theme: Theme, derived: Derived, item: Item, base: int) -> None:
     """For a private log. It has no members, since no trail's state can be told."""
-    phrase = "a record" if item.first else "a further signature"
+    phrase = "" if item.first else "a further signature"
     row = Row(item.position, item.capsule_id, item.time, label="Private", phrase=phrase)
     derived.rows.append(row := row._replace(producer=visible(item.producer)))
     if item.first:

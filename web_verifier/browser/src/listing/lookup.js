@@ -68,7 +68,9 @@ export function lookUp(place) {
       show(results, h("p", `The look-up failed: ${messageOf(error)}.`), h("ul", actions));
     }
   };
-  const label = "An order number, a name, a record's id or a link";
+  const label = place.dataset.private
+    ? "A record's id, an entry number or a link"
+    : "An order number, a name, a record's id or a link";
   show(
     place,
     form(
