@@ -72,7 +72,7 @@ def test_a_false_stale_or_missing_hint_changes_no_verdict(page, log, host):
     assert 0 < sum(path.startswith("junk/") for path in host.asked) <= 128
 
     shutil.rmtree(log.site / "ahead")  # As in a site from before there were hints.
-    assert after(page, page.get_by_role("link", name="Entry 1").click) == "verified"
+    assert after(page, page.get_by_role("link", name="Entry 1").first.click) == "verified"
 
 
 def test_a_file_that_came_early_is_held_to_its_own_size_limit(page, log, host):
@@ -119,11 +119,11 @@ def test_a_step_and_back_keep_the_worker_and_check_again(page, log, host):
 
     def is_about(one, entry):
         assert page.url == host.link(one)
-        assert f"Entry {entry}, capsule {one['capsule_id'][:12]}" in page.inner_text("#banner")
+        assert f"Entry {entry}, record {one['capsule_id'][:12]}" in page.inner_text("#banner")
         assert "The host says so" not in page.content()
         assert page.workers == [worker]
 
-    assert after(page, page.get_by_role("link", name="Entry 0").click) == "verified"
+    assert after(page, page.get_by_role("link", name="Entry 0").first.click) == "verified"
     is_about(parent, 0)
     assert "Parent Co" in page.inner_text("h1")
     assert "Child Co" not in page.inner_text("article")
@@ -145,7 +145,7 @@ def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdic
         return {path.partition("/")[0] for path in host.asked}
 
     def to(entry):
-        return page.get_by_role("link", name=f"Entry {entry}").click
+        return page.get_by_role("link", name=f"Entry {entry}").first.click
 
     always, lasting = {"checkpoint", "ahead", "records"}, {"tile", "index"}
     assert folders_fetched(to(2)) == always

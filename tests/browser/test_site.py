@@ -82,6 +82,7 @@ def test_pages_read_without_javascript(chromium, world):
 def test_hostile_text_stays_inert_and_visible(page, world):
     page.on("dialog", lambda _: pytest.fail("a script ran"))
     assert visit(page, world.link(world.hostile)) == "verified"
+    page.get_by_text("This record in full").click()
     drawn = page.inner_text("article")
     assert MARKUP in drawn
     assert "⟨U+001B⟩[2J⟨U+202E⟩⟨U+000A⟩" in drawn

@@ -111,6 +111,7 @@ def test_64_digits_are_whatever_was_asked_for():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_key_or_a_checkpoint_in_a_file(log, encoding):
     assert pieces(key=f"{VKEY}\r\n".encode(encoding)) == {"key": VKEY, "roles": ["read"]}
+    assert pieces(**{"p.txt": POLICY.replace("\n", "\r").encode(encoding)})["key"] == POLICY
     seen = (log.site / "checkpoint").read_text().replace("\n", "\r\n").encode(encoding)
     assert pieces(seen=seen) == {"roles": ["kept"]}
     assert ask(log, f"{URL}verify/#key={log.vkey}", kept_reports={"seen": seen})["report"]

@@ -58,5 +58,8 @@ addEventListener("click", (event) => {
   event.preventDefault();
   go(link.href);
 });
+addEventListener("beforeprint", () => {
+  for (const fold of document.querySelectorAll(".printed")) fold.setAttribute("open", "");
+});
 addEventListener("popstate", followAddress);
 followAddress();

@@ -70,11 +70,11 @@ def sort_given(text: str, files: Sequence[tuple[str, bytes]], wanted: Want | Non
 def text_of(data: bytes) -> str:
     """A small file's text, however an editor or a shell saved it."""
     wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n").strip()
+    return re.sub("\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig", "replace")).strip()
 
 
 def _sort_text(text: str, wanted: Want | None, found: Sorted) -> None:
-    text = text.lstrip("\ufeff").strip().replace("\r\n", "\n")
+    text = text_of(text.encode(errors="replace"))
     is_hex = re.fullmatch("(?:[0-9a-fA-F]{2}){16,}", text)
     if len(text) > MAX_TEXT:
         found.as_file = "evidence"

@@ -134,6 +134,8 @@ def plainly(text: str) -> str:
 def why_not_verified(report: Report) -> str:
     """The problem that settles the verdict."""
     cause = report.cause
+    if cause and cause.code == "unreachable":
+        return f"The log's site did not answer, so see that you are online. {report.reason}."
     if report.verdict == "incomplete" and cause and cause.code in UNPARSED:
         return f"Some of this is damaged, and could not be read. {plainly(report.reason)}."
     name = next((name for name, check in report.checks.items() if cause in check.problems), "")

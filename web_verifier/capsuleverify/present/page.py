@@ -47,9 +47,9 @@ from .results import to_json
 from .trail_words import permalink_trail
 
 _KEY_SOURCES = {
-    "link": "Its key came from the link that you opened.",
-    "saved": "Its key is the one that you saved in this browser.",
-    "pasted": "Its key is the one that you gave.",
+    "link": "came from the link that you opened",
+    "saved": "is the one that you saved in this browser",
+    "pasted": "is the one that you gave",
 }
 
 
@@ -174,7 +174,7 @@ class Visit:
         if report.checks.keys().isdisjoint({"key", "bundle_key"}):
             return ""
         if source := _KEY_SOURCES.get(self.question.trust.origin):
-            return source
+            return f"{'Its' if report.log else 'The'} key {source}."
         if self._site and not (self._elsewhere or self.files):
             return "Its key came from the host." if report.log else ""
         return "You have given no key for it."

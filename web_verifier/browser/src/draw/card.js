@@ -32,7 +32,7 @@ function rawJson(text, fileName) {
 export const capsule = ({ sections, assurance }, { capsule_id: id }, raw) => [
   h("h2", "Details"),
   h(
-    "details",
+    "details.printed",
     h("summary", "This record in full"),
     sections.map(([title, pairs]) => [h("h3", title), definitions(pairs)]),
     h("h3", "Assurance"),

@@ -36,9 +36,10 @@ export function checks(list) {
     return h("li", { "data-check": name, "data-status": status }, body);
   });
   const passed = list.filter(({ status }) => status === "passed").length;
-  const count = passed === list.length ? "All passed" : `${passed} of ${list.length} passed`;
+  const count =
+    passed === list.length ? `All ${passed} passed` : `${passed} of ${list.length} passed`;
   const open = list.some(({ status }) => status === "failed");
-  const all = h("details", { open }, h("summary", `${count}. See each one`), h("ul.checks", items));
+  const all = h("details.printed", { open }, h("summary", count), h("ul.checks", items));
   return section("Checks", all);
 }
 
