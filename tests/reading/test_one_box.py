@@ -31,7 +31,7 @@ IN_LINK, POLICY = [LINK.partition("#")[2]], f"log {VKEY}\nquorum none"
 
 def ask(log=None, url="file:///v.html", **request):
     async def offline(path, limit):
-        raise Unproven("no network", "unreachable")
+        raise Unproven("no network", "no_answer")
 
     for member in {"files", "kept_reports", "disclosed"} & request.keys():
         request[member] = [

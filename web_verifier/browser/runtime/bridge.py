@@ -54,7 +54,7 @@ async def ask(request: str, host: Any) -> str:
             trouble = f"{visible(url)} {reply.trouble}"
             if reply.missing:
                 raise Missing(trouble)
-            raise TooLarge(trouble) if reply.tooLarge else Unproven(trouble, "unreachable")
+            raise TooLarge(trouble) if reply.tooLarge else Unproven(trouble, "no_answer")
 
         return fetch
 

@@ -96,7 +96,7 @@ _PLAINLY = {
     ),
 }
 _VALUES = {"agent_input": "the agent's input", "agent_output": "the agent's output"}
-_MAY_PASS = {"unreachable", "missing", "host_behind", "not_listed"}
+_MAY_PASS = {"no_answer", "missing", "host_behind", "not_listed"}
 
 
 def need(want: Want) -> Need:
@@ -134,7 +134,7 @@ def plainly(text: str) -> str:
 def why_not_verified(report: Report) -> str:
     """The problem that settles the verdict."""
     cause = report.cause
-    if cause and cause.code == "unreachable":
+    if cause and cause.code == "no_answer":
         return f"The log's site did not answer, so see that you are online. {report.reason}."
     if report.verdict == "incomplete" and cause and cause.code in UNPARSED:
         return f"Some of this is damaged, and could not be read. {plainly(report.reason)}."
