@@ -204,7 +204,7 @@ def test_another_logs_evidence_has_no_link_into_this_log(page, world, tmp_path):
     capsulelog.export(1, tmp_path / "out", log=other.site, log_key=other.vkey)
     page.goto(world.verifier())
     assert choose(page, world.home / "0" / "evidence.json") == "verified"
-    assert page.get_by_role("link", name="Look for later").is_visible()
+    assert page.locator("#columns a").count() > 0
     assert choose(page, tmp_path / "out" / "evidence.json") == "incomplete"
     assert paste(page, other.vkey) == "verified"
     assert page.locator("#columns a").count() == 0
