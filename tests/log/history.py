@@ -14,7 +14,7 @@ from capsuleverify.scitt.receipt import proofs_of
 from capsuleverify.text import unb64
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.tree import Tree
-from support import COMMAND
+from support import COMMAND, statuses
 from support.logs import ledger
 
 
@@ -25,6 +25,10 @@ def records(files):
 
 def logged(files):
     return [record["capsule"]["capsule_id"] for record in records(files) if record]
+
+
+def index_files(files):
+    return {path: data for path, data in files.items() if path.startswith(("index/", "producers/"))}
 
 
 def ids(*capsules):
@@ -60,6 +64,7 @@ class Observer:
         audit = capsulelog.audit(folder, log_key=vkey)
         withheld = any(record and record["capsule"] is None for record in records(files))
         assert audit or (withheld and audit.verdict == "incomplete"), audit.reason
+        assert statuses(audit)["index"] == "passed", audit.reason
         last = parse_checkpoint(files["checkpoint"])
         assert len(self.receipts) == last.size
         tree = Tree(Directory(folder).fetch, last.size, last.root)

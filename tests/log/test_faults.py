@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from itertools import count
 
@@ -14,7 +15,8 @@ from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.note import ED25519
 from log.history import Observer, ids, logged, records
 from log.stores import Outage, at, forget_marks, lay_out
-from support.logs import PRODUCER, STRANGER, capsule
+from support.forger import write_format_2
+from support.logs import PRODUCER, STRANGER, capsule, chain
 
 
 @pytest.fixture(autouse=True)
@@ -106,6 +108,42 @@ def test_an_append_across_a_tile_boundary(place):
         assert not [path for path in final if path.endswith(".p/255")]
         outcomes.add(len(logged(final)))
     assert outcomes == {256, 258}
+
+
+@pytest.mark.parametrize("place", ["directory"], indirect=True)
+def test_an_append_that_moves_the_root(place, monkeypatch):
+    monkeypatch.setattr("capsuleverify.log.index.SHARD_LINES", 16)
+    log = place.log
+    capsulelog.rebuild(log.site, pages=False)
+    log.add(*(old := [capsule(by=None) for _ in range(255)]))
+    batch = [capsule(parent=old[0], relation="confirms"), capsule()]
+
+    def of_the_root(kind, path):
+        files = ("index/0", "index/f", "index/hashes", "journal/head", "checkpoint", "summary")
+        return kind == "write" and path.startswith(files)
+
+    for _, final in each_fault(place, lambda: log.add(*batch), wanted=of_the_root):
+        assert log.verify(old[0]).details["trail"]["complete"]
+        capsulelog.rebuild(log.site)
+        assert derived(place.files()) == derived(final)
+
+
+@pytest.mark.parametrize("place", ["directory"], indirect=True)
+def test_an_upgrade(place):
+    log, old, sizes = place.log, chain(2, relation="confirms"), set()
+    write_format_2(log, *old)
+
+    def steps(kind, path):
+        return _steps(kind, path) and not re.match(r"index/\w\.txt|ahead|\.|.*\.(html|css)", path)
+
+    for left, final in each_fault(place, lambda: log.add(capsule()), wanted=steps):
+        if size_of(left) > 2 or b'"append"' in left.get("journal/head.json", b""):
+            assert json.loads(left["log.json"])["format"] == 3
+        assert log.verify(old[0]).details["trail"]["complete"]
+        sizes.add(size_of(final))
+        capsulelog.rebuild(log.site)
+        assert derived(place.files()) == derived(final)
+    assert sizes == {3, 4}
 
 
 def test_a_withhold(place):

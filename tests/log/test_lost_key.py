@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from unittest import mock
 
 import cbor2
 import pytest
@@ -12,6 +13,7 @@ from capsulelog.keys import NoteKey
 from capsulelog.log.state import load_state
 from capsulelog.log.succeeding import appoint
 from capsulelog.storage.directory import Directory
+from capsuleverify.log.entry import IndexRoot
 from capsuleverify.log.notice import HANDOVER, make_notice
 from capsuleverify.text import b64, unb64
 from log.history import ids, logged
@@ -48,6 +50,27 @@ def test_the_job_and_the_handover_cross_a_bundle(log, dying, count):
     recover(log)
     assert logged(snapshot(log.site)) == ids(*batch)
     assert log.audit()
+
+
+def test_a_recovery_names_a_true_root_though_the_index_is_damaged(log, dying):
+    capsulelog.rebuild(log.site, pages=False)
+    log.add(*(capsule(by=None) for _ in range(256)))
+    dying(
+        lambda: log.add(*(capsule(by=None) for _ in range(255))),
+        at("journal/head.json", after=True),
+    )
+    (log.site / "index/hashes.json").unlink()
+    recover(log)
+    assert log.audit()
+
+
+def test_a_job_that_names_a_false_root_is_not_taken_over(log, dying):
+    with mock.patch(
+        "capsulelog.log.stage._NextRoot.root_for", return_value=IndexRoot(0, bytes(32))
+    ):
+        dying(lambda: log.add(capsule()), at("journal/head.json", after=True))
+    with pytest.raises(Refused, match="false root"):
+        recover(log)
 
 
 def test_the_command_names_the_way_and_then_the_entry(log, dying):

@@ -21,7 +21,7 @@ from capsulelog.storage.git import Git
 from capsulelog.system.loop import wait
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.tree import Tree
-from log.history import logged, proved_by, records
+from log.history import index_files, logged, proved_by, records
 from log.repositories import HUNG_UP, at_push, git, push_to, receipts_in, signed_in
 from log.stores import forget_marks
 from support import snapshot
@@ -243,7 +243,11 @@ class World:
         assert self.on_a_runner(surely=True, against=self.live)
         final = self.clone()
         assert final.audit(accept_withheld=bool(self.notices))
+        for promised in self.promised[-3:]:
+            assert final.verify(promised).details["trail"]["complete"]
         files = snapshot(final.site)
+        capsulelog.rebuild(final.site)
+        assert index_files(snapshot(final.site)) == index_files(files)
         last, held = parse_checkpoint(files["checkpoint"]), records(files)
         tree = Tree(Directory(final.site).fetch, last.size, last.root)
         heads, receipts = signed_in(*self.repositories)

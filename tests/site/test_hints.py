@@ -14,7 +14,8 @@ def hint(log, name):
 def test_hints_follow_the_log_and_its_notices_and_a_rebuild_makes_the_same(log, monkeypatch):
     monkeypatch.setattr(index, "SHARD_LINES", 16)
     capsulelog.add_producer(log.site, PRODUCER.public.hex(), key=log.key)
-    capsules = chain(258)
+    capsules = chain(2, relation="confirms")
+    capsules += chain(256, capsules[-1])
     log.add(*capsules[:200])
     log.add(*capsules[200:])
     head, first = hint(log, "head"), hint(log, "000")
@@ -28,11 +29,13 @@ def test_hints_follow_the_log_and_its_notices_and_a_rebuild_makes_the_same(log, 
             "tile/1/000.p/1",
             "tile/entries/001.p/3",
         ],
-        "each": ["index/{0}.txt", "index/{0}/hashes.json", "index/{0}/{1}.txt"],
+        "each": ["index/{0}.txt", "index/{0}/{1}.txt"],
+        "hashes": ["index/{0}/hashes.json"],
         "ancestors": 32,
     }
     starts = [one["capsule_id"][:8] for one in capsules]
     assert first["parents"] == dict(zip(starts[:255], ["", *starts], strict=False))
+    assert first["answering"] == starts[1:2]
     for name in ("000", "001"):
         for path, size in hint(log, name)["files"].items():
             assert (log.site / path).exists() == (size <= head["size"]), path

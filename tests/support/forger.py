@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+import capsulelog
 from capsulelog.log.state import Edge, load_state
 from capsulelog.site.index import Indexer, write_index
 from capsulelog.storage.base import unfenced
@@ -76,3 +77,12 @@ class Forger:
         receipt = make_receipt(one["capsule_id"], inclusion, frontier.root(), *author[:2], *signer)
         self.append(entry, line=record_line(json.dumps(bare(one)).encode(), envelopes, receipt))
         return position
+
+
+def write_format_2(log, *capsules):
+    """Append to a log that has had no entry of format 3, as release 0.1.0 would."""
+    forger, settings = Forger(log), json.loads((log.site / "log.json").read_text())
+    (log.site / "log.json").write_text(json.dumps(settings | {"format": 2}))
+    for one in capsules:
+        forger.capsule(one, links=lambda _: None, index_root=None)
+    capsulelog.rebuild(log.site)

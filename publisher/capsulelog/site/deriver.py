@@ -119,6 +119,7 @@ class Deriver:
         self._listing.rows += derived.rows
         self._listing.repeats += derived.repeats
         self._listing.parents |= derived.parents
+        self._listing.answering += derived.answering
 
     def _restore_links(self, derived: Derived) -> None:
         """A withheld capsule keeps its place in its trail, though its entry names no links."""
@@ -183,7 +184,7 @@ class Deriver:
             return
         number, rows = self._listing.number, self._listing.rows
         page = render_listing(self.theme, number, rows, full=size >= (number + 1) * WIDTH)
-        hint = bundle_hint(number, self._listing.parents) if self.theme.settings.pages else {}
+        hint = bundle_hint(self._listing) if self.theme.settings.pages else {}
         self.storage.replace({listing_path(number): page, **hint}, self._fence, pages=True)
         if self._facets_file != _facets_path(number):
             self._write_facets()
@@ -347,13 +348,14 @@ def facets_of(rows: list[Row], repeats: list[int]) -> dict[str, Any]:
 # `docs/format.md` has the layout, and `web_verifier/browser/src/ahead.js` is the reader.
 
 
-def bundle_hint(number: int, parents: dict[str, str]) -> dict[str, bytes]:
+def bundle_hint(bundle: Derived) -> dict[str, bytes]:
     """The files that prove a bundle's entries, each with the log size from which it exists."""
+    number = bundle.number
     files = {records_path(number): 0, tile_path("entries", number): (number + 1) * WIDTH}
     for level in range(_HINTED_LEVELS):
         tile = number // WIDTH**level
         files[tile_path(level, tile)] = (tile + 1) * WIDTH ** (level + 1)
-    return _hint(spell(number), files=files, parents=parents)
+    return _hint(spell(number), files=files, parents=bundle.parents, answering=bundle.answering)
 
 
 def remove_permalinks(storage: Storage, fence: Fence) -> None:
@@ -379,6 +381,7 @@ def head_hint(storage: Storage, tree: Tree, files: Set[str]) -> dict[str, bytes]
     """`files` are those that every verdict needs, apart from the index."""
     named, index = root_under(tree, tree.size), Index(storage.fetch)
     each: list[str] = []
+    hashes: list[str] = []
     if not named or named.root != EMPTY_INDEX.root:  # Or else the last bundle says it all.
         files = {*files, hashes_path("")} if named else files
         with suppress(Problem):
@@ -388,8 +391,10 @@ def head_hint(storage: Storage, tree: Tree, files: Set[str]) -> dict[str, bytes]
                 # Ids are hashes, so the index is about as deep everywhere.
                 if not wait(index.shard.get("0" * depth)).full:
                     break
-                each += [hashes_path(digits)] if named else []
-    return _hint("head", size=tree.size, files=sorted(files), each=each, ancestors=NEAREST)
+                hashes += [hashes_path(digits)] if named else []
+    return _hint(
+        "head", size=tree.size, files=sorted(files), each=each, hashes=hashes, ancestors=NEAREST
+    )
 
 
 def _hint_path(name: str) -> str:

@@ -74,6 +74,8 @@ class Derived:
     """The entries that only add signatures."""
     parents: dict[str, str] = field(default_factory=dict)
     """The start of each capsule's id, and of its parent's if it has one."""
+    answering: list[str] = field(default_factory=list)
+    """The starts of those that answer their parent, and so may share its trail."""
     # The rest covers only the entries that are new.
     pages: dict[str, bytes] = field(default_factory=dict)
     unlinked: list[int] = field(default_factory=list)
@@ -118,6 +120,8 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
             link = member.outline and member.outline.link
             parent = link.parent if link else ""
             derived.parents[item.capsule_id[:HINT_DIGITS]] = parent[:HINT_DIGITS]
+            if parent in member.answered:
+                derived.answering.append(item.capsule_id[:HINT_DIGITS])
         derived.rows.append(row)
         if item.position >= base:
             derived.recent.append(row)

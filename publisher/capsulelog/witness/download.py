@@ -58,8 +58,8 @@ class Download:
         self._base, self._size = copy.size, scan.view.checkpoint.size
         self._last_records: dict[str, bytes] = {}
         self.monitor = Monitor(scan)
-        self.names_root = False
-        """Whether a new entry names a root of the index."""
+        self.has_format_3 = False
+        """Whether a new entry names its links, or a root of the index."""
         self.issuer = ""
         """The log's URL, if any entry that was read is a capsule's or a notice."""
 
@@ -91,12 +91,12 @@ class Download:
         for entry in checked.entries:
             self.issuer = entry.statement.issuer
             if entry.position >= self._base:
-                self.names_root |= bool(entry.statement.index_root)
+                self.has_format_3 |= entry.statement.links is not None
                 self.monitor.take(entry)
         for notice in checked.notices:
             self.issuer = notice.issuer
             if notice.position >= self._base:
-                self.names_root |= bool(notice.index_root)
+                self.has_format_3 |= bool(notice.index_root)
                 await self.monitor.take_notice(notice)
 
     def _stage(self, checked: CheckedEntries) -> None:

@@ -154,7 +154,7 @@ class _Update:
             if not wait(download.run(question.progress)):
                 return
             roots = NewRoots(scan, copy, download.fetch_records, self.supply.host)
-            if download.names_root and not roots.are_true():
+            if not roots.are_true(any_new=download.has_format_3):
                 return
             self._install(scan, download, roots)
             wait(self._copy_vouchers(scan.view))

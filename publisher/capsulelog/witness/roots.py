@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from capsuleverify.capsule.links import Link
 from capsuleverify.gather.site import Site
 from capsuleverify.log.entry import IndexRoot, Statement
 from capsuleverify.log.index import EMPTY_INDEX, IndexTree, OldLinks
@@ -10,10 +9,12 @@ from capsuleverify.ports import Fetch
 from capsuleverify.problems import Problem, Unproven
 from capsuleverify.scan.index import RootCheck, Roots
 from capsuleverify.scan.scanner import Scan
+from capsuleverify.tlog.tree import Tree
 
 from ..log.state import undamaged
 from ..site.index import entries_between, root_under
 from ..site.old_links import TextLinks, load_old_links
+from ..site.settings import FORMAT, PATH, load_settings
 from ..system.loop import wait
 from .copy import MirrorFolders
 
@@ -25,16 +26,20 @@ class NewRoots:
         """`own` gives the records as the mirror is about to hold them."""
         self._scan, self._copy, self._host = scan, copy, Site(host)
         self._own_texts, self._hosts_texts = TextLinks(own), TextLinks(host)
-        self._tree = wait(scan.site.tree())
-        self.held = root_under(self._tree, copy.size)
-        """The last root that the mirror has checked."""
         self._position = 0
-        self._kept: OldLinks | None = None
+        self._own_list: OldLinks | None = None
         self.to_keep: OldLinks = {}
         """What the roots rest on, and the mirror's own texts do not give."""
 
-    def are_true(self) -> bool:
-        """If not, the scan's checks say why."""
+    def are_true(self, *, any_new: bool) -> bool:
+        """If not, the scan's checks say why. `any_new` says that a new entry is of format 3."""
+        view = self._scan.view
+        if self._has_checked():
+            due = view.checkpoint.size > self._copy.size
+        else:
+            due = any_new or bool(view.last and view.last.index_root)
+        if not due:
+            return True
         try:
             self._check()
         except Problem as problem:
@@ -43,15 +48,21 @@ class NewRoots:
         self._scan.checks.ran("index", "each new root follows from the entries")
         return True
 
-    def _check(self) -> None:
-        if self.held:
-            with suppress(Unproven):  # The mirror's own index is damaged, but its entries serve.
-                return self._recompute(self.held)
-        return self._recompute(EMPTY_INDEX)
+    def _has_checked(self) -> bool:
+        """An older release copied roots without checking them, and wrote an older format."""
+        shown = self._copy.shown
+        return shown.read(PATH, 1) is not None and load_settings(shown).format == FORMAT
 
-    def _recompute(self, start: IndexRoot) -> None:
+    def _check(self) -> None:
+        tree = wait(self._scan.site.tree())
+        if self._has_checked() and (held := root_under(tree, self._copy.size)):
+            with suppress(Unproven):  # The mirror's own index is damaged, but its entries serve.
+                return self._recompute(tree, held)
+        return self._recompute(tree, EMPTY_INDEX)
+
+    def _recompute(self, tree: Tree, start: IndexRoot) -> None:
         roots = Roots(IndexTree(start, self._copy.shown.read), start)
-        for position, entry in entries_between(self._tree, start.size, self._tree.size):
+        for position, entry in entries_between(tree, start.size, tree.size):
             self._position = position
             if entry.index_root:
                 roots.check(position, entry.index_root)
@@ -61,21 +72,16 @@ class NewRoots:
                 self._add_old(roots, position, entry)
 
     def _add_old(self, roots: Roots, position: int, entry: Statement) -> None:
-        """The log may have lost links that the mirror has, and has texts that the mirror lacks."""
-        listed = self._listed()
-        own: tuple[Link, ...] | None = self._own_texts.of(position, entry)
-        in_text = own
-        if own is None and position not in listed:
-            in_text = self._hosts_texts.of(position, entry)
-        roots.add_old(position, entry.capsule_id, in_text, listed)
-        if own is None or listed.get(position, ()) is None:
-            self.to_keep[position] = listed.get(position, in_text)
-
-    def _listed(self) -> OldLinks:
-        if self._kept is None:
+        """The host's list says which links the log has lost. For others, it is the last resort."""
+        if self._own_list is None:
             with undamaged(self._copy.shown):
-                own = load_old_links(self._copy.shown)
-            # Once a root has vouched for the mirror's list, the host's only fills its gaps.
-            hosts = wait(self._host.old_links())
-            self._kept = hosts | own if self.held else own | hosts
-        return self._kept
+                self._own_list = load_old_links(self._copy.shown)
+        own, hosts = self._own_list, wait(self._host.old_links())
+        is_lost = own.get(position, ()) is None or hosts.get(position, ()) is None
+        links = held = None if is_lost else self._own_texts.of(position, entry)
+        if links is None and not is_lost:
+            links = own[position] if position in own else self._hosts_texts.of(position, entry)
+        listed: OldLinks = {position: None} if is_lost else hosts
+        roots.add_old(position, entry.capsule_id, links, listed)
+        if held is None:
+            self.to_keep[position] = listed[position] if links is None else links

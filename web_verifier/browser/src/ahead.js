@@ -6,8 +6,10 @@ import { download, TIMEOUT_MS, TOO_LARGE, TOO_SLOW } from "./download.js";
 /** @import { Download } from "./messages.js" */
 
 /**
- * @typedef {{ size: number, files: string[], each: string[], ancestors: number }} HeadHint
- * @typedef {{ files: Record<string, number>, parents: Record<string, string> }} BundleHint
+ * @typedef {{ size: number, files: string[], each: string[], hashes?: string[],
+ *   ancestors: number }} HeadHint
+ * @typedef {{ files: Record<string, number>, parents: Record<string, string>,
+ *   answering?: string[] }} BundleHint
  * @typedef {{ id: string, checkpoint: string, since: number, files: Map<string, Download> }} Kept
  */
 
@@ -36,10 +38,13 @@ function* foreseen(id, head, bundle) {
   if (bundle && next in bundle.parents) {
     for (const [path, size] of Object.entries(bundle.files)) if (size <= head.size) yield path;
   }
+  let inTrail = true; // Only a trail's look-ups are proved, which takes the shards' hashes.
   for (let left = Math.min(head.ancestors, MAX_FILES); next && left >= 0; left -= 1) {
-    for (const path of head.each.slice(0, DIGITS)) {
+    const hashes = inTrail ? (head.hashes ?? []) : [];
+    for (const path of [...head.each.slice(0, DIGITS), ...hashes.slice(0, DIGITS)]) {
       yield path.replace(/\{(\d)\}/g, (_, place) => next[place]);
     }
+    inTrail &&= Boolean(bundle?.answering?.includes(next));
     next = bundle?.parents[next] ?? "";
   }
 }

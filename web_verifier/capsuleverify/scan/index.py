@@ -107,8 +107,8 @@ class Roots:
             raise Unproven(unsure, "stale_index")
         if named != true:
             raise Contradiction("it names a false root of the index", "false_root")
-        self.named = named
-        self._upgraded = True
+        self.named, self._upgraded = named, True
+        self._on_hosts_word = False  # The root has vouched for that word.
 
 
 @dataclass(frozen=True)
