@@ -103,7 +103,9 @@ def test_a_kind_of_notice_from_a_later_format(forger, log):
     assert log.verify(0).verdict == "incomplete"
     forger.capsule(capsule(), heads={**forger.author.heads, "frozen": 3})
     for result in (log.verify(0), log.audit()):
-        assert (result.verdict, "newer verifier" in result.reason) == ("incomplete", True)
+        assert (result.verdict, "newer verifier" in result.reason) == ("incomplete", True), (
+            result.reason
+        )
     with pytest.raises(capsulelog.Refused, match="newer"):
         log.add(capsule())
 
@@ -133,7 +135,7 @@ def test_what_a_key_signs_after_it_has_handed_over(forger, log):
     forger.key, forger.succession = old, Succession(old.vkey)
     forger.append(wait(load_state(forger.storage).site.entry(by_old)))
     assert "after it handed over" in log.verify(0, log_key=first).reason
-    forger.capsule(capsule(), key=old.public, sign=old.sign, heads={"producers": 2})
+    forger.capsule(capsule(), key=old.public, sign=old.sign, heads={"amendment": 2})
     result = log.verify(0, log_key=first, since=seen)
     assert (failed(result), "after it handed over" in result.reason) == (["history"], True)
 

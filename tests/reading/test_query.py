@@ -97,7 +97,8 @@ def test_what_is_withheld_or_missing_leaves_the_known_rows_and_no_proof(log):
     assert ask(log, state="refused").verdict == "incomplete"
     (log.site / "records/000.json").unlink()
     answer = ask(log)
-    assert (answer.verdict, [row.state for row in answer.trails]) == ("incomplete", ["unknown"] * 3)
+    assert (answer.verdict, [row.state for row in answer.trails]) == ("incomplete", ["unknown"] * 2)
+    assert [len(row.capsules) for row in answer.trails] == [2, 1]  # The entries name their links.
     shutil.rmtree(log.site / "tile")
     assert (ask(log).verdict, ask(log).trails) == ("incomplete", [])
 

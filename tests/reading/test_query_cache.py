@@ -81,7 +81,7 @@ def test_what_could_not_be_read_is_owed_until_it_is(log, ask):
     path = log.site / "records/000.json"
     records = path.read_bytes()
     path.unlink()
-    for news in (["unknown"] * 256, []):  # Any of the unread capsules might be a refusal.
+    for news in (["unknown"] * 255, []):  # Any of the unread capsules might be a refusal.
         assert states(ask(state="refused", new=True)) == ("incomplete", news)
     path.write_bytes(records)
     assert states(ask(state="refused", new=True)) == ("verified", ["refused"])

@@ -7,8 +7,9 @@ from capsulelog.extras.server import PagesServer
 from capsulelog.result import report_of
 from capsuleverify.present.card import card_of
 from capsuleverify.present.trail_words import permalink_trail
-from support import cli
-from support.logs import PRODUCER, STRANGER, capsule
+from support import cli, statuses
+from support.forger import write_format_2
+from support.logs import PRODUCER, STRANGER, Log, capsule
 from support.trails import step, story
 
 
@@ -28,7 +29,7 @@ def test_every_member_leads_to_the_whole_trail_and_to_nothing_that_only_follows(
         result = log.verify(member)
         assert result.details["trail"] == {
             name: getattr(row, name) for name in ("trail", "capsules", "state", "human", "findings")
-        }
+        } | {"complete": True}
         steps = permalink_trail(report_of(result)).steps
         assert [s.capsule_id for s in steps if s.here] == [member["capsule_id"]]
         assert {s.verdict for s in steps} == {"verified"}
@@ -43,7 +44,7 @@ def test_the_command_tells_the_outcome_apart_from_the_verdict(log):
         "Finding: The action went ahead after a human had refused it.",
     ]
     assert [line[:9] for line in lines[3:6]] == ["> entry 0", "  entry 1", "  entry 2"]
-    assert "nothing came later" in lines[6]
+    assert "nothing later" in "".join(lines[6:]).lower()
     assert lines[-1] == "verified"
 
 
@@ -52,9 +53,13 @@ def test_a_member_that_does_not_verify_tells_nothing(log):
     log.add(asked, step("approved", asked, by=STRANGER))
     assert view(log, asked).summary.endswith("claims that a human approved it.")
     strict = view(log, asked, producer_keys=[PRODUCER.public.hex()])
-    with log.records() as records:
-        records[1]["envelopes"] = []
-    for shown in (strict, view(log, asked)):
+    old = Log(log.home / "old")
+    write_format_2(old, asked, step("approved", asked))
+    for spoilt in (log, old):
+        with spoilt.records() as records:
+            records[1]["envelopes"] = []
+    assert statuses(log.verify(asked))["trail"] == "failed"
+    for shown in (strict, view(old, asked)):
         assert (shown.state, shown.human) == ("unknown", "No human decision stands")
         assert [(s.label, s.verdict) for s in shown.steps][1] == ("Not shown", "failed")
     assert view(log, 1) is None
@@ -62,8 +67,11 @@ def test_a_member_that_does_not_verify_tells_nothing(log):
 
 @pytest.mark.parametrize("trouble", ["too long", "altered", "no index"])
 def test_a_trail_that_is_not_all_there_claims_no_ending(log, monkeypatch, trouble):
-    log.add(*(members := story("asked", "approved", "sent", "confirmed")))
-    target = 0
+    members, target = story("asked", "approved", "sent", "confirmed"), 0
+    if trouble == "too long":
+        log.add(*members)
+    else:  # In format 3 these bear on the verdict itself.
+        write_format_2(log, *members)
     assert view(log, target).state == "confirmed"
     if trouble == "too long":
         monkeypatch.setattr("capsuleverify.kernel.links.MAX_MEMBERS", 3)
