@@ -134,8 +134,9 @@ class RootCheck:
     async def take(self, checked: CheckedEntries) -> bool:
         """Returns whether every root that these entries name is true."""
         sound = True
-        if checked.faults:
-            self._stopped = self._stopped or Unproven("an earlier entry was not read", "unread")
+        if checked.faults and self._stopped is None:
+            why = checked.faults[0].problem
+            self._stopped = Unproven(f"not every entry could be read: {why}", "unread")
         items: list[Entry | Notice] = [*checked.entries, *checked.notices]
         for item in sorted(items, key=lambda one: one.position):
             if named := (item.statement if isinstance(item, Entry) else item).index_root:
