@@ -243,8 +243,6 @@ class World:
         assert self.on_a_runner(surely=True, against=self.live)
         final = self.clone()
         assert final.audit(accept_withheld=bool(self.notices))
-        for promised in self.promised[-3:]:
-            assert final.verify(promised).details["trail"]["complete"]
         files = snapshot(final.site)
         capsulelog.rebuild(final.site)
         assert index_files(snapshot(final.site)) == index_files(files)
@@ -265,6 +263,8 @@ class World:
         assert set(self.promised) <= {
             r["capsule"]["capsule_id"] for r in held if r and r["capsule"]
         }
+        for promised in self.promised[-3:]:
+            assert final.verify(promised).details["trail"]["complete"]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "2"))))
