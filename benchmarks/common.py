@@ -65,7 +65,7 @@ class Log:
             "init",
             name,
             "--url",
-            f"https://example.org/{name}",
+            f"https://log.example/{name}",
             "--key",
             self.key,
         ]

@@ -1,11 +1,11 @@
-"""Queries against an audit of the same log."""
+"""Queries against an audit of the same log, and reconciliation against a query."""
 
 import json
 import shutil
 from itertools import count
 from pathlib import Path
 
-from capsuleverify.capsule.canonical import capsule_id
+from capsuleverify.capsule.canonical import capsule_id, json_digest
 from capsuleverify.capsule.envelope import make_envelope
 from common import Log, capsulelog, ratio, report, shared_log, side_by_side
 from workload import PRODUCER, capsules
@@ -56,4 +56,53 @@ def speed(size=100_000):
 def memory(size=1_000_000):
     run = _query(shared_log(size, False), "--format", "csv", "--report", "report.html", watch=True)
     measure = f"Peak memory of `query`, {size:,} ({run.seconds:.0f} s), printing every trail"
+    report(measure, "", "", f"{run.peak_bytes / 1e6:.0f} MB", "< 500 MB", run.peak_bytes < 500e6)
+
+
+def _audited(size):
+    """A log of one capsule for each refund, with the refunds' values and their books."""
+    with (
+        open("refunds.jsonl", "w") as ledger,
+        open("values.jsonl", "w") as values,
+        open("books.csv", "w") as books,
+    ):
+        books.write("order;amount\n")
+        for number, capsule in enumerate(capsules(size, chain=1)):
+            value = {"order": f"{number * 7919 % 10**7:07}", "amount": f"{number % 900}.50"}
+            compute = capsule["model_attestation"]["compute_attestation"]
+            compute["agent_input_digest"] = json_digest(value)
+            name = capsule["capsule_id"] = capsule_id(capsule)
+            capsule["signature"] = make_envelope(name, PRODUCER.public, PRODUCER.sign).hex()
+            ledger.write(json.dumps(capsule) + "\n")
+            values.write(json.dumps(value) + "\n")
+            books.write(f"{value['order']};{number % 900},5\n")
+    log = Log(0, pages=False)
+    log.publish("refunds.jsonl")
+    return log
+
+
+_REFUNDS = ("--values", "values.jsonl", "--format", "csv")
+_FIELDS = ("--field", "input.order", "--field", "input.amount")
+
+
+def _reconcile(log, watch=False):
+    columns = ("--on", "order=input.order", "--compare", "amount=input.amount")
+    command = ("reconcile", log.site, "books.csv", "--log-key", log.vkey)
+    return capsulelog(*command, *columns, *_REFUNDS, watch=watch)
+
+
+def reconcile_speed(size=100_000):
+    log = _audited(size)
+    reconciled, with_fields, bare = side_by_side(
+        lambda: _reconcile(log).seconds,
+        lambda: _query(log, *_REFUNDS, *_FIELDS).seconds,
+        lambda: _query(log, "--format", "csv").seconds,
+    )
+    ratio(f"`reconcile` of {size:,} / `query` with the same fields", reconciled, with_fields, 1.5)
+    ratio("The same / `query` with no fields", reconciled, bare, 1.5)
+
+
+def reconcile_memory(size=1_000_000):
+    run = _reconcile(_audited(size), watch=True)
+    measure = f"Peak memory of `reconcile`, {size:,} ({run.seconds:.0f} s)"
     report(measure, "", "", f"{run.peak_bytes / 1e6:.0f} MB", "< 500 MB", run.peak_bytes < 500e6)

@@ -25,6 +25,8 @@ GROUPS = {
     "memory": native.memory,
     "query": queries.speed,
     "query-memory": queries.memory,
+    "reconcile": queries.reconcile_speed,
+    "reconcile-memory": queries.reconcile_memory,
     "bytes": native.site_bytes,
     "verdict": native.one_verdict,
     "append": native.append,

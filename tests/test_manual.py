@@ -67,7 +67,9 @@ def test_the_commands_of_a_page_run(page, log, serve, tmp_path):
 
 
 def test_every_command_and_option_is_listed():
-    manual = (ROOT / "docs" / "commands.md").read_text().replace("TRUST", "--log-key --policy")
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    [question] = re.findall("^QUESTION is `(.*)`", manual, re.MULTILINE)
+    manual = manual.replace("QUESTION", question).replace("TRUST", "--log-key --policy")
     manual = manual.replace("SIGNING", "--key --push --against --first-deployment")
     commands = dict(typer.main.get_command(app).commands)
     commands["import plimsoll"] = commands.pop("import").commands["plimsoll"]

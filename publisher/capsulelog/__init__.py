@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .log.writer import Log
     from .reader.export import export
     from .reader.verifier import Verifier
-    from .reader.verify import audit, list_producers, query, verify, verify_receipt
+    from .reader.verify import audit, list_producers, query, reconcile, verify, verify_receipt
     from .result import Result
     from .site.assets import verifier
     from .witness.cosign import cosign
@@ -32,9 +32,9 @@ __version__ = "0.2.0"
 __all__ = [
     "Appended", "CapsulelogError", "Log", "Logged", "Refused", "Result", "Verifier", "add_producer",
     "audit", "check", "cosign", "export", "forbid_fields", "import_plimsoll", "init", "link",
-    "list_producers", "mirror", "publish", "query", "rebuild", "recovery_key", "register",
-    "retire_producer", "rotate", "seal", "status", "verifier", "verify", "verify_receipt",
-    "withhold", "witness_key",
+    "list_producers", "mirror", "publish", "query", "rebuild", "reconcile", "recovery_key",
+    "register", "retire_producer", "rotate", "seal", "status", "verifier", "verify",
+    "verify_receipt", "withhold", "witness_key",
 ]  # fmt: skip
 
 # Each is imported on first use, so a command pays only for the libraries that it needs.
@@ -48,7 +48,7 @@ _MODULES = {
     "extras.producer": ["seal"],
     "reader.export": ["export"],
     "reader.verifier": ["Verifier"],
-    "reader.verify": ["audit", "list_producers", "query", "verify", "verify_receipt"],
+    "reader.verify": ["audit", "list_producers", "query", "reconcile", "verify", "verify_receipt"],
     "result": ["Result"],
     "extras.services.register": ["register"],
     "witness.cosign": ["cosign"],

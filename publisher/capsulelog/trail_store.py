@@ -3,7 +3,7 @@
 import heapq
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from hashlib import sha256
 from itertools import groupby
 from operator import itemgetter
@@ -24,6 +24,8 @@ MAX_TRAIL_BYTES = 48 * 1024 * 1024
 # index and not two. `first` and `summary` describe the whole group, and are stale until `_refresh`.
 # `told` is a digest of the trail that this capsule is the root of, unless it stands alone.
 # `run` is the last run in which the capsule, or that trail, changed.
+# `places` has the last run that told each question its news. `alarms` has the rows that were told
+# of a state, such as a silence, with the first and the last run that found each.
 _SCHEMA = """
 PRAGMA cache_size = -16000;
 CREATE TABLE IF NOT EXISTS capsules (
@@ -33,6 +35,11 @@ CREATE TABLE IF NOT EXISTS capsules (
 CREATE INDEX IF NOT EXISTS by_group ON capsules (grp, entry) WHERE grp IS NOT NULL;
 CREATE TABLE IF NOT EXISTS cut (trail BLOB PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS known (terms TEXT);
+CREATE TABLE IF NOT EXISTS picks (entry INTEGER PRIMARY KEY, picks TEXT);
+CREATE TABLE IF NOT EXISTS places (question BLOB PRIMARY KEY, run INTEGER);
+CREATE TABLE IF NOT EXISTS alarms (
+    question BLOB, alarm BLOB, first INTEGER, last INTEGER, PRIMARY KEY (question, alarm)
+) WITHOUT ROWID;
 CREATE TEMP TABLE stale (grp BLOB PRIMARY KEY) WITHOUT ROWID;
 """
 _MOST_NARROWED = 100  # values of one condition. SQLite limits the depth of an expression.
@@ -51,6 +58,9 @@ class SqliteStore:
         try:
             self._database.executescript(_SCHEMA)
             self._run = 1 + self._database.execute("PRAGMA user_version").fetchone()[0]
+            self._told = self._run - 1
+            if path:  # A text that is taken down must not linger in the file's free space.
+                self._database.execute("PRAGMA secure_delete = ON")
         except sqlite3.Error:
             self.close()
             raise
@@ -60,6 +70,27 @@ class SqliteStore:
         self._refresh()
         self._database.execute(f"PRAGMA user_version = {self._run}")
         self._database.commit()
+
+    def resume(self, question: bytes) -> bool:
+        """From now on, `changed` means since this question's last `advance`. Whether it had one."""
+        found = self._database.execute("SELECT run FROM places WHERE question = ?", [question])
+        self._told = max((run for (run,) in found), default=0)
+        return bool(self._told)
+
+    def is_news(self, question: bytes, alarm: bytes) -> bool:
+        """Note that an alarm stands. It is news unless it stood at the last `advance`."""
+        [(first,)] = self._database.execute(
+            "INSERT INTO alarms VALUES (?1, ?2, ?3, ?3) "
+            "ON CONFLICT DO UPDATE SET last = ?3 RETURNING first",
+            [question, alarm, self._run],
+        )
+        return bool(first > self._told)
+
+    def advance(self, question: bytes) -> None:
+        """The question has been told all that is new."""
+        place = [question, self._run]
+        self._database.execute("INSERT OR REPLACE INTO places VALUES (?, ?)", place)
+        self._database.execute("DELETE FROM alarms WHERE question = ? AND last < ?", place)
 
     def close(self) -> None:
         """Let go of the database."""
@@ -130,8 +161,19 @@ class SqliteStore:
             run("INSERT INTO known VALUES (?)", [terms])
             run("INSERT OR IGNORE INTO stale SELECT grp FROM capsules WHERE grp IS NOT NULL")
 
+    def pick(self, picks: Mapping[int, dict[str, Any]]) -> None:
+        rows = ((entry, _spell(one)) for entry, one in picks.items())
+        self._database.executemany("INSERT OR REPLACE INTO picks VALUES (?, ?)", rows)
+
+    def picked(self, entry: int) -> dict[str, Any] | None:
+        row = self._database.execute("SELECT picks FROM picks WHERE entry = ?", [entry]).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def unpick(self, entries: Collection[int]) -> None:
+        self._database.executemany("DELETE FROM picks WHERE entry = ?", zip(entries))
+
     def clear(self) -> None:
-        for table in ("capsules", "cut", "stale"):
+        for table in ("capsules", "picks", "cut", "stale"):
             self._database.execute(f"DELETE FROM {table}")
 
     def _refresh(self) -> None:
@@ -175,7 +217,7 @@ class SqliteStore:
         sql = (
             f"instr(summary, 'state=unknown') OR {' AND '.join(['1', *(c for c, _ in conditions)])}"
         )
-        new = f"AND {_of_any(f'run = {self._run}')}" if changed else ""
+        new = f"AND {_of_any(f'run > {self._told}')}" if changed else ""
         rows = self._database.execute(
             f"SELECT first, member FROM capsules WHERE entry != {ABSENT} {new} AND ({sql}) "
             "ORDER BY first, entry",
@@ -199,7 +241,7 @@ class SqliteStore:
     def _has_changed(self, trail: Trail) -> bool:
         root = bytes.fromhex(trail.root.capsule_id)
         [(run,)] = self._database.execute("SELECT run FROM capsules WHERE id = ?", [root])
-        return bool(run == self._run) or not trail.whole
+        return bool(run > self._told) or not trail.whole
 
     def _fold(self, texts: Iterable[str]) -> list[Trail]:
         members: list[Member] = []

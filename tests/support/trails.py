@@ -1,5 +1,6 @@
 """The capsules of an action, for the tests of trails."""
 
+from capsulelog import seal
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.trails.trail import Member
 
@@ -44,6 +45,12 @@ def step(kind, parent=None, relation="supersedes", *, cites=(), of="write_order"
     if status == "confirmed":
         members["response"] = "ok"
     return capsule(parent=parent, relation=relation, **members | more)
+
+
+def paid(values, order, amount, kind="confirmed", *, by=PRODUCER, **more):
+    """A step of a refund, whose input is kept in the folder `values`."""
+    draft = step(kind, **{"of": "refund"} | more) | {"input": {"order": order, "amount": amount}}
+    return seal(draft, by.seed, values=values)
 
 
 def story(*kinds, **more):

@@ -25,7 +25,7 @@ _AUDIENCES = {
         "recovery-key", "cosign", "register",
     ],
     "For readers and auditors": [
-        "verify", "export", "query", "audit", "verify-receipt", "verifier",
+        "verify", "export", "query", "reconcile", "audit", "verify-receipt", "verifier",
     ],
     "For witnesses": ["witness-key", "mirror"],
 }  # fmt: skip
@@ -44,7 +44,8 @@ class _ByAudience(TyperGroup):
 app = typer.Typer(
     cls=_ByAudience,
     help="Publish Agent Action Capsules as a static transparency log, and verify them.",
-    epilog="Exit status: 0 verified, 1 failed or refused, 2 could not run, 3 incomplete.",
+    epilog="Exit status: 0 verified, 1 failed or refused, 2 could not run, 3 incomplete. "
+    "With --exit-code, 4 verified with something to report.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

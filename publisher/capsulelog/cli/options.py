@@ -130,17 +130,27 @@ def _signing(
     }
 
 
-def signs(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `_signing`. It receives them as its argument `signing`."""
-    shared = inspect.signature(_signing).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "signing"]
+Command = Callable[..., None]
 
-    @wraps(command)
-    def run(**given: Any) -> None:
-        signing = _signing(**{name: given.pop(name) for name in shared})
-        command(**given, signing=signing)
 
-    # Typer reads a command's options from these two.
-    vars(run)["__signature__"] = inspect.Signature([*own, *shared.values()])
-    run.__annotations__ = command.__annotations__ | _signing.__annotations__
-    return run
+def sharing(name: str, options: Callable[..., object]) -> Callable[[Command], Command]:
+    """Give a command the parameters of `options`. Its argument `name` is what that returns."""
+    shared = inspect.signature(options).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            gathered = options(**{one: given.pop(one) for one in shared})
+            command(**given, **{name: gathered})
+
+        # Typer reads a command's options from these two.
+        vars(run)["__signature__"] = inspect.Signature([*own, *shared.values()])
+        run.__annotations__ = command.__annotations__ | options.__annotations__
+        return run
+
+    return decorate
+
+
+signs = sharing("signing", _signing)

@@ -118,10 +118,25 @@ def export(
     output: Folder,
     log_key: LogKey = None,
     policy: Policy = None,
+    origin: Origin = None,
+    producer_keys: ProducerKeys = None,
+    service_keys: ServiceKeys = None,
+    since: Since = None,
+    as_json: Json = False,
 ) -> None:
     """Write a capsule with its signatures, proofs and offline evidence."""
-    result = capsulelog.export(capsule, output, log=log, log_key=log_key, policy=policy)
-    conclude(result, False, show.exported)
+    result = capsulelog.export(
+        capsule,
+        output,
+        log=log,
+        log_key=log_key,
+        policy=policy,
+        origin=origin,
+        producer_keys=producer_keys or (),
+        service_keys=service_keys or (),
+        since=since,
+    )
+    conclude(result, as_json, show.exported)
 
 
 @app.command()

@@ -19,6 +19,7 @@ from ..result import Result
 from ..system import WINDOWS, is_broken_pipe
 
 _EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
+_ALARM = 4
 _LINE = 100_000
 _PLAIN_INTERVAL = 2.0
 
@@ -65,16 +66,24 @@ def complain(kind: str, text: str) -> None:
 
 
 def conclude(
-    result: Result, as_json: bool, show: Callable[[Result], None], **lists: Iterable[Any]
+    result: Result,
+    as_json: bool,
+    show: Callable[[Result], None],
+    *,
+    alarm: bool = False,
+    **lists: Iterable[Any],
 ) -> NoReturn:
-    """Print a result and exit. `lists` are further members, too long to be held as JSON."""
+    """Print a result and exit. `lists` are further members, too long to be held as JSON.
+
+    With `alarm`, a verified result has something to report, and the user asked to be told so.
+    """
     for warning in result.warnings:
         complain("warning", warning)
     if as_json:
         sys.stdout.writelines(_json_text(result, lists))
     else:
         show(result)
-    raise typer.Exit(_EXIT_CODES[result.verdict])
+    raise typer.Exit(_ALARM if alarm and result else _EXIT_CODES[result.verdict])
 
 
 def _json_text(result: Result, lists: dict[str, Iterable[Any]]) -> Iterator[str]:

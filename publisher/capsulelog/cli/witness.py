@@ -43,6 +43,9 @@ def mirror(
     ] = False,
     github: Github = None,
     source: Source = None,
+    exit_code: Annotated[
+        bool, Option("--exit-code", help="Exit 4 if the log has a new notice.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Keep a verified copy of a log, and cosign it."""
@@ -70,7 +73,8 @@ def mirror(
     if workflow and "log" in result.details:
         for line in workflow.write(result.details["log"]["vkey"]):
             tell(line)
-    conclude(result, as_json, show.mirrored)
+    alarm = exit_code and bool(result.details.get("new_notices"))
+    conclude(result, as_json, show.mirrored, alarm=alarm)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """A sample log with a witness, served on loopback. Its companies and agents are made up."""
 
+import shlex
 import threading
 import time
 import webbrowser
@@ -23,6 +24,7 @@ from .sample import sample
 from .server import PagesServer
 
 _QUESTION = "--finding effect_after_refusal"
+_PAYMENTS = "--effect send_payment --on Invoice=input.reference --compare Amount=input.amount"
 
 
 def run_demo(
@@ -41,7 +43,8 @@ def run_demo(
             stack.callback(server.shutdown)
 
         vkey = init(site, log.url, key=key, title="Example Foods agent log")
-        made = sample(datetime.now(UTC))
+        made = sample(datetime.now(UTC), values := home / "values")
+        (books := home / "books.csv").write_text(made.books, encoding="utf-8")
         for name, signer, agents in made.producers:
             add_producer(site, signer.public.hex(), name=name, agents=agents, key=key)
         for name, capsules in (("agents.jsonl", made.agents), ("desk.jsonl", made.desk)):
@@ -61,6 +64,8 @@ def run_demo(
         question = f"explore/index.html#finding=effect_after_refusal&key={quote(vkey, safe='')}"
         say(f"What ran after a human refused it? {log.url}{question}")
         say(f"The same here: capsulelog query {log.url} --log-key {vkey} {_QUESTION}")
+        compared = shlex.join([str(books), "--log-key", vkey, "--values", str(values)])
+        say(f"Do the books agree? capsulelog reconcile {log.url} {compared} {_PAYMENTS}")
         say("Press Ctrl-C to stop.")
         if browser:
             threading.Thread(target=webbrowser.open, args=[witnessed], daemon=True).start()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 from capsuleverify.strictjson import JsonObject
@@ -34,13 +35,15 @@ class Sample(NamedTuple):
     desk: list[JsonObject]
     producers: list[tuple[str, Signer, list[str]]]
     """Each one's name and key, and the agents that it may speak for."""
+    books: str
+    """The payments as the accounts have them, in CSV, with one of each difference from the log."""
 
 
 class _Desk:
     """Where humans decide, with a key and a ledger of its own."""
 
-    def __init__(self) -> None:
-        self.signer = Signer()
+    def __init__(self, values: Path | None) -> None:
+        self.signer, self._values = Signer(), values
         self.ledger: list[JsonObject] = []
 
     def decide(self, draft: JsonObject) -> None:
@@ -50,12 +53,14 @@ class _Desk:
         draft["references"] = [citation | {"citation_purpose": "responds_to"}]
         draft["developer"] = _DESK
         draft["disposition"]["authority"] = "duty manager"
-        self.ledger.append(seal(draft, self.signer.seed))
+        self.ledger.append(seal(draft, self.signer.seed, values=self._values))
 
 
 class _Agent:
-    def __init__(self, name: str, effect: str, reversibility: str, prefix: str) -> None:
-        self._name, self.signer = name, Signer()
+    def __init__(
+        self, name: str, effect: str, reversibility: str, prefix: str, values: Path | None
+    ) -> None:
+        self._name, self.signer, self._values = name, Signer(), values
         self._effect = {"type": effect, "irreversibility_class": reversibility}
         self._actions = (f"{effect}/{prefix}-{number}" for number in count(1001))
 
@@ -67,12 +72,16 @@ class _Agent:
             if desk and _STEPS[step][1] == "human":
                 desk.decide(draft)
             else:
-                capsules.append(seal(draft, self.signer.seed))
+                capsules.append(seal(draft, self.signer.seed, values=self._values))
         return capsules
 
     def add(self, parent: JsonObject, at: datetime, step: str) -> JsonObject:
         """Another step from an earlier capsule."""
-        return seal(self._draft(parent["action_id"], at, step, [parent]), self.signer.seed)
+        return seal(
+            self._draft(parent["action_id"], at, step, [parent]),
+            self.signer.seed,
+            values=self._values,
+        )
 
     def _draft(self, action: str, at: datetime, step: str, parents: list[JsonObject]) -> JsonObject:
         decision, approver, verdict, status = _STEPS[step]
@@ -91,7 +100,7 @@ class _Agent:
             },
             "effect": {**self._effect, "status": status, **attestation},
             "model_attestation": {"provider": "example", "model_id": "example-model-2"},
-            "input": {"action": action},
+            "input": _input_of(action),
         }
         if status == "confirmed":
             draft["response"] = {"accepted": True}
@@ -104,19 +113,47 @@ class _Agent:
         return draft
 
 
-def sample(now: datetime) -> Sample:
-    """The desk is registered for orders. What it says of a payment is only its own claim."""
-    buyer = _Agent(_BUYER, "write_order", "one_way_recoverable", "PO")
-    payer = _Agent(_PAYER, "send_payment", "one_way_consequential", "INV")
-    helper = _Agent(_HELPER, "inference_completion", "two_way", "TICKET")
-    desk = _Desk()
+def _input_of(action: str) -> dict[str, str]:
+    reference = action.partition("/")[2]
+    kind, number = reference.split("-")
+    cents = 5000 + int(number) * 7919 % 85000
+    amount = {} if kind == "TICKET" else {"amount": f"{cents // 100}.{cents % 100:02}"}
+    return {"reference": reference, **amount}
+
+
+def sample(now: datetime, values: Path | None = None) -> Sample:
+    """The desk is registered for orders. What it says of a payment is only its own claim.
+
+    The folder `values` gets the raw values that the producers keep.
+    """
+    buyer = _Agent(_BUYER, "write_order", "one_way_recoverable", "PO", values)
+    payer = _Agent(_PAYER, "send_payment", "one_way_consequential", "INV", values)
+    helper = _Agent(_HELPER, "inference_completion", "two_way", "TICKET", values)
+    desk = _Desk(values)
     producers = [
         ("Purchasing", buyer.signer, [_BUYER]),
         ("Payments", payer.signer, [_PAYER]),
         ("Support", helper.signer, [_HELPER]),
         ("Approval desk", desk.signer, [_DESK, _BUYER]),
     ]
-    return Sample(list(_fortnight(now, buyer, payer, helper, desk)), desk.ledger, producers)
+    capsules = list(_fortnight(now, buyer, payer, helper, desk))
+    return Sample(capsules, desk.ledger, producers, _books(capsules))
+
+
+def _books(capsules: list[JsonObject]) -> str:
+    """Each payment that was ever confirmed, even if it was refused before or reverted after.
+
+    One amount is then mistyped, one row is booked twice, and one is added that no agent logged.
+    """
+    rows = [
+        [capsule["timestamp"][:10], *_input_of(capsule["action_id"]).values()]
+        for capsule in capsules
+        if capsule["developer"] == _PAYER and capsule["effect"]["status"] == "confirmed"
+    ]
+    rows[0][2] = f"1{rows[0][2]}"
+    rows += [rows[-1], [rows[-1][0], "INV-2001", "4800.00"]]
+    lines = ["Example Foods: payments", "", "Date;Invoice;Amount", *map(";".join, rows), ""]
+    return "\n".join(lines).replace(".", ",")
 
 
 def _fortnight(

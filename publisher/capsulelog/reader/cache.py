@@ -1,6 +1,6 @@
 """Where a query keeps what it has verified: a folder for each log, inside the one that is named.
 
-    <folder>/<SHA-256 of the origin>/trails.sqlite   the members of its trails
+    <folder>/<SHA-256 of the origin>/trails.sqlite   its trails' members, and questions' places
                                      head.json       what they cover, and a digest of both
                                      fork.json       evidence, if the log ever showed two histories
 
@@ -46,15 +46,15 @@ class Cache:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
             try:
-                self._store, coverage = self._open()
+                self.store, coverage = self._open()
             except BaseException:
                 self._lock.release()
                 raise
-        self.trails = Trails(self._store, coverage)
+        self.trails = Trails(self.store, coverage)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._store.close()
+        self.store.close()
         self._lock.release()
 
     def _open(self) -> tuple[SqliteStore, Coverage]:
@@ -84,7 +84,8 @@ class Cache:
 
     def keep(self) -> None:
         """A crash between the two writes leaves a digest that does not fit, and so a rebuild."""
-        self._store.commit()
+        self.trails.forget_taken_down()
+        self.store.commit()
         coverage, draft = self.trails.coverage, self._head.with_suffix(".new")
         head = {"coverage": vars(coverage), "digest": self._digest(coverage)}
         draft.write_text(json.dumps(head), encoding="utf-8")

@@ -1,5 +1,6 @@
 """Exporting a capsule with its proofs, in forms that other tools read."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from capsuleverify.scitt.receipt import with_receipts
 from capsuleverify.tlog.proof import TlogProof
 
 from ..errors import CapsulelogError, about
+from ..keys import read_service_keys
 from ..keys.signatures import verify_here
 from ..result import Result
 from ..system.files import StrPath
@@ -44,9 +46,14 @@ def export(
     log: StrPath,
     log_key: StrPath | None = None,
     policy: Given | None = None,
+    origin: str | None = None,
+    producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
+    since: Given | None = None,
 ) -> Result:
     """Verify a capsule and write its files to a folder. A failed or withheld one has none."""
-    question = Question(trust_from(log_key, policy, required=True), verify_here)
+    trust = trust_from(log_key, policy, producer_keys, since, required=True, origin=origin)
+    question = Question(replace(trust, services=read_service_keys(service_keys)), verify_here)
     with about("ID"):
         target = parse_target(str(capsule))
     files, warnings = dict[str, bytes](), []

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import Any, BinaryIO, Self
+from datetime import timedelta
+from typing import Any, Self, Unpack
 
 from capsuleverify.ask import ask_log, conflict_in
 from capsuleverify.capsule import disclosure
@@ -13,6 +14,7 @@ from capsuleverify.gather.site import Site
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.layouts import BUNDLE_LINK
 from capsuleverify.inputs.recognise import verify_given
+from capsuleverify.inputs.reconciling import DecimalMark
 from capsuleverify.kernel.question import Question
 from capsuleverify.kernel.report import Report
 from capsuleverify.kernel.trust import Trust, TrustState
@@ -23,7 +25,6 @@ from capsuleverify.present.report_file import audit_report
 from capsuleverify.problems import Malformed, Problem
 from capsuleverify.scan.audit import audit_log
 from capsuleverify.tlog.tree import Tree
-from capsuleverify.trails.trail import Filter, Finding, Human, State
 
 from ..errors import CapsulelogError, about
 from ..intake.check import require_capsules
@@ -31,13 +32,14 @@ from ..intake.inputs import Input, Inputs, as_list, is_alone, load
 from ..keys import read_service_keys
 from ..keys.signatures import verify_with
 from ..result import Result, Verification
-from ..system.files import StrPath, read_bytes
+from ..system.files import StrPath, one_or_more, read_bytes
 from ..system.loop import wait
 from ..system.scratch import Scratch
 from ..system.workers import Workers
 from ..trail_store import SqliteStore
-from .matches import Format
-from .query import Answer, QueryRun, asking, write_report
+from .query import Answer, Inquiry, QueryRun, asking, write_report
+from .questions import QueryOptions, query_of
+from .reconcile import reconciliation_of
 from .remote import Fetcher, Given, is_url, trust_from
 
 Target = Inputs | int
@@ -70,6 +72,9 @@ class Verifier:
         since: Given | None = None,
     ) -> None:
         trust = trust_from(log_key, policy, producer_keys, since, origin=origin)
+        service_keys = one_or_more(service_keys)
+        self._options = [f"--service-key={file}" for file in service_keys]
+        self._options += [f"--origin={origin}"] if origin else []
         self._trust, self._log = replace(trust, services=read_service_keys(service_keys)), log
         self._warnings: list[str] = []
         if (url := _link_in(log)) and isinstance(link := _interpret(url), Address):
@@ -122,7 +127,7 @@ class Verifier:
     ) -> Result:
         """Check every entry, tile and record of the log. `report` names an HTML file to write."""
         own = replace(self._trust, accept_withheld=accept_withheld)
-        asked = asking(self._where(), own, report) if report else None
+        asked = asking(self._where(), own, report, self._options) if report else None
         with Workers() as workers, closing(SqliteStore()) as store:
             question = Question(own, verify_with(workers), progress=progress)
             found = self._ask(lambda site, asked: audit_log(site, asked, store), question)
@@ -131,49 +136,47 @@ class Verifier:
         return Result.of(found)
 
     def query(
-        self,
-        *,
-        agent: str | None = None,
-        operator: str | None = None,
-        action: str | None = None,
-        effect: str | None = None,
-        state: State | None = None,
-        human: Human | None = None,
-        finding: Finding | None = None,
-        start: str | None = None,
-        end: str | None = None,
-        capsule: str | None = None,
-        cache: StrPath | None = None,
-        new: bool = False,
-        report: StrPath | None = None,
-        accept_withheld: bool = False,
-        output: BinaryIO | None = None,
-        format: Format = "jsonl",
-        progress: Progress = quiet,
+        self, *, silent_for: str | timedelta | None = None, **options: Unpack[QueryOptions]
     ) -> Answer:
         """Find the trails that match. If the answer is `verified`, the log holds no others.
 
-        With an `output` they are written there, and not kept in memory.
+        With an `output` they are written there, and not kept in memory. With `silent_for`, the
+        answer is the agents, or the log, that have stopped.
         """
-        with about("the query"):
-            wanted = Filter(
-                agent=agent,
-                operator=operator,
-                action=action,
-                effect=effect,
-                state=state,
-                human=human,
-                finding=finding,
-                start=start,
-                end=end,
-                capsule=capsule,
-            )
-        log, own = self._where(), replace(self._trust, accept_withheld=accept_withheld)
-        asked = asking(log, own, report) if report else None
-        with Workers() as workers, QueryRun(wanted, cache, format, new=new) as run:
-            question = Question(own, verify_with(workers), progress=progress)
-            self._ask(lambda site, asked: run.read(log, site, asked), question)
-            return run.deliver(output, asked)
+        with self._run(options) as run:
+            return self._answer(run, query_of(run, options, silent_for), options)
+
+    def reconcile(
+        self,
+        books: StrPath,
+        *,
+        on: Mapping[str, str],
+        compare: Mapping[str, str] | None = None,
+        decimal_mark: DecimalMark | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Answer:
+        """Compare the matching trails with the books. `on` and `compare` map columns to fields."""
+        with self._run(options) as run:
+            inquiry = reconciliation_of(run, options, books, on, compare or {}, decimal_mark)
+            return self._answer(run, inquiry, options)
+
+    def _run(self, options: QueryOptions) -> QueryRun:
+        if strange := options.keys() - QueryOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(strange)!r}")
+        log, report = self._where(), options.get("report")
+        asked = asking(log, self._trust_for(options), report, self._options) if report else None
+        form, new = options.get("format", "jsonl"), options.get("new", False)
+        return QueryRun(options.get("cache"), options.get("output"), form, asked, new=new)
+
+    def _trust_for(self, options: QueryOptions) -> Trust:
+        return replace(self._trust, accept_withheld=options.get("accept_withheld", False))
+
+    def _answer(self, run: QueryRun, inquiry: Inquiry, options: QueryOptions) -> Answer:
+        log, progress = self._where(), options.get("progress", quiet)
+        with Workers() as workers:
+            question = Question(self._trust_for(options), verify_with(workers), progress=progress)
+            self._ask(lambda site, asked: run.read(log, site, asked, inquiry), question)
+            return run.deliver(inquiry)
 
     def _verify_logged(self, link: Address, question: Question) -> Report:
         if (target := link.target) is None or (link.log and not is_url(link.log)):

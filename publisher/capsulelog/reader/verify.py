@@ -80,15 +80,48 @@ def query(
     *,
     log_key: StrPath | None = None,
     policy: Given | None = None,
+    origin: str | None = None,
     producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
     since: Given | None = None,
     **question: Any,
 ) -> Answer:
     """Find trails in a log. The other arguments are those of `Verifier.query`."""
     with Verifier(
-        log, log_key=log_key, policy=policy, producer_keys=producer_keys, since=since
+        log,
+        log_key=log_key,
+        policy=policy,
+        origin=origin,
+        producer_keys=producer_keys,
+        service_keys=service_keys,
+        since=since,
     ) as verifier:
         return verifier.query(**question)
+
+
+def reconcile(
+    log: StrPath | None,
+    books: StrPath,
+    *,
+    log_key: StrPath | None = None,
+    policy: Given | None = None,
+    origin: str | None = None,
+    producer_keys: Iterable[StrPath] = (),
+    service_keys: StrPath | Iterable[StrPath] = (),
+    since: Given | None = None,
+    **question: Any,
+) -> Answer:
+    """Compare a log with the books. The other arguments are those of `Verifier.reconcile`."""
+    with Verifier(
+        log,
+        log_key=log_key,
+        policy=policy,
+        origin=origin,
+        producer_keys=producer_keys,
+        service_keys=service_keys,
+        since=since,
+    ) as verifier:
+        return verifier.reconcile(books, **question)
 
 
 def list_producers(

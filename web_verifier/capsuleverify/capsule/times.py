@@ -40,6 +40,11 @@ def parse_bound(text: str, *, end: bool) -> Instant:
     raise Malformed(f"{quoted(text)} is not a time like 2026-03-04 or 2026-03-04T09:30:00+01:00")
 
 
+def timestamp_of(time: int) -> str:
+    """A POSIX time in RFC 3339."""
+    return f"{(datetime(1970, 1, 1) + timedelta(seconds=time)).isoformat()}Z"
+
+
 def day_of(text: str) -> str:
     """The UTC date of a time, or `""` if it is not one."""
     instant = instant_of(text)

@@ -4,22 +4,27 @@ import html
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from .. import strictjson
+from ..capsule.times import minute_of
 from ..gather.files import fork_evidence, read_fork
+from ..inputs.fields import ValueCounts
 from ..kernel.report import Report
 from ..kernel.trust import Trust, TrustState
+from ..kernel.vouchers import Witnesses
 from ..scan.audit import AuditFacts
 from ..scan.producers import names_in
+from ..scan.query import Takedowns
 from ..text import counted, quoted, visible
 from ..tlog.checkpoint import parse_checkpoint
 from ..tlog.policy import Policy
 from ..trails.trail import Filter, Trail
 from .outcome import time_in_words
 from .results import detail_of, title_of
-from .rows import Tally, row_of
+from .rows import Row, Tally, field_text, row_of
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS
 
 MAX_ROWS = 10_000
@@ -65,6 +70,63 @@ class Asked:
     trust: Trust
     file: str = "report.html"
     policy_file: str = "policy.txt"
+    options: Sequence[str] = ()
+    """The command's words for whatever else was trusted, such as a service's keys."""
+
+
+class Listing:
+    """A table that counts all its rows, and holds the first `MAX_ROWS`."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._total = title, 0
+        self._headings: Sequence[str] = ()
+        self._rows: list[str] = []
+
+    def add(self, cells: Callable[[], Mapping[str, str]], permalink: str | None = None) -> None:
+        """`cells` gives a row by its headings. Its last cell becomes the link, if there is one."""
+        self._total += 1
+        if self._total <= MAX_ROWS:
+            row = cells()
+            self._headings, (*plain, last) = list(row), row.values()
+            linked = f'<td><a href="{_text(permalink or "")}">{_text(last)}</a></td>'
+            self._rows.append(_cells(*plain) + (linked if permalink else _cells(last)))
+
+    def html(self) -> Iterator[str]:
+        """Its part of the page."""
+        yield from (_tag("h2", self._title), _table(self._headings, self._rows))
+        if self._total > MAX_ROWS:
+            first = f"These are the first {MAX_ROWS:,} of {self._total:,}"
+            yield _tag("p", f"{first}. The command gives them all.")
+
+
+class Paper(NamedTuple):
+    """What one kind of question puts into its report."""
+
+    title: str
+    question: str
+    command: Sequence[str]
+    """The command's name, then its words but for the log and the trust."""
+    counts: Sequence[tuple[str, int]]
+    listings: Sequence[Listing]
+    files: Sequence[tuple[str, str]] = ()
+    """The name and SHA-256 of each file that was compared."""
+
+
+def work_paper(asked: Asked, report: Report, paper: Paper) -> str:
+    """A question with its verdict, its answer, and all that is needed to check them."""
+    body = []
+    if paper.files:
+        files = [_cells(*file) for file in paper.files]
+        body += ["<h2>Files compared</h2>", _table(("File", "SHA-256"), files)]
+    if report.log and report.verdict != "failed":
+        counts = list(paper.counts)
+        if values := report.learnt(ValueCounts):
+            counts.append(("Values that match their digests", values.values_checked))
+            counts.append(("Values that are missing", values.values_missing))
+        body += [_counts(counts), *(part for one in paper.listings for part in one.html())]
+        body += _takedowns(report)
+    command = _command(paper.command[0], asked, *paper.command[1:])
+    return "\n".join(_document(paper.title, command, paper.question, asked, report, body))
 
 
 def query_report(
@@ -73,32 +135,71 @@ def query_report(
     wanted: Filter,
     trails: Iterable[Trail],
     link: Callable[[str], str],
-    *,
-    new: bool = False,
 ) -> str:
-    """All the trails are counted, and the first `MAX_ROWS` are listed."""
-    tally, rows, names = Tally(), [], names_in(report)
+    """The report on trails that are all at hand."""
+    tally, listing, names = Tally(), Listing("Trails"), names_in(report)
     for trail in map(tally.add, trails):
-        if tally.trails <= MAX_ROWS:
-            rows.append(_trail_row(trail, link, names))
-    counts = [("Trails", tally.trails), ("Capsules in them", tally.capsules)]
-    counts += [(name, tally.states[state]) for state, name in STATE_LABELS.items()]
-    counts += [(name, tally.humans[human]) for human, name in HUMAN_LABELS.items()]
-    counts += [(name, tally.findings[finding]) for finding, name in FINDING_LABELS.items()]
-    headings = ("Began", "Action", "Agent", "Operator", "State", "Human", "Findings", "Trail")
-    body = [_counts(counts), "<h2>Trails</h2>", _table(headings, rows)]
-    if tally.trails > MAX_ROWS:
-        body.append(_tag("p", f"These are the first {MAX_ROWS:,}. The command gives them all."))
+        list_trail(listing, row_of(trail, link, names))
+    command = ["query", *wanted.options]
+    paper = Paper("Query", which_trails(wanted.conditions), command, counts_of(tally), [listing])
+    return work_paper(asked, report, paper)
 
-    terms = "; ".join(
+
+def in_words(*conditions: Mapping[str, Collection[str]]) -> str:
+    """A filter's conditions, and those on fields."""
+    return "; ".join(
         f"{term} {' or '.join(quoted(value, 200) for value in values)}"
-        for term, values in wanted.conditions.items()
+        for some in conditions
+        for term, values in some.items()
     )
-    question = f"Which trails match: {terms}?" if terms else "Which trails does the log hold?"
-    question += " Only those that changed since the last run are given." if new else ""
-    command = query_command(asked, wanted)
-    answered = report.log and report.verdict != "failed"
-    return "\n".join(_document("Query", command, question, asked, report, body if answered else []))
+
+
+def which_trails(*conditions: Mapping[str, Collection[str]]) -> str:
+    """A query as a question."""
+    terms = in_words(*conditions)
+    return f"Which trails match: {terms}?" if terms else "Which trails does the log hold?"
+
+
+def counts_of(tally: Tally) -> list[tuple[str, int]]:
+    """The trails by outcome."""
+    return [
+        ("Trails", tally.trails),
+        ("Capsules in them", tally.capsules),
+        ("Capsules that are withheld, or could not be read", tally.unread),
+        *((name, tally.states[state]) for state, name in STATE_LABELS.items()),
+        *((name, tally.humans[human]) for human, name in HUMAN_LABELS.items()),
+        *((name, tally.findings[finding]) for finding, name in FINDING_LABELS.items()),
+    ]
+
+
+def _takedowns(report: Report) -> list[str]:
+    if (found := report.learnt(Takedowns)) is None:
+        return []
+    rows = [
+        _cells(f"{one.entry:,}", minute_of(one.time), one.capsule_id, one.reason)
+        for one in found.takedowns
+    ]
+    part = f" ({len(rows):,} of {found.taken_down:,})" if len(rows) < found.taken_down else ""
+    headings = ("Notice at entry", "When", "Capsule", "The operator’s reason")
+    return [_tag("h2", f"Takedowns in the whole log{part}"), _table(headings, rows)]
+
+
+def _witnesses(report: Report) -> Iterator[str]:
+    yield "<h2>Witnesses</h2>"
+    if not (heard := report.learnt(Witnesses)) or not heard.witnesses:
+        yield "<p>None was heard, so nothing here shows that others see the same log.</p>"
+        return
+    rows = [
+        _cells(
+            one.name,
+            one.vkey,
+            "" if one.size is None else counted(one.size, "entry", "entries"),
+            "" if one.time is None else minute_of(one.time),
+            "yes" if one.counts else f"no: {one.trouble}".removesuffix(": "),
+        )
+        for one in heard.witnesses
+    ]
+    yield _table(("Witness", "Key", "Cosigned", "When", "Counts"), rows)
 
 
 def audit_report(asked: Asked, report: Report) -> str:
@@ -132,6 +233,7 @@ def _document(
     about += [("Size of the log", counted(head.size, "entry", "entries"))] if head else []
     yield _table((), [_cells(*line) for line in (*about, *_trust_lines(asked.trust, report))])
     yield from body
+    yield from _witnesses(report)
 
     checks = [
         (title_of(c), c.status.replace("_", " "), detail_of(c)) for c in report.checks.values()
@@ -179,7 +281,7 @@ def _command(name: str, asked: Asked, *options: str) -> str:
         words += ["--log-key", str(trust.policy.logs[0].key)]
     words += [f"--producer-key={key.hex()}" for key in sorted(trust.producers)]
     words += ["--accept-withheld"] * trust.accept_withheld
-    return shlex.join([*words, *options])
+    return shlex.join([*words, *asked.options, *options])
 
 
 def _kept(state: TrustState) -> Iterator[str]:
@@ -208,22 +310,29 @@ def state_in(text: str) -> TrustState:
     return state
 
 
-def _trail_row(trail: Trail, link: Callable[[str], str], names: dict[str, str]) -> str:
-    row = row_of(trail, link, names)
+def list_trail(listing: Listing, row: Row) -> None:
+    """Add a trail to a report's table."""
+    listing.add(lambda: _trail_cells(row), row.permalink)
+
+
+def _trail_cells(row: Row) -> dict[str, str]:
     signed = f" (signed by {', '.join(row.producers)}, says the log)" if row.producers else ""
-    cells = _cells(
-        time_in_words(row.first) if row.first else "",
-        visible(", ".join(row.action_ids[:3]), 200) + (", …" if row.action_ids[3:] else ""),
-        visible(row.agent or "", 100) + visible(signed, 300),
-        visible(row.operator or "", 100),
-        STATE_LABELS[row.state],
-        row.human,
-        ", ".join(FINDING_LABELS[finding] for finding in row.findings),
-    )
-    return f'{cells}<td><a href="{_text(row.permalink)}">{row.trail[:12]}</a></td>'
+    more = ", …" if row.action_ids[3:] else ""
+    members = row.members()
+    return {
+        "Began": time_in_words(row.first) if row.first else "",
+        "Action": visible(", ".join(row.action_ids[:3]), 200) + more,
+        "Agent": visible(row.agent or "", 100) + visible(signed, 300),
+        "Operator": visible(row.operator or "", 100),
+        **{f"{name} ": visible(field_text(members, name), 200) for name in row.fields or ()},
+        "State": STATE_LABELS[row.state],
+        "Human": row.human,
+        "Findings": ", ".join(FINDING_LABELS[finding] for finding in row.findings),
+        "Trail": row.trail[:12],
+    }
 
 
-def _counts(counts: list[tuple[str, int]]) -> str:
+def _counts(counts: Sequence[tuple[str, int]]) -> str:
     shown = [count for at, count in enumerate(counts) if count[1] or not at]
     return "<h2>Counts</h2>" + _table((), [_cells(name, f"{n:,}") for name, n in shown])
 

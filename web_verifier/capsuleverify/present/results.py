@@ -36,6 +36,7 @@ _TITLES = {
     "index": "The index hides nothing, and every root of it that the log signed is true",
     "current": "The host shows the latest entries known",
     "disclosure": "What you supplied matches the digest in the capsule",
+    "values": "Each value that is shown matches its digest, and none that decides is missing",
     "input": "The capsules that you supplied are sound",
     "tail": "The log holds no later capsule of these chains",
     "fork": "The two checkpoints belong to one history",

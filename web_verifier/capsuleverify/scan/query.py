@@ -6,11 +6,11 @@ that the log still extends the checkpoint of the last.
 
 import json
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Self
+from typing import NamedTuple, Self
 
 from ..gather.files import read_checkpoint
 from ..gather.site import Site
@@ -19,19 +19,20 @@ from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
 from ..kernel.trust import TrustState
 from ..kernel.view import check_current
-from ..log.notice import Notice
+from ..log.notice import Notice, Takedown
 from ..log.permalink import page_path, permalink
 from ..log.records import parse_record
 from ..problems import Problem, Unproven
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH
 from ..trails.fold import Filed, Fold, MemoryStore, TrailStore, member_from_json, member_to_json
-from ..trails.trail import EVERY_TRAIL, Filter, Trail
+from ..trails.trail import EVERY_TRAIL, Filter, Member, Trail
 from .filing import Filer
+from .picks import Picks, picks_of
 from .producers import Registry
-from .scanner import SCAN_CHECKS, Scan
+from .scanner import MAX_LISTED, SCAN_CHECKS, Judged, Scan
 
-_LAYOUT = 3
+_LAYOUT = 4
 """Raise it when a check, the fold or a stored member changes, so that all is read again."""
 
 
@@ -45,6 +46,25 @@ class Coverage:
     """Every entry before this one was read, or is in a gap."""
     gaps: list[int] = field(default_factory=list)
     """The entry bundles that had any problem. Each run reads them again, and says so again."""
+    sources: list[str] = field(default_factory=list)
+    """What was picked from each capsule. A question that needs more has all read again."""
+
+
+class TakenDown(NamedTuple):
+    """A takedown notice. Its time and reason are the operator's word."""
+
+    capsule_id: str
+    entry: int
+    time: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Takedowns:
+    """How many capsules the log has taken down, and the first `MAX_LISTED` notices."""
+
+    taken_down: int
+    takedowns: list[TakenDown]
 
 
 class Trails:
@@ -54,11 +74,19 @@ class Trails:
         self.fold, self.coverage = Fold(store), coverage or Coverage()
         self._scan: Scan | None = None
         self._fragment = ""
+        self._taken_down: Collection[str] = ()
 
-    async def update(self, site: Site, question: Question, wanted: Filter = EVERY_TRAIL) -> Report:
+    async def update(
+        self,
+        site: Site,
+        question: Question,
+        wanted: Filter = EVERY_TRAIL,
+        sources: Collection[str] = (),
+    ) -> Report:
         """Check the entries that are not yet covered. Progress follows each entry bundle.
 
         A withheld capsule spoils the verdict only if the trails that are `wanted` might have it.
+        `sources` says what `picked` must give.
         """
         earlier, self._scan = self._earlier(), None
         question = question.knowing(TrustState((earlier,) if earlier else ()))
@@ -71,9 +99,13 @@ class Trails:
         self._scan, coverage, filer = scan, self.coverage, Filer(scan, self.fold)
         keyed = permalink("", "", str(scan.view.key))  # Spelt once, since every row has a link.
         self._fragment = keyed[keyed.index("#") :] if question.trust.policy else ""
+        if not set(sources) <= set(coverage.sources):
+            coverage.sources, coverage.read = sorted({*sources, *coverage.sources}), 0
+        await self._meet_takedowns(scan)
         gaps, scan.set_aside = coverage.gaps, []
         async for judged in scan.judged("Reading", coverage.read, sorted(gaps)):
             number, settled = judged.checked.number, await filer.take(judged)
+            self._pick(judged)
             if number in gaps:
                 gaps.remove(number)
             if not settled:
@@ -89,6 +121,34 @@ class Trails:
             checks.problem("chain", many, f"trail {trail}")
         await scan.finish()
         return checks.close()
+
+    def _pick(self, judged: Judged) -> None:
+        if sources := self.coverage.sources:
+            entries = judged.checked.entries
+            read = (one for one in entries if one.outline and one.position not in judged.problems)
+            self.fold.store.pick({one.position: picks_of(one, sources) for one in read})
+
+    async def _meet_takedowns(self, scan: Scan) -> None:
+        self._taken_down = ()
+        with scan.checks.checking("notices") if scan.view.heads else nullcontext():
+            notices = await scan.takedowns()
+            listed = [
+                TakenDown(capsule_id, notice.position, notice.time, notice.body.reason)
+                for capsule_id, notice in notices.items()
+                if isinstance(notice.body, Takedown)
+            ]
+            listed.sort(key=lambda one: one.entry)
+            scan.checks.learn(Takedowns(len(listed), listed[:MAX_LISTED]))
+            self._taken_down = notices.keys()
+        self.forget_taken_down()
+
+    def forget_taken_down(self) -> None:
+        """Drop the text of each capsule that has a takedown notice, and owe its entries again.
+
+        Call it before the store is kept, since a host may serve a text for a while after that.
+        """
+        bundles = {entry // WIDTH for entry in self.fold.drop_texts(self._taken_down)}
+        self.coverage.gaps += sorted(bundles.difference(self.coverage.gaps))
 
     def _earlier(self) -> Checkpoint | None:
         with suppress(Problem):
@@ -149,6 +209,18 @@ class Trails:
         """The trails so far. With `changed`, those that differ from what the store first held."""
         return self.fold.trails(wanted, changed=changed) if self.usable else iter(())
 
+    @property
+    def last_logged(self) -> int | None:
+        """The log's word for when it made its last entry."""
+        return self._scan.view.last.time if self._scan and self._scan.view.last else None
+
+    def picked(self, member: Member) -> Picks:
+        """What the `sources` took from a member. It is empty if the text was not read."""
+        for entry in (member.entry, *member.further) if member.outline else ():
+            if picks := self.fold.store.picked(entry):
+                return picks
+        return {}
+
     def link(self, home: str, capsule_id: str) -> str:
         """A permalink. It carries the log's key only if that came from the reader."""
         return f"{home.rstrip('/')}/{page_path(capsule_id)}{self._fragment}"
@@ -180,7 +252,7 @@ class Trails:
         assert isinstance(self.fold.store, MemoryStore)
         self.fold.settle()
         filed = [(group, member_to_json(one)) for group, one in self.fold.store.filed.values()]
-        text = json.dumps([vars(self.coverage), filed])
+        text = json.dumps([vars(self.coverage), filed, list(self.fold.store.picks.items())])
         return _seal(text) + text
 
     @classmethod
@@ -189,9 +261,11 @@ class Trails:
         digest, text = (saved or "")[:64], (saved or "")[64:]
         if digest != _seal(text):
             return cls()
-        coverage, filed = json.loads(text)
+        coverage, filed, picks = json.loads(text)
         members = (Filed(trail, member_from_json(member)) for trail, member in filed)
-        return cls(MemoryStore(members), Coverage(**coverage))
+        store = MemoryStore(members)
+        store.pick(dict(picks))
+        return cls(store, Coverage(**coverage))
 
 
 def _seal(text: str) -> str:

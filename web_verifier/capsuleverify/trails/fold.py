@@ -4,7 +4,7 @@ A store keeps *groups*: all the capsules that answering links join, in either di
 ever merge, whatever the order of arrival, and the rules find the trails within each.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ..capsule.chain import Chain
@@ -38,6 +38,15 @@ class TrailStore(Protocol):
 
     def recognise(self, known: KnownKeys) -> None:
         """Read every trail under these keys from now on."""
+
+    def pick(self, picks: Mapping[int, dict[str, Any]]) -> None:
+        """Keep, for each of these entries, the small JSON that questions take from its capsule."""
+
+    def picked(self, entry: int) -> dict[str, Any] | None:
+        """What `pick` was given for an entry."""
+
+    def unpick(self, entries: Collection[int]) -> None:
+        """Forget what `pick` was given for these entries."""
 
     def clear(self) -> None:
         """Forget every member."""
@@ -84,6 +93,15 @@ class Fold:
         if len(self._merges) > _MERGES_HELD:
             self.settle()
         return held
+
+    def drop_texts(self, capsule_ids: Collection[str]) -> list[int]:
+        """Keep only the links and signers of these capsules. Returns the entries that had text."""
+        self.settle()
+        held = [one for one in self.store.find(capsule_ids).values() if one.member.outline]
+        entries = [at for _, member in held for at in (member.entry, *member.further)]
+        self.store.put([Filed(group, member._replace(outline=None)) for group, member in held])
+        self.store.unpick(entries)
+        return entries
 
     def _unite(self, groups: list[str]) -> str:
         into, *others = map(self._present_name, groups)
@@ -142,6 +160,7 @@ class MemoryStore:
 
     def __init__(self, filed: Iterable[Filed] = ()) -> None:
         self.filed: dict[str, Filed] = {}
+        self.picks: dict[int, dict[str, Any]] = {}
         self._groups: dict[str, set[str]] = {}
         self._folded: dict[str, list[Trail]] = {}
         self._known = NO_KEYS
@@ -172,8 +191,18 @@ class MemoryStore:
             self._folded.clear()
         self._known = known
 
+    def pick(self, picks: Mapping[int, dict[str, Any]]) -> None:
+        self.picks.update(picks)
+
+    def picked(self, entry: int) -> dict[str, Any] | None:
+        return self.picks.get(entry)
+
+    def unpick(self, entries: Collection[int]) -> None:
+        for entry in entries:
+            self.picks.pop(entry, None)
+
     def clear(self) -> None:
-        for table in (self.filed, self._groups, self._folded, self._opened_with):
+        for table in (self.filed, self.picks, self._groups, self._folded, self._opened_with):
             table.clear()
 
     def cut_short(self) -> list[str]:

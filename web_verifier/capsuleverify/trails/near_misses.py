@@ -24,8 +24,7 @@ class NearMiss(NamedTuple):
 
 
 def near_misses(wanted: Filter, fold: Fold) -> list[NearMiss]:
-    """The log's own spellings of the names that it lacks, then each condition that alone empties
-    the answer."""
+    """The log's spellings of the names asked for, then each condition that alone is in the way."""
     changes: list[tuple[str, str | None]] = [
         (term, name)
         for term, values in wanted.conditions.items()

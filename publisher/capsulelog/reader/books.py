@@ -1,0 +1,194 @@
+"""Reading the books: a CSV file as people save it, or Parquet. Every cell is read as text."""
+
+import csv
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from capsuleverify.inputs.reconciling import Booked, DecimalMark, key_text, numbers_in
+from capsuleverify.problems import Malformed
+from capsuleverify.text import quoted
+
+from ..errors import about
+from ..system.files import StrPath
+from .analysis import Analysis, identifier
+
+MAX_LINE = 1024 * 1024
+_TITLE_LINES = 100
+_SEPARATORS = ",;\t|"
+_NOT_CSV = {
+    b"PK\x03\x04": "a workbook",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"\x1f\x8b": "gzipped",
+    b"\xff\xfe": "in UTF-16",
+    b"\xfe\xff": "in UTF-16",
+}
+_AS_TEXT = re.compile(r'="(.*)"')  # How exports keep a spreadsheet from dropping zeros.
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]{2}")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Books:
+    """Call `rows` once. Then `marks` has the decimal mark of each compared column."""
+
+    def __init__(
+        self,
+        file: StrPath,
+        keys: Sequence[str],
+        compared: Sequence[str],
+        mark: DecimalMark | None,
+        analysis: Analysis,
+    ) -> None:
+        """It reads a copy, so that the digest is of what was compared, even from a pipe."""
+        self.name, self._analysis, self._mark = str(file), analysis, mark
+        self._columns, self._keys = [*keys, *compared], len(keys)
+        self._copy: Path = analysis.folder / "books"
+        with about(file), open(file, "rb") as source, self._copy.open("w+b") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.seek(0)
+            self._start = copy.read(4)
+            copy.seek(0)
+            self.sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
+        self.marks: list[str] = []
+
+    def rows(self) -> Iterator[Booked]:
+        """Each row that is not empty. What is ambiguous is an error, at the latest at the end."""
+        parquet = self._start == b"PAR1"
+        columns = [_Numbers(name, self._mark) for name in self._columns[self._keys :]]
+        with about(self.name):
+            for line, cells in self._parquet() if parquet else self._csv():
+                keys, compared = cells[: self._keys], cells[self._keys :]
+                for column, cell in zip(columns, compared, strict=True):
+                    column.see(line, cell)
+                yield Booked(line, keys, compared)
+            self.marks = ["." if parquet and not self._mark else one.mark() for one in columns]
+
+    def _parquet(self) -> Iterator[tuple[int, list[str]]]:
+        select, file = self._analysis.select, str(self._copy)
+        described = list(select("DESCRIBE FROM read_parquet(?)", file, subject=self.name))
+        header = [name for name, *_ in described]
+        cells = []
+        for at in self._places(header):
+            text = f"CAST({identifier(header[at])} AS VARCHAR)"
+            if described[at][1] in ("DOUBLE", "FLOAT"):  # A data frame holds order 4417 as 4417.0.
+                text = f"regexp_replace({text}, '\\.0$', '')"
+            cells.append(f"coalesce({text}, '')")
+        rows = select(f"SELECT {', '.join(cells)} FROM read_parquet(?)", file, subject=self.name)
+        return (
+            (number, list(map(key_text, row))) for number, row in enumerate(rows, 1) if any(row)
+        )
+
+    def _csv(self) -> Iterator[tuple[int, list[str]]]:
+        for start, kind in _NOT_CSV.items():
+            if self._start.startswith(start):
+                raise Malformed(f"it is {kind}; save it as CSV in UTF-8")
+        # A byte that is not UTF-8 matters only in a cell that is compared.
+        with self._copy.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            separator, above, header = self._header(list(islice(_lines(file), _TITLE_LINES)))
+            places, width = self._places(header), len(header)
+            file.seek(0)
+            lines = islice(_lines(file), above, None)
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+            line = above + 1
+            try:
+                for row in reader:
+                    if "".join(row[width:]).strip():
+                        raise Malformed(
+                            f"line {line:,} has more cells than the header; a cell with "
+                            f"{quoted(separator)} in it needs quotes"
+                        )
+                    if row != header and "".join(row).strip():
+                        row += [""] * (width - len(row))
+                        yield line, [self._cell(line, n, row[at]) for n, at in enumerate(places)]
+                    line = above + reader.line_num + 1
+            except csv.Error as error:
+                raise Malformed(f"line {line:,} is not CSV ({error}); look at its quotes") from None
+
+    def _header(self, lines: list[str]) -> tuple[str, int, list[str]]:
+        """The separator, the lines up to the header's end, and the likeliest header."""
+        wanted = set(map(_plain, self._columns))
+        best: tuple[str, int, list[str]] = ",", 0, []
+        most = 0, 0
+        for separator in _SEPARATORS:
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            try:
+                for row in reader:
+                    likeness = len(wanted.intersection(map(_plain, row))), sum(map(bool, row))
+                    if likeness > most:
+                        most, best = likeness, (separator, reader.line_num, row)
+                    if likeness[0] == len(wanted) and likeness[1] > 1:
+                        break  # Further down, a cell may happen to be a column's name.
+            except csv.Error:
+                continue
+        if not best[2]:
+            raise Malformed("it is empty")
+        return best
+
+    def _places(self, header: Sequence[str]) -> list[int]:
+        places = []
+        for name in self._columns:
+            found = [at for at, cell in enumerate(header) if cell.strip() == name]
+            found = found or [at for at, cell in enumerate(header) if _plain(cell) == _plain(name)]
+            if len(found) > 1:
+                raise Malformed(f"it has {len(found)} columns named {quoted(name)}; rename one")
+            if not found:
+                if _UNDECODED.search("".join(header)):
+                    raise Malformed("its header is not UTF-8 text; save it as CSV in UTF-8")
+                there = ", ".join(quoted(cell, 40) for cell in header[:30])
+                raise Malformed(f"it has no column {quoted(name)}; its header seems to be {there}")
+            places += found
+        return places
+
+    def _cell(self, line: int, column: int, cell: str) -> str:
+        if not cell.isascii() and _UNDECODED.search(cell):
+            raise Malformed(f"line {line:,} is not UTF-8 text; save it as CSV in UTF-8")
+        cell = key_text(cell)
+        if column < self._keys and _ROUNDED.fullmatch(cell):
+            raise Malformed(
+                f"on line {line:,}, a spreadsheet has rounded the key to {quoted(cell)}; export "
+                f"the column {quoted(self._columns[column])} as text"
+            )
+        return found[1] if (found := _AS_TEXT.fullmatch(cell)) else cell
+
+
+def _lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise Malformed("it has a line of over 1 MiB, so it is not CSV")
+        yield line
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", key_text(name)).casefold()
+
+
+class _Numbers:
+    """Finds a column's decimal mark. 2,50 shows it, and 1,234 needs it."""
+
+    def __init__(self, name: str, given: DecimalMark | None) -> None:
+        self._name, self._given = name, given
+        self._shown: set[str] = set()
+        self._ambiguous: tuple[int, str] | None = None
+
+    def see(self, line: int, cell: str) -> None:
+        if "." not in cell and "," not in cell:
+            return
+        readings = numbers_in(cell)
+        if len(readings) == 1:
+            self._shown |= readings.keys()
+        elif readings and not self._ambiguous:
+            self._ambiguous = line, cell
+
+    def mark(self) -> str:
+        if self._given or not self._ambiguous or len(self._shown) == 1:
+            return self._given or max(self._shown, default=".")
+        line, cell = self._ambiguous
+        either = " or ".join(f"{number:f}" for number in numbers_in(cell).values())
+        raise Malformed(
+            f"on line {line:,}, the {quoted(self._name)} {quoted(cell)} may be {either}; say "
+            "which with --decimal-mark . or --decimal-mark ,"
+        )
