@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+from .capsule.disclosure import INPUTS, digests_of
+from .capsule.texts import Text, Texts
 from .gather.live import gather_capsule, with_bridges
 from .gather.site import Site
 from .kernel import capsule as kernel
@@ -10,6 +12,7 @@ from .kernel.capsule import CapsuleFacts, Relative
 from .kernel.evidence import Evidence
 from .kernel.question import Question
 from .kernel.report import Check, Checklist, Report, Told, Verdict
+from .kernel.supplied import Value, ValueFacts
 from .kernel.trust import Fork, Trust, TrustState
 from .kernel.view import KeyHistory, choose_keys, observe
 from .problems import Problem, Unproven
@@ -34,7 +37,7 @@ async def ask_log(
     site: Site, target: str | int, question: Question, held: Evidence | None = None
 ) -> Report:
     """Verify a capsule in a live log. `target` is its id, the start of that, or an entry."""
-    evidence = await gather_capsule(site, target, question.trust, held)
+    evidence = await gather_capsule(site, target, question.trust, held, question.texts_of)
     checks = kernel.checklist(question)
     if examined := await kernel.examine(evidence, question, checks):
         if question.full_chain and examined.ancestry.goes_on:
@@ -55,13 +58,16 @@ async def ask_evidence(evidence: Evidence, question: Question, site: Site | None
         return _with_trail(await kernel.verify(evidence, question), question.trust)
 
     # The log knows best what came later, and so answers the question. The file must also hold by
-    # itself, and be of the same history.
+    # itself, but for the texts that it leaves out, and be of the same history.
     now = await ask_log(site, evidence.subject, question, evidence)
     trust, policy = question.trust, question.trust.policy
     known = trust.known | now.state
     own = Trust(policy and Policy(policy.logs), trust.origin, known=known, accept_withheld=True)
     joined = await with_bridges(evidence, site, own)
-    then = await kernel.verify(joined, Question(own, question.verify))
+    facts = now.learnt(CapsuleFacts)
+    read = (one.logged.capsule for one in (facts.members if facts else ()))
+    texts = Texts(Text.of(capsule, "the log") for capsule in read if capsule)
+    then = await kernel.verify(joined, Question(own, question.verify, copies=texts.find))
     checks = Checklist()
     checks.absorb(now)
     checks.absorb(replace(then, facts={}, warnings=(), checks=_troubled(then)))
@@ -96,6 +102,8 @@ def _with_trail(report: Report, trust: Trust) -> Report:
     if (facts := report.learnt(CapsuleFacts)) is None:
         return report
     members = [_member(one, report.verdict) for one in facts.members]
+    if shown := report.learnt(ValueFacts):
+        members = _compared_by_value(members, facts, shown.values)
     keys = KnownKeys(trust.producers, facts.view.producers)
     trails = trails_around(facts.logged.capsule_id, members, keys, whole=not facts.gaps)
     trail, *others = sorted(trails, key=lambda one: "effect_after_refusal" not in one.findings)
@@ -109,6 +117,30 @@ def _member(relative: Relative, verdict: Verdict) -> Member:
     outline = logged.outline if relative.verdict == verdict else None
     each = (Member.of(logged.capsule_id, e.position, outline, e.signers) for e in logged.entries)
     return reduce(Member.combined, each)._replace(links=logged.links or ())
+
+
+def _compared_by_value(
+    members: list[Member], facts: CapsuleFacts, values: list[Value]
+) -> list[Member]:
+    """Salted digests cannot show that another input ran than was approved, but their values can.
+
+    So a capsule whose inputs are all disclosed gets the digest of each approval of one of them.
+    """
+    identities = {one.digest: one.identity for one in values}
+    approved = {one.outline.action_digest for one in members if one.outline} - {""}
+    if not approved or not approved <= identities.keys():
+        return members
+    compared = []
+    for member, relative in zip(members, facts.members, strict=True):
+        digests = digests_of(relative.logged.capsule) if member.outline else {}
+        inputs = {digests[name].hex for name in INPUTS if name in digests}
+        if member.outline and inputs <= identities.keys():
+            ran_on = {identities[digest] for digest in inputs}
+            inputs |= {digest for digest in approved if identities[digest] in ran_on}
+            outline = member.outline._replace(input_digests=tuple(sorted(inputs)))
+            member = member._replace(outline=outline)
+        compared.append(member)
+    return compared
 
 
 def conflict_in(report: Report, trust: Trust) -> str:

@@ -19,8 +19,8 @@ from capsuleverify.present.trail_words import TrailView, permalink_trail
 from capsuleverify.present.view_models import Panel
 from capsuleverify.scan.audit import AuditFacts
 from capsuleverify.scan.monitor import Monitored, NewEntry
-from capsuleverify.scan.scanner import Listed
 from capsuleverify.scan.store import StoreFacts
+from capsuleverify.scan.texts import Listed
 from capsuleverify.text import counted, visible
 
 from .. import system
@@ -144,6 +144,12 @@ def _trail(trail: TrailView) -> None:
         start = f"{'>' if step.here else ' '} entry {step.entry:,}  {step.time}"
         signed = [f"{step.signed}."] if step.signed else []
         say(" ".join([f"{start}  {step.label}: {step.phrase}.", *signed, *notes, *step.asides]))
+    for value in trail.values:
+        say(f"{value.title}, checked against its digest:")
+        for label, text in value.fields:
+            say(f"  {label}: {text}" if label else f"  {text}")
+        for note in value.notes:
+            say(note)
     for other in trail.related:
         say(f"Related: entry {other.entry:,} {other.how}. {other.says}")
     say(" ".join(trail.cannot_tell))
@@ -191,7 +197,7 @@ def audited(result: Result) -> None:
     """An audit's counts and lists, and then its checks."""
     if facts := report_of(result).learnt(AuditFacts):
         counts = asdict(facts.counts).items()
-        say(", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts))
+        say(", ".join(f"{name.replace('_', ' ')}: {n:,}" for name, n in counts if n is not None))
         if facts.verdict_classes:
             say(", ".join(f"{name}: {n:,}" for name, n in facts.verdict_classes.items()))
         _some("withheld", facts.withheld)

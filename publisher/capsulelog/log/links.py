@@ -131,7 +131,7 @@ def _line_from(file: IO[bytes], offset: int) -> bytes:
 
 def _origin(logged: Logged) -> str:
     """The name of the key in its link, which a log keeps through a move and a change of key."""
-    return unquote(str(logged.permalink).partition("#key=")[2]).partition("+")[0]
+    return unquote(str(logged.permalink).rpartition("key=")[2]).partition("+")[0]
 
 
 def _logged(state: State, start: int) -> Iterator[Logged]:

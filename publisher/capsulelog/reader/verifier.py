@@ -183,7 +183,7 @@ class Verifier:
             raise CapsulelogError(
                 "that link names no capsule; to check a whole log, use `capsulelog audit`"
             )
-        question = replace(question, trust=self._following(link))
+        question = replace(question, trust=self._following(link)).opening(link)
         return self._ask(lambda site, asked: ask_log(site, target, asked), question, link)
 
     def _verify_inputs(

@@ -14,6 +14,19 @@ export interface Trail {
   as_of: string;
   steps: Step[];
   related: Related[];
+  /** Raw values that came with the link or the file, each checked against its digest. */
+  values: Value[];
+}
+
+/** One value, however many of the trail's digests it is behind. All of it is text. */
+export interface Value {
+  title: string;
+  /** A value that is no object or list has one field, with no label. */
+  fields: [label: string, text: string][];
+  /** What the trail says of it, such as that a human approved this very input. */
+  notes: string[];
+  /** The steps that hold a digest of it. */
+  entries: number[];
 }
 
 /** A record outside the trail that is linked to the one in question. */

@@ -37,6 +37,8 @@ DIGESTS = {
     "reason": ("disposition", "reason_digest"),
     "approved_input": (*_COMPUTE, "action_digest"),
 }
+INPUTS = ("agent_input", "request")
+"""The digests of what an action ran on."""
 ALIASES = {"input": "agent_input", "output": "agent_output"}
 BLINDING = (*_COMPUTE, "digest_blinding")
 _SALT = (*_COMPUTE, "digest_salt")

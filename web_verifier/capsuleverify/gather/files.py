@@ -6,6 +6,7 @@
      "notices": [{"index": ..., "statement": ..., "inclusion": [...]}],
      "amendments": [...],
      "index": {"tail": [...], "shards": {"<prefix>": "<lines>"}, "children": {"<prefix>": [...]}},
+     "values": {"<digest>": <a raw value>},
      "consistency": {"<size of a receipt's tree>": [...]},
      "witnesses": [{"checkpoint": ..., "bridge": {"root": ..., "proof": [...]} or null}],
      "registrations": [{"key": ..., "statement": ..., "bridge": ... or null}]}
@@ -46,6 +47,7 @@ _SHAPE = dict.fromkeys(("evidence", "capsule_id", "vkey", "checkpoint", "as_of",
     "entries": _ENTRY | {"record": dict.fromkeys(("capsule", "envelopes", "receipt"))},
     "notices": _ENTRY,
     "amendments": None,
+    "values": None,
     "index": dict.fromkeys(("tail", "shards", "children")),
     "witnesses": {"checkpoint": None, "bridge": _BRIDGE},
     "registrations": {"key": None, "statement": None, "bridge": _BRIDGE},
@@ -103,6 +105,8 @@ def write_evidence(evidence: Evidence) -> bytes:
         ],
         "notices": list(map(entry, sorted(evidence.entries.keys() - evidence.records.keys()))),
     }
+    if evidence.values:
+        head["values"] = dict(evidence.values)
     if evidence.amendments:
         head["amendments"] = sorted(map(b64, evidence.amendments.values()))
     if isinstance(index := evidence.index, IndexProof):
@@ -216,6 +220,7 @@ def _read_capsule_evidence(value: JsonObject) -> Evidence:
         entries=entries,
         amendments={leaf_hash(one): one for one in _read_list(value.get("amendments", []))},
         index=_read_index(value["index"]) if "index" in value else None,
+        values=_read_values(value.get("values", {})),
         may_end_early=value.keys().isdisjoint({"as_of", "notices"}),
         subject=capsule_id,
         records=records,
@@ -233,6 +238,12 @@ def _read_entry(item: Any) -> tuple[int, Proved]:
         ):
             return position, Proved(unb64(text), _read_list(path))
     raise Malformed("an entry is malformed")
+
+
+def _read_values(value: Any) -> JsonObject:
+    if not isinstance(value, dict) or not all(map(is_digest, value)):
+        raise Malformed("its values are not named by their digests")
+    return value
 
 
 def _read_index(value: Any) -> IndexProof:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..capsule.links import Link, answers, links_of, to_parent
+from ..capsule.texts import FindTexts, no_texts
 from ..concurrency import Memo, start
 from ..kernel import capsule as kernel
 from ..kernel import view as kernel_view
@@ -73,18 +74,22 @@ async def attempt(work: Awaitable[T]) -> T | Problem:
 
 
 async def gather_capsule(
-    site: Site, target: str | int, trust: Trust, held: Evidence | None = None
+    site: Site,
+    target: str | int,
+    trust: Trust,
+    held: Evidence | None = None,
+    texts_of: FindTexts = no_texts,
 ) -> Evidence:
     """All that verifying a capsule needs. `target` is its id, the start of that, or an entry.
 
-    `held` is the reader's own evidence of it, whose texts and cosignatures serve as well.
+    `held` is the reader's own evidence of it, whose texts, values and cosignatures serve as well.
     """
     subject: str | Problem = (
         target if is_digest(target) else Unproven("it was not sought", "missing")
     )
     if isinstance(checkpoint := await attempt(site.checkpoint()), Problem):
         return Evidence(checkpoint, live=True, subject=subject)
-    gatherer = Gatherer(site, checkpoint, held)
+    gatherer = Gatherer(site, checkpoint, held, texts_of)
     await asyncio.gather(gatherer.keys(trust), gatherer.notices(), gatherer.around(target, trust))
     await gatherer.vouchers(trust)
     return gatherer.evidence()
@@ -130,8 +135,15 @@ def _held(trust: Trust, own: Checkpoint) -> Iterable[Checkpoint]:
 class Gatherer:
     """Each method fetches one part of the evidence. None of them raises a `Problem`."""
 
-    def __init__(self, site: Site, checkpoint: Checkpoint, held: Evidence | None = None) -> None:
+    def __init__(
+        self,
+        site: Site,
+        checkpoint: Checkpoint,
+        held: Evidence | None = None,
+        texts_of: FindTexts = no_texts,
+    ) -> None:
         self._site, self._checkpoint, self._held = site, checkpoint, held
+        self._texts_of = texts_of
         self._found: dict[str, Any] = {"cosigned": [], "kept": {}}
         self.entries: dict[int, Proved | Problem] = {}
         self._records: dict[int, bytes | Problem] = {}
@@ -163,6 +175,7 @@ class Gatherer:
             consistency=self._consistency,
             lines=self._lines,
             shown=self._shown,
+            values=self._held.values if self._held else {},
             **self._found,
         )
 
@@ -396,6 +409,9 @@ class Gatherer:
                 self._links.setdefault(statement.capsule_id, links_of(record.capsule))
             elif WITHHELD in await self.heads_before(self._checkpoint.size):
                 await self.entry(await site.takedown(statement.capsule_id) or -1)
+            if statement.capsule_id not in self._links:  # An entry from before format 3.
+                for text in self._texts_of([statement.capsule_id])[:1]:
+                    self._links[statement.capsule_id] = links_of(text.capsule)
             size = parse_receipt(record.receipt, leaf_hash(entry.data)).inclusion.size
             if size <= self._checkpoint.size:
                 self._consistency[size] = await attempt((await site.tree()).consistency_proof(size))
@@ -405,7 +421,11 @@ class Gatherer:
         """The reader's copy of a record, which may have a text that has since been taken down."""
         if self._held and isinstance(theirs := self._held.entries.get(position), Proved):
             record = self._held.records.get(position)
-            return record if theirs.data == entry.data and isinstance(record, bytes) else None
+            if theirs.data == entry.data and isinstance(record, bytes):
+                with suppress(Problem):
+                    if parse_record(record).capsule is None:  # The log may show what it left out.
+                        return None
+                return record
         return None
 
     async def _ancestors(self, capsule_id: str) -> None:

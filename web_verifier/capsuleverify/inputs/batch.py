@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Generic, Protocol, TypeVar
 
 from ..capsule.candidate import Candidate
 from ..capsule.chain import StoreRules
 from ..capsule.envelope import MAX_ENVELOPES
 from ..capsule.findings import Finding, Unsupported
+from ..capsule.texts import Text
 from ..kernel.trust import Trust
 from ..text import counted, is_digest
 from .checking import Checked, Loose
@@ -104,6 +105,11 @@ class Batch:
     def sound(self, capsule_id: str) -> Candidate | None:
         """The capsule with this id, if one was given that has no error."""
         return self.candidates.get(capsule_id) if is_digest(capsule_id) else None
+
+    def texts_of(self, capsule_ids: Collection[str]) -> list[Text]:
+        """Those of the sound capsules, for entries whose records may have none."""
+        found = ((one, self.sound(one)) for one in capsule_ids)
+        return [Text(one, copy.where, copy.text) for one, copy in found if copy]
 
     def remark(self, remark: Remark) -> None:
         """Note something that the user should know."""

@@ -85,7 +85,7 @@ async def verify_given(
     """`alone` says that the input was one capsule in a file of its own, and not a store."""
     if not batch.documents and (why := batch.why_unusable(batch.unread)):
         raise Malformed(why)
-    question, unread = replace(question, live=site is not None), batch.unread
+    question, unread = replace(question, live=site is not None, copies=batch.texts_of), batch.unread
     if question.disclosures and sum(one.kind not in EXPORTED for one in batch.documents) > 1:
         # Whichever capsule it is of, it would seem to contradict the others.
         question = replace(question, disclosures=())

@@ -12,5 +12,5 @@ Read it in this order:
     lookup     look-ups that are proved whole, under the log's root of its index
     links      the capsules in the evidence, and the links between them
     capsule    `verify`: one capsule, its ancestors and the members of its trail
-    supplied   the reader's own copies of capsules, and their private values
+    supplied   the reader's own copies of capsules, and raw values
 """

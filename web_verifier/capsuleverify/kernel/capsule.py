@@ -1,29 +1,31 @@
 """Verifying one capsule. A live log, an evidence file and an export go through this checklist."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..capsule.class1 import PARENT_NOT_CHECKED, check_capsule
 from ..capsule.findings import Finding, block
 from ..capsule.links import answers, to_parent
+from ..log.enclosure import Enclosure
 from ..log.index import MAX_DEPTH
 from ..log.notice import AMENDMENT, Takedown, parse_notice
 from ..log.producers import Producer
+from ..log.records import without_text
 from ..problems import Contradiction, Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import b64, counted, quoted
 from ..tlog import merkle
 from ..tlog.history import needs_bridge
 from ..tlog.policy import Policy
-from .entry import CHECKS, check_parent
+from .entry import CHECKS, NO_TEXT, check_parent
 from .evidence import Evidence, IndexProof, Proved, need
 from .links import Capsules, Joined, LoggedCapsule, check_capsules
 from .lookup import ProvedIndex
 from .question import Question
 from .report import Checklist, Report, Told, Verdict
-from .supplied import check_disclosures
+from .supplied import check_disclosures, check_values
 from .view import View, amendments_to, open_view, proved, relate
 from .vouchers import Vouched, check_vouchers
 
@@ -143,6 +145,8 @@ class Ancestry(NamedTuple):
     latest: int = 0
     """The latest entry that was relied on."""
     broken: bool = False
+    unseen: int = 0
+    """How many of those that were checked came without their text."""
 
     @property
     def goes_on(self) -> str | None:
@@ -163,7 +167,8 @@ class Ancestry(NamedTuple):
         warn_if_hands_changed(self.top, parent, checks)
         nearest = (*self.nearest, parent) if self.checked < NEAREST else self.nearest
         latest = max(self.latest, parent.entries[-1].position)
-        return Ancestry(parent, nearest, self.checked + 1, latest)
+        unseen = self.unseen + parent.left_out
+        return Ancestry(parent, nearest, self.checked + 1, latest, unseen=unseen)
 
 
 class Examined(NamedTuple):
@@ -185,13 +190,19 @@ async def verify(evidence: Evidence, question: Question) -> Report:
 
 def checklist(question: Question) -> Checklist:
     """What a question about one capsule owes."""
-    return Checklist("key", "checkpoint", "inclusion", *CHECKS, "chain", question=question)
+    # A spoilt link comes first, since it is the cause of whatever else is lacking.
+    link = ["link"] if question.enclosure else []
+    texts = ["texts"] if question.texts is not None else []
+    names = *link, "key", "checkpoint", "inclusion", *texts, *CHECKS, "chain"
+    return Checklist(*names, question=question)
 
 
 async def examine(evidence: Evidence, question: Question, checks: Checklist) -> Examined | None:
     """The first half of `verify`. None if the capsule is not shown to be in the log."""
     if isinstance(evidence.subject, str):
         checks.learn(Sought(evidence.subject))
+    if isinstance(question.enclosure, Problem):
+        checks.problem("link", question.enclosure)
     view = await open_view(evidence, question, checks)
     if view is None:
         return None
@@ -227,13 +238,15 @@ async def conclude(
         short = f"only the nearest {NEAREST} ancestors are at hand; give the log's address"
         checks.problem("chain", Unproven(short, "evidence_lacks"))
     if subject.links is not None:
-        checks.ran("chain", _chain_note(ancestry))
+        checks.ran("chain", _chain_note(ancestry), "chain_of_entries" if ancestry.unseen else "")
     if capsule := subject.capsule:
         check_disclosures(capsule, question.disclosures, checks)
     needed = ancestry.latest + 1
     vouched = await check_vouchers(view, evidence, question, checks, needed, subject.entries)
     joined = capsules.joined_to(subject)
     _check_trail(joined, examined, checks)
+    _check_texts(joined, examined, question, checks)
+    evidence = replace(evidence, values=_check_values(joined, evidence, question, checks))
     if not evidence.live:
         await _check_rest(examined, joined, evidence, question, checks)
     if not checks.failed:
@@ -257,13 +270,29 @@ def _record_checks(
         checks.ran("registered")
     for name, problem in logged.problems:
         checks.problem(name, problem)
+    if logged.left_out:
+        checks.problem("record", _no_text(logged, "its text"))
+
+
+def _no_text(logged: LoggedCapsule, what: str) -> Unproven:
+    """For a capsule that the story cannot do without."""
+    if logged.entries[0].statement.private:
+        why = f"the log is private, and {what} is not at hand; ask the sender for a new link"
+    else:
+        why = f"the file leaves out {what}; give the log's address"
+    return Unproven(why, NO_TEXT)
+
+
+def _no_step(member: LoggedCapsule) -> Unproven:
+    return _no_text(member, "the text of a capsule that may be a step of this action")
 
 
 def _chain_note(ancestry: Ancestry) -> str:
+    unseen = f"; the text of {ancestry.unseen:,} was not seen" if ancestry.unseen else ""
     if ancestry.goes_on:
-        return f"the nearest {ancestry.checked} ancestors; the chain goes on"
+        return f"the nearest {ancestry.checked} ancestors; the chain goes on{unseen}"
     if ancestry.checked:
-        return f"{counted(ancestry.checked, 'ancestor')}, to the root"
+        return f"{counted(ancestry.checked, 'ancestor')}, to the root{unseen}"
     return "it has none"
 
 
@@ -296,12 +325,49 @@ def _check_trail(joined: Joined, examined: Examined, checks: Checklist) -> None:
     for member in joined.members:
         for _, problem in () if member.capsule_id in judged else member.faults:
             checks.problem("trail", problem, f"entry {member.position:,}")
+        if member.left_out and member is not examined.subject:
+            checks.problem("trail", _no_step(member), f"entry {member.position:,}")
     if joined.gaps:
         checks.ran(
             "trail", "it is too long to read here, so how it ended is not told", "long_trail"
         )
     else:
         checks.ran("trail", counted(len(joined.members), "capsule"))
+
+
+def _check_texts(joined: Joined, examined: Examined, question: Question, checks: Checklist) -> None:
+    """A ledger is there to take texts from. A link has no text that the verdict does not cover."""
+    at_hand = examined.capsules.by_id
+    if (texts := question.texts) is not None:
+        for logged in at_hand.values():
+            for name, problem in logged.faults:
+                if name == "texts":
+                    checks.problem(name, problem)
+        for part in texts.unread:
+            checks.warn(f"A part of your texts was not read: {part}.")
+        checks.ran("texts", f"{len(texts.find(at_hand)):,} of {len(texts):,} bear on this capsule")
+    if isinstance(enclosure := question.enclosure, Enclosure):
+        covered = {one.capsule_id for one in (*joined.members, *examined.ancestry.nearest)}
+        for text in enclosure.texts:
+            if text.capsule_id not in covered:
+                stray = (
+                    f"the link carries a capsule, {text.capsule_id[:12]}, that the log does not "
+                    "have in this trail. If it is new, try again in a few minutes; otherwise the "
+                    "link was changed, so ask the sender for a new link"
+                )
+                checks.problem("link", Unproven(stray, "unused"))
+        checks.ran("link", counted(len(enclosure.texts), "capsule") if enclosure.texts else "")
+
+
+def _check_values(
+    joined: Joined, evidence: Evidence, question: Question, checks: Checklist
+) -> Mapping[str, Any]:
+    """Those in a file and in a link, against the digests of every member. Returns the true ones."""
+    enclosed = question.enclosure.values if isinstance(question.enclosure, Enclosure) else {}
+    if not (offered := [*evidence.values.items(), *enclosed.items()]):
+        return {}
+    capsules = {one.position: capsule for one in joined.members if (capsule := one.capsule)}
+    return check_values(offered, capsules, checks)
 
 
 def _is_complete(
@@ -393,6 +459,8 @@ def _tell(
     def judged(logged: LoggedCapsule) -> Relative:
         """It stands on the same key and checkpoint as the subject, and so can fare no better."""
         problems = [problem for _, problem in logged.problems]
+        if logged.left_out and logged.capsule_id in joined.ids:
+            problems.append(_no_step(logged))
         if parent := capsules.by_id.get(logged.parent or ""):
             try:
                 check_parent(logged.position, parent.position)
@@ -474,12 +542,17 @@ def _relied_on(
     looked_up: list[str],
     vouched: Vouched,
 ) -> Evidence:
-    """The evidence without what failed to arrive, and without records that were only shown."""
-    records = {
-        entry.position: entry.line or evidence.records[entry.position]
-        for logged in capsules
-        for entry in logged.entries
-    }
+    """The evidence without what failed to arrive, and without records that were only shown.
+
+    It has no text of the reader's but those that the story needs.
+    """
+    records: dict[int, bytes | Problem] = {}
+    for logged in capsules:
+        for entry in logged.entries:
+            line = entry.line
+            if line and entry.supplied and logged.capsule_id not in looked_up:
+                line = without_text(line)
+            records[entry.position] = line or evidence.records[entry.position]
     needless = evidence.records.keys() - records.keys() - {view.checkpoint.size - 1}
     sizes, index = _receipt_sizes(capsules), evidence.index
     if isinstance(index, IndexProof):

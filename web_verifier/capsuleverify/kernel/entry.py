@@ -3,21 +3,23 @@
 Verifying a capsule, auditing a log and mirroring it all go through `check_entries`.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..capsule.canonical import LOCAL_ONLY
-from ..capsule.class1 import check_loggable
+from ..capsule.class1 import MAX_CAPSULE_BYTES, check_loggable
 from ..capsule.envelope import BAD_SIGNATURE, parse_envelope
 from ..capsule.findings import problems_of
 from ..capsule.links import Link
 from ..capsule.outline import Outline, outline_of
+from ..capsule.texts import FindTexts, Text, no_texts
 from ..capsule.times import date_of
 from ..log.entry import Statement
 from ..log.notice import Notice, Takedown
 from ..log.producers import Producer, Producers, fate_of
-from ..log.records import parse_record
+from ..log.records import Record, parse_record, record_line
 from ..ports import Verify, holds
 from ..problems import Contradiction, Problem, Unproven
 from ..scitt.receipt import Receipt, parse_receipt
@@ -33,6 +35,8 @@ from .view import View, check_reached
 CHECKS = ("statement", "record", "id", "class1", "envelopes", "receipt")
 NOT_ACCEPTED = "no key that you accept has signed the capsule"
 MIXED_PRIVACY = "it and the last entry disagree on whether the log is private"
+NO_TEXT = "no_text"
+"""The code for a text that is needed and is not at hand, although nobody took it down."""
 
 Problems = Sequence[tuple[str, Problem]]
 """Each with the name of the check that met it."""
@@ -59,8 +63,9 @@ class Entry(NamedTuple):
     problems: Problems
     """What is wrong with it, whoever reads it. `problems_for` adds what depends on the reader."""
     line: bytes | None = None
-    """The record's JSON, if there is a well-formed one."""
+    """The record's JSON, if there is a well-formed one, with the reader's text if it had none."""
     withheld: bool = False
+    """The log should publish its text and does not, and the reader has not brought it."""
     outline: Outline | None = None
     """Set only when the capsule hashes to the id in the statement."""
     signers: Sequence[bytes] = ()
@@ -70,6 +75,10 @@ class Entry(NamedTuple):
     """Those of its signers that were registered when it was logged."""
     objection: Contradiction | None = None
     """Why the log's own list of producers did not admit it."""
+    left_out: bool = False
+    """It has no text, and that alone is no fault: the log is private, or a file leaves it out."""
+    supplied: bool = False
+    """Its text is the reader's, and the log does not publish it."""
 
     @property
     def capsule(self) -> JsonObject | None:
@@ -98,15 +107,15 @@ class Entry(NamedTuple):
 class _Reading:
     """An entry whose signatures wait for the rest of its batch."""
 
-    __slots__ = ("line", "outline", "problems", "questions", "receipt", "withheld")
+    __slots__ = ("lacks_text", "line", "outline", "problems", "questions", "receipt", "supplied")
 
-    def __init__(self, given: Unchecked, view: View) -> None:
+    def __init__(self, given: Unchecked, view: View, texts: Sequence[Text]) -> None:
         statement = given.statement
         keys = view.succession.keys_from(given.position)  # That of its term, and later ones.
         self.problems: list[tuple[str, Problem]] = []
         self.questions = [("statement", statement.signature)]
         self.line: bytes | None = None
-        self.withheld = False
+        self.lacks_text = self.supplied = False
         self.outline: Outline | None = None
         self.receipt: Receipt | None = None
         if statement.signature.key != keys[0].public and not view.notices_read:
@@ -125,9 +134,12 @@ class _Reading:
             return
 
         self.line = record.line() if record.padded else given.line
-        self.withheld = record.capsule is None
-        if not self.withheld:
-            self._read_capsule(record.capsule, statement)
+        self.lacks_text = record.capsule is None
+        if not self.lacks_text:
+            self.outline, problems = _read_capsule(record.capsule, statement)
+            self.problems += problems
+        for text in texts:
+            self._read_text(text, record, statement)
         try:
             self._read_envelopes(record.envelopes, statement)
         except Problem as problem:
@@ -140,23 +152,18 @@ class _Reading:
     def _contradict(self, check: str, detail: str, code: str) -> None:
         self.problems.append((check, Contradiction(detail, code)))
 
-    def _read_capsule(self, capsule: Any, statement: Statement) -> None:
-        result = check_loggable(capsule)
-        if not result.ok:
-            problems = problems_of(result.findings)
-            self.problems += [("class1", problem) for problem in problems]
-            if isinstance(problems[0], Unproven):
-                return  # A later format computes its id by other rules.
-        logged_id = statement.capsule_id
-        if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
-            self._contradict("id", "the text is not the capsule that was logged", "other_text")
-        elif not capsule.keys().isdisjoint(LOCAL_ONLY):
-            self._contradict("id", "the text has members that its id leaves out", "other_text")
-        else:
-            self.outline = outline_of(capsule)
-            if statement.links not in (None, self.outline.links):
-                other = "the entry names other links than its capsule has"
-                self._contradict("statement", other, "false_links")
+    def _read_text(self, text: Text, record: Record, statement: Statement) -> None:
+        """One of the reader's texts. The first that is the logged one fills an empty record."""
+        if self.outline and (self.line or b"").startswith(b'{"capsule":%b,' % text.data):
+            return  # These very bytes have been judged.
+        outline, problems = _read_capsule(text.capsule, statement)
+        if any(check == "id" for check, _ in problems):
+            self._contradict("texts", f"{text.where} is not the text that was logged", "other_text")
+        elif self.lacks_text or outline is None:
+            self.problems += problems
+            if outline and len(text.data) <= MAX_CAPSULE_BYTES:
+                self.line = record_line(text.data, record.envelopes, record.receipt)
+                self.outline, self.lacks_text, self.supplied = outline, False, True
 
     def _read_envelopes(self, envelopes: list[bytes], statement: Statement) -> None:
         if [sha256(data).digest() for data in envelopes] != statement.envelope_digests:
@@ -206,18 +213,48 @@ class _Reading:
             *given[:3],
             tuple(self.problems),
             self.line,
-            self.withheld,
+            self.lacks_text and not given.statement.private,
             self.outline,
             signers,
             self.receipt,
             registered,
             objection,
+            self.lacks_text and given.statement.private,
+            self.supplied,
         )
 
 
-async def check_entries(batch: Sequence[Unchecked], view: View, verify: Verify) -> list[Entry]:
-    """Every check of these entries and their records, with one batch of signatures."""
-    readings = [_Reading(one, view) for one in batch]
+def _read_capsule(capsule: Any, statement: Statement) -> tuple[Outline | None, Problems]:
+    """What is wrong with a text, whoever gave it. It has an outline if it is the one logged."""
+    result = check_loggable(capsule)
+    problems = [] if result.ok else [("class1", one) for one in problems_of(result.findings)]
+    if problems and isinstance(problems[0][1], Unproven):
+        return None, problems  # A later format computes its id by other rules.
+    logged_id = statement.capsule_id
+    if result.capsule_id != logged_id or capsule["capsule_id"] != logged_id:
+        other = Contradiction("the text is not the capsule that was logged", "other_text")
+        return None, [*problems, ("id", other)]
+    if not capsule.keys().isdisjoint(LOCAL_ONLY):
+        other = Contradiction("the text has members that its id leaves out", "other_text")
+        return None, [*problems, ("id", other)]
+    outline = outline_of(capsule)
+    if statement.links not in (None, outline.links):
+        other = Contradiction("the entry names other links than its capsule has", "false_links")
+        problems.append(("statement", other))
+    return outline, problems
+
+
+async def check_entries(
+    batch: Sequence[Unchecked], view: View, verify: Verify, texts_of: FindTexts = no_texts
+) -> list[Entry]:
+    """Every check of these entries, their records and the reader's texts of them.
+
+    The signatures go in one batch.
+    """
+    texts = defaultdict(list)
+    for text in texts_of([one.statement.capsule_id for one in batch]):
+        texts[text.capsule_id].append(text)
+    readings = [_Reading(one, view, texts[one.statement.capsule_id]) for one in batch]
     questions = [signature for reading in readings for _, signature in reading.questions]
     answers = iter(await holds(verify, questions))
     return [

@@ -6,7 +6,7 @@ sought and could not be had, the `Problem` that stood in the way takes its place
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..log.index import Line
 from ..problems import Problem, Unproven
@@ -72,6 +72,8 @@ class Evidence:
     lines: Mapping[str, Sequence[Line] | Problem] = field(default_factory=dict)
     """What the host's index says of each id that was looked up."""
     index: IndexProof | Problem | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Raw values, by the digest that each is said to be behind."""
 
     shown: Mapping[VerifierKey, Checkpoint | Problem] = field(default_factory=dict)
     """The checkpoint that each witness shows at its own address."""

@@ -96,6 +96,11 @@ class LoggedCapsule:
         return next((entry.outline for entry in self.entries if entry.outline), None)
 
     @property
+    def left_out(self) -> bool:
+        """Whether it lacks its text, although nobody took that down."""
+        return self.outline is None and any(entry.left_out for entry in self.entries)
+
+    @property
     def links(self) -> tuple[Link, ...] | None:
         """The capsules that it names. None if that is not known."""
         return next((entry.links for entry in self.entries if entry.links is not None), None)
@@ -273,11 +278,17 @@ async def check_capsules(
             lists[named] = await _list_at(view, evidence, statement.heads, question.verify)
         batch.append(Unchecked(position, data, statement, line, lists[named]))
 
-    grouped, checked = defaultdict(list), await check_entries(batch, view, question.verify)
-    for entry in checked:
-        grouped[entry.statement.capsule_id].append(_placing_receipt(entry, view, evidence))
-    withheld = any(entry.withheld for entries in grouped.values() for entry in entries)
+    checked = await check_entries(batch, view, question.verify, question.texts_of)
+    withheld = any(entry.withheld for entry in checked)
     takedowns = await _takedowns(view, evidence, question.verify) if withheld else {}
+    # A file may leave a text out if the entry gives the capsule's place without it.
+    may_leave_out = not (evidence.live or question.full_chain)
+    grouped = defaultdict(list)
+    for entry in checked:
+        name, placed = entry.statement.capsule_id, _placing_receipt(entry, view, evidence)
+        if may_leave_out and entry.withheld and entry.links is not None and name not in takedowns:
+            placed = placed._replace(withheld=False, left_out=True)
+        grouped[name].append(placed)
     lookups, trust, by_id = Lookups(view, evidence, checked), question.trust, {}
     for name, entries in grouped.items():
         whole = bool(trust.producers) and lookups.are_all(entries)

@@ -1,10 +1,14 @@
 """What a reader asks besides the thing to check, and so which checks are owed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ..capsule.disclosure import Disclosure
+from ..capsule.texts import FindTexts, Text, Texts, no_texts
+from ..log.enclosure import Enclosure, open_enclosure
+from ..log.permalink import Address
 from ..ports import Progress, Verify, quiet
+from ..problems import Problem
 from .trust import Trust, TrustState
 
 
@@ -21,6 +25,12 @@ class Question:
     """A store must hold all that the log has from the same signers."""
     disclosures: Sequence[Disclosure] = ()
     progress: Progress = quiet
+    texts: Texts | None = None
+    """A ledger. A scan accounts for all of it, and one capsule's question takes what it needs."""
+    enclosure: Enclosure | Problem | None = None
+    """What the reader's link carries. All of it must be used."""
+    copies: FindTexts = no_texts
+    """Capsules that owe no check here, since they are themselves what the reader asks about."""
 
     def owed(self) -> dict[str, str]:
         """The check that each option owes, with what to say if the thing given cannot answer it.
@@ -43,8 +53,20 @@ class Question:
             ("disclosure", self.disclosures, "a disclosed value needs the text of one capsule"),
             ("chain", self.full_chain, "this does not show the chain; give the log's address"),
             ("complete", self.complete, "this does not account for the whole log"),
+            ("texts", self.texts is not None, "your texts cannot be compared with this"),
+            ("link", self.enclosure, "what the link carries is not about this"),
         ]
         return {name: why_not for name, given, why_not in options if given}
+
+    def texts_of(self, capsule_ids: Collection[str]) -> Sequence[Text]:
+        """All that the reader has of these capsules, from any source."""
+        enclosed = self.enclosure.texts if isinstance(self.enclosure, Enclosure) else None
+        sources = [texts.find for texts in (self.texts, enclosed) if texts]
+        return [text for find in (*sources, self.copies) for text in find(capsule_ids)]
+
+    def opening(self, link: Address) -> "Question":
+        """The same question, about all that a link carries."""
+        return self if link.show is None else replace(self, enclosure=open_enclosure(link))
 
     def knowing(self, state: TrustState) -> "Question":
         """The same question, from a reader who has learnt this meanwhile."""

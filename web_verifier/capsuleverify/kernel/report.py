@@ -149,6 +149,12 @@ class Checklist:
         for name in names:
             self._owed.pop(name, None)
 
+    def waive(self, *names: str) -> None:
+        """These checks have nothing to look at, and so are not shown. One with a problem stays."""
+        for name in names:
+            if not self.owe(name).problems:
+                del self._checks[name]
+
     def ran(self, name: str, note: str = "", variant: str = "") -> None:
         """The check has run to its end. It passes unless it met a problem."""
         self._checks[name] = self.owe(name)._replace(ran=True, note=note, variant=variant)

@@ -1,17 +1,19 @@
 """The verdict on what a reader holds: their own copies of capsules, and private values."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 from ..capsule.candidate import Candidate
-from ..capsule.disclosure import Disclosure, judge
+from ..capsule.canonical import json_digest, pruned
+from ..capsule.disclosure import Disclosure, Revealed, digests_of, judge, reveal
 from ..capsule.findings import Finding, problems_of
-from ..problems import Contradiction, Unproven
+from ..problems import Contradiction, Malformed, Unproven
 from ..strictjson import JsonObject
 from ..text import counted
-from .report import Checklist
+from .report import Checklist, Told
 
 
 class Compared(NamedTuple):
@@ -45,6 +47,63 @@ def check_disclosures(
         Disclosures([*(earlier.disclosures if earlier else ()), *results])
     ).disclosures
     checks.ran("disclosure", "; ".join(result.detail for result in results[:5]))
+
+
+@dataclass(frozen=True)
+class Value:
+    """A raw value that is proved to be behind one of a capsule's digests."""
+
+    capsule_id: str
+    entry: int
+    member: str
+    """The digest's name, such as `agent_input`."""
+    digest: str
+    value: Any
+    identity: str = field(repr=False)
+    """It is equal for equal values, however their digests were salted or blinded."""
+
+
+@dataclass(frozen=True)
+class ValueFacts(Told):
+    """The values that came in a link or an evidence file, once for each digest of them."""
+
+    values: list[Value]
+
+
+def check_values(
+    offered: Iterable[tuple[str, Any]], capsules: Mapping[int, JsonObject], checks: Checklist
+) -> dict[str, Any]:
+    """Hold values to the digests that they are offered under. `capsules` are by their entries.
+
+    Returns those that hold, as they were offered.
+    """
+    held = [(at, *named) for at, one in capsules.items() for named in digests_of(one).items()]
+    proved: dict[str, Any] = {}
+    revealed: dict[str, Revealed] = {}
+    for claimed, value in offered:
+        # An approval may have a copy of another capsule's digest, and not say how that was made.
+        own = [one for _, name, one in held if one.hex == claimed and name != "approved_input"]
+        copies = [one for _, name, one in held if one.hex == claimed and name == "approved_input"]
+        found = None
+        with suppress(Malformed):
+            found = next(filter(None, (reveal(one, value) for one in own or copies)), None)
+        if found:
+            proved[claimed], revealed[claimed] = value, found
+        elif own:
+            other = f"a value is not the one behind the digest {claimed[:12]} that it came with"
+            checks.problem("values", Contradiction(other, "other_value"))
+        else:
+            stray = f"no capsule that was read confirms the value for the digest {claimed[:12]}"
+            checks.problem("values", Unproven(stray, "unused"))
+    identities = {digest: json_digest(pruned(one.value)) for digest, one in revealed.items()}
+    values = [
+        Value(capsules[at]["capsule_id"], at, name, one.hex, found.value, identities[one.hex])
+        for at, name, one in held
+        if (found := revealed.get(one.hex))
+    ]
+    checks.learn(ValueFacts(values))
+    checks.ran("values", counted(len(set(identities.values())), "value"))
+    return proved
 
 
 class Described(NamedTuple):

@@ -1,6 +1,7 @@
 """Permalinks, and the values that a link carries after its `#`.
 
 <log>/c/<id[:2]>/<id>.html#key=<vkey>
+<log>/c/<id[:2]>/<id>.html#show=<capsules and values>&key=<vkey>
 <anywhere>/verify/index.html#log=<url>&id=<capsule id>&key=<vkey>
 """
 
@@ -34,6 +35,8 @@ class Address(NamedTuple):
     audit: bool = False
     damaged: bool = False
     """Its end is lost or spoilt. What it asks is still known, but it carries no trust."""
+    show: str | None = None
+    """Capsules and values, for `enclosure.open_enclosure`. They are never to be sent or stored."""
 
     @property
     def trust(self) -> str | None:
@@ -51,9 +54,13 @@ def page_path(capsule_id: str) -> str:
     return f"c/{capsule_id[:2]}/{capsule_id}.html"
 
 
-def permalink(url: str, capsule_id: str, vkey: str) -> str:
-    """The link to give a reader, with the key in its fragment."""
-    return f"{url.rstrip('/')}/{page_path(capsule_id)}#key={quote(vkey, safe='')}"
+def permalink(url: str, capsule_id: str, vkey: str, show: str = "") -> str:
+    """The link to give a reader, with the key and what `enclose` gave in its fragment.
+
+    The key is last, so that a link which is cut anywhere cannot pass for one that shows less.
+    """
+    shown = f"show={show}&" if show else ""
+    return f"{url.rstrip('/')}/{page_path(capsule_id)}#{shown}key={quote(vkey, safe='')}"
 
 
 def parse_target(text: str) -> str | int:
@@ -71,7 +78,7 @@ def parse_address(url: str) -> Address:
 
     For a link that a person pasted, call `emailed.find_link` first.
     """
-    url = url.strip() if "#" in url else url.strip().replace("%23key", "#key")
+    url = url.strip() if "#" in url else re.sub("%23(?=key|show)", "#", url.strip())
     page, mark, fragment = url.partition("#")
     page = page.partition("?")[0]
     pairs = [part.partition("=") for part in fragment.replace("&amp;", "&").split("&")]
@@ -86,6 +93,11 @@ def parse_address(url: str) -> Address:
     damaged = ("key" in values and not key) or ("policy" in values and not policy) or ends_early
     if damaged:  # A key alone would pass over the witnesses that a lost policy asked for.
         key = policy = None
+    show = values.get("show")
+    if show is None and any(name and "show".startswith(name) for name, _, _ in pairs):
+        show = ""  # All of it is lost.
+    # The key comes after it, so without one the link's end is lost.
+    damaged |= show is not None and not (key or policy)
 
     # A permalink is about the id in its own path, whatever its fragment says.
     if found := _PERMALINK.fullmatch(page):
@@ -93,7 +105,7 @@ def parse_address(url: str) -> Address:
         if len(capsule_id) < SHORTEST_ID:
             raise Malformed(f"{CUT_SHORT}, and names no record; ask its sender for all of it")
         is_cut = not mark and (len(capsule_id) < 64 or ending not in (None, ".html"))
-        return Address(log, capsule_id, key, policy, damaged=damaged or is_cut)
+        return Address(log, capsule_id, key, policy, damaged=damaged or is_cut, show=show)
 
     home = _VERIFIER.fullmatch(page)
     log = home[1] if home else None
@@ -104,7 +116,7 @@ def parse_address(url: str) -> Address:
             raise Malformed(f"{quoted(values['log'])} is not a web address") from None
     target = parse_target(values["id"].rstrip(PUNCTUATION)) if "id" in values else None
     audit = values.get("audit", "").rstrip(PUNCTUATION) == "1"
-    return Address(log, target, key, policy, audit, damaged)
+    return Address(log, target, key, policy, audit, damaged, show)
 
 
 def _whole_key(text: str) -> str | None:

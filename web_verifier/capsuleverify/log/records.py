@@ -5,7 +5,8 @@
     {"capsule":null,"envelopes":["<base64>"],"receipt":"<base64>"}
     ]
 
-A null capsule is withheld. The last file grows, so a reader ignores what is past its checkpoint.
+A null capsule is withheld, or is of a private log. The last file grows, so a reader ignores what is
+past its checkpoint.
 """
 
 import re
@@ -100,6 +101,11 @@ def record_line(capsule: bytes | None, envelopes: Sequence[bytes], receipt: byte
     signatures = ",".join([f'"{b64(envelope)}"' for envelope in envelopes])
     rest = f',"envelopes":[{signatures}],"receipt":"{b64(receipt)}"}}'
     return b'{"capsule":' + (capsule or b"null") + rest.encode()
+
+
+def without_text(line: bytes) -> bytes:
+    """The same record, with its envelopes and receipt alone."""
+    return parse_record(line)._replace(capsule=None).line()
 
 
 def serialize_records(lines: Sequence[bytes]) -> bytes:

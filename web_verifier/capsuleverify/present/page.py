@@ -233,7 +233,7 @@ class Visit:
             raise _Lacking("record")
         if not self.address.log:
             raise _Lacking("log")
-        site, question = self.site, await self.about_this_log()
+        site, question = self.site, (await self.about_this_log()).opening(self.address)
         if audit or self.address.target is None:
             from ..scan.audit import audit_log
             from .report_file import Asked, audit_report

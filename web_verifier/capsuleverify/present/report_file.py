@@ -206,12 +206,14 @@ def audit_report(asked: Asked, report: Report) -> str:
     """The audit's counts, and its lists of open and withheld capsules."""
     body = []
     if facts := report.learnt(AuditFacts):
-        counts = asdict(facts.counts).items()
+        counts = [(name, n) for name, n in asdict(facts.counts).items() if n is not None]
         body.append(_counts([(name.replace("_", " ").capitalize(), n) for name, n in counts]))
         for title, items, total in (
             ("Open trails, by the capsule that waits", facts.open_items, facts.counts.open),
             ("Withheld capsules", facts.withheld, facts.counts.withheld),
         ):
+            if total is None:
+                continue
             part = f" ({len(items):,} of {total:,})" if len(items) < total else ""
             rows = [_cells(f"{item.entry:,}", item.capsule_id) for item in items]
             body += [_tag("h2", title + part), _table(("Entry", "Capsule"), rows)]

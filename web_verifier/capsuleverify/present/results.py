@@ -5,16 +5,19 @@ declared with `repr=False`. So a field's name, once released, cannot change.
 """
 
 from dataclasses import fields, is_dataclass
+from itertools import islice
 from typing import Any
 
 from ..gather.files import fork_evidence
 from ..kernel.capsule import CapsuleFacts, Relative
 from ..kernel.report import Check, Report
+from ..kernel.supplied import Value
 from ..strictjson import JsonObject
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.note import VerifierKey
 from ..trails.trail import Trail
 from .outcome import outcome_in
+from .values import MAX_FIELDS, fields_of
 
 _TITLES = {
     "key": "The log's key comes from you, not from the host",
@@ -57,6 +60,9 @@ _TITLES = {
     "bundle_parts": "The bundle can be read, and all of it was checked",
     "exported": "Each of the exported files agrees with what the log signed",
     "trail": "The log's own index shows every capsule of its trail, and each is sound",
+    "link": "The link arrived whole, and all that it carries was checked",
+    "texts": "Each of your texts that has an entry is the one that was logged",
+    "values": "Each value matches a digest in a capsule of its trail",
     "log": "It agrees with what the log shows now",
     "site": "The site is sound, and is the latest copy that this machine knows",
     "journal": "No job is left unfinished",
@@ -65,6 +71,8 @@ _TITLES = {
     "room": "The host has room",
     # The variants of those above.
     "as_of": "The log signed a tree that holds these entries",
+    "chain_of_entries": "The capsules that it follows were logged first, and their entries hold",
+    "no_texts": "Each entry's signatures and receipt are available",
     "long_trail": "The log's own index shows that its trail is very long",
     "unsigned": "Nobody signed, so there is no producer's signature to check",
     "service_receipt": "The service's receipt holds",
@@ -101,6 +109,8 @@ def to_json(value: Any) -> Any:
         case Relative(logged=logged):
             outline = logged.outline if value.verdict != "failed" else None
             return _members(value) | {"outcome": to_json(outline and outcome_in(outline))}
+        case Value():
+            return _members(value) | {"fields": to_json(islice(fields_of(value.value), MAX_FIELDS))}
         case Trail():
             capsules = [member.capsule_id for member in value.members]
             judged = {"state": value.state, "human": value.human, "findings": list(value.findings)}

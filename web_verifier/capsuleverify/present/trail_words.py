@@ -10,11 +10,13 @@ from ..capsule.outline import Outline
 from ..capsule.times import minute_of
 from ..kernel.capsule import CapsuleFacts
 from ..kernel.report import Report
+from ..kernel.supplied import ValueFacts
 from ..kernel.view import AsOf
 from ..text import quoted
 from ..trails.graph import by_human, decision_of
 from ..trails.trail import Finding, Human, Mark, Member, State, Trail
 from .outcome import Outcome, act_of, outcome_in, sentence_of, time_in_words
+from .values import ValueView, value_views
 
 STATE_LABELS: dict[State, str] = {
     "confirmed": "Confirmed",
@@ -100,7 +102,9 @@ _NO_DECISION = "No human decision is recorded"
 _SEVERITY: tuple[Human, ...] = ("refused", "approved")
 _SIGNERS_SHOWN = 3
 _NOBODY: Mapping[str, str] = MappingProxyType({})
-_UNREAD = Outcome("other", "Not shown", "its text is withheld, or was not verified")
+_UNREAD = Outcome("other", "Not shown", "its text is private, withheld or not verified")
+_ONLY_DIGESTS = "What was asked for and what came back are held only as digests."
+_OTHER_DIGESTS = "The sender chose which values to show. Any others are held only as digests."
 _NOT_FINAL = (
     "It is not proved here that these steps are all there are. A query, which reads the whole log, "
     "can prove that nothing came later."
@@ -156,17 +160,19 @@ class TrailView:
     related: Sequence[Related] = ()
     as_of: str = ""
     """If it is proved that nothing came later, a sentence that says so."""
+    values: Sequence[ValueView] = ()
+    """Raw values that came with the link or the file, each checked against its digest."""
 
 
 def summary_of(trail: Trail, names: Mapping[str, str] = _NOBODY) -> str:
     """Who set out to do what, what a human decided and how it ended, and what others claim."""
     opening = trail.opening
     if opening is None:
-        return "This capsule is logged, but its text is withheld or could not be read."
+        return "This capsule is logged, but its text is private, is withheld or could not be read."
     act = _act(trail)
     if trail.state == "unknown":
         cut_short = not trail.whole and all(one.outline for one in trail.members)
-        why = "out of reach here" if cut_short else "withheld or was not verified"
+        why = "out of reach here" if cut_short else "private, withheld or was not verified"
         ending = f"A part of its trail is {why}, so how it ended is unknown"
         phrase = outcome_in(opening, act).phrase
     elif len(trail.members) == 1 and not trail.findings:
@@ -306,6 +312,8 @@ def _human_label(trail: Trail) -> str:
         return "A human answered too late"
     if trail.human == "none" and (late := _decisions(_own(trail, "afterwards"))):
         return f"A human {late[0]} afterwards"
+    if trail.human == "none" and trail.state == "unknown":
+        return "Whether a human decided is not known"
     return HUMAN_LABELS[trail.human]
 
 
@@ -379,6 +387,9 @@ def permalink_trail(report: Report) -> TrailView | None:
         return None
     names = {key.hex(): one.name for key, one in capsule.view.producers.listed.items()}
     view = trail_view(facts.trail, capsule.logged.capsule_id, facts.verdicts, names)
+    if values := value_views(facts.trail, (report.learnt(ValueFacts) or ValueFacts([])).values):
+        limits = [_OTHER_DIGESTS if one == _ONLY_DIGESTS else one for one in view.cannot_tell]
+        view = replace(view, values=values, cannot_tell=limits)
     related = [
         Related(
             other.root.capsule_id,
@@ -411,13 +422,15 @@ def _neighbours(facts: CapsuleFacts, trails: list[Trail]) -> Iterator[Related]:
             how = "comes before this record" if to_parent(kind) else "is cited by this record"
         if (outline := one.logged.outline) and not one.reason:
             says = f"It says that the agent {outcome_in(outline).phrase}."
+        elif one.logged.left_out:
+            says = "Its text is not shown."
         else:
             says = f"It is not shown: {one.reason or 'its text is withheld'}."
         yield Related(one.capsule_id, one.entry, how, says)
 
 
 def _cannot_tell(trail: Trail) -> list[str]:
-    limits = ["What was asked for and what came back are held only as digests."]
+    limits = [_ONLY_DIGESTS]
     if trail.human != "none":
         limits.insert(0, "A capsule records that a human decided. It does not prove who, or why.")
     return limits

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..capsule.outline import Outline
 from ..gather.site import Index, Site
@@ -16,7 +16,13 @@ from ..trails.trail import Filter
 from .filing import Filer
 from .index import RootCheck
 from .old_index import OldIndexCheck
-from .scanner import MAX_LISTED, SCAN_CHECKS, CheckedEntries, Listed, Scan
+from .scanner import SCAN_CHECKS, CheckedEntries, Scan
+from .texts import MAX_LISTED, Listed
+
+_NO_TEXTS = (
+    "The log is private, and no capsule's text was seen. So nothing is known of what they say, "
+    "whether they follow their format's rules, or whether their entries name their true links."
+)
 
 
 @dataclass
@@ -28,8 +34,9 @@ class Counts:
     further_entries: int = 0
     unsigned: int = 0
     withheld: int = 0
-    duplicates: int = 0
-    open: int = 0
+    duplicates: int | None = 0
+    open: int | None = 0
+    """Both are None for a private log of which no text was given."""
     not_understood: int = 0
 
 
@@ -66,7 +73,7 @@ async def audit_log(site: Site, question: Question, store: TrailStore | None = N
             await old.check(index, checks, size if scan.whole else 0)
         elif roots.holds:
             await roots.check_files(index)
-        checks.learn(census.finish(fold, checks, whole=scan.whole))
+        checks.learn(census.finish(fold, scan))
         await scan.finish()
     return checks.close()
 
@@ -76,6 +83,7 @@ class _Census:
 
     def __init__(self, size: int) -> None:
         self._counts, self._unread = Counts(size), False
+        self._duplicates = 0
         self._verdicts: Counter[str] = Counter()
         self._withheld: list[Listed] = []
 
@@ -95,7 +103,7 @@ class _Census:
         duplicate = link is not None and link.relation == "duplicates"
         counts.capsules += 1
         counts.unsigned += not entry.statement.envelope_digests
-        counts.duplicates += duplicate
+        self._duplicates += duplicate
         counts.withheld += entry.withheld
         if entry.withheld and len(self._withheld) < MAX_LISTED:
             self._withheld.append(Listed(capsule_id, entry.position))
@@ -105,8 +113,15 @@ class _Census:
                 label if label in self._verdicts or len(self._verdicts) < 50 else "…"
             ] += 1
 
-    def finish(self, fold: Fold, checks: Checklist, *, whole: bool) -> AuditFacts:
-        counts = self._counts
+    def finish(self, fold: Fold, scan: Scan) -> AuditFacts:
+        counts, checks, whole = self._counts, scan.checks, scan.whole
+        if whole:
+            checks.ran("index")
+        if scan.view.last and scan.view.last.private and not scan.tally.any_read:
+            checks.warn(_NO_TEXTS)
+            return AuditFacts(replace(counts, duplicates=None, open=None), {}, [], [])
+
+        counts.duplicates, counts.open = self._duplicates, 0
         latest: list[tuple[int, str]] = []
         for trail in fold.trails(Filter(state="open")):
             if (item := trail.waiting) is None:
@@ -115,8 +130,6 @@ class _Census:
             push = heapq.heappush if len(latest) < MAX_LISTED else heapq.heappushpop
             push(latest, (item.entry, item.capsule_id))
 
-        if whole:
-            checks.ran("index")
         if self._unread or not whole or fold.store.cut_short():
             checks.warn("Some capsules could not be read, so the counts and open items may be off.")
         open_items = [Listed(capsule_id, at) for at, capsule_id in sorted(latest)]

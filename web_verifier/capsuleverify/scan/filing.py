@@ -2,7 +2,7 @@
 
 from ..capsule.links import to_parent
 from ..gather.live import attempt
-from ..kernel.entry import Entry, Problems, check_parent, signer_problems
+from ..kernel.entry import NO_TEXT, Entry, Problems, check_parent, signer_problems
 from ..problems import Problem
 from ..trails.fold import Filed, Fold
 from ..trails.trail import ABSENT, KnownKeys, Member
@@ -42,9 +42,9 @@ class Filer:
         return self._check_parents(members, held) and judged.is_sound and not doubtful
 
     def _member(self, entry: Entry, problems: Problems) -> Member:
-        """An entry tells a trail nothing unless it passed every check, or is merely withheld."""
+        """An entry tells a trail nothing unless it passed every check, or only lacks its text."""
         capsule_id, named = entry.statement.capsule_id, entry.statement.links or ()
-        if any(problem.code != "withheld" for _, problem in problems):
+        if any(problem.code not in ("withheld", NO_TEXT) for _, problem in problems):
             return Member(capsule_id, entry.position, None, named)
         member = Member.of(capsule_id, entry.position, entry.outline, entry.signers)
         return member if entry.outline else member._replace(links=named)

@@ -163,7 +163,7 @@ class RootCheck:
     async def check_links(self, entry: Entry) -> None:
         """If the scan found that an entry names false links, keep the evidence."""
         if entry.problems and any(problem.code == "false_links" for _, problem in entry.problems):
-            await self._accuse_of_links(entry.position)
+            await self._accuse_of_links(entry)
 
     async def stop(self, position: int, problem: Problem) -> None:
         """Record why the roots from this entry on do not hold, with the evidence of a false one."""
@@ -191,14 +191,16 @@ class RootCheck:
         claim = false_root_evidence(FalseRoot(evidence, position, earlier))
         self._scan.checks.learn(FalseClaim(claim))
 
-    async def _accuse_of_links(self, position: int) -> None:
-        """The capsule's own evidence shows it."""
-        scan = self._scan
+    async def _accuse_of_links(self, entry: Entry) -> None:
+        """The capsule's own evidence shows it, with the text that the scan had."""
+        scan, position = self._scan, entry.position
         if scan.checks.learnt(FalseClaim):
             return
         await (gatherer := Gatherer(scan.site, scan.view.checkpoint)).notices()
         if statement := await gatherer.record(position):
             evidence = gatherer.evidence()
+            if entry.supplied and entry.line:
+                evidence = replace(evidence, records={position: entry.line})
             evidence = replace(evidence, subject=statement.capsule_id, vkey=str(scan.view.key))
             with suppress(Problem):
                 scan.checks.learn(FalseClaim(json.loads(write_evidence(evidence))))

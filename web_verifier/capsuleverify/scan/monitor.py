@@ -19,7 +19,8 @@ from ..log.producers import Amendment, Producers
 from ..problems import Contradiction, Unproven
 from ..text import counted, quoted
 from .chain import read_capsule
-from .scanner import MAX_LISTED, Scan
+from .scanner import Scan
+from .texts import MAX_LISTED
 
 _MAX_CHANGES = 20
 

@@ -26,7 +26,7 @@ from ..problems import Problem, Unproven
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH
 from ..trails.fold import Filed, Fold, MemoryStore, TrailStore, member_from_json, member_to_json
-from ..trails.trail import EVERY_TRAIL, Filter, Member, Trail
+from ..trails.trail import ABSENT, EVERY_TRAIL, Filter, Member, Trail
 from .filing import Filer
 from .picks import Picks, picks_of
 from .producers import Registry
@@ -34,6 +34,8 @@ from .scanner import MAX_LISTED, SCAN_CHECKS, Judged, Scan
 
 _LAYOUT = 4
 """Raise it when a check, the fold or a stored member changes, so that all is read again."""
+_UNFINISHED = "unfinished"
+"""It is no digest, so what is kept midway through some texts is read again."""
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Coverage:
     """Every entry before this one was read, or is in a gap."""
     gaps: list[int] = field(default_factory=list)
     """The entry bundles that had any problem. Each run reads them again, and says so again."""
+    texts: str = ""
+    """A digest of the reader's texts that those entries were checked with."""
     sources: list[str] = field(default_factory=list)
     """What was picked from each capsule. A question that needs more has all read again."""
 
@@ -102,7 +106,11 @@ class Trails:
         if not set(sources) <= set(coverage.sources):
             coverage.sources, coverage.read = sorted({*sources, *coverage.sources}), 0
         await self._meet_takedowns(scan)
-        gaps, scan.set_aside = coverage.gaps, []
+        if coverage.read and not scan.tally.resume(self._logged, coverage.texts):
+            coverage.read = 0
+        if question.texts is not None:
+            coverage.texts = _UNFINISHED
+        gaps, scan.set_aside, scan.needs_texts = coverage.gaps, [], True
         async for judged in scan.judged("Reading", coverage.read, sorted(gaps)):
             number, settled = judged.checked.number, await filer.take(judged)
             self._pick(judged)
@@ -112,9 +120,10 @@ class Trails:
                 gaps.append(number)
             coverage.read = max(coverage.read, judged.checked.end)
         filer.finish()
+        coverage.texts = scan.tally.digest()
         # Any filter but one on ids might match a text that was not read.
         asked = self.fold.trails(wanted) if wanted.capsule and scan.set_aside else ()
-        ids = {member.capsule_id for trail in asked for member in trail.members}
+        ids = self._joined_to(asked, [one.capsule_id for one in scan.set_aside])
         scan.own_up(lambda one: not (wanted.capsule and one.linked) or one.capsule_id in ids)
         for trail in self.fold.store.cut_short():
             many = Unproven("it has too many capsules to fold", "too_many_members")
@@ -149,6 +158,17 @@ class Trails:
         """
         bundles = {entry // WIDTH for entry in self.fold.drop_texts(self._taken_down)}
         self.coverage.gaps += sorted(bundles.difference(self.coverage.gaps))
+
+    def _logged(self, capsule_ids: list[str]) -> set[str]:
+        found = self.fold.store.find(capsule_ids)
+        return {name for name, filed in found.items() if filed.member.entry != ABSENT}
+
+    def _joined_to(self, trails: Iterable[Trail], capsule_ids: list[str]) -> set[str]:
+        """Those of the capsules that answering links join to one of these trails that's unknown."""
+        find = self.fold.store.find
+        roots = [trail.root.capsule_id for trail in trails if trail.state == "unknown"]
+        groups = {filed.group for filed in find(roots).values()}
+        return {name for name, filed in find(capsule_ids).items() if filed.group in groups}
 
     def _earlier(self) -> Checkpoint | None:
         with suppress(Problem):

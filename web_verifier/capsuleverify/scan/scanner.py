@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Callable, Container, Iterator, Mappi
 from itertools import chain
 from typing import NamedTuple, Self
 
+from ..capsule.texts import FindTexts, no_texts
 from ..concurrency import Memo, ahead
 from ..concurrency import start as begin
 from ..gather.live import Gatherer, attempt, gather_head, gather_vouchers
@@ -16,6 +17,7 @@ from ..gather.site import Site
 from ..kernel.entry import (
     CHECKS,
     MIXED_PRIVACY,
+    NO_TEXT,
     Entry,
     Problems,
     Unchecked,
@@ -58,24 +60,17 @@ from ..text import counted
 from ..tlog.merkle import Frontier, fold, leaf_hash
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, bundles_between
+from .texts import Tally, TextFacts
 
 SCAN_CHECKS = ("key", "checkpoint", "tiles", *CHECKS)
-MAX_LISTED = 1000
-"""The most items in any list that a scan reports."""
 MAX_TAKEDOWNS = 100_000
 
 _AHEAD = 4
 _GIVE_UP_AFTER = 8  # bundles in a row that cannot be read; a checkpoint may claim 2^64 entries
 _LISTED_PRODUCERS = 20_000
+_ASK_FOR_THE_LEDGER = "the log is private, so ask its operator for the ledger, and give that too"
 _NO_LIST = Producers()
 _CHECKED = Signature(b"", b"", b"")
-
-
-class Listed(NamedTuple):
-    """A capsule in one of a scan's lists."""
-
-    capsule_id: str
-    entry: int
 
 
 class Defect(NamedTuple):
@@ -123,8 +118,11 @@ class CheckedEntries(NamedTuple):
 class Scanner:
     """Reads a log as of one view."""
 
-    def __init__(self, site: Site, view: View, verify: Verify) -> None:
+    def __init__(
+        self, site: Site, view: View, verify: Verify, texts_of: FindTexts = no_texts
+    ) -> None:
         self.site, self.view, self._verify = site, view, verify
+        self._texts_of = texts_of
         self._lists = Memo(self._read_list, _LISTED_PRODUCERS, lambda one: len(one.listed))
         self._takedowns = Memo(self._read_takedowns, 1)
 
@@ -225,7 +223,7 @@ class Scanner:
             batch.append(Unchecked(position, data, entry, _line_at(lines, position), listed))
             paths.append(path)
 
-        entries = await check_entries(batch, view, self._verify)
+        entries = await check_entries(batch, view, self._verify, self._texts_of)
         for at, (checked, path) in enumerate(zip(entries, paths, strict=True)):
             # Our receipts are for the tree that ends with their entry, and then the true path gives
             # the true root. Any other receipt's root is looked up in the tiles.
@@ -344,7 +342,10 @@ class Scan(Scanner):
     """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
 
     def __init__(self, site: Site, view: View, question: Question, checks: Checklist) -> None:
-        super().__init__(site, view, question.verify)
+        self.tally = Tally(question)
+        super().__init__(site, view, question.verify, self.tally.find)
+        self.needs_texts = question.texts is not None
+        """Whether an entry of a private log that has no text keeps the verdict from `verified`."""
         self.question, self.checks = question, checks
         self.whole = True
         """Whether every bundle so far could be had."""
@@ -369,6 +370,7 @@ class Scan(Scanner):
             signed.update(bool(entry.statement.envelope_digests) for entry in checked.entries)
             yield await self.judge(checked)
             self.question.progress(task, max(start, checked.end), size)
+        self._account_for_texts()
         if not self.whole:
             return
         for name in ("tiles", *CHECKS, *(["registered"] if self.view.producers else [])):
@@ -376,6 +378,25 @@ class Scan(Scanner):
         if signed[False]:
             note = f"{counted(signed[False], 'entry has', 'entries have')} no signature"
             checks.ran("envelopes", note, "" if signed[True] or start else "unsigned")
+        if self.view.last and self.view.last.private:
+            self._say_what_was_not_seen()
+
+    def _account_for_texts(self) -> None:
+        self.tally.finish(self.checks, whole=self.whole)
+        if self.question.texts is not None or (self.view.last and self.view.last.private):
+            self.checks.learn(TextFacts(self.tally.counts))
+
+    def _say_what_was_not_seen(self) -> None:
+        """No check of a text may show as passed because there was none to fail it."""
+        checks, unseen = self.checks, self.tally.counts.without_text
+        if not self.tally.any_read:
+            checks.waive("id", "class1")
+        if not self.needs_texts:
+            entries = counted(unseen, "entry", "entries")
+            note = f"the log is private, so the text of {entries} was not seen" if unseen else ""
+            checks.ran("record", note, "no_texts")
+        if unseen and self.view.producers:
+            checks.ran("registered", "with no text, agents, operators and fields were not checked")
 
     async def judge(self, checked: CheckedEntries) -> Judged:
         """Record the problems of one bundle."""
@@ -383,9 +404,13 @@ class Scan(Scanner):
         for defect in checked.faults:
             checks.problem(*defect)
         for entry in checked.entries:
-            if entry.problems or entry.withheld or entry.objection or trust.producers:
+            self.tally.take(entry)
+            lacks = entry.left_out and self.needs_texts
+            if entry.problems or entry.withheld or entry.objection or trust.producers or lacks:
                 takedown = await self.takedown_of(entry)
-                if problems := problems_for(entry, takedown, self.view, trust, checks):
+                problems = [*problems_for(entry, takedown, self.view, trust, checks)]
+                problems += [("record", self._no_text(entry))] if lacks else []
+                if problems:
                     found[entry.position] = problems
                 for check, problem in problems:
                     if problem.code == "withheld" and self.set_aside is not None:
@@ -398,6 +423,11 @@ class Scan(Scanner):
             strange = "it is in the tree, but is not understood; is this verifier old?"
             checks.problem("statement", Unproven(strange, "unsupported"), f"entry {position:,}")
         return Judged(checked, found)
+
+    def _no_text(self, entry: Entry) -> Unproven:
+        if self.question.texts is None:
+            return Unproven(_ASK_FOR_THE_LEDGER, NO_TEXT)
+        return Unproven(f"your texts lack the capsule {entry.statement.capsule_id}", NO_TEXT)
 
     def own_up(self, matters: Callable[[Withheld], bool]) -> None:
         """Record those of the entries that were set aside which the answer might depend on."""

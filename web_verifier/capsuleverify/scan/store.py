@@ -21,7 +21,8 @@ from ..kernel.supplied import Described, check_supplied
 from ..problems import Contradiction, Problem, Unproven
 from ..text import counted
 from .roster import Roster
-from .scanner import MAX_LISTED, SCAN_CHECKS, Listed, Scan, Withheld
+from .scanner import SCAN_CHECKS, Scan, Withheld
+from .texts import MAX_LISTED, Listed
 
 _MAX_COMPARED = 50
 _NO_PARENT, _NOT_LOGGED = -1, -2
