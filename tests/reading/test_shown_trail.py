@@ -60,7 +60,7 @@ def test_a_member_that_does_not_verify_tells_nothing(log):
             records[1]["envelopes"] = []
     assert statuses(log.verify(asked))["trail"] == "failed"
     for shown in (strict, view(old, asked)):
-        assert (shown.state, shown.human) == ("unknown", "No human decision stands")
+        assert (shown.state, shown.human) == ("unknown", "Whether a human decided is not known")
         assert [(s.label, s.verdict) for s in shown.steps][1] == ("Not shown", "failed")
     assert view(log, 1) is None
 

@@ -75,7 +75,8 @@ class Forger:
             (receipt_key.public, receipt_key.sign) if receipt_key else (author.key, author.sign)
         )
         receipt = make_receipt(one["capsule_id"], inclusion, frontier.root(), *author[:2], *signer)
-        self.append(entry, line=record_line(json.dumps(bare(one)).encode(), envelopes, receipt))
+        text = None if author.private else json.dumps(bare(one)).encode()
+        self.append(entry, line=record_line(text, envelopes, receipt))
         return position
 
 

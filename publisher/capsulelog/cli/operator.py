@@ -16,18 +16,23 @@ from ..result import Result, report_of
 from . import show
 from .options import (
     AllowFields,
+    Disclose,
     Envelopes,
     Github,
     Inputs,
     Json,
     Key,
+    OtherActions,
     Policy,
     ProducerKeys,
     Push,
+    ShownValues,
     Signing,
     Site,
     Source,
+    Texts,
     Title,
+    disclosed_files,
     signs,
 )
 from .terminal import complain, conclude, progress_display, say, tell
@@ -223,10 +228,26 @@ def publish(
 
 
 @app.command()
-def link(site: Site, capsule_ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
+def link(
+    site: Site,
+    capsule_ids: Annotated[list[str], Argument(metavar="ID...")],
+    texts: Texts = None,
+    values: ShownValues = None,
+    disclose: Disclose = None,
+    other_actions: OtherActions = False,
+) -> None:
     """Print each capsule's permalink, even before it is logged. Needs no key."""
-    for permalink in [capsulelog.link(site, capsule_id) for capsule_id in capsule_ids]:
-        say(permalink)
+    from ..log.links import make_links
+
+    files = disclosed_files(disclose)
+    for made in make_links(
+        site, capsule_ids, texts or None, values, files, other_actions=other_actions
+    ):
+        for line in made.disclosed:
+            tell(f"disclosed {line}")
+        for warning in made.warnings:
+            complain("warning", warning)
+        say(made.url)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 Site = Annotated[str, Argument(metavar="SITE", help="A directory, or s3://bucket/prefix.")]
 Log = Annotated[str, Argument(metavar="LOG", help="The log's URL or directory.")]
@@ -78,6 +78,23 @@ WholeLog = Annotated[
 AcceptWithheld = Annotated[
     bool, Option("--accept-withheld", help="Accept takedowns that have a notice, and no others.")
 ]
+Texts = Annotated[
+    list[str] | None,
+    Option(metavar="INPUT", help="A ledger with the texts that the log does not show. Repeats."),
+]
+Disclose = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=FILE", help="NAME is input, output, request, response, reason or envelope."
+    ),
+]
+ShownValues = Annotated[
+    list[Path] | None,
+    Option("--values", metavar="DIR", help="Show those of these raw values that are the action's."),
+]
+OtherActions = Annotated[
+    bool, Option("--other-actions", help="Also show other actions that links join to this one.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Push = Annotated[
     bool, Option("--push/--no-push", help="SITE is in a git checkout: commit and push the change.")
@@ -113,6 +130,14 @@ Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folde
 
 Signing = dict[str, Any]
 """The options that every command which signs shares, as keywords for its function."""
+
+
+def disclosed_files(given: list[str] | None) -> dict[str, str]:
+    """Each `--disclose`, by its name. A file with no name is a Disclosure Envelope."""
+    pairs = [item.split("=", 1) if "=" in item else ["envelope", item] for item in given or ()]
+    if len(files := dict(pairs)) != len(pairs):
+        raise BadParameter("each NAME can be disclosed once", param_hint="--disclose")
+    return files
 
 
 def _signing(

@@ -31,9 +31,11 @@ from .options import (
     ReportFile,
     ServiceKeys,
     Since,
+    Texts,
     WholeLog,
     sharing,
 )
+from .show import unmatched
 from .terminal import conclude, progress_display, say
 
 app = typer.Typer()
@@ -85,6 +87,7 @@ def _question(
     producer_keys: ProducerKeys = None,
     service_keys: ServiceKeys = None,
     since: Since = None,
+    texts: Texts = None,
     agent: Annotated[Words, _text("NAME", "The agent's whole name.")] = None,
     operator: Annotated[Words, _text("NAME", "The operator's whole name.")] = None,
     action: Annotated[Words, _text("TEXT", "Any part of an action id.")] = None,
@@ -125,7 +128,7 @@ def _question(
         "epoch": epoch, "state": state, "human": human, "finding": finding, "ran": ran,
         "start": start, "end": end, "capsule": capsule, "where": conditions, "fields": fields,
         "values": values, "cache": cache, "new": new, "report": report,
-        "accept_withheld": accept_withheld,
+        "accept_withheld": accept_withheld, "texts": texts or None,
     }  # fmt: skip
     return _Question(keywords, form, as_json, exit_code)
 
@@ -227,6 +230,7 @@ def _answered(result: Result) -> None:
             undone = counted(compared.not_expected, "more trail")
             say(f"{undone} took no effect, and the books agree")
         say(f"checkpoint: size {head.size}, root {head.root}")
+    unmatched(report)
     if kept := report.learnt(KeptFork):
         say(f"The evidence of the fork is in {kept.fork_evidence}")
     elif report.fork:

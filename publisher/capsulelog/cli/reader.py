@@ -11,16 +11,20 @@ import capsulelog
 from . import show
 from .options import (
     AcceptWithheld,
-    Folder,
+    Disclose,
     Json,
     LogKey,
     Origin,
+    OtherActions,
     Policy,
     ProducerKeys,
     ReportFile,
     ServiceKeys,
+    ShownValues,
     Since,
+    Texts,
     WholeLog,
+    disclosed_files,
 )
 from .terminal import conclude, progress_display, say
 
@@ -44,13 +48,8 @@ def verify(
     producer_keys: ProducerKeys = None,
     service_keys: ServiceKeys = None,
     since: Since = None,
-    disclose: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME=FILE",
-            help="NAME is input, output, request, response, reason or envelope.",
-        ),
-    ] = None,
+    texts: Texts = None,
+    disclose: Disclose = None,
     full_chain: Annotated[
         bool, Option("--full-chain", help="Check ancestors to the root.")
     ] = False,
@@ -60,9 +59,6 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Verify a capsule, or a store of them, against a log."""
-    pairs = [item.split("=", 1) if "=" in item else ["envelope", item] for item in disclose or ()]
-    if len(files := dict(pairs)) != len(pairs):
-        raise typer.BadParameter("each NAME can be disclosed once", param_hint="--disclose")
     with progress_display() as progress:
         result = capsulelog.verify(
             targets if len(targets) > 1 else targets[0],
@@ -73,7 +69,8 @@ def verify(
             producer_keys=producer_keys or (),
             service_keys=service_keys or (),
             since=since,
-            disclose=files,
+            texts=texts or None,
+            disclose=disclosed_files(disclose),
             full_chain=full_chain,
             complete=complete,
             progress=progress,
@@ -90,6 +87,7 @@ def audit(
     producer_keys: ProducerKeys = None,
     service_keys: ServiceKeys = None,
     since: Since = None,
+    texts: Texts = None,
     report: ReportFile = None,
     accept_withheld: AcceptWithheld = False,
     as_json: Json = False,
@@ -104,6 +102,7 @@ def audit(
             producer_keys=producer_keys or (),
             service_keys=service_keys or (),
             since=since,
+            texts=texts or None,
             report=report,
             accept_withheld=accept_withheld,
             progress=progress,
@@ -115,13 +114,22 @@ def audit(
 def export(
     capsule: Annotated[str, Argument(metavar="ID", help="A capsule id or an entry number.")],
     log: Annotated[str, _LOG],
-    output: Folder,
+    output: Annotated[
+        Path,
+        Option(
+            "-o", "--output", metavar="PATH", help="A folder, or FILE.json for the evidence alone."
+        ),
+    ],
     log_key: LogKey = None,
     policy: Policy = None,
     origin: Origin = None,
     producer_keys: ProducerKeys = None,
     service_keys: ServiceKeys = None,
     since: Since = None,
+    texts: Texts = None,
+    values: ShownValues = None,
+    disclose: Disclose = None,
+    other_actions: OtherActions = False,
     as_json: Json = False,
 ) -> None:
     """Write a capsule with its signatures, proofs and offline evidence."""
@@ -131,6 +139,10 @@ def export(
         log=log,
         log_key=log_key,
         policy=policy,
+        texts=texts or None,
+        values=values,
+        disclose=disclosed_files(disclose),
+        other_actions=other_actions,
         origin=origin,
         producer_keys=producer_keys or (),
         service_keys=service_keys or (),

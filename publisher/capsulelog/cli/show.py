@@ -9,6 +9,7 @@ from capsuleverify.capsule.findings import Finding, errors
 from capsuleverify.inputs.export_files import IdFacts
 from capsuleverify.inputs.recognise import Parts
 from capsuleverify.kernel.capsule import CapsuleFacts
+from capsuleverify.kernel.report import Report
 from capsuleverify.kernel.supplied import Supplied
 from capsuleverify.kernel.vouchers import Witnesses
 from capsuleverify.log.entry import LAST_TIME
@@ -20,7 +21,7 @@ from capsuleverify.present.view_models import Panel
 from capsuleverify.scan.audit import AuditFacts
 from capsuleverify.scan.monitor import Monitored, NewEntry
 from capsuleverify.scan.store import StoreFacts
-from capsuleverify.scan.texts import Listed
+from capsuleverify.scan.texts import Listed, TextFacts
 from capsuleverify.text import counted, visible
 
 from .. import system
@@ -193,6 +194,19 @@ def verified(result: Result) -> None:
     checks(result)
 
 
+def unmatched(report: Report) -> None:
+    """The entries that the reader's texts lack, and the texts that the log lacks."""
+    if not (facts := report.learnt(TextFacts)) or not facts.texts.given:
+        return
+    counts = facts.texts
+    _some("no text", counts.entries_without_text)
+    for text in counts.texts_without_entry[:_LISTED]:
+        say(f"not in the log: {text.where}, {text.capsule_id}")
+    if counts.without_text or counts.without_entry:
+        texts = counted(counts.without_entry, "text")
+        say(f"{_entries(counts.without_text)} with no text, and {texts} with no entry")
+
+
 def audited(result: Result) -> None:
     """An audit's counts and lists, and then its checks."""
     if facts := report_of(result).learnt(AuditFacts):
@@ -202,6 +216,7 @@ def audited(result: Result) -> None:
             say(", ".join(f"{name}: {n:,}" for name, n in facts.verdict_classes.items()))
         _some("withheld", facts.withheld)
         _some("open", facts.open_items)
+        unmatched(report_of(result))
         say()
     say_panels(notice_panels(report_of(result)))
     checks(result)
@@ -209,7 +224,11 @@ def audited(result: Result) -> None:
 
 def exported(result: Result) -> None:
     """The files that `export` wrote, and its verdict."""
+    for line in result.details["disclosed"]:
+        tell(f"disclosed {line}")
     say(f"wrote {', '.join(result.details['files']) or 'nothing'}")
+    if page := result.details["open_at"]:
+        say(f"To read it, drop it on {page}, or give it to `capsulelog verify`.")
     _verdict(result)
 
 

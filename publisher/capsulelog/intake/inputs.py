@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -50,17 +50,25 @@ def each_input(inputs: Inputs) -> Iterable[Input]:
 
 def load(batch: Batch, inputs: Iterable[Input], workers: Workers, progress: Progress) -> list[str]:
     """Fill and close the batch. Returns what the user should be told about the input."""
-    pieces = (p for number, given in enumerate(inputs, 1) for p in _pieces(number, given, batch))
-    for checked in check_in_parts(pieces, workers):
+    for checked in check_in_parts(pieces_of(inputs, batch.remark), workers):
         batch.add(checked)
         progress("Checking", len(batch.candidates), None)
     return batch.close()
 
 
+def pieces_of(inputs: Iterable[Input], remark: Callable[[Remark], None]) -> Iterator[Piece]:
+    """All that the inputs hold. `remark` is told of the files that are not read."""
+    return (p for number, given in enumerate(inputs, 1) for p in _pieces(number, given, remark))
+
+
+def parts_of(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """As many at a time as make one job for a worker."""
+    return in_parts(pieces, lambda piece: len(piece.data) + _PIECE_BYTES)
+
+
 def check_in_parts(pieces: Iterable[Piece], workers: Workers) -> Iterator[list[Checked]]:
     """What the pieces hold, in order, with only a few MB of them in memory."""
-    parts = in_parts(pieces, lambda piece: len(piece.data) + _PIECE_BYTES)
-    return workers.map(_check, ((part,) for part in parts))
+    return workers.map(_check, ((part,) for part in parts_of(pieces)))
 
 
 def is_alone(batch: Batch, inputs: Sequence[Input]) -> bool:
@@ -79,7 +87,7 @@ def _check(pieces: list[Piece]) -> list[Checked]:
     return wait(check_pieces(pieces, verify_here))
 
 
-def _pieces(number: int, given: Input, batch: Batch) -> Iterator[Piece]:
+def _pieces(number: int, given: Input, remark: Callable[[Remark], None]) -> Iterator[Piece]:
     if isinstance(given, bytes):
         yield from split(f"input {number}", BytesIO(given), live=False)
     elif isinstance(given, Mapping):
@@ -88,10 +96,10 @@ def _pieces(number: int, given: Input, batch: Batch) -> Iterator[Piece]:
         except (TypeError, ValueError, RecursionError) as error:
             raise CapsulelogError(f"input {number} is not JSON: {error}") from None
     else:
-        yield from _place(given, batch)
+        yield from _place(given, remark)
 
 
-def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
+def _place(given: StrPath, remark: Callable[[Remark], None]) -> Iterator[Piece]:
     if str(given) == "-":
         yield from split("standard input", sys.stdin.buffer)
         return
@@ -108,7 +116,7 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
     private = []
     for one in left:
         if may_hide_capsules(one):
-            batch.remark(Remark(passed_over(one), unread=True))
+            remark(Remark(passed_over(one), unread=True))
         else:
             private.append(one)
     if private:
@@ -116,7 +124,7 @@ def _place(given: StrPath, batch: Batch) -> Iterator[Piece]:
         more = f" and {len(private) - 8:,} more" if len(private) > 8 else ""
         files = counted(len(private), "file is", "files are")
         text = f"in {visible(str(place))}, {files} not read, and so not logged: {names}{more}"
-        batch.remark(Remark(text, beside=True))
+        remark(Remark(text, beside=True))
 
 
 def passed_over(place: Place) -> str:

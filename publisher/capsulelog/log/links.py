@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import warnings
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -16,6 +17,8 @@ from capsuleverify.text import is_digest, quoted
 from capsuleverify.tlog.tiles import WIDTH, bundles_between
 
 from ..errors import CapsulelogError, about
+from ..intake.inputs import Inputs
+from ..reader.sharing import Disclose, MadeLink, link_showing, open_sender
 from ..site.deriver import Deriver
 from ..site.settings import Settings, load_settings
 from ..storage.base import unfenced
@@ -23,18 +26,55 @@ from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..system.loop import wait
 from .outcome import Logged
-from .state import State, sound_bundle, undamaged
+from .state import State, load_state, sound_bundle, undamaged
 from .takedowns import withheld_ids
 
 _LONGEST_LINE = 2 * 1024 * 1024  # An action id of 256 KiB, with each character escaped.
 
 
-def link(site: StrPath, capsule_id: str) -> str:
-    """The permalink that `publish` gives this capsule, whether or not it is logged yet."""
-    if not is_digest(wanted := capsule_id.strip().lower()):
-        raise CapsulelogError(f"{quoted(capsule_id)} is not a capsule id, which is 64 hex digits")
-    settings = load_settings(open_storage(site))
-    return permalink(settings.home, wanted, settings.vkey)
+def link(
+    site: StrPath,
+    capsule_id: str,
+    *,
+    texts: Inputs | None = None,
+    values: StrPath | Iterable[StrPath] | None = None,
+    disclose: Disclose | None = None,
+    other_actions: bool = False,
+) -> str:
+    """The permalink that `publish` gives this capsule, whether or not it is logged yet.
+
+    With `texts` it carries the action's capsules, and with `values` or `disclose` raw values. If
+    its reader will not be told the outcome, a `UserWarning` says why.
+    """
+    [made] = make_links(site, [capsule_id], texts, values, disclose, other_actions=other_actions)
+    for warning in made.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return made.url
+
+
+def make_links(
+    site: StrPath,
+    capsule_ids: Iterable[str],
+    texts: Inputs | None,
+    values: StrPath | Iterable[StrPath] | None,
+    disclose: Disclose | None,
+    *,
+    other_actions: bool,
+) -> list[MadeLink]:
+    """As `link`, reading the texts and values once for all."""
+    wanted = [capsule_id.strip().lower() for capsule_id in capsule_ids]
+    if (wrong := next((one for one in wanted if not is_digest(one)), None)) is not None:
+        raise CapsulelogError(f"{quoted(wrong)} is not a capsule id, which is 64 hex digits")
+    settings = load_settings(storage := open_storage(site))
+    home, key = settings.home, settings.key
+    if texts is None and not values and not disclose:
+        return [MadeLink(permalink(home, one, str(key))) for one in wanted]
+    state = load_state(storage)
+    with open_sender(texts, values, disclose, other_actions=other_actions) as sender:
+        return [
+            link_showing(one, sender, state.site, home, key, private=state.private)
+            for one in wanted
+        ]
 
 
 class LinksFile:

@@ -35,6 +35,7 @@ from capsuleverify.text import quoted
 from capsuleverify.trails.trail import TERMS, Filter, Trail, Words
 
 from ..errors import CapsulelogError, about
+from ..intake.inputs import Inputs
 from ..system.files import StrPath, one_or_more
 from .matches import Format, Matches, Stopped
 from .query import Inquiry, Output, QueryRun
@@ -63,6 +64,7 @@ class QueryOptions(TypedDict, total=False):
     where: Mapping[str, str | int | Iterable[str | int]] | None
     fields: Words
     values: StrPath | Iterable[StrPath] | None
+    texts: Inputs | None
     cache: StrPath | None
     new: bool
     report: StrPath | None

@@ -9,7 +9,6 @@ from datetime import timedelta
 from typing import Any, Self, Unpack
 
 from capsuleverify.ask import ask_log, conflict_in
-from capsuleverify.capsule import disclosure
 from capsuleverify.gather.site import Site
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.inputs.layouts import BUNDLE_LINK
@@ -32,7 +31,7 @@ from ..intake.inputs import Input, Inputs, as_list, is_alone, load
 from ..keys import read_service_keys
 from ..keys.signatures import verify_with
 from ..result import Result, Verification
-from ..system.files import StrPath, one_or_more, read_bytes
+from ..system.files import StrPath, one_or_more
 from ..system.loop import wait
 from ..system.scratch import Scratch
 from ..system.workers import Workers
@@ -41,6 +40,8 @@ from .query import Answer, Inquiry, QueryRun, asking, write_report
 from .questions import QueryOptions, query_of
 from .reconcile import reconciliation_of
 from .remote import Fetcher, Given, is_url, trust_from
+from .sharing import read_disclosures
+from .texts import open_texts, texts_options
 
 Target = Inputs | int
 
@@ -78,7 +79,7 @@ class Verifier:
         self._trust, self._log = replace(trust, services=read_service_keys(service_keys)), log
         self._warnings: list[str] = []
         if (url := _link_in(log)) and isinstance(link := _interpret(url), Address):
-            self._trust, self._log = self._following(link), link.log or url
+            self._trust, self._log = self._following(link), link.log or url.partition("#")[0]
             self._warnings = link.warnings
         self._state = TrustState()
         self._lock, self._threads = threading.Lock(), threading.local()
@@ -98,6 +99,7 @@ class Verifier:
         self,
         target: Target,
         *,
+        texts: Inputs | None = None,
         disclose: Mapping[str, StrPath | bytes] | None = None,
         full_chain: bool = False,
         complete: bool = False,
@@ -105,14 +107,15 @@ class Verifier:
     ) -> Verification:
         """Verify a permalink, an id or entry number, or capsules and evidence of any kind."""
         asked = _interpret(target)
-        with Workers() as workers:
+        with open_texts(texts, progress) as ledger, Workers() as workers:
             question = Question(
                 self._trust,
                 verify_with(workers),
                 full_chain=full_chain,
                 complete=complete,
-                disclosures=_disclosures(disclose or {}),
+                disclosures=read_disclosures(disclose or {}),
                 progress=progress,
+                texts=ledger,
             )
             if isinstance(asked, Address):
                 return Verification.of(self._verify_logged(asked, question))
@@ -121,15 +124,24 @@ class Verifier:
     def audit(
         self,
         *,
+        texts: Inputs | None = None,
         report: StrPath | None = None,
         accept_withheld: bool = False,
         progress: Progress = quiet,
     ) -> Result:
         """Check every entry, tile and record of the log. `report` names an HTML file to write."""
         own = replace(self._trust, accept_withheld=accept_withheld)
-        asked = asking(self._where(), own, report, self._options) if report else None
-        with Workers() as workers, closing(SqliteStore()) as store:
-            question = Question(own, verify_with(workers), progress=progress)
+        asked = (
+            asking(self._where(), own, report, [*self._options, *texts_options(texts)])
+            if report
+            else None
+        )
+        with (
+            open_texts(texts, progress) as ledger,
+            Workers() as workers,
+            closing(SqliteStore()) as store,
+        ):
+            question = Question(own, verify_with(workers), progress=progress, texts=ledger)
             found = self._ask(lambda site, asked: audit_log(site, asked, store), question)
         if asked:
             write_report(asked, audit_report(asked, found))
@@ -164,7 +176,8 @@ class Verifier:
         if strange := options.keys() - QueryOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(strange)!r}")
         log, report = self._where(), options.get("report")
-        asked = asking(log, self._trust_for(options), report, self._options) if report else None
+        words = [*self._options, *texts_options(options.get("texts"))]
+        asked = asking(log, self._trust_for(options), report, words) if report else None
         form, new = options.get("format", "jsonl"), options.get("new", False)
         return QueryRun(options.get("cache"), options.get("output"), form, asked, new=new)
 
@@ -173,8 +186,9 @@ class Verifier:
 
     def _answer(self, run: QueryRun, inquiry: Inquiry, options: QueryOptions) -> Answer:
         log, progress = self._where(), options.get("progress", quiet)
-        with Workers() as workers:
-            question = Question(self._trust_for(options), verify_with(workers), progress=progress)
+        with open_texts(options.get("texts"), progress) as ledger, Workers() as workers:
+            trust = self._trust_for(options)
+            question = Question(trust, verify_with(workers), progress=progress, texts=ledger)
             self._ask(lambda site, asked: run.read(log, site, asked, inquiry), question)
             return run.deliver(inquiry)
 
@@ -289,17 +303,3 @@ def _link_in(given: StrPath | None) -> str:
 def _url_in(trust: Trust) -> str | None:
     urls = {log.url for log in trust.policy.logs if log.url} if trust.policy else set()
     return urls.pop() if len(urls) == 1 else None
-
-
-def _disclosures(values: Mapping[str, StrPath | bytes]) -> list[disclosure.Disclosure]:
-    found = []
-    for name, given in values.items():
-        in_memory = isinstance(given, bytes)
-        data = (
-            given
-            if isinstance(given, bytes)
-            else read_bytes(given, disclosure.MAX_DISCLOSURE_BYTES)
-        )
-        with about(name if in_memory else given):
-            found += disclosure.from_file(name, data)
-    return found

@@ -9,6 +9,7 @@ from capsuleverify.ports import Progress, quiet
 from capsuleverify.scan.producers import read_registry
 
 from ..errors import about
+from ..intake.inputs import Inputs
 from ..keys import read_service_keys
 from ..keys.signatures import verify_here
 from ..result import Result, Verification
@@ -29,6 +30,7 @@ def verify(
     producer_keys: Iterable[StrPath] = (),
     service_keys: StrPath | Iterable[StrPath] = (),
     since: Given | None = None,
+    texts: Inputs | None = None,
     disclose: Mapping[str, StrPath | bytes] | None = None,
     full_chain: bool = False,
     complete: bool = False,
@@ -45,7 +47,12 @@ def verify(
         since=since,
     ) as verifier:
         return verifier.verify(
-            target, disclose=disclose, full_chain=full_chain, complete=complete, progress=progress
+            target,
+            texts=texts,
+            disclose=disclose,
+            full_chain=full_chain,
+            complete=complete,
+            progress=progress,
         )
 
 
@@ -58,6 +65,7 @@ def audit(
     producer_keys: Iterable[StrPath] = (),
     service_keys: StrPath | Iterable[StrPath] = (),
     since: Given | None = None,
+    texts: Inputs | None = None,
     report: StrPath | None = None,
     accept_withheld: bool = False,
     progress: Progress = quiet,
@@ -72,7 +80,9 @@ def audit(
         service_keys=service_keys,
         since=since,
     ) as verifier:
-        return verifier.audit(report=report, accept_withheld=accept_withheld, progress=progress)
+        return verifier.audit(
+            texts=texts, report=report, accept_withheld=accept_withheld, progress=progress
+        )
 
 
 def query(

@@ -91,10 +91,10 @@ def check_values(
             proved[claimed], revealed[claimed] = value, found
         elif own:
             other = f"a value is not the one behind the digest {claimed[:12]} that it came with"
-            checks.problem("values", Contradiction(other, "other_value"))
+            checks.problem("shown_values", Contradiction(other, "other_value"))
         else:
             stray = f"no capsule that was read confirms the value for the digest {claimed[:12]}"
-            checks.problem("values", Unproven(stray, "unused"))
+            checks.problem("shown_values", Unproven(stray, "unused"))
     identities = {digest: json_digest(pruned(one.value)) for digest, one in revealed.items()}
     values = [
         Value(capsules[at]["capsule_id"], at, name, one.hex, found.value, identities[one.hex])
@@ -102,7 +102,7 @@ def check_values(
         if (found := revealed.get(one.hex))
     ]
     checks.learn(ValueFacts(values))
-    checks.ran("values", counted(len(set(identities.values())), "value"))
+    checks.ran("shown_values", counted(len(set(identities.values())), "value"))
     return proved
 
 

@@ -62,7 +62,7 @@ _TITLES = {
     "trail": "The log's own index shows every capsule of its trail, and each is sound",
     "link": "The link arrived whole, and all that it carries was checked",
     "texts": "Each of your texts that has an entry is the one that was logged",
-    "values": "Each value matches a digest in a capsule of its trail",
+    "shown_values": "Each value that came with it matches a digest in its trail",
     "log": "It agrees with what the log shows now",
     "site": "The site is sound, and is the latest copy that this machine knows",
     "journal": "No job is left unfinished",

@@ -39,7 +39,7 @@ class ValueView:
 def fields_of(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
     """Each member that holds no other, labelled with the way to it. Items count from 1."""
     if isinstance(value, dict) and value:
-        for name, member in value.items():
+        for name, member in sorted(value.items()):
             yield from fields_of(member, (*path, isolated(name, 80)))
     elif isinstance(value, list) and value:
         for number, item in enumerate(value, 1):

@@ -30,7 +30,8 @@ from ..trails.trail import ABSENT, EVERY_TRAIL, Filter, Member, Trail
 from .filing import Filer
 from .picks import Picks, picks_of
 from .producers import Registry
-from .scanner import MAX_LISTED, SCAN_CHECKS, Judged, Scan
+from .scanner import SCAN_CHECKS, Judged, Scan
+from .texts import MAX_LISTED
 
 _LAYOUT = 4
 """Raise it when a check, the fold or a stored member changes, so that all is read again."""

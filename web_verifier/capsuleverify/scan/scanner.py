@@ -60,7 +60,7 @@ from ..text import counted
 from ..tlog.merkle import Frontier, fold, leaf_hash
 from ..tlog.note import VerifierKey
 from ..tlog.tiles import WIDTH, bundles_between
-from .texts import Tally, TextFacts
+from .texts import TextFacts, TextTally
 
 SCAN_CHECKS = ("key", "checkpoint", "tiles", *CHECKS)
 MAX_TAKEDOWNS = 100_000
@@ -342,7 +342,7 @@ class Scan(Scanner):
     """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
 
     def __init__(self, site: Site, view: View, question: Question, checks: Checklist) -> None:
-        self.tally = Tally(question)
+        self.tally = TextTally(question)
         super().__init__(site, view, question.verify, self.tally.find)
         self.needs_texts = question.texts is not None
         """Whether an entry of a private log that has no text keeps the verdict from `verified`."""

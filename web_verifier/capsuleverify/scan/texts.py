@@ -50,7 +50,7 @@ class TextFacts:
     texts: TextCounts
 
 
-class Tally:
+class TextTally:
     """Which of the reader's texts a scan has used, and which entries it had no text for."""
 
     def __init__(self, question: Question) -> None:
