@@ -123,6 +123,14 @@ def test_a_damaged_index_is_never_signed_for(log, damage):
     assert is_as_rebuilt(log)
 
 
+def test_a_shard_that_cannot_be_parsed_is_rebuilt(log):
+    log.add(last := capsule())
+    other = next(one for one in unsigned(20) if one["capsule_id"][0] != last["capsule_id"][0])
+    (log.site / f"index/{other['capsule_id'][0]}.txt").write_text("<html>")
+    assert "were rebuilt" in str(log.add(other).warnings)
+    assert log.audit()
+
+
 def test_producers_are_stated_as_changes_and_now_and_then_as_a_whole(log, monkeypatch):
     monkeypatch.setattr("capsulelog.log.notices.MAX_AMENDMENTS", 3)
     site, key = log.site, {"key": log.key}

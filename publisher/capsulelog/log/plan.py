@@ -17,6 +17,7 @@ from capsuleverify.log.entry import MAX_ENTRIES, parse_statement
 from capsuleverify.log.notice import Body
 from capsuleverify.log.permalink import permalink
 from capsuleverify.log.records import parse_record
+from capsuleverify.problems import Unproven
 from capsuleverify.text import counted, is_digest
 from capsuleverify.tlog.tiles import WIDTH
 
@@ -96,9 +97,13 @@ async def look_up(state: State, ids: Iterator[str], scratch: Scratch) -> Spillin
     index, size = Index(state.storage.fetch, cached=16), state.checkpoint.size
     claims: SpillingMap[str] = scratch()
     for capsule_id in ids:
-        if not (await index.shard(capsule_id[0])).present:
-            raise StaleIndex
-        for line in await index.lines(capsule_id, size):
+        try:
+            if not (await index.shard(capsule_id[0])).present:
+                raise StaleIndex
+            lines = await index.lines(capsule_id, size)
+        except Unproven:
+            raise StaleIndex from None
+        for line in lines:
             if not line.relation:
                 claims[f"{line.entry:020}"] = capsule_id
     known: SpillingMap[Known] = scratch()
