@@ -12,7 +12,7 @@ from capsulelog.system.loop import wait
 from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.log.entry import Author, make_statement, parse_statement
 from capsuleverify.log.permalink import parse_address
-from capsuleverify.problems import Contradiction, Malformed, Problem
+from capsuleverify.problems import Contradiction, Malformed, Problem, Unproven
 from capsuleverify.scitt import cose
 from capsuleverify.scitt.receipt import parse_receipt
 from capsuleverify.tlog import tiles
@@ -79,13 +79,17 @@ def test_unknown_signatures_are_ignored_but_a_false_one_in_the_logs_name_is_not(
     ("checkpoint", "key", "message"),
     [
         (CHECKPOINT, NoteKey("log.example/a"), "not signed by this key"),
-        (CHECKPOINT, NoteKey("log.example/b", seed=KEY.seed), "but the key is for"),
         (make_checkpoint(0, b"r" * 32, KEY.vkey, KEY.sign), KEY, "wrong root"),
     ],
 )
 def test_a_checkpoint_that_is_not_this_keys(checkpoint, key, message):
     with pytest.raises(Contradiction, match=message):
         wait(check_signed(checkpoint, key.vkey, verify_here))
+
+
+def test_the_key_of_a_log_with_another_name_accuses_nobody():
+    with pytest.raises(Unproven, match="but the key is for"):
+        wait(check_signed(CHECKPOINT, NoteKey("log.example/b", seed=KEY.seed).vkey, verify_here))
 
 
 @pytest.mark.parametrize(
