@@ -133,6 +133,8 @@ def published(result: Result) -> None:
     say(f"{', '.join(parts)}; the log's size is {facts['size']}")
     if facts["permalink"]:
         say(facts["permalink"])
+        if facts.get("private"):
+            tell("That link shows no text. For one that does, use --links, or `link --texts`.")
 
 
 def _trail(trail: TrailView) -> None:

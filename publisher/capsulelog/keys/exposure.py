@@ -23,10 +23,12 @@ _ANY_KEY = re.compile(
 )
 
 
-def keep_outside(key: StrPath, published: StrPath) -> None:
-    """Refuse a key file that would be published with a folder."""
-    if Path(key).resolve().is_relative_to(Path(published).resolve()):
-        raise CapsulelogError(f"the key {key} is inside {published}, which is public; move it out")
+def keep_outside(file: StrPath, published: StrPath, what: str = "key") -> None:
+    """Refuse a secret file that would be published with a folder."""
+    if Path(file).resolve().is_relative_to(Path(published).resolve()):
+        raise CapsulelogError(
+            f"the {what} {file} is inside {published}, which is public; move it out"
+        )
 
 
 def site_around(path: Path) -> Path | None:
@@ -48,20 +50,20 @@ def _is_site(folder: Path) -> bool:
     )
 
 
-def shelter(key: Path) -> None:
-    """Make sure that a key of ours, which may not be written yet, cannot be published from here.
+def shelter(secret: Path, what: str = "key") -> None:
+    """Make sure that a file of ours, which may not be written yet, cannot be published from here.
 
     A new one gets a line in the `.gitignore` beside it, which serves a later `git init` too.
     """
-    if site := site_around(key):
-        keep_outside(key, site)
-    file = key.resolve()
+    if site := site_around(secret):
+        keep_outside(secret, site, what)
+    file = secret.resolve()
     is_new = not file.exists()
     if is_new:
         file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     git = Git.around(file.parent)
     if git and git.ask("ls-files", "--", file.name):
-        raise CapsulelogError(f"git tracks {key}, so a key there is no secret; name another file")
+        raise CapsulelogError(f"git tracks {secret}, so a {what} there is no secret; name another file")
     if is_new or _git_would_take(file.parent, [file.name]):
         _ignore(file)
 

@@ -18,6 +18,7 @@ from capsuleverify.tlog.tiles import WIDTH, bundles_between
 
 from ..errors import CapsulelogError, about
 from ..intake.inputs import Inputs
+from ..keys.exposure import shelter
 from ..reader.sharing import Disclose, MadeLink, link_showing, open_sender
 from ..site.deriver import Deriver
 from ..site.settings import Settings, load_settings
@@ -25,6 +26,7 @@ from ..storage.base import unfenced
 from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..system.loop import wait
+from .carrying import Carrier
 from .outcome import Logged
 from .state import State, load_state, sound_bundle, undamaged
 from .takedowns import withheld_ids
@@ -80,24 +82,30 @@ def make_links(
 class LinksFile:
     """JSON lines in log order. They follow from the log, so the last says where to go on from."""
 
-    def __init__(self, path: StrPath, settings: Settings) -> None:
-        """Fails now, rather than after an append, if the file cannot be ours."""
+    def __init__(self, path: StrPath, settings: Settings, *, private: bool) -> None:
+        """Fails now, rather than after an append, if the file cannot be ours.
+
+        A `private` log's links hold its texts, so their file is kept as a key's is.
+        """
         self.path, self._next = Path(path), 0
+        self._opener = partial(os.open, mode=0o600 if private else 0o666)
         if self.path.exists() and not self.path.is_file():
             raise CapsulelogError(f"--links needs an ordinary file, which {path} is not")
-        with about(path), open(path, "a+b") as file:
+        if private:
+            shelter(self.path, "file of private links")
+        with about(path), open(path, "a+b", opener=self._opener) as file:
             last = self._last(file)
         if last and settings.key.name != _origin(last):
             raise self._foreign()
 
-    def catch_up(self, state: State) -> None:
+    def catch_up(self, state: State, carrier: Carrier | None) -> None:
         """Add a line for each capsule that lacks one. One process may do this at a time."""
-        with about(self.path), open(self.path, "a+b") as file:
+        with about(self.path), open(self.path, "a+b", opener=self._opener) as file:
             if last := self._last(file):
                 self._require_in_log(last, state)
                 self._next = last.entry + 1
             for logged in _logged(state, self._next):
-                file.write(_line(logged) + b"\n")
+                file.write(_line(carrier.fill(logged) if carrier else logged) + b"\n")
         # A reader may move the file away once it has dealt with it.
         self._next = state.checkpoint.size
 

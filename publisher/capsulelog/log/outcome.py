@@ -22,7 +22,7 @@ class Logged(NamedTuple):
 
     capsule_id: str
     action_id: str | None
-    """None if the capsule's text is withheld."""
+    """None if the capsule's text is withheld or, in a private log, was not at hand."""
     entry: int
     """Its first entry, counting from 0."""
     permalink: str

@@ -301,10 +301,11 @@ class Admission:
             if (found := known.get(capsule_id))
         ]
 
-    def outcome(self, state: State, warnings: list[str]) -> Appended:
-        """The account of the last judgement, which led to `state`. It lists no capsules."""
+    def outcome(self, state: State, warnings: list[str], capsules: Sequence[Logged] = ()) -> Appended:
+        """The account of the last judgement, which led to `state`. It lists only `capsules`."""
         tally, settings, blocked = self.tally, state.settings, self.blocked
         linked = None if blocked else tally.last_id
+        bare = linked and permalink(settings.home, linked, settings.vkey)
         return Appended(
             size=state.checkpoint.size,
             added=0 if blocked else tally.added,
@@ -314,8 +315,9 @@ class Admission:
             skipped=dict(self.batch.skipped),
             refused=list(map(_rejected, tally.refused)),
             vkey=settings.vkey,
-            permalink=linked and permalink(settings.home, linked, settings.vkey),
+            permalink=next((one.permalink for one in capsules if one.capsule_id == linked), bare),
             warnings=[*warnings, *self._warnings()],
+            capsules=list(capsules),
             private=state.private,
         )
 

@@ -18,6 +18,7 @@ from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
+from warnings import warn
 
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.ports import Progress, quiet
@@ -25,7 +26,7 @@ from capsuleverify.ports import Progress, quiet
 from .. import keys
 from ..errors import CapsulelogError, Refused
 from ..intake.check import require_capsules
-from ..intake.inputs import Input, Inputs, each_input, load
+from ..intake.inputs import Input, Inputs, as_list, each_input, load
 from ..keys.exposure import InputCheck
 from ..reader.remote import Given
 from ..result import Result
@@ -37,6 +38,7 @@ from ..storage.locate import open_storage
 from ..system.files import StrPath, one_or_more
 from ..system.scratch import Scratch
 from ..system.workers import Workers
+from .carrying import Carrier, KnownTexts
 from .compare import (
     GitHistory,
     ask_own_address,
@@ -49,7 +51,7 @@ from .compare import (
 from .finish import finish_append, finish_refresh, tidy_up
 from .guard import Guard, HighWaterMark, Keyring, SignedRoot, remembered
 from .journal import Append, Job, Journal, Refresh, needs_key, refresh_job
-from .links import LinksFile, link
+from .links import LinksFile, checked_id, link
 from .outcome import Appended
 from .plan import Admission, NewNotices, StaleIndex
 from .pushing import Pusher
@@ -83,6 +85,8 @@ class Options:
     against: StrPath | Iterable[StrPath] = ()
     first_deployment: bool = False
     links: StrPath | None = None
+    texts: Inputs = ()
+    """Where a private log's links find the capsules of earlier batches."""
     private: bool = False
     """Refuse a public log. A private one is private without this."""
     progress: Progress = quiet
@@ -105,6 +109,7 @@ class PublishingOptions(SigningOptions, total=False):
     allow_missing_parent: bool
     allow_fields: str | Iterable[str]
     links: StrPath | None
+    texts: Inputs
     private: bool
 
 
@@ -126,7 +131,9 @@ class Log:
         self._first_deployment = options.first_deployment
         self._links: LinksFile | None = None
         if options.links is not None:
-            self._links = LinksFile(options.links, own_settings(options.site))
+            settings = own_settings(options.site)
+            self._links = LinksFile(options.links, settings, private=self.private)
+        self.texts = KnownTexts(as_list(options.texts))
         self.workers = Workers()
         self._guard: Guard | None = None
         """It holds the key, from `begin` on. Without one, nothing can be signed."""
@@ -164,8 +171,18 @@ class Log:
             return self.publish(capsules, envelopes, keep_going=keep_going, listing=True)
 
     def link(self, capsule_id: str) -> str:
-        """The capsule's permalink, whether or not it is logged yet."""
-        return link(self.options.site, capsule_id)
+        """The capsule's permalink, whether or not it is logged yet.
+
+        In a private log it carries the trail as it now is. A `UserWarning` says what it lacks.
+        """
+        if not self.private:
+            return link(self.options.site, capsule_id)
+        with self._turn, self.texts.with_batch(Batch()):
+            carrier = Carrier(load_state(self._storage), self.texts)
+            url = carrier.link(checked_id(capsule_id))
+            for warning in carrier.warnings():
+                warn(warning, stacklevel=2)
+        return url
 
     def cosign(self, policy: Given) -> Result:
         """Collect cosignatures, as `capsulelog.cosign` does. Appends can go on meanwhile."""
@@ -184,6 +201,7 @@ class Log:
         with self._turn:
             self._closed = True
             self.workers.close()
+            self.texts.close()
 
     # A batch of capsules
 
@@ -195,8 +213,11 @@ class Log:
         with self.admission(keep_going=keep_going, allow_orphans=lenient) as admission:
             warnings = self.load(admission, inputs, envelopes)
             state = self.admit(admission)
-            appended = admission.outcome(state, warnings + guard.warnings)
-            return replace(appended, capsules=admission.logged(state)) if listing else appended
+            capsules = admission.logged(state) if listing else []
+            if state.private:
+                with self._carrying(state) as carrier:
+                    capsules = list(map(carrier.fill, capsules))
+            return admission.outcome(state, warnings + guard.warnings, capsules)
 
     def catch_up(self) -> State:
         """Finish what a crash or an outage cut short: the job, and its links."""
@@ -211,9 +232,10 @@ class Log:
         """An empty batch, and the room to hold it."""
         with closing(Scratch()) as scratch:
             batch = Batch(self.producers, scratch)
-            yield Admission(
-                batch, scratch, self.screen, keep_going=keep_going, allow_orphans=allow_orphans
-            )
+            with self.texts.with_batch(batch):
+                yield Admission(
+                    batch, scratch, self.screen, keep_going=keep_going, allow_orphans=allow_orphans
+                )
 
     def apart(self, inputs: Iterable[Input], *, site_too: bool = False) -> Iterator[Input]:
         """The inputs. Refuses one that holds what we write, which would come back as capsules.
@@ -256,11 +278,23 @@ class Log:
             return admission
 
         state = self.change(plan, "Append to the log")
-        if self._links and self._guard:
+        if state.private:
+            self.texts.remember(admission.batch)
+        # A line is never written again, so a private log's wait for a batch that may have texts.
+        waits = state.private and not (len(admission.batch.candidates) or self.texts.ledger)
+        if self._links and self._guard and not waits:
             # After a crash here, the next batch adds the missing lines from the log.
-            with HighWaterMark(self._guard.keys.key.vkey).lock():
-                self._links.catch_up(state)
+            with HighWaterMark(self._guard.keys.key.vkey).lock(), self._carrying(state) as carrier:
+                self._links.catch_up(state, carrier if state.private else None)
         return state
+
+    @contextmanager
+    def _carrying(self, state: State) -> Iterator[Carrier]:
+        """What makes a private log's links. Its warnings go with the batch's."""
+        assert self._guard
+        yield (carrier := Carrier(state, self.texts))
+        for warning in carrier.warnings():
+            self._guard.warn(warning)
 
     def require_privacy(self, state: State) -> None:
         """Refuse a public log if the user takes it for a private one."""

@@ -72,20 +72,25 @@ class Intake:
             self._batch.add(checked)
 
     def _already_logged(self) -> Iterable[Piece]:
-        """An envelope that comes after its capsule finds it in the log, and adds a signature."""
+        """An envelope that comes after its capsule finds it in the log, and adds a signature.
+
+        A private log has no text, so that comes from an earlier batch or from the ledger.
+        """
         if strays := [capsule_id for capsule_id in self._ids if not self._batch.sound(capsule_id)]:
             state = load_state(open_storage(self._log.options.site))
             logged = known_to(state, strays).items()
             for entry, capsule_id in sorted((known.entries[0], name) for name, known in logged):
                 with undamaged(state.storage):
-                    line = wait(state.site.record(entry))
-                    withheld = parse_record(line).capsule is None
-                if withheld:
-                    self._warn(f"an envelope is set aside, since {capsule_id} is withheld")
+                    record = parse_record(wait(state.site.record(entry)))
+                if state.private:
+                    record = record._replace(capsule=self._log.texts.find(capsule_id))
+                if record.capsule is None:
+                    why = "is in none of the inputs" if state.private else "is withheld"
+                    self._warn(f"an envelope is set aside, since {capsule_id} {why}")
                     self._room.discharge(capsule_id)
                     self._envelopes = [e for e in self._envelopes if e.capsule_id != capsule_id]
                 else:
-                    yield Piece("the log's entry", entry, line)
+                    yield Piece("the log's entry", entry, record.line())
 
     def settle(self) -> None:
         """After the append: keep what may yet be logged, and leave in the tally what to report."""

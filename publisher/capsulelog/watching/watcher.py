@@ -64,6 +64,7 @@ class Watcher:
             raise CapsulelogError("--watch follows files, folders and buckets, not standard input")
         list(log.apart(inputs, site_too=True))
         self._log, self._inputs = log, inputs
+        log.texts.ledger += inputs
         self._storage = open_storage(log.options.site)
         self._report, self._policy = report, policy
         self._warn, self._warn_once = warn, lru_cache(1024)(warn)
@@ -189,6 +190,7 @@ class Watcher:
             raise CapsulelogError(advice)
         self._log.close()
         self._log, self._key = Log(replace(options, key=key)), key.vkey
+        self._log.texts.ledger += self._inputs
         self._warn(f"the log has a new key, {key.vkey}; going on with it")
         return True
 
