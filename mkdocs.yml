@@ -20,6 +20,7 @@ nav:
   - guide.md
   - How to:
       - operator.md
+      - private.md
       - watching.md
       - hosting.md
       - keys.md

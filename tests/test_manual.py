@@ -1,12 +1,8 @@
 """The manual's commands run, and its references are complete."""
 
 import inspect
-import os
 import re
-import subprocess
-import sys
 import typing
-from pathlib import Path
 
 import pytest
 import typer
@@ -16,31 +12,13 @@ from capsulelog.cli import app
 from support import ROOT, tool
 from support.browser import pages
 from support.logs import chain
+from support.manual import BLOCK, GUIDE, follow
 
-BLOCK = re.compile(r"<!-- run -->\n```(sh|python)\n(.*?)```", re.DOTALL)
-GUIDE = ROOT / "docs" / "guide.md"
 RUNNABLE = [page for page in (ROOT / "docs").glob("*.md") if BLOCK.search(page.read_text())]
 
 
 def test_the_main_pages_have_commands_to_run():
     assert {page.stem for page in RUNNABLE} >= {"guide", "operator", "reader", "witness", "python"}
-
-
-def follow(page, folder, **variables):
-    """Run a page's marked blocks in order, in a new folder."""
-    folder.mkdir()
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    languages, blocks = zip(*BLOCK.findall(page.read_text()), strict=True)
-    command = ["bash", "-euo", "pipefail"] if set(languages) == {"sh"} else [sys.executable]
-    done = subprocess.run(
-        [*command, "-c", "".join(blocks)],
-        cwd=folder,
-        env=os.environ | {"PATH": path} | variables,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_the_guide_gives_the_answers_that_it_promises(tmp_path):

@@ -1,4 +1,4 @@
-"""A sample log with a witness, served on loopback. Its companies and agents are made up."""
+"""A sample log with a witness, and a private log, on loopback. The companies and agents are made up."""
 
 import shlex
 import threading
@@ -17,10 +17,11 @@ from capsuleverify.log.permalink import page_path, permalink
 from .. import keys
 from ..errors import CapsulelogError
 from ..log.commands import init, publish
+from ..log.links import link
 from ..log.notices import add_producer
 from ..witness.cosign import cosign
 from ..witness.mirror import mirror
-from .sample import sample
+from .sample import private_sample, sample
 from .server import PagesServer
 
 _QUESTION = "--finding effect_after_refusal"
@@ -30,7 +31,7 @@ _PAYMENTS = "--effect send_payment --on Invoice=input.reference --compare Amount
 def run_demo(
     directory: Path | None, port: int | None, browser: bool, say: Callable[[str], None]
 ) -> None:
-    """Build the sample log and its witness, and serve them until Ctrl-C."""
+    """Build the sample logs and the witness, and serve them until Ctrl-C."""
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         home = directory or Path(stack.enter_context(TemporaryDirectory(prefix="capsulelog-")))
         site, copy, key, policy = (home / name for name in ("site", "witness", "log.key", "policy"))
@@ -38,7 +39,8 @@ def run_demo(
             raise CapsulelogError(f"{directory} is not empty")
         log = stack.enter_context(PagesServer(site, port or 0, "/demo/"))
         witness = stack.enter_context(PagesServer(copy, 0))
-        for server in (log, witness):  # Whatever signs asks the log's own address first.
+        private = stack.enter_context(PagesServer(home / "private", 0, "/private/"))
+        for server in (log, witness, private):  # Whatever signs asks the log's own address first.
             threading.Thread(target=server.serve_forever, daemon=True).start()
             stack.callback(server.shutdown)
 
@@ -66,8 +68,25 @@ def run_demo(
         say(f"The same here: capsulelog query {log.url} --log-key {vkey} {_QUESTION}")
         compared = shlex.join([str(books), "--log-key", vkey, "--values", str(values)])
         say(f"Do the books agree? capsulelog reconcile {log.url} {compared} {_PAYMENTS}")
+        _show_private_log(home, private.url, say)
         say("Press Ctrl-C to stop.")
         if browser:
             threading.Thread(target=webbrowser.open, args=[witnessed], daemon=True).start()
         while True:
             time.sleep(60)
+
+
+def _show_private_log(home: Path, url: str, say: Callable[[str], None]) -> None:
+    site, key = home / "private", home / "private.key"
+    ledger, values = home / "refunds.jsonl", home / "refund-values"
+    vkey = init(site, url, key=key, title="Example Foods refunds", private=True)
+    capsules = private_sample(datetime.now(UTC), values)
+    ledger.write_bytes(b"".join(jcs(capsule) + b"\n" for capsule in capsules))
+    publish(site, ledger, key=key)
+    customers = link(site, capsules[-1]["capsule_id"], texts=ledger, values=values)
+    say(f"A private log, which shows no capsule's text, is at {url}")
+    say(f"A customer's link to their own refund, with its amount: {customers}")
+    texts = shlex.quote(str(ledger))
+    say(
+        f"For an auditor who has its ledger: capsulelog query {url} --log-key {vkey} --texts {texts}"
+    )

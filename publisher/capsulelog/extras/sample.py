@@ -61,6 +61,8 @@ class _Agent:
         self, name: str, effect: str, reversibility: str, prefix: str, values: Path | None
     ) -> None:
         self._name, self.signer, self._values = name, Signer(), values
+        self.input: JsonObject = {}
+        """What the next action is given, besides the usual."""
         self._effect = {"type": effect, "irreversibility_class": reversibility}
         self._actions = (f"{effect}/{prefix}-{number}" for number in count(1001))
 
@@ -100,7 +102,7 @@ class _Agent:
             },
             "effect": {**self._effect, "status": status, **attestation},
             "model_attestation": {"provider": "example", "model_id": "example-model-2"},
-            "input": _input_of(action),
+            "input": _input_of(action) | self.input,
         }
         if status == "confirmed":
             draft["response"] = {"accepted": True}
@@ -154,6 +156,23 @@ def _books(capsules: list[JsonObject]) -> str:
     rows += [rows[-1], [rows[-1][0], "INV-2001", "4800.00"]]
     lines = ["Example Foods: payments", "", "Date;Invoice;Amount", *map(";".join, rows), ""]
     return "\n".join(lines).replace(".", ",")
+
+
+def private_sample(now: datetime, values: Path) -> list[JsonObject]:
+    """A few refunds, whose inputs go in the folder `values`. The last was approved and paid."""
+    agent = _Agent(_HELPER, "refund", "one_way_consequential", "A", values)
+    refunds = [
+        ("12.50", "confirmed"),
+        ("5000.00", "asked refused"),
+        ("7.99", "confirmed"),
+        ("180.00", "asked"),
+        ("49.90", "asked approved confirmed"),
+    ]
+    capsules = []
+    for hour, (amount, steps) in enumerate(refunds, -len(refunds)):
+        agent.input = {"amount": amount, "currency": "EUR"}
+        capsules += agent.trail(now + timedelta(hours=hour), steps)
+    return capsules
 
 
 def _fortnight(

@@ -63,7 +63,9 @@ def shelter(secret: Path, what: str = "key") -> None:
         file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     git = Git.around(file.parent)
     if git and git.ask("ls-files", "--", file.name):
-        raise CapsulelogError(f"git tracks {secret}, so a {what} there is no secret; name another file")
+        raise CapsulelogError(
+            f"git tracks {secret}, so a {what} there is no secret; name another file"
+        )
     if is_new or _git_would_take(file.parent, [file.name]):
         _ignore(file)
 

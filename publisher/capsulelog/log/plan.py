@@ -301,7 +301,9 @@ class Admission:
             if (found := known.get(capsule_id))
         ]
 
-    def outcome(self, state: State, warnings: list[str], capsules: Sequence[Logged] = ()) -> Appended:
+    def outcome(
+        self, state: State, warnings: list[str], capsules: Sequence[Logged] = ()
+    ) -> Appended:
         """The account of the last judgement, which led to `state`. It lists only `capsules`."""
         tally, settings, blocked = self.tally, state.settings, self.blocked
         linked = None if blocked else tally.last_id
