@@ -2,6 +2,7 @@
 
 import json
 import stat
+from unittest import mock
 
 import pytest
 from capsuleverify.log.enclosure import open_enclosure
@@ -125,10 +126,12 @@ def test_a_trail_that_does_not_fit_leaves_each_link_its_own_capsule(log, monkeyp
     assert "evidence file" in appended.warnings[0]
 
 
-def test_after_a_crash_the_lines_wait_for_the_texts(log, monkeypatch):
+def test_after_a_crash_the_lines_wait_for_the_texts(log):
     capsules, links = trail("a"), log.home / "links.jsonl"
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(LinksFile, "catch_up", lambda *_: 1 / 0)
+    with (
+        mock.patch.object(LinksFile, "catch_up", side_effect=SystemExit),
+        pytest.raises(SystemExit),
+    ):
         log.add(*capsules, links=links)
     with capsulelog.Log.open(log.site, key=log.key, links=links) as opened:
         assert not links_in(links)

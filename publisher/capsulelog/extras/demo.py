@@ -1,4 +1,4 @@
-"""A sample log with a witness, and a private log, on loopback. The companies and agents are made up."""
+"""A sample log with a witness, and a private log, on loopback. All that they hold is made up."""
 
 import shlex
 import threading
@@ -87,6 +87,4 @@ def _show_private_log(home: Path, url: str, say: Callable[[str], None]) -> None:
     say(f"A private log, which shows no capsule's text, is at {url}")
     say(f"A customer's link to their own refund, with its amount: {customers}")
     texts = shlex.quote(str(ledger))
-    say(
-        f"For an auditor who has its ledger: capsulelog query {url} --log-key {vkey} --texts {texts}"
-    )
+    say(f"For an auditor with its ledger: capsulelog query {url} --log-key {vkey} --texts {texts}")

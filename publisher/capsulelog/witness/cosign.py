@@ -45,6 +45,7 @@ from ..storage.locate import open_storage
 from ..system.files import StrPath
 from ..system.loop import wait
 from .kept import bridges_to, files_to_keep, line_of, read_kept
+from .outcome import note_unseen_texts
 
 _STATIC = "it takes no requests, and has not caught up: it shows no checkpoint of this log yet"
 _REFUSALS = {
@@ -111,6 +112,7 @@ class Collector:
             if wait(line_of(witness.key, now, now.note.lines))
         ]
         record_tally(rules, names, checks)
+        note_unseen_texts(state.notices, checks)
         checks.learn(Cosigned(now.size, names))
         return Result.of(checks.close())
 

@@ -43,7 +43,7 @@ from .copy import MirrorFolders, Texts, carry_out_takedowns, checkpoint_in, fini
 from .download import Download, Supply
 from .kept import files_to_keep
 from .memory import Cosigner, Forks
-from .outcome import Mirrored, Place
+from .outcome import Mirrored, Place, note_unseen_texts
 from .receipts import Receipts
 from .roots import NewRoots
 
@@ -163,6 +163,7 @@ class _Update:
         size, own = view.checkpoint.size, Scan(Site(copy.shown.fetch), scan.view, question, checks)
         checks.learn(Mirrored(size - copy.size, cosigns, honoured))
         checks.learn(Place(str(copy.shown), size))
+        note_unseen_texts(scan.view, checks)
         wait(download.monitor.tell(own))
         if question.trust.accept_withheld:
             wait(check_absences(own, download.texts.awaited))

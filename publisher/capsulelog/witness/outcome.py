@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from capsuleverify.kernel.report import Checklist
+from capsuleverify.kernel.view import View
+from capsuleverify.text import counted
+
 
 @dataclass(frozen=True)
 class Mirrored:
@@ -19,3 +23,14 @@ class Place:
 
     path: str
     size: int
+
+
+def note_unseen_texts(view: View, checks: Checklist) -> None:
+    """If the log is private, say what a copy or a cosignature of it cannot vouch for."""
+    if view.last and view.last.private:
+        entries = counted(view.checkpoint.size, "entry", "entries")
+        checks.ran(
+            "private",
+            f"the links of {entries} could not be checked against a text, and are the operator's "
+            "word until an auditor holds the ledger",
+        )

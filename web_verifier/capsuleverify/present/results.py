@@ -35,6 +35,7 @@ _TITLES = {
     "statement": "The log signed the entry",
     "receipt": "The log's receipt holds",
     "chain": "The capsules that it follows were logged first, and pass the same checks",
+    "private": "The log is private, so no capsule's text was seen",
     "witnesses": "Enough witnesses saw the same log",
     "index": "The index hides nothing, and every root of it that the log signed is true",
     "current": "The host shows the latest entries known",
