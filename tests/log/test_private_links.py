@@ -5,12 +5,12 @@ import stat
 from unittest import mock
 
 import pytest
-from capsuleverify.log.enclosure import open_enclosure
 
 import capsulelog
 from capsulelog.errors import CapsulelogError
 from capsulelog.log import carrying
 from capsulelog.log.links import LinksFile
+from capsuleverify.log.enclosure import open_enclosure
 from capsuleverify.log.permalink import parse_address
 from log.repositories import commit_all, git
 from support import cli, snapshot

@@ -155,6 +155,10 @@ def publish(
     links: Annotated[
         Path | None, Option(metavar="FILE", help="Keep a JSON line here for each logged capsule.")
     ] = None,
+    texts: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT", help="Earlier capsules, for a private log's links. Repeats."),
+    ] = None,
     private: Annotated[bool, Option("--private", help="Refuse a log that is public.")] = False,
     watch: Annotated[bool, Option("--watch", help="Go on, and log capsules as they come.")] = False,
     interval: Annotated[
@@ -184,6 +188,7 @@ def publish(
             allow_missing_parent=allow_missing_parent,
             allow_fields=allow_fields or (),
             links=links,
+            texts=texts or (),
             private=private,
             **signing,
         )
@@ -208,6 +213,7 @@ def publish(
             allow_missing_parent=allow_missing_parent,
             allow_fields=allow_fields or (),
             links=links,
+            texts=texts or (),
             private=private,
             progress=progress,
             **signing,

@@ -9,11 +9,10 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from capsuleverify.log.enclosure import enclose
-
 from capsuleverify.capsule.class1 import check_loggable
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.kernel.links import MAX_MEMBERS
+from capsuleverify.log.enclosure import enclose
 from capsuleverify.log.permalink import permalink
 from capsuleverify.problems import TooLarge
 from capsuleverify.strictjson import JsonObject

@@ -32,6 +32,7 @@ from .state import State, load_state, sound_bundle, undamaged
 from .takedowns import withheld_ids
 
 _LONGEST_LINE = 2 * 1024 * 1024  # An action id of 256 KiB, with each character escaped.
+_SHOWS_NOTHING = "The log is private, so without --texts the link shows nothing of the capsule."
 
 
 def link(
@@ -64,19 +65,25 @@ def make_links(
     other_actions: bool,
 ) -> list[MadeLink]:
     """As `link`, reading the texts and values once for all."""
-    wanted = [capsule_id.strip().lower() for capsule_id in capsule_ids]
-    if (wrong := next((one for one in wanted if not is_digest(one)), None)) is not None:
-        raise CapsulelogError(f"{quoted(wrong)} is not a capsule id, which is 64 hex digits")
+    wanted = list(map(checked_id, capsule_ids))
     settings = load_settings(storage := open_storage(site))
     home, key = settings.home, settings.key
     if texts is None and not values and not disclose:
-        return [MadeLink(permalink(home, one, str(key))) for one in wanted]
+        told = [_SHOWS_NOTHING] if settings.private else []
+        return [MadeLink(permalink(home, one, str(key)), warnings=told) for one in wanted]
     state = load_state(storage)
     with open_sender(texts, values, disclose, other_actions=other_actions) as sender:
         return [
             link_showing(one, sender, state.site, home, key, private=state.private)
             for one in wanted
         ]
+
+
+def checked_id(given: str) -> str:
+    """A capsule's id, as a link spells it."""
+    if not is_digest(capsule_id := given.strip().lower()):
+        raise CapsulelogError(f"{quoted(given)} is not a capsule id, which is 64 hex digits")
+    return capsule_id
 
 
 class LinksFile:

@@ -10,7 +10,7 @@ from ..gather.site import Index, Site
 from ..kernel.entry import Entry
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
-from ..text import visible
+from ..text import counted, visible
 from ..trails.fold import Fold, TrailStore
 from ..trails.trail import Filter
 from .filing import Filer
@@ -20,8 +20,9 @@ from .scanner import SCAN_CHECKS, CheckedEntries, Scan
 from .texts import MAX_LISTED, Listed
 
 _NO_TEXTS = (
-    "The log is private, and no capsule's text was seen. So nothing is known of what they say, "
-    "whether they follow their format's rules, or whether their entries name their true links."
+    "The log is private, and no capsule's text was seen. So nothing is known of what they say or "
+    "whether they follow their format's rules, and the links of {} could not be checked against a "
+    "text. Those are the operator's word until an auditor holds the ledger."
 )
 
 
@@ -118,7 +119,9 @@ class _Census:
         if whole:
             checks.ran("index")
         if scan.view.last and scan.view.last.private and not scan.tally.any_read:
-            checks.warn(_NO_TEXTS)
+            checks.warn(
+                _NO_TEXTS.format(counted(scan.tally.counts.without_text, "entry", "entries"))
+            )
             return AuditFacts(replace(counts, duplicates=None, open=None), {}, [], [])
 
         counts.duplicates, counts.open = self._duplicates, 0
