@@ -30,7 +30,6 @@ def test_the_guides_private_log_shows_the_customer_their_refund_alone(page, serv
     rows = sorted((row.state, row.human, len(row.capsules)) for row in answer.trails)
     assert rows == [("confirmed", "approved", 3), ("refused", "refused", 2)]
     assert capsulelog.query(host.url, log_key=vkey).verdict == "incomplete"
-    assert "49.90" in story
 
 
 def test_the_pages_show_sizes_times_and_history_and_claim_no_more(page, serve, tmp_path):

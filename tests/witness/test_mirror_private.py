@@ -26,7 +26,7 @@ def test_each_is_verified_and_says_what_it_did_not_see(log, serve, tmp_path):
     for result in (log.audit(), witness.mirror(log), capsulelog.cosign(log.site, policy)):
         assert result.verdict == "verified", result.reason
         assert unseen in json.dumps(result.to_json())
-    assert unseen in cli("audit", log.site, "--policy", policy).stdout
+    assert unseen in cli("audit", log.site, "--policy", policy).stderr
     assert capsulelog.audit(witness.folder(log), log_key=log.vkey)
     assert not leaks(snapshot(witness.top) | snapshot(log.site))
     assert "private log" in (witness.folder(log) / "index.html").read_text()

@@ -9,6 +9,8 @@ from capsuleverify.inputs.checking import Loose
 from capsuleverify.inputs.layouts import Document, Remark
 from capsuleverify.inputs.pieces import Piece
 from capsuleverify.log.records import parse_record
+from capsuleverify.strictjson import as_line
+from capsuleverify.text import b64
 
 from ..intake.inputs import check_in_parts
 from ..log.plan import NO_PARENT, Admission, Known, StaleIndex, look_up
@@ -90,7 +92,8 @@ class Intake:
                     self._room.discharge(capsule_id)
                     self._envelopes = [e for e in self._envelopes if e.capsule_id != capsule_id]
                 else:
-                    yield Piece("the log's entry", entry, record.line())
+                    row = {"capsule": record.capsule, "envelopes": list(map(b64, record.envelopes))}
+                    yield Piece("the log's entry", entry, as_line(row))
 
     def settle(self) -> None:
         """After the append: keep what may yet be logged, and leave in the tally what to report."""
