@@ -14,6 +14,7 @@ from capsuleverify.tlog.note import parse_note
 from log.repositories import Remote, git
 from log.stores import MemoryS3
 from support import cli_json, snapshot
+from support.canaries import leaks, secret
 from support.logs import Log, another_machine, capsule
 from support.scrapi import problem
 from support.services import Notary
@@ -33,6 +34,15 @@ def test_the_command_keeps_a_receipt_and_changes_nothing_else(log, service, tmp_
     assert after.keys() - before.keys() == {receipt["path"], "receipts/services.json"}
     assert all(after[path] == before[path] for path in before if not path.endswith(".html"))
     assert capsulelog.verify(log.site / receipt["path"], service_keys=[key])
+
+
+def test_a_private_log_gives_a_service_no_text(tmp_path, service, register):
+    log = Log(tmp_path / "private", private=True)
+    log.add(one := secret("a"))
+    assert register(log)
+    assert register(log, one["capsule_id"])
+    assert len(service.statements) == 2
+    assert not leaks(snapshot(log.site) | {"sent": b"".join(service.statements)})
 
 
 def test_what_is_signed_is_no_entry_receipt_or_note(log, service, register):
