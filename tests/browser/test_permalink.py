@@ -187,8 +187,8 @@ def test_the_demo_serves_a_verified_and_witnessed_permalink(page):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as demo:
         try:
-            links = [demo.stdout.readline().split()[-1] for _ in range(7)]
-            assert visit(page, links[6]) == "verified", "the private log's"
+            links = [demo.stdout.readline().split()[-1] for _ in range(8)]
+            assert visit(page, links[7]) == "verified", "the private log's"
             assert visit(page, links[1]) == "verified"
             assert visit(page, links[2]) == "verified"
             headline = page.get_by_role("heading", level=1)

@@ -101,7 +101,7 @@ class Carrier:
 
     def __init__(self, state: State, texts: KnownTexts) -> None:
         self._state, self._texts = state, texts
-        self._stored = StoredMembers(state.storage, state.tree.size, ())
+        self._stored = StoredMembers(state.storage, state.tree.size, (), bundles=32)
         self._group: dict[str, Joined] = {}
         """The last one read. The next capsule is often in it too."""
         self._tangled: set[str] = set()

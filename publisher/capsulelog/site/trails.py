@@ -41,16 +41,19 @@ _FROZEN = "frozen"
 class StoredMembers:
     """The first `size` entries, as the index and the records files give them."""
 
-    def __init__(self, storage: Storage, size: int, withheld: Container[str]) -> None:
+    def __init__(
+        self, storage: Storage, size: int, withheld: Container[str], *, bundles: int = 1
+    ) -> None:
+        """It keeps that many `bundles` at hand. With texts, one can have megabytes."""
         self._storage, self._size, self._withheld = storage, size, withheld
         self.index = Index(storage.fetch)
 
-        @lru_cache(maxsize=1)
+        @lru_cache(maxsize=bundles)
         def records(bundle: int) -> list[bytes]:
             path = records_path(bundle)
             return split_records(storage.read(path) or b"", path)
 
-        @lru_cache(maxsize=1)
+        @lru_cache(maxsize=bundles)
         def entries(bundle: int) -> list[bytes]:
             if full := storage.read(tile_path("entries", bundle)):
                 return parse_bundle(full, WIDTH)
