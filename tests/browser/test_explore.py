@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import threading
 from types import SimpleNamespace
@@ -9,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 import capsulelog
+from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.log.permalink import page_path
-from support.browser import after, faults_of, fragment, verdict, visit
+from support.browser import after, drop, faults_of, fragment, verdict, visit
 from support.hostile import Host
 from support.logs import Log, another_machine, capsule
 
@@ -60,7 +62,7 @@ def _honest_again(world):
 
 
 def actions(page):
-    return page.locator(".trails .eyebrow a").all_inner_texts()
+    return page.locator(".trails .eyebrow bdi").all_inner_texts()
 
 
 def search(page, text):
@@ -232,3 +234,32 @@ def test_a_return_visit_sees_what_was_added_and_fails_on_a_fork(page, log, serve
     assert verdict(page) == "failed"
     assert actions(page) == []
     assert page.get_by_role("button", name="Save both checkpoints").is_visible()
+
+
+def test_a_private_logs_ledger_and_values_reach_neither_the_address_nor_storage(
+    page, tmp_path, serve
+):
+    log, value = Log(tmp_path / "private", private=True), {"amount": "49.90"}
+    digests = {"compute_attestation": {"agent_input_digest": json_digest(value)}}
+    made = [*order("Secret", "reject", ran=False, model_attestation=digests), capsule("other")]
+    log.add(*made)
+    url = f"{serve(Host(SimpleNamespace(honest=log.site))).url}explore/index.html"
+    assert visit(page, url + fragment(key=log.vkey)) == "incomplete"
+    assert "Ask its operator for the ledger" in page.inner_text("#banner")
+    files = {"ledger.jsonl": "\n".join(map(json.dumps, made)), "input.json": json.dumps(value)}
+    assert drop(page, "main", **files) == "verified"
+    assert actions(page) == ["action-other", "order/Secret"]
+    assert after(page, page.get_by_role("link", name="A human refused 1").click) == "verified"
+    assert (search(page, "secret"), actions(page)) == ("verified", ["order/Secret"])
+    assert page.inner_text(".fields").split() == ["input.amount", "49.90"]
+    assert faults_of(page) == []
+
+    assert page.url == url + fragment(key=log.vkey)
+    stored = [page.context.storage_state(indexed_db=True), page.evaluate("history.state")]
+    assert not re.search(r"secret|49\.90", json.dumps(stored), re.IGNORECASE)
+    page.get_by_role("button", name="Share").click()
+    assert "q=secret" in page.get_by_label("The link").input_value()
+    assert after(page, page.go_back) == "verified"
+    assert page.inner_text("#banner .about") == "Human decision: A human refused"
+    assert after(page, page.get_by_role("button", name="Remove").click) == "incomplete"
+    assert "Secret" not in page.content()

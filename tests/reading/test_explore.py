@@ -1,6 +1,7 @@
 """The core's side of Explore: what a search finds, what its numbers mean, and what is kept."""
 
 import csv
+import json
 import random
 from urllib.parse import quote
 
@@ -10,9 +11,11 @@ import capsulelog
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.capsule.canonical import json_digest
 from capsuleverify.log.permalink import permalink
 from capsuleverify.ports import quiet
 from capsuleverify.present.explore import Explorer
+from capsuleverify.text import b64
 from support.logs import Log, capsule
 from support.trails import random_ledgers, step
 
@@ -40,6 +43,11 @@ class Tab:
 
     def found(self, **terms):
         return self.ask(**terms)["found"]
+
+    def drop(self, files):
+        """These take the place of any that were held."""
+        given = [{"name": name, "data": b64(text.encode())} for name, text in files.items()]
+        return self.send(follow_up="files", files=given, added=len(given))
 
     def file(self, kind):
         return self.send(follow_up=kind)
@@ -228,3 +236,118 @@ def test_withheld_records_are_listed_and_counted_and_a_notice_can_be_accepted(lo
     assert answer["report"]["verdict"] == "incomplete"
     assert [one["label"] for one in answer["found"]["unread"]["listed"]] == ["Entry 0", "Entry 1"]
     assert "1 record is withheld or unreadable" in answer["found"]["unread"]["summary"]
+
+
+@pytest.mark.parametrize("accept", [[], ["accept"]])
+@pytest.mark.parametrize("returning", [True, False])
+def test_a_browser_forgets_a_text_that_is_taken_down(log, returning, accept):
+    log.add(secret := capsule("secret", operator="Secret Ltd"), *(capsule() for _ in range(256)))
+    tab = Tab(log)
+    assert "Secret Ltd" in str(tab.ask(takedowns=accept))
+    take_down(log, secret)
+    tab = Tab(log, tab.kept) if returning else tab
+    tab.partials.clear()
+    answer = tab.ask(takedowns=accept)
+    seen = [answer, tab.partials, tab.kept, *map(tab.file, ("csv", "report", "ledger"))]
+    assert "secret" not in str(seen).lower()
+    assert answer["report"]["verdict"] == ("verified" if accept else "incomplete")
+
+
+def refund(order, amount, **more):
+    """A capsule, and the file of its input."""
+    value = {"order": order, "amount": amount, "to": {"name": "<b>Ann</b>"}}
+    digests = {"compute_attestation": {"agent_input_digest": json_digest(value)}}
+    made = step("sent", action_id=f"refund-{order}", model_attestation=digests, **more)
+    return made, json.dumps(value)
+
+
+def test_a_folder_of_values_gives_columns(log):
+    (first, one), (second, two), (third, _) = (refund(f"A-{n}", f"{n}9.90") for n in range(3))
+    log.add(first, second, third)
+    tab = Tab(log)
+    assert "drop that on this page" in tab.ask(where="input.order=A-1")["error"]
+    files = {"values/1.json": one, "values/2.json": two, "values/.DS_Store": "x"}
+    assert tab.drop(files) == {"contents": "2 files of values"}
+    answer = tab.ask()
+    assert answer["report"]["verdict"] == "verified"
+    assert "1 value is missing." in answer["report"]["warnings"]
+    missing, _, row = answer["found"]["rows"]
+    assert missing["fields"] == [["Its values", "(missing)", True]]
+    assert {name: text for name, text, _ in row["fields"]} == {
+        "input.order": "A-0", "input.amount": "09.90", "input.to.name": "<b>Ann</b>",
+    }  # fmt: skip
+
+    answer = tab.ask(field="input.amount")
+    assert answer["command"].endswith("--values=VALUES --field=input.amount")
+    assert [row["input.amount"] for row in tab.spreadsheet()[1]] == ["09.90", "19.90", "(missing)"]
+    assert "19.90" in tab.file("report")["file"]
+    assert "19.90" not in tab.kept
+
+    answer = tab.ask(where="input.amount=19.9")
+    assert (answer["report"]["verdict"], actions(answer["found"])) == ("incomplete", ["refund-A-1"])
+    answer = tab.ask(where="input.order=a 1", q="A-1")
+    assert answer["report"]["verdict"] == "verified"
+    nearest = answer["found"]["near_misses"][0]
+    assert (nearest["label"], nearest["terms"]) == (
+        "input.order is “A-1”",
+        {"where": ["input.order=A-1"]},
+    )
+
+
+def test_a_value_that_is_not_the_logged_one_is_never_shown(log):
+    made, value = refund("A-1", "19.90")
+    log.add(made)
+    digest = json_digest(json.loads(value))
+    (tab := Tab(log)).drop({f"values/sha256/{digest}.json": value.replace("19.90", "91.90")})
+    answer = tab.ask(field="input.amount")
+    assert answer["report"]["verdict"] == "incomplete"
+    assert "91.90" not in str(answer)
+
+
+def test_other_files_are_not_taken(log):
+    log.add(one := capsule())
+    tab = Tab(log)
+    assert "neither a ledger nor" in tab.drop({"scan.pdf": "%PDF-1.4"})["error"]
+    evidence = json.dumps({"evidence": "capsulelog/capsule/v1"})
+    assert tab.drop({"e/capsule.json": json.dumps(one), "e/evidence.json": evidence})["for_verify"]
+    assert tab.ask()["report"]["verdict"] == "verified"
+
+
+def test_a_ledger_gives_a_private_log_its_texts_and_none_is_stored(tmp_path):
+    log = Log(tmp_path, private=True)
+    made, value = refund("Secret-1", "19.90")
+    rest = [capsule() for _ in range(257)]
+    log.add(made, *rest)
+    tab = Tab(log)
+    answer = tab.ask(q="secret")
+    assert (answer["report"]["verdict"], answer["lacks_texts"]) == ("incomplete", True)
+    assert (answer["found"], "Ask its operator" in answer["meaning"]) == (None, True)
+
+    def ledger(*capsules):
+        lines = "".join(json.dumps(one) + "\n" for one in capsules)
+        return {"l/manifest.json": "{}", "l/segments/1.jsonl": lines, "v/1.json": value}
+
+    held = tab.drop(ledger(made, *rest))
+    assert held == {"contents": "a ledger of 258 records and 1 file of values"}
+    tab.partials.clear()
+    answer = tab.ask(q="secret")
+    assert (answer["report"]["verdict"], actions(answer["found"])) == (
+        "verified",
+        ["refund-Secret-1"],
+    )
+    assert ["input.amount", "19.90", False] in answer["found"]["rows"][0]["fields"]
+    assert [one["kept"] for one in (answer, *tab.partials) if one["kept"]] == []
+    assert json.loads(tab.file("ledger")["file"]) == made
+
+    tab.drop(ledger(*rest))
+    answer = tab.ask(q="secret")
+    assert (answer["report"]["verdict"], actions(answer["found"])) == ("incomplete", [])
+    assert answer["found"]["unread"]["summary"] == "1 record is not in your ledger."
+    tab.drop(ledger(made | {"operator": "Edited"}, *rest))
+    answer = tab.ask()
+    assert (answer["report"]["verdict"], answer["found"]) == ("failed", None)
+
+    tab.drop(ledger(made, *rest))
+    tab.ask()
+    tab.drop({})
+    assert "secret" not in str([tab.ask(), tab.kept]).lower()

@@ -8,7 +8,8 @@ import { Page } from "./page.js";
 
 carryTrust();
 const page = new Page();
-const [box, explore] = [new Box(page), new Explore(page)];
+const box = new Box(page);
+const explore = new Explore(page, (files) => box.give("", files));
 page.onAnswer = (answer) => {
   box.show(answer);
   if (!box.element.isConnected) show(page.frame.questions, box.element);
@@ -45,7 +46,9 @@ addEventListener("drop", async (event) => {
   const isCurrent = page.withdraw();
   try {
     const files = await dropped(transfer);
-    if (isCurrent()) box.give(text, files);
+    if (!isCurrent()) return;
+    if (isExplore() && files.length) await explore.give(files);
+    else box.give(text, files);
   } catch (error) {
     if (isCurrent()) page.fail(error);
   }

@@ -88,7 +88,9 @@ export interface ExploreRequest extends AboutLog {
 /** More about the last query's answer. */
 export type FollowUp =
   | { follow_up: "rows"; start: number; rows: number; possible: boolean }
-  | { follow_up: "csv" | "ledger" | "report" };
+  | { follow_up: "csv" | "ledger" | "report" }
+  /** The reader's ledger and values, for every later query. The last `added` of them are new. */
+  | { follow_up: "files"; files: GivenFile[]; added: number };
 
 /** What is this text, and what are these files? See `present/given.py`. */
 export interface SortRequest {
@@ -162,6 +164,11 @@ export interface Answer {
   about?: string;
   conditions?: Change[];
   command?: string;
+  private_log?: boolean;
+  /** It is, and the reader has given no ledger. */
+  lacks_texts?: boolean;
+  /** The files are evidence, and not a ledger or values. */
+  for_verify?: boolean;
   /** The query did not read to the end of the log. */
   cut_short?: boolean;
   /** All that a query has verified so far, for the page to store. Absent if nothing is new. */

@@ -85,6 +85,8 @@ export interface Found {
   other_readings: Change[];
   near_misses: Change[];
   controls: Control[];
+  /** The fields that each row has. */
+  columns: string[];
   action_ids: string[];
 }
 
@@ -113,6 +115,8 @@ export interface Row {
   label: string;
   group: string;
   findings: string[];
+  /** Those of the columns in which it has something, or should. */
+  fields: [name: string, value: string, missing: boolean][];
   capsules: number;
   /** The first of them. */
   steps: Step[];

@@ -7,12 +7,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..capsule.times import date_of
+from ..inputs.fields import Cell, joined
 from ..log.notice import Notice, Takedown
-from ..text import counted, quoted, visible
+from ..scan.picks import text_of
+from ..text import counted, isolated, quoted, visible
 from ..trails.fold import Fold
 from ..trails.trail import NAME_IN, Filter, Member, Trail
-from .rows import producers_of
-from .search import CHOICES, TITLES, Change, Search, days_of, is_certain
+from .rows import MISSING, producers_of
+from .search import CHOICES, TITLES, Change, Search, days_of
 from .trail_words import FINDING_LABELS, STATE_GROUPS, STATE_LABELS, Step, trail_view
 
 _STEPS = 100
@@ -31,6 +33,8 @@ class Line(NamedTuple):
     label: str
     group: str
     findings: list[str]
+    fields: list[tuple[str, str, bool]]
+    """The columns in which it has or lacks a value: the name, the text, and whether it lacks."""
     capsules: int
     steps: list[Step]
 
@@ -98,6 +102,7 @@ class Found:
     other_readings: list[Change]
     near_misses: list[Change]
     controls: list[Control]
+    columns: list[str]
     action_ids: list[str]
     """The newest, for the search box to offer."""
 
@@ -105,18 +110,25 @@ class Found:
 class Matches:
     """The trails that a search finds, newest first."""
 
-    def __init__(self, search: Search, every: Sequence[Trail], names: Mapping[str, str]) -> None:
-        """`names` are those that the log gives its producers."""
-        self.search, self._every, self._names = search, every, names
+    def __init__(self, search: Search, names: Mapping[str, str], offered: Sequence[str]) -> None:
+        """`names` are those that the log gives its producers. `offered` are possible columns."""
+        self.search, self._names, self._offered = search, names, offered
         self.certain: list[Trail] = []
         self.possible: list[Trail] = []
-        for trail in filter(search.wanted.matches, every):
-            (self.certain if is_certain(search.wanted, trail) else self.possible).append(trail)
+        wanted, fields = search.wanted, search.fields
+        for trail in filter(wanted.matches, search.trails):
+            if fields.admit(trail, fields.cells(trail, search.picked)):
+                (self.certain if search.is_certain(trail, wanted) else self.possible).append(trail)
+
+    def cells(self, trail: Trail) -> dict[str, Cell]:
+        """What a trail has in each column."""
+        cells = self.search.fields.aside().cells(trail, self.search.picked)
+        return {name: joined(each.values()) for name, each in cells.items()}
 
     def lines(self, start: int, count: int, *, possible: bool = False) -> list[Line]:
         """A part of either list, in words."""
-        trails = self.possible if possible else self.certain
-        return [_line_of(trail, self._names) for trail in trails[start : start + count]]
+        trails = (self.possible if possible else self.certain)[start : start + count]
+        return [_line_of(trail, self._names, self.cells(trail)) for trail in trails]
 
     @property
     def without_text(self) -> list[Member]:
@@ -133,8 +145,11 @@ class Matches:
 
     def found(self, rows: int, fold: Fold, unread: Unread | None, *, whole: bool) -> Found:
         """All are counted, and the first `rows` of each list are given."""
-        wanted = self.search.wanted
-        ids = (trail.opening.action_id for trail in self._every if trail.opening)
+        wanted, columns = self.search.wanted, self.search.fields.names
+        controls = list(_controls(self.search.trails, wanted))
+        if fields := dict.fromkeys([*self._offered, *columns]):
+            controls.append(Control("field", "Columns", [(one, visible(one)) for one in fields]))
+        ids = (trail.opening.action_id for trail in self.search.trails if trail.opening)
         return Found(
             self._heading(whole=whole),
             len(self.certain),
@@ -147,13 +162,14 @@ class Matches:
             list(_counts(self.certain, wanted)),
             self.search.other_readings,
             [] if self.certain else self.search.near_misses(fold),
-            list(_controls(self._every, wanted)),
+            controls,
+            columns,
             list(dict.fromkeys(islice(filter(_is_plain, ids), _OFFERED))),
         )
 
 
 def unread_among(
-    members: Sequence[Member], notices: Mapping[str, Notice], *, accepted: bool
+    members: Sequence[Member], notices: Mapping[str, Notice], *, accepted: bool, private: bool
 ) -> Unread | None:
     """`members` have no text. Those that a notice explains are listed first."""
     if not members:
@@ -164,18 +180,17 @@ def unread_among(
         for one in members
         if (notice := notices.get(one.capsule_id)) and isinstance(notice.body, Takedown)
     }
+    noticed = "taken down, with a notice in the log"
+    otherwise = "not in your ledger" if private else "withheld or unreadable, with no notice"
     listed = [
         Missing(
             one.capsule_id,
             f"Entry {one.entry:,}",
-            f" {explained.get(one.capsule_id, 'has no text here, and no notice of it was found')}.",
+            f" {explained.get(one.capsule_id, f'is {otherwise}')}.",
         )
         for one in sorted(members, key=lambda one: one.capsule_id not in explained)[:_OFFERED]
     ]
-    counts = {
-        "taken down, with a notice in the log": len(explained),
-        "withheld or unreadable, with no notice": len(members) - len(explained),
-    }
+    counts = {noticed: len(explained), otherwise: len(members) - len(explained)}
     summary = " ".join(
         f"{counted(count, 'record is', 'records are')} {how}."
         for how, count in counts.items()
@@ -185,7 +200,19 @@ def unread_among(
     return Unread(summary, listed, len(members) - len(listed), offer, accepted)
 
 
-def _line_of(trail: Trail, names: Mapping[str, str]) -> Line:
+def _fields_of(cells: Mapping[str, Cell]) -> list[tuple[str, str, bool]]:
+    shown = {name: cell for name, cell in cells.items() if cell.values or cell.missing}
+    if len(shown) > 1 and not any(cell.values for cell in shown.values()):
+        return [("Its values", MISSING, True)]
+    fields = []
+    for name, (values, missing) in shown.items():
+        text = ", ".join(isolated(text_of(value), _LONGEST_OFFER) for value in values)
+        text += " (another step may differ)" if text and missing else ""
+        fields.append((visible(name), text or MISSING, missing))
+    return fields
+
+
+def _line_of(trail: Trail, names: Mapping[str, str], cells: Mapping[str, Cell]) -> Line:
     view, action = trail_view(trail, names=names), trail.opening.action_id if trail.opening else ""
     signers = ", ".join(quoted(name) for name in producers_of(trail, names))
     signed = f" Signed by {signers}, says the log's operator." if signers else ""
@@ -196,6 +223,7 @@ def _line_of(trail: Trail, names: Mapping[str, str]) -> Line:
         view.label,
         view.group,
         [FINDING_LABELS[finding] for finding in trail.findings],
+        _fields_of(cells),
         len(trail.members),
         view.steps[:_STEPS],
     )

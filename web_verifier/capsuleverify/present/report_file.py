@@ -4,7 +4,7 @@ import html
 import json
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -16,15 +16,14 @@ from ..kernel.report import Report
 from ..kernel.trust import Trust, TrustState
 from ..kernel.vouchers import Witnesses
 from ..scan.audit import AuditFacts
-from ..scan.producers import names_in
 from ..scan.query import Takedowns
 from ..text import counted, quoted, visible
 from ..tlog.checkpoint import parse_checkpoint
 from ..tlog.policy import Policy
-from ..trails.trail import Filter, Trail
+from ..trails.trail import Filter
 from .outcome import time_in_words
 from .results import detail_of, title_of
-from .rows import Row, Tally, field_text, row_of
+from .rows import Row, Tally, field_text
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS
 
 MAX_ROWS = 10_000
@@ -127,22 +126,6 @@ def work_paper(asked: Asked, report: Report, paper: Paper) -> str:
         body += _takedowns(report)
     command = _command(paper.command[0], asked, *paper.command[1:])
     return "\n".join(_document(paper.title, command, paper.question, asked, report, body))
-
-
-def query_report(
-    asked: Asked,
-    report: Report,
-    wanted: Filter,
-    trails: Iterable[Trail],
-    link: Callable[[str], str],
-) -> str:
-    """The report on trails that are all at hand."""
-    tally, listing, names = Tally(), Listing("Trails"), names_in(report)
-    for trail in map(tally.add, trails):
-        list_trail(listing, row_of(trail, link, names))
-    command = ["query", *wanted.options]
-    paper = Paper("Query", which_trails(wanted.conditions), command, counts_of(tally), [listing])
-    return work_paper(asked, report, paper)
 
 
 def in_words(*conditions: Mapping[str, Collection[str]]) -> str:

@@ -2,22 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..capsule.times import instant_of
+from ..inputs.fields import Fields, parse_field
+from ..inputs.values import Values
 from ..log.permalink import parse_address
 from ..problems import Malformed
-from ..text import quoted
+from ..scan.picks import Picks
+from ..text import quoted, visible
 from ..trails.fold import Fold
 from ..trails.near_misses import names_near, near_misses
-from ..trails.trail import NAME_IN, Filter, Trail
+from ..trails.trail import NAME_IN, Filter, Member, Trail
 from .trail_words import FINDING_LABELS, HUMAN_LABELS, STATE_LABELS
 
 Terms = Mapping[str, Sequence[str]]
-"""The values of each of the page's controls. `q` is the search box, and the rest are filters."""
+"""What the page's controls hold. `q` is the search box. The rest are named as options are."""
 
 TITLES = {
     "action": "Action id has",
@@ -67,8 +70,8 @@ class _Reading(NamedTuple):
     """It is likely enough to be shown without asking."""
 
 
-def is_certain(wanted: Filter, trail: Trail) -> bool:
-    """Whether a trail matches by what is known of it, and not because something is unknown."""
+def _is_certain(wanted: Filter, trail: Trail) -> bool:
+    """A filter also lets through what it cannot rule out, such as a time that cannot be read."""
     given = wanted.conditions
     if not wanted.is_met_by(trail) or (trail.state == "unknown" and "human" in given):
         return False
@@ -94,6 +97,21 @@ def filters_in(terms: Terms) -> Filter:
     return filters.but(action=None, capsule=None) if text else filters
 
 
+def fields_in(terms: Terms, values: Values | None, usual: Sequence[str] = ()) -> Fields:
+    """The columns, which are the `usual` until the reader chooses, and the conditions on fields."""
+    where: dict[str, list[str]] = {}
+    for condition in terms.get("where", ()):
+        name, _, value = condition.partition("=")
+        if values is None and parse_field(name).is_raw:
+            raise Malformed(
+                f"the log has only a fingerprint of {quoted(name)}. Ask its operator for the "
+                "folder of values, and drop that on this page"
+            )
+        where.setdefault(name, []).append(value)
+    columns = (one for one in terms.get("field", usual) if values or not parse_field(one).is_raw)
+    return Fields(columns, where, values)
+
+
 def _text_in(terms: Terms) -> str:
     """A name that is copied from a sentence brings the marks that isolated it there."""
     return " ".join(re.sub("[\u2068\u2069]", "", ",".join(terms.get("q", ()))).split())
@@ -108,11 +126,22 @@ def in_words(term: str, values: Sequence[str]) -> str:
     return f"{TITLES[term]}{joint}{' or '.join(words)}"
 
 
+def _where_in_words(name: str, values: Iterable[str]) -> str:
+    return f"{visible(name, 80)} is {' or '.join(map(quoted, values))}"
+
+
 class Search:
     """A question, read in the light of the trails that there are."""
 
-    def __init__(self, terms: Terms, trails: Sequence[Trail]) -> None:
-        self._trails, self._text, self._filters = trails, _text_in(terms), filters_in(terms)
+    def __init__(
+        self,
+        terms: Terms,
+        trails: Sequence[Trail],
+        fields: Fields,
+        picked: Callable[[Member], Picks],
+    ) -> None:
+        self.trails, self.fields, self.picked = trails, fields, picked
+        self._text, self._filters = _text_in(terms), filters_in(terms)
         self._readings = [
             one for one in _readings(self._text, trails) if one.term not in self._filters.conditions
         ]
@@ -124,15 +153,31 @@ class Search:
     def _read_as(self, reading: _Reading) -> Filter:
         return self._filters.but(**{reading.term: reading.values})
 
+    def is_certain(self, trail: Trail, wanted: Filter) -> bool:
+        """Whether a trail that the fields admit matches by what is known of it."""
+        return _is_certain(wanted, trail) and not (trail.state == "unknown" and self.fields.where)
+
     def _count(self, wanted: Filter) -> int:
-        return sum(is_certain(wanted, trail) for trail in self._trails)
+        fields = self.fields.aside()
+        return sum(
+            not fields.where or fields.admit(trail, fields.cells(trail, self.picked))
+            for trail in self.trails
+            if self.is_certain(trail, wanted)
+        )
+
+    def _where_but(self, name: str, *values: str) -> Terms:
+        where = self.fields.where | {name: values}
+        return {"where": [f"{field}={one}" for field, asked in where.items() for one in asked]}
 
     @property
     def conditions(self) -> list[Change]:
         """What is asked, in words. Each comes with the change that lifts it."""
-        searched = [Change(self._taken.label, {"q": []})] if self._taken else []
-        given = self._filters.conditions.items()
-        return searched + [Change(in_words(term, values), {term: []}) for term, values in given]
+        asked = [Change(self._taken.label, {"q": []})] if self._taken else []
+        for term, values in self._filters.conditions.items():
+            asked.append(Change(in_words(term, values), {term: []}))
+        for name, wanted in self.fields.where.items():
+            asked.append(Change(_where_in_words(name, wanted), self._where_but(name)))
+        return asked
 
     @property
     def other_readings(self) -> list[Change]:
@@ -150,7 +195,10 @@ class Search:
             misses[:0] = [
                 ("action", one) for one in names_near([self._text], fold.store.names("action"))
             ]
-        changes = []
+        changes = [
+            Change(_where_in_words(name, [value]), self._where_but(name, value))
+            for name, value in self.fields.near
+        ]
         for term, name in dict.fromkeys(misses):
             terms: dict[str, list[str]] = {term: [name] if name else []}
             if self._taken and self._taken.term == term:

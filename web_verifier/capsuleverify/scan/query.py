@@ -231,6 +231,11 @@ class Trails:
         return self.fold.trails(wanted, changed=changed) if self.usable else iter(())
 
     @property
+    def private(self) -> bool:
+        """Whether the log publishes no text."""
+        return bool(self._scan and self._scan.view.last and self._scan.view.last.private)
+
+    @property
     def last_logged(self) -> int | None:
         """The log's word for when it made its last entry."""
         return self._scan.view.last.time if self._scan and self._scan.view.last else None

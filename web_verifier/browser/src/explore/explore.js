@@ -1,13 +1,15 @@
 // Explore: a query whose answer is proved complete, because every entry is read and checked.
 import { logInAddress } from "../address.js";
-import { button, h, show } from "../dom.js";
+import { button, show } from "../dom.js";
 import { trustUsed } from "../draw/elsewhere.js";
 import { checks, warnings } from "../draw/result.js";
 import { trustPanel } from "../draw/trust.js";
+import { read } from "../files.js";
 import { messageOf } from "../words.js";
 import { QueryForm } from "./form.js";
 import { drawFound } from "./found.js";
 import { keep, recallKept } from "./kept.js";
+import { OwnFiles } from "./own.js";
 import { addressOf, Question } from "./question.js";
 import { downloads, scale } from "./takeaway.js";
 
@@ -22,8 +24,10 @@ const NOT_KEPT =
 
 export class Explore {
   #page;
+  #verify;
   #question = new Question();
-  #form = new QueryForm(this.#question, h("div"));
+  #own = new OwnFiles(this.#question, () => this.run());
+  #form = new QueryForm(this.#question, this.#own.element);
   /** Which worker holds which log's trails. Any other must be given what was stored. */
   #held = "";
   /** The core is reading the log, so it has something to keep if it is interrupted. */
@@ -32,9 +36,22 @@ export class Explore {
   /** @type {Promise<unknown>} */
   #followUps = Promise.resolve();
 
-  /** @param {Page} page */
-  constructor(page) {
+  /** @param {Page} page @param {(files: File[]) => unknown} verify For files that are not ours. */
+  constructor(page, verify) {
     this.#page = page;
+    this.#verify = verify;
+  }
+
+  /** Take a ledger, values or the log's key. @param {File[]} files */
+  async give(files) {
+    const page = this.#page;
+    // A key, a link or a kept report is one small file.
+    const isSmall = files.length === 1 && files[0].size < 256 * 1024;
+    const sorted = isSmall && (await page.sort({ sort: "", files: await read(files) }))?.sorted;
+    if (!sorted || sorted.roles[0] === "evidence") return this.#own.add(files);
+    if (!sorted.key) return this.#verify(files);
+    page.paste(sorted.key);
+    this.run();
   }
 
   /**
@@ -64,6 +81,10 @@ export class Explore {
       banner.focus();
     }
     try {
+      const forVerify = await this.#own.deliver(core, isCurrent);
+      if (!isCurrent()) return;
+      if (forVerify) return void this.#verify(forVerify);
+      if (!this.#own.isEmpty) this.#question.makePrivate();
       const isHeld = this.#held === core.generation + log;
       const kept = afresh ? "" : isHeld ? undefined : await recallKept(log);
       const rows = Math.max(ROWS, history.state?.rows ?? 0);
@@ -102,11 +123,13 @@ export class Explore {
     const { found, report, trust } = answer;
     const { banner, frame } = this.#page;
     const question = this.#question;
+    if (answer.private_log) question.makePrivate();
     // People share what their address bar shows, and without the key that proves nothing.
     if (found && trust?.source === "pasted" && !trust.conflict) question.carry(trustUsed(answer));
     frame.clear();
     frame.redraw("Explore");
     this.#form.offer(answer);
+    this.#own.offer(answer);
     /** @type {MoreRows} */
     const more = async (start, possible) =>
       (await this.#followUp({ follow_up: "rows", start, rows: ROWS, possible }))?.rows;
@@ -116,7 +139,9 @@ export class Explore {
     show(
       frame.story,
       report && warnings(report.warnings),
-      found ? drawFound(found, question, { downloads: files, more }) : files,
+      found
+        ? drawFound(found, question, { downloads: files, more, isPrivate: answer.private_log })
+        : files,
     );
     show(frame.checks, report && checks(report.checks));
     show(

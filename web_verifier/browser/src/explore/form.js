@@ -3,7 +3,7 @@ import { isOffline, logInAddress, recordAt, SITE, trustFor } from "../address.js
 import { field, form, h, show } from "../dom.js";
 
 /** @import { Answer } from "../messages.js" */
-/** @import { Control } from "../trails.js" */
+/** @import { Control, Terms } from "../trails.js" */
 /** @import { Question } from "./question.js" */
 
 export class QueryForm {
@@ -23,8 +23,13 @@ export class QueryForm {
   #conditions = h("ul.chips", { "aria-label": "What you asked" });
   /** What the filters were drawn from. Drawing them again would take the focus away. */
   #offered = "";
+  /**
+   * Until the reader chooses columns, the core does.
+   * @type {string[]}
+   */
+  #columns = [];
 
-  /** @param {Question} question @param {HTMLElement} files Where the reader's own files go. */
+  /** @param {Question} question @param {HTMLElement[]} files Where the reader's own files go. */
   constructor(question, files) {
     this.#question = question;
     for (const [term, date] of Object.entries(this.#dates)) {
@@ -71,6 +76,8 @@ export class QueryForm {
 
   /** Offer what the verified records hold, and nothing else. @param {Answer} answer */
   offer({ found, conditions = [] }) {
+    this.#columns = found?.columns ?? [];
+    this.#tick();
     const chips = conditions.map(({ label, terms }) => this.#question.link(terms, label));
     for (const chip of chips) chip.className = "remove";
     show(this.#conditions, ...chips.map((chip) => h("li", chip)));
@@ -99,7 +106,8 @@ export class QueryForm {
   }
 
   #tick() {
-    const { terms } = this.#question;
+    /** @type {Terms} */
+    const terms = { field: this.#columns, ...this.#question.terms };
     for (const box of this.#filters.querySelectorAll("input")) {
       box.checked = terms[box.name]?.includes(box.value) ?? false;
     }

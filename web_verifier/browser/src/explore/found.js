@@ -5,6 +5,7 @@ import { timeline } from "../draw/trail.js";
 import { counted, number } from "../words.js";
 
 /** @import { Child } from "../dom.js" */
+/** @import { LinkTo } from "../draw/result.js" */
 /** @import { Change, Found, Row, Series, Unread } from "../trails.js" */
 /** @import { Question } from "./question.js" */
 
@@ -12,13 +13,21 @@ import { counted, number } from "../words.js";
 
 const [STEP, HEIGHT, FEWEST_BARS] = [10, 30, 12];
 
-/** @param {string} id @param {Child} label */
-const linkTo = (id, label) => h("a", { href: linkToRecord(logInAddress(), id) }, label);
+/** @type {LinkTo} */
+const toItsPage = (id, label) => h("a", { href: linkToRecord(logInAddress(), id) }, label);
+
+/** A private record's page has no text to show. @type {LinkTo} */
+const nowhere = (_, label) => h("strong", label);
 
 /** @param {string} title @param {Change[]} list @param {Question} question */
 function suggestions(title, list, question) {
   const items = list.map(({ label, terms, trails }) =>
-    h("li", question.link(terms, label), " ", h("span.small", counted(trails ?? 0, "trail"))),
+    h(
+      "li",
+      question.link(terms, label),
+      " ",
+      trails !== null && h("span.small", counted(trails, "trail")),
+    ),
   );
   return list.length > 0 && h("div.choices", h("h3", title), h("ul", items));
 }
@@ -77,7 +86,7 @@ function overview({ counts, chart: { periods, series, caption } }, question) {
 /** @param {Unread} unread @param {Question} question */
 function withoutText({ summary, listed, more, offer, accepted }, question) {
   const onchange = () => question.change({ takedowns: accepted ? [] : ["accept"] });
-  const items = listed.map(({ capsule_id: id, label, why }) => h("li", linkTo(id, label), why));
+  const items = listed.map(({ capsule_id: id, label, why }) => h("li", toItsPage(id, label), why));
   return h(
     "div.caution",
     h("p", summary),
@@ -91,9 +100,12 @@ function withoutText({ summary, listed, more, offer, accepted }, question) {
   );
 }
 
-/** @param {Row} row */
-function trailRow(row) {
+/** @param {Row} row @param {LinkTo} linkTo */
+function trailRow(row, linkTo) {
   const { capsule_id: id, action, summary, label, group, findings, capsules, steps } = row;
+  const fields = row.fields.map(([name, value, missing]) =>
+    h("div", h("dt", name), h("dd", { class: missing && "not_checked" }, value)),
+  );
   const cut =
     capsules > steps.length &&
     h("p.small", `These are the first ${steps.length}. The ledger has them all.`);
@@ -106,6 +118,7 @@ function trailRow(row) {
       findings.map((text) => h("b.finding", text)),
     ),
     h("p", summary),
+    fields.length > 0 && h("dl.fields", fields),
     capsules > 1 && fold(counted(capsules, "step"), () => [timeline(steps, linkTo), cut]),
   );
 }
@@ -113,17 +126,20 @@ function trailRow(row) {
 /**
  * @param {Row[]} rows
  * @param {number} total
+ * @param {LinkTo} linkTo
  * @param {(start: number) => Promise<Row[] | undefined>} [more]
  */
-function trailList(rows, total, more) {
-  const list = h("ol.trails", ...rows.map(trailRow));
+function trailList(rows, total, linkTo, more) {
+  const list = h("ol.trails", ...rows.map((row) => trailRow(row, linkTo)));
   const offer = h("p.actions");
   const showMore = async () => {
     const start = list.children.length;
     const next = await more?.(start);
     if (!next || start !== list.children.length) return;
-    list.append(...next.map(trailRow));
-    list.children[start]?.querySelector("a")?.focus();
+    list.append(...next.map((row) => trailRow(row, linkTo)));
+    const first = list.children[start];
+    if (first instanceof HTMLElement)
+      (first.querySelector("a") ?? Object.assign(first, { tabIndex: -1 })).focus();
     count();
   };
   const count = () => {
@@ -142,10 +158,11 @@ function trailList(rows, total, more) {
 /**
  * @param {Found} found
  * @param {Question} question
- * @param {{ downloads: Child, more: MoreRows }} [tools] Only a finished answer has these.
+ * @param {{ downloads: Child, more: MoreRows, isPrivate?: boolean }} [tools] Only a finished answer has these.
  */
 export function drawFound(found, question, tools) {
   const { trails, capsules, possible, unread } = found;
+  const linkTo = tools?.isPrivate ? nowhere : toItsPage;
   const size = `A trail is one action, with its approval and its result. These have ${counted(capsules, "record")}. The newest is first.`;
   return [
     h(
@@ -156,14 +173,19 @@ export function drawFound(found, question, tools) {
       tools?.downloads,
       unread && withoutText(unread, question),
       trails > 1 && [h("p.small", size), overview(found, question)],
-      trailList(found.rows, trails, tools && ((start) => tools.more(start, false))),
+      trailList(found.rows, trails, linkTo, tools && ((start) => tools.more(start, false))),
     ),
     possible > 0 &&
       h(
         "section.possible",
         h("h2", `${counted(possible, "trail")} that might match`),
         h("p.small", "A part of each is withheld, unread or unclear, so it cannot be ruled out."),
-        trailList(found.possible_rows, possible, tools && ((start) => tools.more(start, true))),
+        trailList(
+          found.possible_rows,
+          possible,
+          linkTo,
+          tools && ((start) => tools.more(start, true)),
+        ),
       ),
   ];
 }
