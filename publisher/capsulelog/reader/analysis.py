@@ -19,7 +19,7 @@ _SETTINGS = {
     "autoinstall_known_extensions": "false",
     "autoload_known_extensions": "false",
     "allow_community_extensions": "false",
-    "memory_limit": "192MB",
+    "memory_limit": "128MB",
     "threads": "1",
 }
 _LISTS = {"capsules", "action_ids", "findings", "producers", "missing", "notes"}

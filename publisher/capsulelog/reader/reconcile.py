@@ -1,17 +1,16 @@
 """`reconcile`: the books and the trails wait on disk, and DuckDB brings each key's together."""
 
 import json
-import pickle
+import marshal
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import groupby, islice, product
-from operator import itemgetter
 from typing import Any, get_args
 
 from capsuleverify.capsule.outline import shortened
-from capsuleverify.inputs.fields import Cells, Fields, joined, loosely
+from capsuleverify.inputs.fields import Cell, Cells, Fields, joined, loosely
 from capsuleverify.inputs.reconciling import (
     NOTES,
     OUTCOMES,
@@ -39,7 +38,6 @@ from capsuleverify.trails.trail import Filter, Trail
 
 from ..errors import CapsulelogError
 from ..system.files import StrPath
-from ..system.workers import pickled
 from .analysis import Analysis
 from .books import Books
 from .matches import Reconciled
@@ -108,17 +106,21 @@ class _Join(ExitStack):
     def add(self, key: Sequence[str], item: Booked | Action) -> None:
         """An item whose key has an empty part is joined to nothing."""
         spelt = json.dumps(list(map(shortened, key))) if all(key) else ""
-        self._keys.write(f"{spelt}\t{self._end}\n")
-        self._end += self._items.write(pickled((key, item)))
+        if isinstance(item, Action):
+            data = marshal.dumps((False, key, list(map(tuple, item.compared)), *item[1:]))
+        else:
+            data = marshal.dumps((True, key, *item))
+        self._keys.write(f"{spelt}\t{self._end}\t{len(data)}\n")
+        self._end += self._items.write(data)
 
-    def groups(self) -> Iterator[tuple[Sequence[str], list[Any]]]:
+    def groups(self) -> Iterator[tuple[Sequence[str], list[Booked], list[Action]]]:
         """The items of each key, in the order of keys. Those with none come last, one by one."""
         self._keys.flush()
         if not self._end:
             return
         table = (
-            "read_csv($1, columns = {key: 'VARCHAR', place: 'BIGINT'}, delim = '\t', quote = '', "
-            "escape = '', header = false, auto_detect = false)"
+            "read_csv($1, columns = {key: 'VARCHAR', place: 'BIGINT', size: 'BIGINT'}, "
+            "delim = '\t', quote = '', escape = '', header = false, auto_detect = false)"
         )
         file, select = str(self._index), self._analysis.select
         # A key that is too common is found before any row has been written.
@@ -130,12 +132,15 @@ class _Join(ExitStack):
             )
         ordered = select(f"FROM {table} ORDER BY key NULLS LAST, place", file)
         for _, group in groupby(ordered, lambda row: row[0] or row[1]):
-            loaded = [self._load(place) for _, place in group]
-            yield loaded[0][0], list(map(itemgetter(1), loaded))
-
-    def _load(self, place: int) -> Any:
-        self._items.seek(place)
-        return pickle.load(self._items)
+            books, actions = [], []
+            for _, place, size in group:
+                self._items.seek(place)
+                is_booked, key, first, *rest = marshal.loads(self._items.read(size))
+                if is_booked:
+                    books.append(Booked(first, *rest))
+                else:
+                    actions.append(Action(list(map(Cell._make, first)), *rest))
+            yield key, books, actions
 
 
 def _shown(key: Sequence[str]) -> str:
@@ -213,10 +218,8 @@ class _Reconciliation(Inquiry):
     def rows(self, run: QueryRun) -> Iterator[Members]:
         self._file_trails(run)
         blank = dict.fromkeys(self.headings(run))
-        for key, items in self._join.groups():
-            books = [item for item in items if isinstance(item, Booked)]
-            pairs = pairs_among(books, items[len(books) :], self._books.marks)
-            for nth, pair in enumerate(pairs):
+        for key, books, actions in self._join.groups():
+            for nth, pair in enumerate(pairs_among(books, actions, self._books.marks)):
                 row = self._row(blank, key, pair)
                 self._weigh(pair, row)
                 noteworthy = pair.result != "matched" or bool(row["notes"])

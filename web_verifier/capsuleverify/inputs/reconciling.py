@@ -29,6 +29,7 @@ _UNDONE: dict[str, Note] = {
 }  # fmt: skip
 _DIFFERENCES = {"other_value", "outside_filters"}
 
+_USUAL = re.compile(r"-?(?:0|[1-9][0-9]*)([.,])[0-9]{1,2}")
 _CURRENCY = re.compile(r"[$€£¥₹₩₽₺₪]|^[A-Z]{3}\s|\s[A-Z]{3}$")
 _SPACING = re.compile(r"(?<=[0-9])[\s'\u2019](?=[0-9]{3}(?![0-9]))")
 _WRITTEN = {
@@ -42,6 +43,8 @@ _WRITTEN = {
 
 def numbers_in(cell: str) -> dict[str, Decimal]:
     """What a cell comes to under each decimal mark that fits it: 1,234 has two readings."""
+    if usual := _USUAL.fullmatch(cell):
+        return {usual[1]: Decimal(cell.replace(",", "."))}
     text = _CURRENCY.sub("", cell).replace("\u2212", "-").strip()
     bracketed = text.startswith("(") and text.endswith(")")
     negative = bracketed or text.startswith("-") or text.endswith("-")
@@ -150,6 +153,9 @@ def pairs_among(
     One payment never explains two rows. An action that did not take effect and is not in the books,
     such as a refusal before a second try, is no difference and gives no pair.
     """
+    if len(books) == len(actions) == 1:  # The usual case.
+        yield _judged(books[0], actions[0], _agrees(books[0], actions[0], marks), [])
+        return
     expected = sum(action.expected for action in actions)
     repeated: list[Note] = ["repeated_key"] if len(books) > 1 or expected > 1 else []
     free = dict(enumerate(actions))

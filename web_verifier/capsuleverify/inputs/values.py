@@ -8,6 +8,7 @@ says of itself is believed: a value is given out only if `reveal` finds it behin
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from hashlib import sha256
 from itertools import chain
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -92,6 +93,7 @@ class Values:
     def read(self, name: str, stream: IO[bytes]) -> None:
         """Take in a file. What cannot be read is told in `warnings`, and costs nothing else."""
         stem = name.replace("\\", "/").rpartition("/")[2].partition(".")[0]
+        named = stem if is_digest(stem) else None
         for piece in _pieces(name, stream):
             where = f"{name}, line {piece.line:,}"
             try:
@@ -102,7 +104,7 @@ class Values:
                 for _, record in strictjson.documents(piece.data, strictjson.WRAPPED_DEPTH):
                     for one in record if isinstance(record, list) else ():
                         self._add(one, where)
-                    self._add(record, where, stem if is_digest(stem) else None)
+                    self._add(record, where, named)
             except Malformed as error:
                 self.pass_over(where, str(error))
 
@@ -113,22 +115,24 @@ class Values:
             self._reasons.append(f"{visible(where)}: {why}")
 
     def _add(self, record: Any, where: str, named: str | None = None) -> None:
-        offered = by_digest(record)
+        """`named` is the digest that the record's file is named after."""
         envelope = block(record, "envelope") or record
-        committed = digests_of(block(envelope, "capsule"))
-        disclosed = block(envelope, "disclosures")
-        claims = {committed[name].hex: disclosed[name] for name in committed if name in disclosed}
-        if named and not committed:
-            claims[named] = record
-        for digest, value in offered.items():
-            self._shelf.put(digest, Offer(jcs(value)))
+        if capsule := block(envelope, "capsule"):
+            committed, disclosed = digests_of(capsule), block(envelope, "disclosures")
+            claims = {committed[name].hex: disclosed[name] for name in committed.keys() & disclosed}
+            offered = {digest: jcs(value) for digest, value in by_digest(record).items()}
+        else:
+            claims, offered = {named: record} if named else {}, {}
+            try:
+                text = jcs(record)
+                offered[sha256(text).hexdigest()] = text
+            except Malformed as error:
+                if not isinstance(record, list):  # Its items have been told of.
+                    self.pass_over(where, str(error))
+        for digest, text in offered.items():
+            self._shelf.put(digest, Offer(text))
         for digest in claims.keys() - offered.keys():
             self._shelf.put(digest, Offer(json.dumps(claims[digest]).encode(), where))
-        if not offered and not isinstance(record, list):
-            try:
-                jcs(record)
-            except Malformed as error:
-                self.pass_over(where, str(error))
 
     def find(self, digest: Digest) -> Kept | None:
         """The value behind a digest, if it is here."""
