@@ -16,6 +16,7 @@ import capsulelog
 from capsulelog import CapsulelogError
 from capsuleverify.capsule.disclosure import digests_of
 from support import cli, cli_json, snapshot, statuses
+from support.browser import pages
 from support.logs import STRANGER
 from support.trails import paid, step
 
@@ -188,6 +189,16 @@ def test_a_cache_drops_a_text_when_it_meets_the_takedown(log, tmp_path, still_se
     page = (tmp_path / "r.html").read_text()
     assert f"{secret['capsule_id']}</td><td>&lt;b&gt;privacy" in page
     assert ("withheld, or could not be read</td><td>1" in page) is not still_served
+
+
+def test_a_report_has_the_witnesses(log, tmp_path, serve):
+    log.add(step("sent"))
+    vkey = capsulelog.witness_key("witness.example", key := tmp_path / "w.key")
+    assert capsulelog.mirror(log.site, tmp_path / "m", log_key=log.vkey, witness_key=key)
+    url = serve(pages(tmp_path / "m")).url
+    policy = f"log {log.vkey}\nwitness near {vkey} {url}\nquorum near\n"
+    assert capsulelog.query(log.site, policy=policy, report=tmp_path / "r.html")
+    assert f"<td>near</td><td>{vkey}</td><td>1 entry</td>" in (tmp_path / "r.html").read_text()
 
 
 def ago(**span):

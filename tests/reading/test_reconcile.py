@@ -157,7 +157,7 @@ def test_every_format_and_the_report(log, values, reconcile, tmp_path):
 
     page = (tmp_path / "r.html").read_text()
     digest = sha256((tmp_path / "books.csv").read_bytes()).hexdigest()
-    for part in (digest, "(not_logged)</td><td>1", "=&lt;b&gt;", "Witnesses", "Takedowns"):
+    for part in (digest, "(not_logged)</td><td>1", "=&lt;b&gt;", "1 row needs a look", "Takedowns"):
         assert part in page
     _, *words = shlex.split(unescape(re.findall("<pre>(.*?)</pre>", page)[-1]))
     assert "1 matched, 1 not_logged" in cli(*words, "--exit-code", status=4).stderr

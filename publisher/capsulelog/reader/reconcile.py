@@ -33,7 +33,7 @@ from capsuleverify.present.rows import (
     row_of,
     short,
 )
-from capsuleverify.text import quoted
+from capsuleverify.text import counted, quoted
 from capsuleverify.trails.trail import Filter, Trail
 
 from ..errors import CapsulelogError
@@ -296,7 +296,7 @@ class _Reconciliation(Inquiry):
     def paper(self) -> Paper:
         among = in_words(self.wanted.conditions, self.fields.where)
         trails = f"the trails that match: {among}" if among else "the log"
-        question = f"Do the books in {self._books.name} agree with {trails}?"
+        question = f"Where do the books in {self._books.name} differ from {trails}?"
         counts = [("Rows", sum(self._counts[result] for result in OUTCOMES))]
         counts += [(f"{label} ({name})", self._counts[name]) for name, label in _LABELS.items()]
         counts += [("Trails that took no effect, and are not in the books", self._not_expected)]
@@ -307,4 +307,5 @@ class _Reconciliation(Inquiry):
             [*counts, *counts_of(self._tally)],
             self._listings,
             [(self._books.name, self._books.sha256)],
+            f"{counted(self.to_report, 'row needs', 'rows need')} a look.",
         )

@@ -109,15 +109,18 @@ class Paper(NamedTuple):
     listings: Sequence[Listing]
     files: Sequence[tuple[str, str]] = ()
     """The name and SHA-256 of each file that was compared."""
+    answer: str = ""
+    """It follows the question, where the verdict could be mistaken for a yes."""
 
 
 def work_paper(asked: Asked, report: Report, paper: Paper) -> str:
     """A question with its verdict, its answer, and all that is needed to check them."""
-    body = []
+    body, question = [], paper.question
     if paper.files:
         files = [_cells(*file) for file in paper.files]
         body += ["<h2>Files compared</h2>", _table(("File", "SHA-256"), files)]
     if report.log and report.verdict != "failed":
+        question = f"{question} {paper.answer}".strip()
         counts = list(paper.counts)
         if values := report.learnt(ValueCounts):
             counts.append(("Values that match their digests", values.values_checked))
@@ -125,7 +128,7 @@ def work_paper(asked: Asked, report: Report, paper: Paper) -> str:
         body += [_counts(counts), *(part for one in paper.listings for part in one.html())]
         body += _takedowns(report)
     command = _command(paper.command[0], asked, *paper.command[1:])
-    return "\n".join(_document(paper.title, command, paper.question, asked, report, body))
+    return "\n".join(_document(paper.title, command, question, asked, report, body))
 
 
 def in_words(*conditions: Mapping[str, Collection[str]]) -> str:
