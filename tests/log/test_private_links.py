@@ -114,6 +114,27 @@ def test_another_action_that_is_joined_to_it_is_left_out(log):
     assert "other actions are joined" in appended.warnings[0]
 
 
+def test_calls_that_an_adapter_chained_stay_apart_but_a_retry_does_not(log):
+    capsules = []
+    for order, status in [
+        ("A", "planned"),
+        ("A", "dispatched"),
+        ("B", "dispatched"),
+        ("B", "failed"),
+        ("B", "dispatched"),
+        ("C", "planned"),
+    ]:
+        effect = {"type": "refund", "status": status}
+        effect |= {} if status == "planned" else {"effect_attestation": "gate_executed"}
+        parent = capsules[-1] if capsules else None
+        capsules.append(capsule(None, parent, "confirms", effect=effect, input={"order": order}))
+    with capsulelog.Log.open(log.site, key=log.key) as opened:
+        appended = opened.append(capsules)
+    a, b, c = ids(capsules[:2]), ids(capsules[2:5]), ids(capsules[5:])
+    assert [carried(one.permalink) for one in appended] == [a, a, b, b, b, c]
+    assert "other actions are joined" in appended.warnings[0]
+
+
 @pytest.mark.parametrize("limit", ["carrying.MAX_MEMBERS", "enclosure.MAX_INFLATED_BYTES"])
 def test_a_trail_that_does_not_fit_leaves_each_link_its_own_capsule(log, monkeypatch, limit):
     package, value = ("capsulelog", 3) if "MEMBERS" in limit else ("capsuleverify", 1000)
