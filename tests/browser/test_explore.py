@@ -89,7 +89,7 @@ def records_read(page):
     return paths
 
 
-def test_a_permalink_leads_with_the_trail_and_offers_the_query(page, world):
+def test_a_permalink_leads_with_the_trail_and_offers_the_query_unless_it_is_proved(page, world):
     page.set_viewport_size({"width": 375, "height": 667})
     link = world.host.url + page_path(world.defied[0]["capsule_id"])
     assert visit(page, link + fragment(key=world.log.vkey)) == "verified"
@@ -99,9 +99,13 @@ def test_a_permalink_leads_with_the_trail_and_offers_the_query(page, world):
     assert "after a human had refused it" in page.inner_text(".caution")
     steps = page.locator("article .timeline li")
     assert [step.get_attribute("aria-current") for step in steps.all()] == ["true", None, None]
-    assert "not that there are no others" in page.inner_text("article")
+    later = page.get_by_role("link", name="Look for later")
+    assert page.inner_text(".as-of").startswith("Nothing later")
+    assert later.count() == 0
 
-    assert after(page, page.get_by_role("link", name="Look for later").click) == "verified"
+    assert visit(page, f"{link}#") == "incomplete"  # With no key, the index proves nothing.
+    assert "not proved here that these steps are all" in page.inner_text("article")
+    assert after(page, later.click) == "incomplete"
     assert actions(page) == ["order/7"]
     page.locator(".trails").get_by_role("link", name="Entry 5").wait_for()
 

@@ -139,7 +139,7 @@ def test_the_runtime_is_within_its_budget_and_is_fetched_once_for_all_questions(
     parts = [name for name in asked if name.endswith(".bin")]
     assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 5_500_000
 
-    assert after(page, page.get_by_role("link", name="Look for later capsules").click) == "verified"
+    assert after(page, page.get_by_role("link", name="Explore").click) == "verified"
     assert len([name for name in asked if name.endswith(".bin")]) == len(parts)
 
 

@@ -5,10 +5,7 @@ import json
 import random
 import zlib
 
-import capsule_emit
 import pytest
-from capsule_emit.approval import seal_approval
-from capsule_emit.ledger import read_ledger
 
 import capsulelog
 from capsulelog.keys.signatures import verify_here
@@ -20,29 +17,10 @@ from capsuleverify.ports import quiet
 from capsuleverify.present import page
 from support import cli, cli_json
 from support.logs import PRODUCER, Log, capsule, chain, ledger
-from support.private import add_privately, private_log
+from support.private import REFUND, add_privately, emitted, private_log
 from support.trails import step, story
 
-REFUND = {"order": "A-1042", "amount": "49.90", "currency": "EUR"}
 HOME = "https://log.example/agents"
-
-
-def emitted(folder, *, salted=False, paid=REFUND):
-    """A refund that is held, approved and paid, as capsule-emit writes it."""
-    path = str(folder / "ledger")
-
-    def act(value, status, **more):
-        effect = {"type": "send_payment", "status": status}
-        who = {"operator": "Example Shop GmbH", "developer": "refund-agent@2.3"}
-        return capsule_emit.seal(
-            value, action="refund", effect=effect, ledger=path, salt_digests=salted, **who, **more
-        )
-
-    held = act(REFUND, "planned", verdict="blocked")
-    digest = held.capsule["model_attestation"]["compute_attestation"]["agent_input_digest"]
-    approval = seal_approval(held.capsule_id, "clerk-7", "approve", digest, ledger=path)
-    act(paid, "confirmed", confirms=approval.capsule_id, agent_output={"refund": "re_81"})
-    return read_ledger(path)
 
 
 def visit(log, url):

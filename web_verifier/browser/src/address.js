@@ -51,6 +51,9 @@ export function carryTrust() {
 
 export const isPermalink = () => PERMALINK.test(location.href);
 
+/** The page that wants a badge in place of the permalink, if any does. */
+export const badgeFor = () => valueIn("badge");
+
 export const isExplore = () =>
   isOffline ? valueIn("explore") === "1" : location.href.match(VERIFIER)?.[2] === "explore";
 
@@ -72,6 +75,12 @@ export function recordAt(url) {
   const [log, target] = id ? [site, id] : [valueIn("log", url) || site, valueIn("id", url)];
   if (!log || !target) return null;
   return { log, id: target, trust: trustIn(url).length ? trustIn(url) : trustFor(log) };
+}
+
+/** The whole id of the capsule that the address names, if that is in this site's log. */
+export function ownRecord() {
+  const record = recordAt(location.href);
+  return record?.log === SITE && /^[0-9a-f]{64}$/.test(record.id) ? record.id : undefined;
 }
 
 /** @param {string} id */
@@ -110,8 +119,9 @@ export const trustFor = (log) =>
 /**
  * Go to an address of this page. A repeat makes no new step for Back.
  * @param {string} address
+ * @param {object | null} state
  */
-export function go(address) {
-  if (new URL(address, location.href).href !== location.href) history.pushState(null, "", address);
+export function go(address, state = null) {
+  if (new URL(address, location.href).href !== location.href) history.pushState(state, "", address);
   dispatchEvent(new PopStateEvent("popstate"));
 }

@@ -62,6 +62,10 @@ export const show = (parent, ...children) => parent.replaceChildren(...nodesOf(c
 /** @param {string} label @param {() => unknown} onclick */
 export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
 
+/** Whether a click asks for no new tab or window. @param {MouseEvent} event */
+export const isPlainClick = (event) =>
+  !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+
 /** @param {string} label @param {HTMLElement} control */
 export const field = (label, control) => h("label", h("span", label), control);
 

@@ -27,13 +27,21 @@ function header() {
   return h("header", home, nav);
 }
 
-/** The host's is not kept even when it is empty, since a style on it can show it. */
-const head = () =>
-  h(
+/**
+ * The host's head is not kept even when it is empty, since a style on it can show it.
+ * @param {HTMLElement} body
+ */
+export function replaceDocument(body) {
+  const root = document.documentElement;
+  for (const name of root.getAttributeNames()) root.removeAttribute(name);
+  root.lang = "en";
+  const head = h(
     "head",
     h("meta", { name: "viewport", content: "width=device-width" }),
     h("link", { rel: "icon", href: "data:," }),
   );
+  root.replaceChildren(head, body);
+}
 
 export class Frame {
   banner = h("section", { id: "banner", role: "status", tabindex: -1, hidden: true });
@@ -97,11 +105,9 @@ export class Frame {
     if (!isOffline) this.#note?.remove();
     if (this.#redrawn) document.querySelector("header")?.replaceWith(header());
     else {
-      const { documentElement: root, activeElement: focused } = document;
-      for (const name of root.getAttributeNames()) root.removeAttribute(name);
-      root.lang = "en";
+      const focused = document.activeElement;
       show(this.story);
-      root.replaceChildren(head(), h("body", header(), this.#main));
+      replaceDocument(h("body", header(), this.#main));
       if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
     }
     this.#redrawn = true;

@@ -2,23 +2,31 @@
 /** @import { Memory } from "./messages.js" */
 
 const NAME = "capsulelog/v1";
+/** @returns {Memory} */
+const empty = () => ({ saved: {}, seen: {}, required: {}, producers: "", services: "" });
+
 /**
- * Set once storage has proved to be full or turned off.
+ * A page around this one could learn what is stored from the way that this one behaves, or lure a
+ * click onto a button that saves. So in a frame, storage is neither read nor written.
+ */
+export const isFramed = top !== self;
+
+/**
+ * Set in a frame, and once storage has proved to be full or turned off.
  * @type {Memory | undefined}
  */
-let unstored;
+let unstored = isFramed ? empty() : undefined;
 
 export const isForgetful = () => Boolean(unstored);
 
 /** @returns {Memory} */
 export function recall() {
-  const empty = { saved: {}, seen: {}, required: {}, producers: "", services: "" };
   try {
     return (
-      structuredClone(unstored) ?? { ...empty, ...JSON.parse(localStorage.getItem(NAME) ?? "{}") }
+      structuredClone(unstored) ?? { ...empty(), ...JSON.parse(localStorage.getItem(NAME) ?? "{}") }
     );
   } catch {
-    return empty;
+    return empty();
   }
 }
 
@@ -26,11 +34,13 @@ export function recall() {
 export function remember(change) {
   const memory = recall();
   change(memory);
+  unstored = memory;
+  if (isFramed) return;
   try {
     localStorage.setItem(NAME, JSON.stringify(memory));
     unstored = undefined;
   } catch {
-    unstored = memory;
+    // It lasts as long as this page.
   }
 }
 
@@ -40,7 +50,7 @@ export function remember(change) {
  */
 export function rememberForGood(change) {
   remember(change);
-  navigator.storage?.persist?.().catch(() => {});
+  if (!isFramed) navigator.storage?.persist?.().catch(() => {});
 }
 
 /**

@@ -1,5 +1,5 @@
 // Every message between the page and the worker. `capsuleverify.present.page` is the other end.
-import type { Report } from "./report.js";
+import type { Report, Verdict } from "./report.js";
 import type { Change, Found, Row, Terms, Trail } from "./trails.js";
 
 export type ToWorker =
@@ -48,7 +48,8 @@ export interface Progress {
   bytes?: boolean;
 }
 
-export type Request = CheckRequest | ExploreRequest | FollowUp | SortRequest | ValidateRequest;
+export type Request =
+  CheckRequest | BadgeRequest | ExploreRequest | FollowUp | SortRequest | ValidateRequest;
 
 export interface AboutLog {
   url: string;
@@ -66,6 +67,8 @@ export interface CheckRequest extends AboutLog {
   files?: GivenFile[];
   /** A pasted link that is not to one of our pages. */
   link?: string;
+  /** Capsules and values, as a link has them, in place of any that `url` has. */
+  show?: string;
   /** What a receipt among the files is for, in hex. */
   leaf?: string;
   /** Earlier reports or checkpoints, which the log must extend. */
@@ -75,6 +78,25 @@ export interface CheckRequest extends AboutLog {
   full_chain?: boolean;
   /** The files should hold all that their signers logged. */
   complete?: boolean;
+}
+
+/** It has no place for anything that the reader has saved. */
+export interface BadgeRequest {
+  /** The link to a record. */
+  badge: string;
+}
+
+/** What a badge tells the page around it. See `present/badge.py`. */
+export interface Posted {
+  verdict: Verdict | "unable";
+  code: string;
+  capsule_id: string | null;
+  log: string | null;
+  key: string | null;
+  outcome: string;
+  human: string;
+  findings: string[];
+  complete: boolean;
 }
 
 /** Read what is new in the log, and answer a query. The worker keeps what it has verified. */
@@ -105,6 +127,7 @@ export type Role = "evidence" | "addition" | "kept" | "read";
 export interface Sorted extends Record<"log" | "record" | "bundle" | "key" | "leaf", string> {
   audit: boolean;
   linked: string[] | null;
+  show: string | null;
   as_file: Role | null;
   roles: Role[];
 }
@@ -137,6 +160,9 @@ export interface Answer {
   error?: string;
   report?: Report;
   sorted?: Sorted;
+  badge?: { posted: Posted; outcome: string; group: string; cautions: string[] };
+  /** What the reader was sent beyond what the log shows, and the capsules that it is about. */
+  carried?: { show: string | null; members: string[] } | null;
   /** The one thing that is missing, and whom to ask for it. */
   needs?: { want: string; question: string; advice: string } | null;
   /** What the log holds that the files do not. */

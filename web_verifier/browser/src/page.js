@@ -1,5 +1,5 @@
 // Checking one subject: ask the core about it, and draw the answer.
-import { isExplore, isPermalink, logInAddress, recordAt, SITE } from "./address.js";
+import { isExplore, isPermalink, logInAddress, ownRecord } from "./address.js";
 import { Core } from "./core.js";
 import { button, h, show } from "./dom.js";
 import { Banner } from "./draw/banner.js";
@@ -8,7 +8,7 @@ import { nameOf } from "./draw/subject.js";
 import { saveKey, trustPanel } from "./draw/trust.js";
 import { read, UnusableFile } from "./files.js";
 import { Frame } from "./frame.js";
-import { isForgetful, keepSeen, recall } from "./memory.js";
+import { isForgetful, isFramed, keepSeen, recall } from "./memory.js";
 import { messageOf } from "./words.js";
 
 /** @import { Child } from "./dom.js" */
@@ -19,6 +19,7 @@ import { messageOf } from "./words.js";
  * @typedef {object} Subject
  * @property {File[]} [files]
  * @property {string} [link] A pasted link that is not to one of our pages.
+ * @property {string} [show] The capsules and values of a link that was pasted, or stepped from.
  * @property {string} [leaf] What a receipt among the files is for, in hex.
  * @property {File} [kept] An earlier report or checkpoint, which the log must extend.
  * @property {File} [disclosed] A private value, named after the digest that it should match.
@@ -31,6 +32,8 @@ import { messageOf } from "./words.js";
 const RETRY_SECONDS = [5, 10, 15, 30, ...Array(14).fill(60)];
 const FORGETFUL =
   "This browser's storage is full or turned off, so keys and checkpoints will be forgotten when you leave this page.";
+const FRAMED =
+  "This page is inside another, so it uses none of your saved keys and checkpoints, and keeps nothing.";
 
 /** @param {Subject} subject @returns {Promise<Partial<CheckRequest>>} */
 const readSubject = async ({ files, kept, disclosed, withoutLog, ...rest }) => ({
@@ -45,8 +48,7 @@ const readSubject = async ({ files, kept, disclosed, withoutLog, ...rest }) => (
 /** @param {Subject} subject */
 function idOf({ files, link }) {
   const isOther = files || link || location.hash.includes("audit=");
-  const record = isOther ? null : recordAt(location.href);
-  return record?.log === SITE && /^[0-9a-f]{64}$/.test(record.id) ? record.id : undefined;
+  return isOther ? undefined : ownRecord();
 }
 
 export class Page {
@@ -140,7 +142,7 @@ export class Page {
       this.#pastedFor = about;
     }
     if (answer?.seen) keepSeen(memory.seen, answer.seen);
-    if (isForgetful()) answer?.report?.warnings.push(FORGETFUL);
+    if (isForgetful()) answer?.report?.warnings.push(isFramed ? FRAMED : FORGETFUL);
     return answer;
   }
 
@@ -208,7 +210,9 @@ export class Page {
     const { report, card, trail } = answer;
     const { frame, subject } = this;
     frame.clear();
-    frame.redraw((trail ?? card)?.label ?? (isPermalink() ? "Record not shown" : "Verify"));
+    // The browser's history keeps a title, so it tells no outcome that a reader was shown in private.
+    const outcome = answer.carried ? "A record that you were sent" : (trail ?? card)?.label;
+    frame.redraw(outcome ?? (isPermalink() ? "Record not shown" : "Verify"));
     if (report) drawResult({ ...answer, report }, this);
     if (report) frame.aside.append(trustPanel(answer, this));
     this.wanted = answer.needs?.want;

@@ -19,7 +19,7 @@ export const sentence = (text) =>
 
 /**
  * Anyone can name a log, so its name is cut short and shown in ASCII.
- * @param {SignedLog} log
+ * @param {Pick<SignedLog, "origin">} log
  */
 export const logName = ({ origin }) =>
   [...origin]

@@ -94,6 +94,8 @@ def parse_address(url: str) -> Address:
     if damaged:  # A key alone would pass over the witnesses that a lost policy asked for.
         key = policy = None
     show = values.get("show")
+    if show:  # It was wrapped, and the breaks became part of the link.
+        show = "".join(show.split())
     if show is None and any(name and "show".startswith(name) for name, _, _ in pairs):
         show = ""  # All of it is lost.
     # The key comes after it, so without one the link's end is lost.

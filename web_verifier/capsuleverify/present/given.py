@@ -44,7 +44,9 @@ class Sorted:
     """As `id=` has it in a link."""
     audit: bool = False
     linked: list[str] | None = None
-    """The parts of a link's fragment that carry trust or texts. None if no link was given."""
+    """The parts of a link's fragment that carry trust. None if no link was given."""
+    show: str | None = None
+    """The link's capsules and values. They are apart, since they must not go into an address."""
     bundle: str = ""
     """A link that holds its own evidence."""
     key: str = ""
@@ -144,9 +146,10 @@ def _sort_link(link: str, found: Sorted) -> None:
     found.log = address.log or re.sub(_PAGE_OF_A_LOG, "", page) + "/"
     found.record = "" if address.target is None else _spelt(address.target)
     found.audit = address.audit
-    carried = {"show": address.show, "key": address.key, "policy": address.policy}
+    carried = {"key": address.key, "policy": address.policy}
     parts = [f"{name}={quote(value, safe='')}" for name, value in carried.items() if value]
-    found.linked = ["show=" if address.show is not None else "key="] if address.damaged else parts
+    found.linked = ["key="] if address.damaged else parts
+    found.show = "" if address.damaged and address.show else address.show
 
 
 def _whole_key(text: str) -> str:

@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 from ..capsule.findings import UNPARSED
 from ..capsule.times import date_of
 from ..kernel.capsule import CapsuleFacts
+from ..kernel.entry import NO_TEXT
 from ..kernel.report import Report
 from ..kernel.supplied import Disclosures
 from ..kernel.view import AsOf
 from ..text import counted
 
-Want = Literal["record", "log", "key", "bundle_key", "service_key", "statement", "receipt"]
+Want = Literal["link", "record", "log", "key", "bundle_key", "service_key", "statement", "receipt"]
 
 
 class Need(NamedTuple):
@@ -26,6 +27,11 @@ class Need(NamedTuple):
 
 
 _NEEDS: dict[Want, tuple[str, str]] = {
+    "link": (
+        "The whole link is needed",
+        "A mail program may have opened only its first line. Copy all of it from the message, and "
+        "paste it here.",
+    ),
     "record": (
         "Which record do you want to check?",
         "Paste the link that you were sent, or the record's number, or drop a file.",
@@ -60,6 +66,7 @@ _NEEDS: dict[Want, tuple[str, str]] = {
     ),
 }
 _WANTED_FOR: dict[str, Want] = {
+    "damaged_link": "link",
     "no_log": "log",
     "no_key": "key",
     "other_log": "key",
@@ -84,6 +91,9 @@ _PLAINLY = {
     ),
     ("checkpoint", "wrong_key"): (
         "This log is not signed with the key that it should have. It may be an imitation."
+    ),
+    ("values", "other_value"): (
+        "A value that came with this record is not the value that the record was made from."
     ),
     ("tail", "tail_removed"): "Your files leave out a later step that the log holds.",
     ("complete", "store_lacks"): "Your files leave out records that the log holds.",
@@ -138,9 +148,33 @@ def why_not_verified(report: Report) -> str:
         return f"The log's site did not answer, so see that you are online. {report.reason}."
     if report.verdict == "incomplete" and cause and cause.code in UNPARSED:
         return f"Some of this is damaged, and could not be read. {plainly(report.reason)}."
+    if lack := _private_text_lacking(report):
+        return lack
     name = next((name for name, check in report.checks.items() if cause in check.problems), "")
     return _PLAINLY.get((name, cause.code if cause else "")) or in_a_sentence(
         plainly(report.reason)
+    )
+
+
+def is_private(facts: CapsuleFacts) -> bool:
+    """Whether the capsule's log publishes no text."""
+    return facts.logged.entries[0].statement.private
+
+
+def _private_text_lacking(report: Report) -> str:
+    """The words for a private log's capsule, if the want of a text is what settles the verdict."""
+    facts = report.learnt(CapsuleFacts)
+    if not (facts and is_private(facts) and report.cause and report.cause.code == NO_TEXT):
+        return ""
+    sent = "file" if "evidence" in report.checks else "link"
+    if facts.capsule:
+        return (
+            f"The log holds another record that may be a step of this action, and your {sent} does "
+            f"not carry it. How the action ended is unknown, so ask the sender for a new {sent}."
+        )
+    return (
+        f"This private log holds a record with this id, but your {sent} does not carry what it "
+        f"says. To read it, ask the sender for a new {sent}."
     )
 
 
@@ -178,6 +212,12 @@ def why_not_shown(report: Report) -> tuple[str, str]:
         )
     if report.verdict == "failed":
         return "This record is not shown", "That is because it failed a check."
+    if (facts := report.learnt(CapsuleFacts)) and is_private(facts) and facts.logged.left_out:
+        return (
+            "This record is in a private log",
+            "The log publishes that a record exists, and never what it says. That comes in a link "
+            "or a file from the log's operator. If you were sent one, open it again.",
+        )
     return "This record is not shown", "That is because its text could not be read and checked."
 
 

@@ -20,6 +20,7 @@ from ..kernel.question import Question
 from ..kernel.report import Report
 from ..kernel.supplied import Disclosures
 from ..kernel.trust import Trust, TrustState, linked_policy
+from ..log.enclosure import enclose
 from ..log.permalink import CUT_SHORT, Address, parse_address
 from ..ports import Fetch, Progress, Verify
 from ..problems import Malformed, Problem
@@ -34,6 +35,7 @@ from .meaning import (
     in_a_sentence,
     is_awaited,
     is_only_the_value,
+    is_private,
     left_out,
     may_pass,
     meaning_of,
@@ -70,6 +72,8 @@ async def answer(
 
             found = sort_given(request["sort"], _files_in(request, "files"), request.get("wanted"))
             return {"sorted": to_json(found)}
+        if "badge" in request:
+            return await Visit({"url": request["badge"]}, fetch_from, verify, progress).badge()
         if "validate" in request:
             parse = parse_producer_keys if request["validate"] == "producers" else service_keys
             parse(request["text"])
@@ -96,6 +100,8 @@ class Visit:
         progress: Progress,
     ) -> None:
         self.address: Address = parse_address(request["url"])
+        if (show := request.get("show")) is not None:
+            self.address = self.address._replace(show=show)
         self.memory = Memory(request.get("memory"))
         self.pasted = Pasted(request.get("pasted", ""), bool(request.get("left_over")))
         self.files = _files_in(request, "files")
@@ -147,11 +153,32 @@ class Visit:
                 facts and facts.assurance and card_of(capsule or {}, facts.assurance.derived)
             ),
             "trail": to_json(permalink_trail(report)),
+            "carried": facts and self._carried(facts),
             "panels": to_json(panels_of(report)),
             "raw": capsule and json.dumps(capsule, indent=2),
             "evidence": facts and write_evidence(facts.evidence).decode(),
             "file": self._printable,
         }
+
+    async def badge(self) -> JsonObject:
+        """Check the record that the address names, and say little."""
+        from .badge import badge_of
+
+        if self.address.audit or self.address.target is None or not self.address.log:
+            raise Malformed("a badge needs the link to one record")
+        return {"badge": to_json(badge_of(await self._link(), self.address.trust))}
+
+    def _carried(self, facts: CapsuleFacts) -> JsonObject | None:
+        """What the reader has that the log lacks, for a step to another member of the trail."""
+        show = None if self.files or self.link else self.address.show
+        if show is None:
+            members = (one.logged for one in facts.members)
+            private = [one.capsule for one in members if one.capsule and is_private(facts)]
+            if not (private or facts.evidence.values):
+                return None
+            with suppress(Problem):  # A file may hold more than a link can.
+                show = enclose(private, facts.evidence.values)
+        return {"show": show, "members": [one.capsule_id for one in facts.members]}
 
     def answer(self, report: Report) -> JsonObject:
         """The members that every answer with a verdict has."""

@@ -152,7 +152,6 @@ class TrailView:
     state: State
     label: str
     group: str
-    """Its tone. What ran after a refusal does not get that of a success."""
     human: str
     findings: list[str]
     cannot_tell: list[str]
@@ -317,6 +316,11 @@ def _human_label(trail: Trail) -> str:
     return HUMAN_LABELS[trail.human]
 
 
+def group_of(trail: Trail) -> str:
+    """Its tone. What ran after a refusal does not get that of a success."""
+    return "error" if "effect_after_refusal" in trail.findings else STATE_GROUPS[trail.state]
+
+
 def trail_view(
     trail: Trail,
     here: str = "",
@@ -363,7 +367,7 @@ def trail_view(
         summary_of(trail, names),
         trail.state,
         STATE_LABELS[trail.state],
-        "error" if "effect_after_refusal" in trail.findings else STATE_GROUPS[trail.state],
+        group_of(trail),
         _human_label(trail),
         finding_words(trail),
         _cannot_tell(trail),

@@ -10,7 +10,7 @@ import { askForKey } from "./trust.js";
 /** @import { Child } from "../dom.js" */
 /** @import { Answer, Progress } from "../messages.js" */
 
-const HEADLINES = {
+export const HEADLINES = {
   checking: "Checking…",
   verified: "Verified",
   incomplete: "Not fully checked",

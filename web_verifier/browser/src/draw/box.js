@@ -11,6 +11,7 @@ import {
 } from "../address.js";
 import { button, field, form, h, show } from "../dom.js";
 import { chosen, read } from "../files.js";
+import { showing } from "../shown.js";
 import { tamed } from "../words.js";
 import { fileNames } from "./subject.js";
 
@@ -135,7 +136,7 @@ export class Box {
       (change, values = {}) =>
       () =>
         this.#ask({ ...subject, disclosed: undefined, ...change }, { ...address, ...values });
-    const noFiles = { files: undefined, link: undefined, leaf: undefined };
+    const noFiles = { files: undefined, link: undefined, leaf: undefined, show: undefined };
     const complete = h("input", {
       type: "checkbox",
       checked: subject.complete,
@@ -158,12 +159,16 @@ export class Box {
         ),
       link && row("A link that carries its evidence", tamed(link), ask(noFiles)),
       address.id &&
-        row("Record", tamed(address.id.replace(/^(\w{12})\w{52}$/, "$1…")), ask({}, { id: "" })),
+        row(
+          "Record",
+          tamed(address.id.replace(/^(\w{12})\w{52}$/, "$1…")),
+          ask({ show: undefined }, { id: "" }),
+        ),
       log &&
         row(
           "Log",
           h("bdi", tamed(log)),
-          ask({ withoutLog: true }, { log: "", id: "", audit: "" }),
+          ask({ withoutLog: true, show: undefined }, { log: "", id: "", audit: "" }),
           !address.audit &&
             h("p.whole", button("Audit the whole log", ask(noFiles, { id: "", audit: "1" }))),
         ),
@@ -203,7 +208,7 @@ export class Box {
    * @param {(role: Role) => File[]} having
    * @param {string} [wanted]
    */
-  #take({ log, record, audit, linked, bundle, key, leaf }, having, wanted) {
+  #take({ log, record, audit, linked, show: shown, bundle, key, leaf }, having, wanted) {
     const page = this.#page;
     const before = inAddress();
     const [evidence, [kept]] = [having("evidence"), having("kept")];
@@ -220,9 +225,12 @@ export class Box {
       };
       values = { ...values, id: "", audit: "" };
     } else if ((record || audit) && !isForFiles) {
-      subject = { kept: stillKept };
+      subject = { kept: stillKept, show: shown ?? undefined };
       values = { ...values, id: record, audit: audit ? "1" : "" };
-    } else if (before.log && values.log !== before.log) values = { ...values, id: "", audit: "" };
+    } else if (before.log && values.log !== before.log) {
+      subject.show = undefined;
+      values = { ...values, id: "", audit: "" };
+    }
     if (subject.files) subject.files = [...subject.files, ...having("addition")];
     if (log) subject.withoutLog = false;
     if (kept) subject.kept = kept;
@@ -243,8 +251,10 @@ export class Box {
     const address = verifierAt(values, trust ?? trustFor(values.log));
     // No address can name a file. This one takes the place of the last question's, so that neither
     // Back nor a reload puts that question's verdict where the file's was.
+    const state = showing(subject.show);
     if (subject.files || subject.link) history.replaceState(null, "", address);
-    else if (!isSame) history.pushState(null, "", address);
+    else if (isSame) history.replaceState(state, "");
+    else history.pushState(state, "", address);
     this.#page.check(subject);
   }
 }

@@ -22,6 +22,11 @@ export function elsewhere(answer) {
   const copy = { href: `${SITE}verify/capsulelog-verifier.html`, download: true };
   const offer = fold("The code that checked came from this host. Check elsewhere", () => [
     h("p", "A dishonest host could serve a page that approves of anything."),
+    answer.carried &&
+      h(
+        "p",
+        "No link here passes on what you were sent. Give it only to a verifier that you trust.",
+      ),
     h(
       "ul",
       answer.verifiers?.map(([name, page]) =>

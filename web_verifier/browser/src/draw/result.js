@@ -1,6 +1,7 @@
 // Laying out an answer: what happened, then the checks and proofs, with the tools beside them.
-import { linkToRecord } from "../address.js";
-import { h, section, show } from "../dom.js";
+import { go, linkToRecord } from "../address.js";
+import { h, isPlainClick, section, show } from "../dom.js";
+import { showing } from "../shown.js";
 import { auditSummary, suppliedCapsules } from "./audit.js";
 import { capsule } from "./card.js";
 import { chain } from "./chain.js";
@@ -8,6 +9,7 @@ import { panel } from "./panel.js";
 import { proofPicture } from "./path.js";
 import { tools } from "./tools.js";
 import { trailLead, trailSteps } from "./trail.js";
+import { drawValues } from "./values.js";
 import { vouchers } from "./vouchers.js";
 
 /** @import { Child } from "../dom.js" */
@@ -55,18 +57,37 @@ const noText = ({ not_shown: [heading, why] = ["", ""] }, id) => [
   h("p.id", id),
 ];
 
+/**
+ * A step to another member of the trail takes along what the reader was sent, but not in its address.
+ * @param {Answer} answer
+ * @returns {LinkTo}
+ */
+const linksOf =
+  ({ log, carried }) =>
+  (id, label) => {
+    if (!log) return label;
+    const href = linkToRecord(log, id);
+    /** @param {MouseEvent} event */
+    const step = (event) => {
+      if (!isPlainClick(event)) return;
+      event.preventDefault();
+      event.stopPropagation();
+      go(href, showing(carried?.show ?? undefined));
+    };
+    return h("a", { href, onclick: carried?.members.includes(id) && step }, label);
+  };
+
 /** @param {Answer & { report: Report }} answer @param {Page} page */
 export function drawResult(answer, page) {
   const { report, card, trail, log, raw, panels = [] } = answer;
   const { frame } = page;
-  /** @type {LinkTo} */
-  const linkTo = (id, label) => (log ? h("a", { href: linkToRecord(log, id) }, label) : label);
+  const linkTo = linksOf(answer);
   const remarks = [warnings(report.warnings), panels.map((one) => panel(one, linkTo))];
 
   const record = card
     ? [
         trailLead(trail ?? { ...card, summary: card.sentence, findings: [] }, card, report),
-        trail && trailSteps(trail, report, linkTo, log),
+        trail && [drawValues(trail.values), trailSteps(trail, report, linkTo, log)],
         remarks,
         capsule(card, report, raw ?? ""),
       ]

@@ -22,7 +22,7 @@ function disclosureForm(page) {
     ...Object.entries(MEMBERS).map(([value, label]) => h("option", { value }, label)),
   );
   const [text, file] = [
-    h("textarea", { rows: 4, spellcheck: "false" }),
+    h("textarea", { rows: 4, spellcheck: "false", autocomplete: "off" }),
     h("input", { type: "file" }),
   ];
   /** @param {BlobPart} value */

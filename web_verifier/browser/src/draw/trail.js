@@ -24,9 +24,9 @@ export function trailLead({ summary, label, group, findings, as_of }, { cautions
       h("b", { class: findings.length && group === "confirmed" ? "other" : group }, label),
       ` ${standing}`,
     ),
+    as_of && h("p.as-of", as_of),
     h("h1", summary),
     findings.map((text) => h("p.caution", text)),
-    as_of && h("p.as-of", as_of),
     cautions.map((text) => h("p.caution", text)),
     unsigned && h("p.caution", "Nobody signed this record, so nothing shows who wrote it."),
   ];

@@ -1,7 +1,7 @@
 // The keys that the reader trusts. Nothing is saved or replaced except by their own click.
 import { isExplore } from "../address.js";
 import { button, field, form, h, section } from "../dom.js";
-import { remember, rememberForGood } from "../memory.js";
+import { isFramed, remember, rememberForGood } from "../memory.js";
 
 /** @import { Answer, ValidateRequest } from "../messages.js" */
 /** @import { Page } from "../page.js" */
@@ -60,7 +60,7 @@ export function saveKey({ trust = {}, report, log }, page) {
   // A file has no address, so its key is saved under the log's name. A link could claim any name.
   const isGiven = Boolean(page.subject.files || page.subject.link);
   const place = savedAt ?? (isGiven ? report?.log?.origin : log);
-  if (!(text && place && report?.log) || (source === "link" && isGiven)) return null;
+  if (isFramed || !(text && place && report?.log) || (source === "link" && isGiven)) return null;
   return button(savedAt ? "Replace the saved key" : "Save this key for this log", () => {
     rememberForGood(({ saved }) => Object.assign(saved, { [place]: text }));
     page.paste("");

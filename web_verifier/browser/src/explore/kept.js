@@ -1,4 +1,6 @@
 // What queries have verified, in IndexedDB by the log's address. Losing it costs only time.
+import { isFramed } from "../memory.js";
+
 const [DATABASE, STORE] = ["capsulelog", "verified"];
 
 /** @template T @param {IDBRequest<T>} request @returns {Promise<T>} */
@@ -14,6 +16,7 @@ const resultOf = (request) =>
  * @param {(store: IDBObjectStore) => IDBRequest<T>} use
  */
 async function withStore(mode, use) {
+  if (isFramed) throw new Error("a frame keeps nothing");
   const opening = indexedDB.open(DATABASE, 1);
   opening.onupgradeneeded = () => opening.result.createObjectStore(STORE);
   const database = await resultOf(opening);
