@@ -134,6 +134,13 @@ def test_lost_zeros_and_a_column_that_is_no_key_are_named(log, values, reconcile
         reconcile(*["EUR,1"] * 1001)
 
 
+def test_a_total_is_skipped_only_if_it_adds_up(log, reconcile, values):
+    log.add(paid(values, "1", "1"), paid(values, "2", "2"))
+    answer = reconcile("1,1", "2,2", ",3.00")
+    assert (answer.to_report, "Line 4" in answer.warnings[0]) == (0, True)
+    assert results(reconcile("1,1", "2,2", "Total,4"))[-1] == "Total not_logged"
+
+
 def test_new_gives_each_difference_once(log, values, reconcile, tmp_path):
     log.add(paid(values, "1", "1"))
     once = {"cache": tmp_path / "c", "new": True}
@@ -180,6 +187,7 @@ EXPECTED = [("004417", Decimal("2.5")), ("B 2", Decimal(1234))]
     "saved",
     [
         "order no,amount\n004417,2.5\nB 2,1234\n",
+        "order no;amount\n;EUR\n004417;\uff12,5\nB 2;1234\nTotal;1.236,50\n",
         '\ufeffOrder_No , Amount\r\n 004417 , "2.50"\n\r\n,\rB 2,"1,234",\r\n',
         "sep=;\nAmount\nRefunds, March;;\n\namount;order no;x\n2,50;004417\n1.234;B 2;amount\n",
         'order no\t"a\nb"\tamount\n="004417"\t"x\ny"\t€ 2,50\nB 2\t\t1\u202f234,00 EUR',

@@ -5,6 +5,7 @@ import hashlib
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -29,6 +30,7 @@ _NOT_CSV = {
 }
 _AS_TEXT = re.compile(r'="(.*)"')  # How exports keep a spreadsheet from dropping zeros.
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]{2}")
+_TOTAL = re.compile(r"((grand )?total|sum)?:?", re.IGNORECASE)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -54,6 +56,8 @@ class Books:
             copy.seek(0)
             self.sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
         self.marks: list[str] = []
+        self.totals: list[int] = []
+        """The lines that have no key, and only add up the rows above them."""
 
     def rows(self) -> Iterator[Booked]:
         """Each row that is not empty. What is ambiguous is an error, at the latest at the end."""
@@ -62,7 +66,12 @@ class Books:
         with about(self.name):
             for line, cells in self._parquet() if parquet else self._csv():
                 keys, compared = cells[: self._keys], cells[self._keys :]
-                for column, cell in zip(columns, compared, strict=True):
+                numbers = list(zip(columns, compared, strict=True))
+                is_labelled = _TOTAL.fullmatch("".join(keys))
+                if is_labelled and any(column.adds_up_to(cell) for column, cell in numbers):
+                    self.totals.append(line)
+                    continue
+                for column, cell in numbers:
                     column.see(line, cell)
                 yield Booked(line, keys, compared)
             self.marks = ["." if parquet and not self._mark else one.mark() for one in columns]
@@ -103,7 +112,10 @@ class Books:
                         )
                     if row != header and "".join(row).strip():
                         row += [""] * (width - len(row))
-                        yield line, [self._cell(line, n, row[at]) for n, at in enumerate(places)]
+                        cells = [self._cell(line, n, row[at]) for n, at in enumerate(places)]
+                        # With no key and no digit, it is a caption or a line of units.
+                        if any(cells[: self._keys]) or re.search(r"\d", "".join(row)):
+                            yield line, cells
                     line = above + reader.line_num + 1
             except csv.Error as error:
                 raise Malformed(f"line {line:,} is not CSV ({error}); look at its quotes") from None
@@ -167,21 +179,28 @@ def _plain(name: str) -> str:
 
 
 class _Numbers:
-    """Finds a column's decimal mark. 2,50 shows it, and 1,234 needs it."""
+    """A column's sum, and its decimal mark: 2,50 shows that, and 1,234 needs it."""
 
     def __init__(self, name: str, given: DecimalMark | None) -> None:
         self._name, self._given = name, given
         self._shown: set[str] = set()
         self._ambiguous: tuple[int, str] | None = None
+        self._count = 0
+        self._sums = {".": Decimal(0), ",": Decimal(0)}
 
     def see(self, line: int, cell: str) -> None:
-        if "." not in cell and "," not in cell:
+        if not (readings := numbers_in(cell)):
             return
-        readings = numbers_in(cell)
+        self._count += 1
+        for mark in self._sums:
+            self._sums[mark] += readings.get(mark, next(iter(readings.values())))
         if len(readings) == 1:
             self._shown |= readings.keys()
-        elif readings and not self._ambiguous:
+        elif readings["."] != readings[","] and not self._ambiguous:
             self._ambiguous = line, cell
+
+    def adds_up_to(self, cell: str) -> bool:
+        return self._count > 1 and not numbers_in(cell).items().isdisjoint(self._sums.items())
 
     def mark(self) -> str:
         if self._given or not self._ambiguous or len(self._shown) == 1:

@@ -287,6 +287,8 @@ class _Reconciliation(Inquiry):
                 f"The books have the key {quoted(pair[0])} and the log has {quoted(pair[1])}. "
                 "Keys are compared as text; has a spreadsheet changed them?"
             )
+        for line in self._books.totals:
+            run.checks.warn(f"Line {line:,} of the books is the total of those above, and no row.")
         if self._counts["unknown"] and self._counts["not_logged"]:
             run.checks.warn("A row that is not_logged may belong to a trail that is unknown.")
         results: dict[str, int] = {result: self._counts[result] for result in OUTCOMES}

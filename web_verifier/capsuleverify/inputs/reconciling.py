@@ -45,7 +45,7 @@ def numbers_in(cell: str) -> dict[str, Decimal]:
     """What a cell comes to under each decimal mark that fits it: 1,234 has two readings."""
     if usual := _USUAL.fullmatch(cell):
         return {usual[1]: Decimal(cell.replace(",", "."))}
-    text = _CURRENCY.sub("", cell).replace("\u2212", "-").strip()
+    text = _CURRENCY.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-").strip()
     bracketed = text.startswith("(") and text.endswith(")")
     negative = bracketed or text.startswith("-") or text.endswith("-")
     if bracketed:
