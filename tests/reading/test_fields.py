@@ -147,6 +147,12 @@ def test_a_question_that_makes_no_sense_is_refused(log, options, words):
         ask(log, **options)
 
 
+def test_values_that_no_field_needs_are_not_read(log, values):
+    log.add(step("sent"))
+    answer = ask(log, values=values)
+    assert (answer.verdict, "No value was looked at" in answer.warnings[0]) == ("verified", True)
+
+
 def test_a_misspelt_keyword_is_refused(log):
     with pytest.raises(TypeError, match="efect"):
         ask(log, efect="refund")

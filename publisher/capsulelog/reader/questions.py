@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypedDict
 
 from capsuleverify.capsule.times import timestamp_of
-from capsuleverify.inputs.fields import Fields, joined
+from capsuleverify.inputs.fields import Fields, joined, parse_field
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.present.outcome import time_in_words
 from capsuleverify.present.report_file import (
@@ -75,7 +75,7 @@ class QueryOptions(TypedDict, total=False):
 
 
 def terms_of(
-    run: QueryRun, options: QueryOptions, needed: Iterable[str] = ()
+    run: QueryRun, options: QueryOptions, needed: Sequence[str] = ()
 ) -> tuple[Filter, Fields, list[str]]:
     """The filter, the fields, and the command's words for the columns. Opens the values."""
     given, places = options.get("fields") or (), options.get("values")
@@ -94,7 +94,10 @@ def terms_of(
         wanted, values = Filter(**filters), None
         if places is not None:
             places = one_or_more(places)
-            values = run.enter_context(open_values(places, options.get("progress", quiet)))
+            # A settings file may name values that this question has no use for.
+            wants = any(parse_field(name).is_raw for name in (*needed, *names, *where))
+            read = open_values(places if wants else (), options.get("progress", quiet))
+            values = run.enter_context(read)
             words += [f"--values={place}" for place in places]
         return wanted, Fields([*needed, *names], where, values), words
 

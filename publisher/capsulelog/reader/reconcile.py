@@ -106,10 +106,10 @@ class _Join(ExitStack):
     def add(self, key: Sequence[str], item: Booked | Action) -> None:
         """An item whose key has an empty part is joined to nothing."""
         spelt = json.dumps(list(map(shortened, key))) if all(key) else ""
+        plain: tuple[Any, ...] = (True, key, *item)
         if isinstance(item, Action):
-            data = marshal.dumps((False, key, list(map(tuple, item.compared)), *item[1:]))
-        else:
-            data = marshal.dumps((True, key, *item))
+            plain = (False, key, list(map(tuple, item.compared)), *item[1:])
+        data = marshal.dumps(plain)
         self._keys.write(f"{spelt}\t{self._end}\t{len(data)}\n")
         self._end += self._items.write(data)
 
