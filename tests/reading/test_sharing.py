@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import textwrap
 import zlib
 
 import pytest
@@ -16,8 +17,9 @@ from capsuleverify.log.permalink import parse_address, permalink
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
 from support import cli, cli_json
+from support.browser import pages
 from support.logs import PRODUCER, Log, capsule, chain, ledger
-from support.private import REFUND, add_privately, emitted, private_log
+from support.private import REFUND, emitted, private_log
 from support.trails import step, story
 
 HOME = "https://log.example/agents"
@@ -145,6 +147,25 @@ def test_a_link_that_is_cut_or_altered_is_never_verified(log, url):
             )
 
 
+def test_a_link_verifies_as_email_leaves_it(log, url):
+    wrapped = "\r\n> ".join(textwrap.wrap(url, 76, break_on_hyphens=False))
+    for text in (f"See {url}.", f"<{url}>", url.replace("&", "&amp;"), f"> {wrapped}\r\n\r\nYours"):
+        assert log.verify(text).details["values"][0]["value"] == REFUND
+
+
+def test_a_report_has_nothing_of_a_link_that_named_the_log(log, url, serve, tmp_path):
+    served = url.replace(HOME, serve(pages(log.site)).url.rstrip("/"))
+    capsulelog.query(served, report=tmp_path / "report.html")
+    assert parse_address(url).show[:20] not in (tmp_path / "report.html").read_text()
+
+
+def test_the_folder_in_which_seal_keeps_values_is_not_shown_unasked(log, refund, tmp_path):
+    ledger(tmp_path / "values.jsonl", [REFUND])
+    (tmp_path / "capsulelog.toml").write_text('site = "site"\nvalues = "values.jsonl"\n')
+    made = cli("link", refund[0]["capsule_id"], "--texts", "ledger", cwd=tmp_path)
+    assert not open_enclosure(parse_address(made.stdout)).values
+
+
 def test_all_that_a_link_carries_must_be_used_and_hold(log, refund, url):
     [digest] = open_enclosure(parse_address(url)).values
     changed = [*refund[:2], refund[2] | {"operator": "Another"}]
@@ -184,7 +205,7 @@ def test_a_link_past_a_limit_or_out_of_form_is_refused(log, refund, show, code):
 
 
 def test_a_later_step_makes_an_old_link_unknown(log, refund, url):
-    add_privately(log, step("reverted", refund[2], of="send_payment"))
+    log.add(step("reverted", refund[2], of="send_payment"))
     answer = visit(log, url)[0]
     assert (answer["report"]["code"], answer["trail"]["state"]) == ("no_text", "unknown")
     assert "ask the sender for a new link" in answer["meaning"]
@@ -197,7 +218,7 @@ def test_a_link_can_be_made_before_its_capsules_are_logged(log):
     capsules = story("asked", "approved", "sent")
     url = link(log, capsules[1], texts=[*capsules, capsule()])
     assert log.verify(url).code == "absent"
-    add_privately(log, *capsules)
+    log.add(*capsules)
     assert log.verify(url).verdict == "verified"
 
 
@@ -222,7 +243,7 @@ def test_a_value_is_shown_as_text(tmp_path):
     assert shown["fields"][0] == ["many / 1", "0"]
     assert shown["notes"] == ["It has 102 more fields, which the evidence file holds."]
     del value["many"]
-    add_privately(log, one := capsule(agent_input=value))
+    log.add(one := capsule(agent_input=value))
     url = link(log, one, texts=one, disclose={"input": as_json(value)})
     assert visit(log, url)[0]["trail"]["values"][0]["fields"] == [
         ["to⟨U+001B⟩[2J / 1", "<b>⟨U+202E⟩"],

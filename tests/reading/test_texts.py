@@ -1,14 +1,16 @@
 """A reader who is handed a ledger: `verify`, `audit` and `query` with `--texts`."""
 
 import gzip
+import io
 import json
 
 import pytest
 
 import capsulelog
 from support import cli
+from support.forger import Forger
 from support.logs import Log, bare, capsule, chain, ledger, resealed
-from support.private import add_privately, private_log
+from support.private import private_log
 from support.trails import step, story
 
 
@@ -144,11 +146,12 @@ def test_a_store_is_its_own_texts(log, capsules, tmp_path):
     assert log.verify(ledger(tmp_path / "one.jsonl", capsules[5:])).verdict == "verified"
     assert log.verify(ledger(tmp_path / "cut.jsonl", capsules[:2])).code == "tail_removed"
     assert log.verify([capsules[5]]).verdict == "verified"
+    assert log.verify(tmp_path / "all.jsonl", texts=capsules).code == "not_answered"
 
 
 def test_false_links_show_once_there_is_a_text(log, capsules):
     revert = step("reverted", capsules[2])
-    add_privately(log, revert, links=lambda _: ())
+    Forger(log).capsule(revert, links=lambda _: ())
     assert log.audit().verdict == "verified"
     result = log.audit(texts=[*capsules, revert])
     assert (result.verdict, result.code) == ("failed", "false_links")
@@ -176,8 +179,15 @@ def test_a_cached_query_answers_as_a_fresh_one(log, capsules, tmp_path):
     assert ask(capsules) == 4
     later = capsule()
     assert ask([*capsules, later]) == "no_entry"
-    add_privately(log, later)
+    log.add(later)
     assert ask([*capsules, later]) == 5
+
+
+def test_a_query_gives_back_only_the_texts_that_it_was_given(log, capsules, tmp_path):
+    for given in (capsules, capsules[3:]):
+        output = io.BytesIO()
+        query(log, texts=given, cache=tmp_path / "cache", format="ledger", output=output)
+        assert list(map(json.loads, output.getvalue().splitlines())) == given
 
 
 def test_a_cached_query_does_not_read_old_entries_again(tmp_path):

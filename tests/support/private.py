@@ -1,10 +1,9 @@
-"""A private log, written as its format says, and a refund to show from it."""
+"""A private log, and a refund to show from it."""
 
 import capsule_emit
 from capsule_emit.approval import seal_approval
 from capsule_emit.ledger import read_ledger
 
-from support.forger import Forger
 from support.logs import Log
 
 REFUND = {"order": "A-1042", "amount": "49.90", "currency": "EUR"}
@@ -29,12 +28,6 @@ def emitted(folder, *, salted=False, paid=REFUND):
 
 
 def private_log(home, *capsules, **options):
-    log = Log(home, **options)
-    add_privately(log, *capsules)
+    log = Log(home, private=True, **options)
+    log.add(*capsules)
     return log
-
-
-def add_privately(log, *capsules, **changes):
-    forger = Forger(log)
-    for one in capsules:
-        forger.capsule(one, private=True, **changes)

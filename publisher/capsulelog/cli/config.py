@@ -170,6 +170,8 @@ def _defaults(
         idle |= {"key"}
     if command == "publish" and not given.get("watch"):
         idle |= {"interval", "policy"}
+    if command in ("link", "export"):
+        idle |= {"values"}  # Where `seal` keeps values is no wish to show them.
     if command == "rotate" and given.get("recovery_key"):
         idle |= {"key"}
     if command == "withhold" and not given.get("reason"):

@@ -270,7 +270,8 @@ class Trails:
                     problems = problems_for(entry, None, scan.view, scan.question.trust, checks)
                     for check, problem in problems:
                         checks.problem(check, problem, f"entry {entry.position:,}")
-                    for line in () if problems else _ledger_lines(entry):
+                    # The scan has named each entry that has no text, which a cache may outlive.
+                    for line in () if problems or entry.left_out else _ledger_lines(entry):
                         yield line
 
     def save(self) -> str:
