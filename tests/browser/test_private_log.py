@@ -2,7 +2,7 @@
 
 import capsulelog
 from support import snapshot
-from support.browser import faults_of, pages, visit
+from support.browser import faults_of, pages, verdict, visit
 from support.canaries import git_objects, secret
 from support.logs import STRANGER, Log, signed
 from support.manual import GUIDE, follow
@@ -19,11 +19,17 @@ def test_the_guides_private_log_shows_the_customer_their_refund_alone(page, serv
     page.context.on("request", lambda request: asked.append(request.url))
     link = (folder / "customer.link").read_text().strip()
     assert len(link) < 2000
-    assert visit(page, link.replace("https://example.org/refunds/", host.url)) == "verified"
+    link = link.replace("https://example.org/refunds/", host.url)
+    assert visit(page, link) == "verified"
     story = page.locator("#story").inner_text()
     assert "A human approved" in story
+    assert "49.90" in story
     assert "A-1094" not in page.content()
     assert not [url for url in asked if "show=" in url.partition("#")[0]]
+    page.goto(host.url)
+    page.get_by_role("searchbox").fill(link)
+    page.get_by_role("button", name="Search").click()
+    assert verdict(page) == "verified", "the home page's box passes on what a link carries"
 
     answer = capsulelog.query(host.url, log_key=vkey, texts=folder / "capsule-ledger")
     assert answer.verdict == "verified", answer.reason

@@ -1,5 +1,5 @@
 // The search box of the static pages. The host's index finds an id at once; Explore finds the rest.
-import { exploreAt, permalink, recordAt, verifierAt } from "../address.js";
+import { exploreAt, permalink, recordAt, valueIn, verifierAt } from "../address.js";
 import { field, form, h, show } from "../dom.js";
 import { messageOf } from "../words.js";
 import { read } from "./read.js";
@@ -34,8 +34,10 @@ export function lookUp(place) {
   const submitted = async () => {
     const typed = input.value.trim();
     const [record, search] = [recordAt(typed), exploreAt({ q: typed })];
-    if (record)
-      return location.assign(verifierAt({ log: record.log, id: record.id }, record.trust));
+    if (record) {
+      const { log, id, trust } = record;
+      return location.assign(verifierAt({ log, id, show: valueIn("show", typed) }, trust));
+    }
     const text = typed.toLowerCase().replace(/[\s,#]/g, "");
     if (!/^[0-9a-f]{1,64}$/.test(text)) return location.assign(search);
     if (text.length === 64) return location.assign(linkTo(text));
