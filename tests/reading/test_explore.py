@@ -308,6 +308,9 @@ def test_other_files_are_not_taken(log):
     log.add(one := capsule())
     tab = Tab(log)
     assert "neither a ledger nor" in tab.drop({"scan.pdf": "%PDF-1.4"})["error"]
+    assert "ledger.jsonl is empty" in tab.drop({"ledger.jsonl": ""})["error"]
+    assert "not JSON" in tab.drop({"v.json": '{"amount": }'})["error"]
+    assert tab.drop({"v.json": '{"action_id": "PO-1"}'}) == {"contents": "1 file of values"}
     evidence = json.dumps({"evidence": "capsulelog/capsule/v1"})
     assert tab.drop({"e/capsule.json": json.dumps(one), "e/evidence.json": evidence})["for_verify"]
     assert tab.ask()["report"]["verdict"] == "verified"

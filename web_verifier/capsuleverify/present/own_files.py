@@ -12,14 +12,14 @@ from typing import Any, Literal
 
 from ..capsule.disclosure import ALIASES, DIGESTS, Digest
 from ..capsule.texts import Texts
-from ..inputs.layouts import CapsuleRow, Document, interpret
+from ..inputs.layouts import Broken, CapsuleRow, Document, Remark, Row, interpret
 from ..inputs.pieces import is_ledger_name, split
 from ..inputs.recognise import File
 from ..inputs.texts import add_texts, read_texts
 from ..inputs.values import Kept, Values, is_values_name
 from ..problems import Malformed
 from ..scan.picks import DIGEST, Picks
-from ..text import counted, visible
+from ..text import counted, is_digest, visible
 from ..trails.trail import Member, Trail
 from .dropped import unpacked
 
@@ -126,9 +126,12 @@ def is_for_verify(files: Sequence[File]) -> bool:
 
     Raises `Malformed` if they hold no ledger or values either.
     """
-    kinds = {file.name: _kind_of(file) for file in unpacked(files)}
-    if set(kinds.values()) <= {"other"}:
+    files = unpacked(files)
+    kinds = {file.name: _kind_of(file) for file in files}
+    if not (usable := [file for file in files if kinds[file.name] != "other"]):
         raise Malformed("that is neither a ledger nor JSON files of values")
+    if all(map(_fault_of, usable)):
+        raise Malformed(_fault_of(usable[0]))
     # An export has its capsule in a file of its own, and that is no ledger.
     has_ledger = any(kind == "ledger" and is_ledger_name(name) for name, kind in kinds.items())
     return "evidence" in kinds.values() and not has_ledger
@@ -139,12 +142,26 @@ def _kind_of(file: File) -> _Kind:
     if name.startswith(".") or name == "manifest.json":  # capsule-emit lists its segments there.
         return "other"
     if folders[-1:] != ["sha256"]:  # There `seal` keeps values, whatever they look like.
-        rows = (
-            row for piece in split(file.name, io.BytesIO(file.data)) for row in interpret(piece)
-        )
-        for row in islice(rows, _TELLING_ROWS):
-            if isinstance(row, CapsuleRow):
+        for row in _first_rows(file):
+            if isinstance(row, CapsuleRow) and is_digest(row.value.get("capsule_id")):
                 return "values" if row.disclosures else "ledger"
             if isinstance(row, Document):
                 return "evidence"
     return "values" if is_values_name(name) else "other"
+
+
+def _first_rows(file: File) -> Iterator[Row]:
+    pieces = split(file.name, io.BytesIO(file.data))
+    return islice((row for piece in pieces for row in interpret(piece)), _TELLING_ROWS)
+
+
+def _fault_of(file: File) -> str:
+    """Why nothing at the start of a file can be read, if that is so."""
+    if not file.data.strip():
+        return f"{visible(file.name)} is empty"
+    faults = []
+    for row in _first_rows(file):
+        if not isinstance(row, Broken | Remark):
+            return ""
+        faults.append(row.text if isinstance(row, Remark) else f"{row.where}: {row.finding.detail}")
+    return "".join(faults[:1])
