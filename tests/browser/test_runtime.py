@@ -139,7 +139,8 @@ def test_the_runtime_is_within_its_budget_and_is_fetched_once_for_all_questions(
     parts = [name for name in asked if name.endswith(".bin")]
     assert sum((log.site / "verify/runtime" / name).stat().st_size for name in parts) < 5_500_000
 
-    assert after(page, page.get_by_role("link", name="Explore").click) == "verified"
+    assert after(page, page.get_by_role("button", name="Audit the whole").click) == "verified"
+    assert after(page, page.get_by_role("link", name="Explore this log").click) == "verified"
     assert len([name for name in asked if name.endswith(".bin")]) == len(parts)
 
 
