@@ -138,6 +138,9 @@ def test_a_step_and_back_keep_the_worker_and_check_again(page, log, host):
 def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdict(page, log, host):
     log.add(*(capsules := chain(4)))
     assert visit(page, host.link(capsules[3])) == "verified"
+    assert not [path for path in host.asked if path.startswith("index/")]  # One bundle has it all.
+    log.add(*(capsule() for _ in range(256)))
+    assert visit(page, host.link(capsules[3])) == "verified"
 
     def folders_fetched(action, expected="verified"):
         host.asked.clear()

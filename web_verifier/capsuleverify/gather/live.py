@@ -444,6 +444,8 @@ class Gatherer:
 
     async def _anticipate(self, position: int, generations: int) -> None:
         """Start on the shards of the ancestors that the same records file seems to hold."""
+        if (found := await self._tail(None)) and not found[0].size:
+            return  # The last bundle is the whole log, so no shard will be read.
         lines = (await self._site.records(position // WIDTH))[: position % WIDTH + 1]
         earlier = reversed(lines)
         line = next(earlier, b"")
