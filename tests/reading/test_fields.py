@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from html import unescape
 
 import duckdb
@@ -90,8 +91,17 @@ def test_where_finds_through_any_member_and_shows_each_value(log, values):
     assert amounts(order="004417") == amounts(amount=25) == [["25", "250.00"]]
     assert amounts(amount="2.5", order=["1", "4418"]) == ["2.50"]
     assert amounts(order="4417") == ["The log has the input.order “004417”."]
-    assert "The values have input.amount, input.order." in amounts(ordr="1")[0]
+    assert amounts(amount=2.5) == amounts(amount=[Decimal("2.5"), 5e-05]) == ["2.50"]
+    mistyped = ask(log, values=values, where={"input.ordr": "1"})
+    assert "The values have input.amount, input.order." in mistyped.warnings[0]
     assert len(ask(log, where={"disposition.decision": "needs_input"}).trails) == 1
+
+
+def test_where_needs_a_path_that_some_capsule_has(log):
+    log.add(step("sent"), step("asked"))
+    answer = ask(log, where={"efect.type": "refund"})
+    assert (answer.verdict, answer.code) == ("incomplete", "no_such_field")
+    assert ask(log, state="open", where={"effect.type": "refund"}).verdict == "verified"
 
 
 def test_a_missing_value_leaves_where_unproven_and_its_trail_new(log, values, tmp_path):
@@ -222,6 +232,8 @@ def test_who_is_silent(log, tmp_path, monkeypatch):
     assert ask(log, silent_for="1h 30m").silent == [("agent", "old", then, old["capsule_id"])]
     assert silent(timedelta(hours=4)) == []
     assert silent("1h", agent=["ahead", "absent"]) == [("agent", "absent")]
+    assert silent("1h", effect="Refund") == [("trails", "--effect=Refund")]
+    assert silent("1h", effect="write_order") == []
     once = {"cache": tmp_path / "c", "new": True}
     assert [silent("1h", **once) for _ in range(2)] == [[("agent", "old")], []]
 

@@ -17,10 +17,11 @@ from capsulelog import CapsulelogError
 from capsulelog.reader.analysis import Analysis
 from capsulelog.reader.books import Books
 from capsuleverify.capsule.disclosure import digests_of
+from capsuleverify.inputs import attempts
 from capsuleverify.inputs.reconciling import is_same, numbers_in
 from support import cli
 from support.logs import STRANGER
-from support.trails import paid
+from support.trails import paid, step
 
 COLUMNS = {"on": {"order": "input.order"}, "compare": {"amount": "input.amount"}}
 
@@ -97,6 +98,130 @@ def test_the_books_are_held_to_what_ran_and_a_stranger_has_no_say(log, values, r
         "3 not_logged",
     ]
     assert results(reconcile("1,250"))[0] == "1 matched"
+
+
+def chained(values, *steps, relation="confirms"):
+    """Each step is like "A 10 failed", and answers the one before."""
+    capsules = []
+    for one in steps:
+        parent = capsules[-1] if capsules else None
+        capsules.append(paid(values, *one.split(), parent=parent, relation=relation))
+    return capsules
+
+
+@pytest.mark.parametrize(
+    ("steps", "books", "expected"),
+    [
+        (["A 10", "B 20 failed"], [], ["A not_in_books several_keys"]),
+        (
+            ["A 10", "B 20 failed"],
+            ["A,10", "B,20"],
+            ["A matched several_keys", "B differs several_keys failed"],
+        ),
+        (["A 10 failed", "B 20"], ["B,20"], ["B matched several_keys"]),
+        (["A 1", "B 2"], ["A,1", "B,2"], ["A matched several_keys", "B matched several_keys"]),
+        (["A 1", "B 2", "A 1 reverted"], [], ["B not_in_books several_keys"]),
+        (["A 1", "A 2", "A 1 reverted"], ["A,2"], ["A matched"]),
+        (["A 1", "B 2 reverted"], [], ["A not_in_books reverted"]),
+        (["A 10", "A 10 failed"], [], ["A not_in_books"]),
+        (["A 25 failed", "A 20"], ["A,20"], ["A matched"]),
+        (["A 25 failed", "A 20"], ["A,25"], ["A differs other_value"]),
+        (["A 10 sent", "A 10 sent", "A 10"], ["A,10"], ["A matched"]),
+        (["A 10 sent", "A 10 failed"], [], []),
+        (["A 10", "A 10"], ["A,10"], ["A matched repeated_key", "A not_in_books repeated_key"]),
+        (["A 10", "A 5 sent"], ["A,10"], ["A matched repeated_key", "A not_in_books repeated_key"]),
+    ],
+)
+def test_each_attempt_in_a_trail_stands_alone(log, values, reconcile, steps, books, expected):
+    log.add(*chained(values, *steps))
+    assert results(reconcile(*books)) == expected
+
+
+def test_a_failure_cannot_supersede_a_payment_away(log, values, reconcile):
+    log.add(*chained(values, "A 10", "A 10 failed", relation="supersedes"))
+    assert results(reconcile()) == ["A not_in_books failed"]
+    assert results(reconcile("A,10")) == ["A matched failed"]
+
+
+def test_paid_twice_and_booked_once(log, values, reconcile):
+    def referring(order, *refs):
+        parent = None
+        for ref in refs:
+            effect = step("confirmed", of="refund")["effect"] | {"external_ref": ref}
+            yield (parent := paid(values, order, "10", parent=parent, effect=effect))
+
+    held = paid(values, "held", "10", "asked")
+    log.add(held, *(paid(values, "held", "10", parent=held, relation="confirms") for _ in range(2)))
+    log.add(*referring("other", "re_1", "re_2"), *referring("same", "re_3", "re_3"))
+    assert results(reconcile("held,10", "other,10", "same,10")) == [
+        "held matched repeated_key",
+        "held not_in_books repeated_key",
+        "other matched repeated_key",
+        "other not_in_books repeated_key",
+        "same matched",
+    ]
+
+
+def test_a_bare_ending_belongs_to_the_step_that_it_answers(log, values, reconcile):
+    parent = None
+    for order, kind, ending in (
+        ("A", "sent", "confirmed"),
+        ("B", "asked", "confirmed"),
+        ("C", "sent", "failed"),
+    ):
+        start = paid(values, order, "1", kind, parent=parent, relation="confirms")
+        log.add(start, parent := step(ending, start, "confirms", of="refund"))
+    assert results(reconcile("B,1")) == ["A not_in_books several_keys", "B matched several_keys"]
+
+
+def test_a_bare_revert_does_not_reach_past_another_order(log, values, reconcile):
+    steps = chained(values, "A 1", "B 2 failed")
+    log.add(*steps, step("reverted", steps[-1], "confirms", of="refund"))
+    assert results(reconcile()) == ["A not_in_books several_keys reverted"]
+
+
+def test_a_trail_of_too_many_runs_is_unknown(log, values, reconcile, monkeypatch):
+    monkeypatch.setattr(attempts, "MAX_RUNS", 2)
+    log.add(*chained(values, "A 1", "B 1", "C 1"))
+    assert ((answer := reconcile()).verdict, results(answer)) == ("incomplete", ["- unknown"])
+
+
+def test_a_missing_key_outside_the_period_is_told(log, values, reconcile):
+    log.add(
+        lost := paid(values, "1", "1", timestamp="2026-02-28T23:00:00Z"), paid(values, "2", "1")
+    )
+    (values / "sha256" / f"{digests_of(lost)['agent_input'].hex}.json").unlink()
+    assert reconcile("2,1", start="2026-03-01").warnings == []
+    for more in ({}, {"where": {"input.amount": 1}}):
+        (warning,) = reconcile("1,1", "2,1", start="2026-03-01", **more).warnings
+        assert "missing for 1 trail outside the filters" in warning
+
+
+def test_mixed_currencies_must_be_compared(log, values, reconcile):
+    log.add(paid(values, "1", "1234"), paid(values, "2", "2.50"))
+    with pytest.raises(CapsulelogError, match="“amount” mixes EUR, JPY"):
+        reconcile("1,JPY 1234", "2,€ 2.50")
+    assert reconcile("1,EUR 1234", "2,€ 2.50").to_report == 0
+    for compare in ({"amount": "action_id"}, {"amount": "input.amount", "order": "input.currency"}):
+        assert (
+            results(reconcile("1,JPY 1234", "2,€ 2.50", compare=compare))[0]
+            == "1 differs other_value"
+        )
+
+
+def test_other_books_have_their_own_news(log, values, tmp_path):
+    log.add(paid(values, "1", "1"))
+    options = COLUMNS | {
+        "log_key": log.vkey,
+        "values": values,
+        "cache": tmp_path / "c",
+        "new": True,
+    }
+    for name, news in (("A", 1), ("B", 1), ("A", 0)):
+        (tmp_path / name).write_text("Refunds\n\norder,amount\n")
+        answer = capsulelog.reconcile(log.site, tmp_path / name, **options)
+        assert answer.to_report == news
+        assert "header is on line 3" in answer.warnings[0]
 
 
 def test_a_trail_outside_the_period_is_not_called_unlogged(log, values, reconcile):
@@ -188,7 +313,8 @@ EXPECTED = [("004417", Decimal("2.5")), ("B 2", Decimal(1234))]
     [
         "order no,amount\n004417,2.5\nB 2,1234\n",
         "order no;amount\n;EUR\n004417;\uff12,5\nB 2;1234\nTotal;1.236,50\n",
-        '\ufeffOrder_No , Amount\r\n 004417 , "2.50"\n\r\n,\rB 2,"1,234",\r\n',
+        '\ufeffOrder_No , Amount\r\n 004417 , "2.50"\n\r\n,\rB 2,"1,234"\r\n',
+        "order no,amount\n004417,2.5,\nB 2,1234,\n",
         "sep=;\nAmount\nRefunds, March;;\n\namount;order no;x\n2,50;004417\n1.234;B 2;amount\n",
         'order no\t"a\nb"\tamount\n="004417"\t"x\ny"\t€ 2,50\nB 2\t\t1\u202f234,00 EUR',
         b"order no|amount|name\n004417|$2.50|Ren\xe9\norder no|amount|name\nB 2|1'234|\n",
@@ -204,9 +330,21 @@ def test_books_in_parquet(tmp_path):
     assert read(tmp_path, (tmp_path / "p").read_bytes()) == EXPECTED
 
 
+def test_parquet_keeps_a_row_with_no_key_and_reads_text_as_written(tmp_path):
+    rows = "VALUES ('1', '1.234', 1.234), ('2', '2,50', 1), (NULL, NULL, 4800), (NULL, '', NULL)"
+    duckdb.sql(f"FROM ({rows}) t(key, text, number)").write_parquet(str(tmp_path / "p"))
+    for compared, marks in (([], []), (["text", "number"], [",", "."])):
+        with Analysis() as analysis:
+            books = Books(tmp_path / "p", ["key"], compared, None, analysis)
+            assert [row.keys for row in books.rows()] == [["1"], ["2"], [""]]
+        assert books.marks == marks
+
+
 @pytest.mark.parametrize(
     ("saved", "words"),
     [
+        ("order no,amount,note\n1,1234,99,\n2,2.50,\n", "line 2 has more cells.*line 3 has not"),
+        ("order no,amount EUR\n9,48\n\norder no,amount\n1,2\n", "line 1 and another on line 4"),
         ("order no;amount\n1;7\n2;1,234\n", "line 3.*may be 1234 or 1.234.*--decimal-mark"),
         ("order no;amount\n1;2,5\n2;2.5\n3;1.234", "line 4.*may be"),
         ("order no,amount\n1,2,50\n", "line 2 has more cells"),

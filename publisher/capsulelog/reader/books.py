@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from capsuleverify.inputs.reconciling import Booked, DecimalMark, key_text, numbers_in
+from capsuleverify.inputs.reconciling import Booked, DecimalMark, currency_in, key_text, numbers_in
 from capsuleverify.problems import Malformed
 from capsuleverify.text import quoted
 
@@ -55,6 +55,13 @@ class Books:
             self._start = copy.read(4)
             copy.seek(0)
             self.sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
+        self.identity = str(Path(file).resolve()) if Path(file).is_file() else self.sha256
+        """What tells these books from others, as they grow. A pipe has only its contents."""
+        self.header_line = 1
+        self.mixed_currencies: dict[str, list[str]] = {}
+        """Of each compared column that has more than one."""
+        self._typed: set[str] = set()
+        """Parquet's columns that are not text, and so are read with a decimal point."""
         self.marks: list[str] = []
         self.totals: list[int] = []
         """The lines that have no key, and only add up the rows above them."""
@@ -74,22 +81,34 @@ class Books:
                 for column, cell in numbers:
                     column.see(line, cell)
                 yield Booked(line, keys, compared)
-            self.marks = ["." if parquet and not self._mark else one.mark() for one in columns]
+            for name, column in zip(self._columns[self._keys :], columns, strict=True):
+                self.marks.append("." if name in self._typed else column.mark())
+                if len(column.currencies) > 1:
+                    self.mixed_currencies[name] = sorted(column.currencies)[:10]
 
     def _parquet(self) -> Iterator[tuple[int, list[str]]]:
         select, file = self._analysis.select, str(self._copy)
         described = list(select("DESCRIBE FROM read_parquet(?)", file, subject=self.name))
         header = [name for name, *_ in described]
         cells = []
-        for at in self._places(header):
+        for name, at in zip(self._columns, self._places(header), strict=True):
+            if described[at][1] not in ("VARCHAR", "BLOB"):
+                self._typed.add(name)
             text = f"CAST({identifier(header[at])} AS VARCHAR)"
             if described[at][1] in ("DOUBLE", "FLOAT"):  # A data frame holds order 4417 as 4417.0.
                 text = f"regexp_replace({text}, '\\.0$', '')"
             cells.append(f"coalesce({text}, '')")
-        rows = select(f"SELECT {', '.join(cells)} FROM read_parquet(?)", file, subject=self.name)
-        return (
-            (number, list(map(key_text, row))) for number, row in enumerate(rows, 1) if any(row)
-        )
+        every = ", ".join(f"CAST({identifier(name)} AS VARCHAR)" for name in header)
+        # The other columns matter only where the key may be empty.
+        whole = f"CASE WHEN regexp_matches({cells[0]}, '\\w') THEN '' ELSE concat({every}) END"
+        statement = f"SELECT {whole}, {', '.join(cells)} FROM read_parquet(?)"
+        for number, (text, *row) in enumerate(select(statement, file, subject=self.name), 1):
+            if self._is_row(read := list(map(key_text, row)), text):
+                yield number, read
+
+    def _is_row(self, cells: Sequence[str], whole: str) -> bool:
+        """With no key, and no digit in any column, it is empty, a caption or a line of units."""
+        return any(cells[: self._keys]) or bool(re.search(r"\d", whole))
 
     def _csv(self) -> Iterator[tuple[int, list[str]]]:
         for start, kind in _NOT_CSV.items():
@@ -97,8 +116,11 @@ class Books:
                 raise Malformed(f"it is {kind}; save it as CSV in UTF-8")
         # A byte that is not UTF-8 matters only in a cell that is compared.
         with self._copy.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            separator, above, header = self._header(list(islice(_lines(file), _TITLE_LINES)))
+            start_lines = list(islice(_lines(file), _TITLE_LINES))
+            separator, above, header = self._header(start_lines)
             places, width = self._places(header), len(header)
+            self._pass_titles(start_lines[:above], separator)
+            first_of_width: dict[bool, int] = {}  # By whether the row is wider than the header.
             file.seek(0)
             lines = islice(_lines(file), above, None)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -113,12 +135,37 @@ class Books:
                     if row != header and "".join(row).strip():
                         row += [""] * (width - len(row))
                         cells = [self._cell(line, n, row[at]) for n, at in enumerate(places)]
-                        # With no key and no digit, it is a caption or a line of units.
-                        if any(cells[: self._keys]) or re.search(r"\d", "".join(row)):
+                        if self._is_row(cells, "".join(row)):
+                            first_of_width.setdefault(len(row) > width, line)
                             yield line, cells
                     line = above + reader.line_num + 1
             except csv.Error as error:
                 raise Malformed(f"line {line:,} is not CSV ({error}); look at its quotes") from None
+        # Either some rows end in a stray separator, or one has split a cell and moved the rest.
+        if len(first_of_width) > 1:
+            raise Malformed(
+                f"line {first_of_width[True]:,} has more cells than the header, and line "
+                f"{first_of_width[False]:,} has not; a cell with {quoted(separator)} in it needs "
+                "quotes"
+            )
+
+    def _pass_titles(self, lines: list[str], separator: str) -> None:
+        """Find the line on which the header starts. No other table may lie above it."""
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        keys = set(map(_plain, self._columns[: self._keys]))
+        headed: dict[int, int] = {}  # The line that names a key, by the cell's place.
+        for row in reader:
+            if reader.line_num == len(lines):
+                return
+            for at, cell in enumerate(map(_plain, row)):
+                if cell in keys:
+                    headed.setdefault(at, self.header_line)
+                elif cell and at in headed:
+                    raise Malformed(
+                        f"it has a header on line {headed[at]:,} and another on line "
+                        f"{len(lines):,}; keep one table in a file"
+                    )
+            self.header_line = reader.line_num + 1
 
     def _header(self, lines: list[str]) -> tuple[str, int, list[str]]:
         """The separator, the lines up to the header's end, and the likeliest header."""
@@ -185,6 +232,7 @@ class _Numbers:
         self._name, self._given = name, given
         self._shown: set[str] = set()
         self._ambiguous: tuple[int, str] | None = None
+        self.currencies: set[str] = set()
         self._count = 0
         self._sums = {".": Decimal(0), ",": Decimal(0)}
 
@@ -192,6 +240,8 @@ class _Numbers:
         if not (readings := numbers_in(cell)):
             return
         self._count += 1
+        if currency := currency_in(cell):
+            self.currencies.add(currency)
         for mark in self._sums:
             self._sums[mark] += readings.get(mark, next(iter(readings.values())))
         if len(readings) == 1:

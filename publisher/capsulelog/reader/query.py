@@ -223,6 +223,7 @@ class QueryRun(ExitStack):
                 if any(wanted.period):
                     untimed += not all(instant_of(one.timestamp) for one in trail.outlines)
                 yield trail, cells
+        fields.look_further(self.trails.matching(Filter()), self.trails.picked, self.checks)
         if untimed:
             some = counted(untimed, "trail has", "trails have")
             self.checks.warn(f"{some} a time that cannot be read, which fits any period.")

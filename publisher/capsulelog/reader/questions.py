@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from decimal import Decimal
 from functools import partial
 from typing import TypedDict
 
@@ -44,6 +45,8 @@ from .values import open_values
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhdw])")
 
+Value = str | int | float | Decimal
+
 
 class QueryOptions(TypedDict, total=False):
     """What `query` and `reconcile` both take. Each filter is one value, or any of several."""
@@ -61,7 +64,7 @@ class QueryOptions(TypedDict, total=False):
     start: Words
     end: Words
     capsule: Words
-    where: Mapping[str, str | int | Iterable[str | int]] | None
+    where: Mapping[str, Value | Iterable[Value]] | None
     fields: Words
     values: StrPath | Iterable[StrPath] | None
     texts: Inputs | None
@@ -81,7 +84,7 @@ def terms_of(
     given, places = options.get("fields") or (), options.get("values")
     names = [given] if isinstance(given, str) else list(given)
     where = {
-        name: list(map(text_of, [asked] if isinstance(asked, str | int) else asked))
+        name: list(map(_written, [asked] if isinstance(asked, Value) else asked))
         for name, asked in (options.get("where") or {}).items()
     }
     words = [f"--field={name}" for name in names]
@@ -100,6 +103,11 @@ def terms_of(
             values = run.enter_context(read)
             words += [f"--values={place}" for place in places]
         return wanted, Fields([*needed, *names], where, values), words
+
+
+def _written(value: Value) -> str:
+    """As on a command line, where 0.00005 has no exponent."""
+    return f"{Decimal(str(value)):f}" if isinstance(value, float | Decimal) else text_of(value)
 
 
 def query_of(run: QueryRun, options: QueryOptions, silent_for: str | timedelta | None) -> Inquiry:
@@ -185,7 +193,8 @@ class _Silence(Inquiry):
         trails = (trail for trail, _ in run.found(self))
         named = self.wanted.conditions.get("agent", ())
         silent = silent_log(run.checks.log.origin, run.trails.last_logged, self._since)
-        silent += silent_agents(trails, run.trails.picked, self._since, named)
+        kind = " ".join(super().terms)
+        silent += silent_agents(trails, run.trails.picked, self._since, named, kind)
         self._silent = list(filter(run.is_news, silent))
         self.to_report = len(self._silent)
         for one in self._silent:

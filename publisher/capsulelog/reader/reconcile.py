@@ -2,6 +2,7 @@
 
 import json
 import marshal
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -10,7 +11,8 @@ from itertools import groupby, islice, product
 from typing import Any, get_args
 
 from capsuleverify.capsule.outline import shortened
-from capsuleverify.inputs.fields import Cell, Cells, Fields, joined, loosely
+from capsuleverify.inputs.attempts import EXTERNAL_REF, Attempt, attempts_in
+from capsuleverify.inputs.fields import Cell, Cells, Fields, joined, loosely, number_in
 from capsuleverify.inputs.reconciling import (
     NOTES,
     OUTCOMES,
@@ -18,7 +20,6 @@ from capsuleverify.inputs.reconciling import (
     Booked,
     DecimalMark,
     Pair,
-    as_it_ran,
     key_text,
     pairs_among,
 )
@@ -46,7 +47,8 @@ from .questions import QueryOptions, terms_of
 
 MAX_REPEATS = 1000
 """Rows and trails that may share a key."""
-_MOST_KEYS = 100  # of one trail
+_MOST_KEYS = 100  # of one attempt
+_NAMES_CURRENCY = re.compile("currency|ccy", re.IGNORECASE)
 _CIRCUMSTANCES = ("state", "human", "finding", "ran", "from", "to")
 _LABELS = {
     "matched": "In the books and the log alike",
@@ -160,7 +162,12 @@ class _Reconciliation(Inquiry):
     ) -> None:
         super().__init__(wanted, fields, options)
         self._books, self._join, self._on, self._compare = books, join, on, compare
+        self.sources = sorted({*self.sources, EXTERNAL_REF})
         self._needed = {*on.values(), *compare.values()}
+        self._unread_outside = 0
+        """Trails outside the filters that a missing value keeps from explaining a row."""
+        has_currency = any(map(_NAMES_CURRENCY.search, [*on, *compare, *self._needed]))
+        self._mixed = {} if has_currency else books.mixed_currencies
         self._counts: Counter[str] = Counter()
         self._tally, self._not_expected = Tally(), 0
         self._listings = Listing("To look at"), Listing("Matched")
@@ -169,6 +176,10 @@ class _Reconciliation(Inquiry):
 
     @property
     def terms(self) -> list[str]:
+        return [self._books.identity, *self._words]
+
+    @property
+    def _words(self) -> list[str]:
         on = (f"--on={column}={field}" for column, field in self._on.items())
         compare = (f"--compare={column}={field}" for column, field in self._compare.items())
         return [*on, *compare, *super().terms]
@@ -188,27 +199,46 @@ class _Reconciliation(Inquiry):
                     continue
                 if aside.admit(trail, cells := aside.cells(trail, run.trails.picked)):
                     self._file(run, trail, cells, names, wanted=False)
+            self._unread_outside += aside.undecided
 
     def _file(
         self, run: QueryRun, trail: Trail, cells: Cells, names: Mapping[str, str], *, wanted: bool
     ) -> None:
-        fields = {
-            name: as_it_ran(trail, cells, name) if name in self._needed else joined(each.values())
-            for name, each in cells.items()
-        }
-        parts = [fields[name] for name in self._on.values()]
-        spelt = (dict.fromkeys(map(key_text, part.values)) or [""] for part in parts)
-        keys = list(islice(product(*spelt), _MOST_KEYS + 1))
-        row = row_of(trail, run.link, names, fields).members()
-        compared = [fields[name] for name in self._compare.values()]
-        action = Action.of(trail, compared, row, wanted=wanted)
-        if len(keys) > 1:
-            action = action._replace(notes=[*action.notes, "several_keys"])
-        if wanted and (len(keys) > _MOST_KEYS or any(part.missing for part in parts)):
-            action = action._replace(unknown=True, expected=True)
-        self._not_expected += len(keys) if wanted and not action.expected else 0
-        for key in keys:
-            self._join.add(key, action)
+        on, compare = [*self._on.values()], [*self._compare.values()]
+        attempts = attempts_in(trail, cells, on, compare, run.trails.picked)
+        keyed = [(attempt, self._keys_of(attempt)) for attempt in attempts]
+        several = len({key for _, keys in keyed for key in keys}) > 1
+        whole = {name: joined(cells[name].values()) for name in cells if name not in self._needed}
+        unread = False
+        for attempt, keys in keyed:
+            self._refuse_mixed_currencies(attempt)
+            row = row_of(trail, run.link, names, {**attempt.fields, **whole}).members()
+            compared = [attempt.fields[name] for name in compare]
+            action = Action.of(trail, attempt, compared, row, wanted=wanted)
+            if several:
+                action = action._replace(notes=[*action.notes, "several_keys"])
+            if len(keys) > _MOST_KEYS or any(attempt.fields[name].missing for name in on):
+                action = action._replace(unknown=True, expected=wanted)
+            unread |= action.unknown and not wanted
+            self._not_expected += len(keys) if wanted and not action.expected else 0
+            for key in keys:
+                self._join.add(key, action)
+        self._unread_outside += unread
+
+    def _keys_of(self, attempt: Attempt) -> list[tuple[str, ...]]:
+        parts = (attempt.fields[name].values for name in self._on.values())
+        spelt = (dict.fromkeys(map(key_text, part)) or [""] for part in parts)
+        return list(islice(product(*spelt), _MOST_KEYS + 1))
+
+    def _refuse_mixed_currencies(self, attempt: Attempt) -> None:
+        """Only the log shows whether `ORD 12` is an amount, or text that is compared whole."""
+        for column, currencies in self._mixed.items():
+            values = attempt.fields[self._compare[column]].values
+            if any(number_in(value) is not None for value in values):
+                raise CapsulelogError(
+                    f"{self._books.name}: the column {quoted(column)} mixes "
+                    f"{', '.join(currencies)}; give the currency a column, and --compare that too"
+                )
 
     def headings(self, run: QueryRun) -> list[str]:
         books = [f"books.{column}" for column in self._compare]
@@ -289,6 +319,17 @@ class _Reconciliation(Inquiry):
             )
         for line in self._books.totals:
             run.checks.warn(f"Line {line:,} of the books is the total of those above, and no row.")
+        if self._books.header_line > 1:
+            line = self._books.header_line
+            run.checks.warn(
+                f"The books' header is on line {line:,}, and nothing above it is a row."
+            )
+        if self._unread_outside and self._counts["not_logged"]:
+            some = counted(self._unread_outside, "trail", "trails")
+            run.checks.warn(
+                f"A row that is not_logged may be logged after all: a value is missing for {some} "
+                "outside the filters."
+            )
         if self._counts["unknown"] and self._counts["not_logged"]:
             run.checks.warn("A row that is not_logged may belong to a trail that is unknown.")
         results: dict[str, int] = {result: self._counts[result] for result in OUTCOMES}
@@ -305,7 +346,7 @@ class _Reconciliation(Inquiry):
         return Paper(
             "Reconciliation",
             question,
-            ["reconcile", self._books.name, *self.terms, *self.options],
+            ["reconcile", self._books.name, *self._words, *self.options],
             [*counts, *counts_of(self._tally)],
             self._listings,
             [(self._books.name, self._books.sha256)],

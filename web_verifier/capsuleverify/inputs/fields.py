@@ -203,6 +203,21 @@ class Fields:
             if loosely(value) in map(loosely, self.where[name]):
                 self.near[name, value] = None
 
+    def look_further(
+        self, trails: Iterable[Trail], picked: Callable[[Member], Picks], checks: Checklist
+    ) -> None:
+        """Give it all the log's trails. A `where` on a path that none has is likely mistyped."""
+        if not (unseen := [name for name in self.where if name in self._unseen]):
+            return
+        further = Fields(unseen, values=self._values)
+        for trail in trails:
+            further.cells(trail, picked)
+            if not further._unseen:
+                return
+        for name in sorted(further._unseen) if further._asked else ():
+            why = f"no capsule in the log has {quoted(name)}; look at its spelling"
+            checks.problem("values", Unproven(why, "no_such_field"))
+
     def conclude(self, checks: Checklist) -> None:
         """Once every trail has been asked for: what the values did to the answer."""
         if unseen := [name for name in self.names if name in self._unseen and self._asked]:

@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple, get_args
 from ..capsule.times import day_of, instant_of
 from ..scan.picks import text_of
 from ..trails.trail import Trail
-from .fields import Cell, Cells, joined, number_in
+from .attempts import Attempt
+from .fields import Cell, number_in
 
 Outcome = Literal["matched", "differs", "not_logged", "not_in_books", "unknown"]
 Note = Literal[
@@ -31,6 +32,10 @@ _DIFFERENCES = {"other_value", "outside_filters"}
 
 _USUAL = re.compile(r"-?(?:0|[1-9][0-9]*)([.,])[0-9]{1,2}")
 _CURRENCY = re.compile(r"[$€£¥₹₩₽₺₪]|^[A-Z]{3}\s|\s[A-Z]{3}$")
+_SIGNS = {
+    "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY",
+    "₪": "ILS",
+}  # fmt: skip
 _SPACING = re.compile(r"(?<=[0-9])[\s'\u2019](?=[0-9]{3}(?![0-9]))")
 _WRITTEN = {
     mark: re.compile(
@@ -62,6 +67,13 @@ def numbers_in(cell: str) -> dict[str, Decimal]:
     }
 
 
+def currency_in(cell: str) -> str:
+    """The code of the currency that `numbers_in` ignores, or "". A code outranks a sign."""
+    found = [one.strip() for one in _CURRENCY.findall(unicodedata.normalize("NFKC", cell))]
+    written = max(found, key=len, default="")
+    return _SIGNS.get(written, written)
+
+
 def key_text(value: Any) -> str:
     """A key is text, so that 004417 is not 4417. Space around it, and Unicode's forms, are not."""
     return unicodedata.normalize("NFC", text_of(value).strip())
@@ -79,27 +91,6 @@ def is_same(cell: str, mark: str, value: Any) -> bool:
     return key_text(cell) == key_text(value)
 
 
-def as_it_ran(trail: Trail, cells: Cells, name: str) -> Cell:
-    """A field by the capsules that ran the action or, if they lack it, by the others.
-
-    So the books are held to what was paid, and not to what was asked for. A stranger has no say.
-    """
-    each = cells[name]
-    if len(each) == 1:
-        return next(iter(each.values()))
-    strangers = {member.capsule_id for member in trail.marked("unrecognised")}
-    reviews = {member.capsule_id for member in trail.marked("review")}
-    own = [member for member in trail.steps if member.capsule_id not in strangers]
-    runs = joined(
-        each[member.capsule_id]
-        for member in own
-        if member.outline
-        and member.outline.effect_status in ("dispatched", "confirmed", "failed")
-        and member.capsule_id not in reviews
-    )
-    return runs if runs.values or runs.missing else joined(each[one.capsule_id] for one in own)
-
-
 class Booked(NamedTuple):
     """A row of the books."""
 
@@ -109,7 +100,7 @@ class Booked(NamedTuple):
 
 
 class Action(NamedTuple):
-    """A trail, as much of it as the comparison needs."""
+    """An attempt in a trail, as much of it as the comparison needs."""
 
     compared: Sequence[Cell]
     undone: bool
@@ -122,18 +113,22 @@ class Action(NamedTuple):
     """Whatever the caller will show of it."""
 
     @classmethod
-    def of(cls, trail: Trail, compared: Sequence[Cell], row: Any, *, wanted: bool) -> "Action":
+    def of(
+        cls, trail: Trail, attempt: Attempt, compared: Sequence[Cell], row: Any, *, wanted: bool
+    ) -> "Action":
         """A trail that is not `wanted` can only explain a row that would else be `not_logged`."""
-        undone = [_UNDONE[state] for state in trail.readings if state in _UNDONE]
+        undone = [_UNDONE[state] for state in attempt.readings if state in _UNDONE]
         notes: list[Note] = [*undone]
+        if attempt.failed_later:
+            notes.append("failed")
         if trail.human == "refused":
             notes.append("refused")
         if trail.state == "unsettled":
             notes.append("unsettled")
         if not wanted:
             notes.append("outside_filters")
-        expected = wanted and len(undone) < len(trail.readings)
-        return cls(compared, bool(undone), expected, trail.state == "unknown", notes, row)
+        expected = wanted and len(undone) < len(attempt.readings)
+        return cls(compared, bool(undone), expected, "unknown" in attempt.readings, notes, row)
 
 
 class Pair(NamedTuple):

@@ -10,9 +10,9 @@ from .picks import LOGGED, Picks
 
 
 class Silent(NamedTuple):
-    """An agent or a log that has stopped. What was never seen has no time."""
+    """An agent, a log or a kind of trail that has stopped. What was never seen has no time."""
 
-    silent: Literal["agent", "log"]
+    silent: Literal["agent", "log", "trails"]
     name: str
     last_seen: str | None
     """In RFC 3339."""
@@ -20,13 +20,18 @@ class Silent(NamedTuple):
 
 
 def silent_agents(
-    trails: Iterable[Trail], picked: Callable[[Member], Picks], since: int, only: Collection[str]
+    trails: Iterable[Trail],
+    picked: Callable[[Member], Picks],
+    since: int,
+    only: Collection[str],
+    kind: str,
 ) -> list[Silent]:
     """The agents with no capsule from `since` on, the longest silent first. `only` names them.
 
     A capsule counts at the earlier of its own time and the log's, so that neither a date in the
     future nor an old ledger that is published late passes for a sign of life. Nor does a capsule
-    that a stranger added to a trail.
+    that a stranger added to a trail. If the trails are only those of some `kind`, and no agent was
+    ever seen in one, that kind is silent.
     """
     named = set(map(shortened, only))
     last: dict[str, tuple[int, str]] = {}
@@ -41,6 +46,8 @@ def silent_agents(
             if not named or outline.developer in named:
                 seen = time, member.capsule_id
                 last[outline.developer] = max(last.get(outline.developer, seen), seen)
+    if kind and not (named or last):
+        return [Silent("trails", kind, None)]
     never = [Silent("agent", name, None) for name in sorted(named - last.keys())]
     stopped = sorted((seen, name) for name, seen in last.items() if seen[0] < since)
     return never + [Silent("agent", name, timestamp_of(at), one) for (at, one), name in stopped]
