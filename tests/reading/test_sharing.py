@@ -85,7 +85,7 @@ def test_a_customer_reads_their_refund_in_a_short_link(tmp_path, salted):
     assert "7.00" not in made.stderr
 
     answer, fetched = visit(log, url)
-    assert answer["report"]["verdict"] == "verified"
+    assert (answer["report"]["verdict"], answer["report"]["warnings"]) == ("verified", [])
     assert (answer["trail"]["state"], answer["trail"]["human"]) == ("confirmed", "A human approved")
     assert answer["trail"]["as_of"].startswith("Nothing later")
     [value] = answer["trail"]["values"]

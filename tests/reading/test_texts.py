@@ -91,6 +91,7 @@ def test_an_edited_text_fails_wherever_it_lies(tmp_path, capsules, private, plac
     for result in (log.audit(texts=texts), query(log, texts=texts), log.verify(2, texts=texts)):
         assert (result.verdict, result.code) == ("failed", "other_text")
         assert f"ledger.jsonl:{line} is not the text" in result.reason
+    assert "no capsule's text was seen" not in str(log.audit(texts=edited(capsules[0])).warnings)
 
 
 def test_what_either_side_lacks_is_named(log, capsules, tmp_path):
@@ -146,7 +147,7 @@ def test_a_store_is_its_own_texts(log, capsules, tmp_path):
     assert log.verify(ledger(tmp_path / "one.jsonl", capsules[5:])).verdict == "verified"
     assert log.verify(ledger(tmp_path / "cut.jsonl", capsules[:2])).code == "tail_removed"
     assert log.verify([capsules[5]]).verdict == "verified"
-    assert log.verify(tmp_path / "all.jsonl", texts=capsules).code == "not_answered"
+    assert log.verify(tmp_path / "all.jsonl", texts=edited(capsules[0])).code == "other_text"
 
 
 def test_false_links_show_once_there_is_a_text(log, capsules):

@@ -304,7 +304,7 @@ def warn_if_hands_changed(child: LoggedCapsule, parent: LoggedCapsule, checks: C
     if (child.signers or parent.signers) and set(child.signers).isdisjoint(parent.signers):
         checks.warn(f"{pair} do not have the same signer.")
     ours, theirs = child.outline.operator, parent.outline.operator
-    if ours != theirs:
+    if ours and theirs and ours != theirs:  # capsule-emit names no operator in an approval.
         checks.warn(f"{pair} name different operators: {quoted(ours)} and {quoted(theirs)}.")
 
 

@@ -118,7 +118,7 @@ class _Census:
         counts, checks, whole = self._counts, scan.checks, scan.whole
         if whole:
             checks.ran("index")
-        if scan.view.last and scan.view.last.private and not scan.tally.any_read:
+        if scan.view.last and scan.view.last.private and scan.question.texts is None:
             checks.warn(
                 _NO_TEXTS.format(counted(scan.tally.counts.without_text, "entry", "entries"))
             )
