@@ -139,7 +139,7 @@ def test_calls_that_an_adapter_chained_stay_apart_but_a_retry_does_not(log):
 def test_a_trail_that_does_not_fit_leaves_each_link_its_own_capsule(log, monkeypatch, limit):
     package, value = ("capsulelog", 3) if "MEMBERS" in limit else ("capsuleverify", 1000)
     monkeypatch.setattr(f"{package}.log.{limit}", value)
-    capsules = chain(5, relation="confirms")
+    capsules = chain(5, relation="supersedes")
     with capsulelog.Log.open(log.site, key=log.key) as opened:
         appended = opened.append(capsules)
     assert [carried(one.permalink) for one in appended] == [[one] for one in ids(capsules)]

@@ -207,3 +207,12 @@ def test_a_query_for_one_capsule_owns_up_to_a_takedown_that_could_affect_it(tmp_
     answer = query(log, capsule=looked["capsule_id"])
     assert (answer.code, answer.trails[0].state) == ("withheld", "unknown")
     assert query(log, capsule=apart["capsule_id"]).verdict == "verified"
+
+
+@pytest.mark.parametrize("then", [{}, {"fields": ["operator"]}, {"texts": capsule()}])
+def test_a_cache_forgets_the_texts_that_a_query_is_not_given(tmp_path, then):
+    log, cache = private_log(tmp_path, one := capsule("secret-order")), tmp_path / "cache"
+    for options, shown in [({"texts": one}, True), (then, False), ({"texts": one}, True)]:
+        query(log, cache=cache, output=(output := io.BytesIO()), **options)
+        kept = b"".join(file.read_bytes() for file in [cache, *cache.rglob("*")] if file.is_file())
+        assert (b"secret-order" in output.getvalue(), b"secret-order" in kept) == (shown, shown)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import product
 
 from .capsule.disclosure import INPUTS, digests_of
 from .capsule.texts import Text, Texts
@@ -125,18 +126,23 @@ def _compared_by_value(
     """Salted digests cannot show that another input ran than was approved, but their values can.
 
     So a capsule whose inputs are all disclosed gets the digest of each approval of one of them.
+    Where two digests can be compared, they have the last word.
     """
-    identities = {one.digest: one.identity for one in values}
+    shown = {one.digest: one for one in values}
     approved = {one.outline.action_digest for one in members if one.outline} - {""}
-    if not approved or not approved <= identities.keys():
+    if not approved or not approved <= shown.keys():
         return members
     compared = []
     for member, relative in zip(members, facts.members, strict=True):
         digests = digests_of(relative.logged.capsule) if member.outline else {}
         inputs = {digests[name].hex for name in INPUTS if name in digests}
-        if member.outline and inputs <= identities.keys():
-            ran_on = {identities[digest] for digest in inputs}
-            inputs |= {digest for digest in approved if identities[digest] in ran_on}
+        if member.outline and inputs <= shown.keys():
+            inputs |= {
+                digest
+                for digest, ran_on in product(approved, inputs)
+                if not shown[digest].made.comparable(shown[ran_on].made)
+                and shown[digest].may_be(shown[ran_on])
+            }
             outline = member.outline._replace(input_digests=tuple(sorted(inputs)))
             member = member._replace(outline=outline)
         compared.append(member)

@@ -148,7 +148,8 @@ def _trail(trail: TrailView) -> None:
         signed = [f"{step.signed}."] if step.signed else []
         say(" ".join([f"{start}  {step.label}: {step.phrase}.", *signed, *notes, *step.asides]))
     for value in trail.values:
-        say(f"{value.title}, checked against its digest:")
+        entries = " and ".join(f"entry {entry:,}" for entry in value.entries)
+        say(f"{value.title}, checked against its digest in {entries}:")
         for label, text in value.fields:
             say(f"  {label}: {text}" if label else f"  {text}")
         for note in value.notes:

@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from capsuleverify.capsule.class1 import check_loggable
-from capsuleverify.capsule.links import answers
-from capsuleverify.capsule.outline import Outline, outline_of
 from capsuleverify.inputs.batch import Batch
 from capsuleverify.kernel.links import MAX_MEMBERS
 from capsuleverify.log.enclosure import enclose
@@ -22,7 +20,7 @@ from capsuleverify.text import counted
 
 from ..errors import CapsulelogError
 from ..intake.inputs import Input
-from ..reader.sharing import Joined, own_capsules
+from ..reader.own_action import Joined, own_action
 from ..reader.texts import Ledger, open_texts
 from ..site.trails import StoredMembers
 from ..system.loop import wait
@@ -30,8 +28,6 @@ from .outcome import Logged
 from .state import State, undamaged
 
 RECENT_BYTES = 32 * 1024 * 1024
-
-_PROGRESS = {"planned": 0, "dispatched": 1, "confirmed": 2, "failed": 2, "reverted": 3}
 
 _UNKNOWN = "so the reader will be told that the outcome is unknown"
 _GIVE_TEXTS = "Name the ledger with --texts"
@@ -128,7 +124,7 @@ class Carrier:
             self._note(_NO_TEXT, capsule_id)
             return ""
         if (joined := self._joined_to(capsule_id)) is not None:
-            own = own_capsules(capsule_id, _same_call(capsule_id, joined))
+            own = own_action(capsule_id, joined).capsules
             with suppress(TooLarge):
                 show = enclose(own.values())
                 if any(one.capsule is None for one in joined.values()):
@@ -172,37 +168,3 @@ class Carrier:
             for how, ids in self._short.items()
         ]
         return [*lines, self._texts.trouble] if self._texts.trouble else lines
-
-
-def _same_call(subject: str, joined: dict[str, Joined]) -> dict[str, Joined]:
-    """The subject's part of a group, which is cut wherever an effect starts over.
-
-    An adapter may chain every call by `confirms`, which makes one trail of two customers' refunds.
-    Nobody looks at these links before they go out, so they err towards showing less.
-    """
-    outlines = {name: outline_of(one.capsule) for name, one in joined.items() if one.capsule}
-    near: dict[str, list[str]] = {name: [] for name in outlines}
-    for name, outline in outlines.items():
-        for target, kind in outline.links:
-            cut = kind == "confirms" and _starts_over(outline, outlines)
-            if target in near and answers(kind) and not cut:
-                near[name].append(target)
-                near[target].append(name)
-    reached = [subject]
-    for name in reached:
-        reached += [other for other in dict.fromkeys(near[name]) if other not in reached]
-    return {name: one for name, one in joined.items() if name in reached}
-
-
-def _starts_over(step: Outline, outlines: dict[str, Outline]) -> bool:
-    """Whether it is no further on than the last step with its effect, and is about other input."""
-    earlier: Outline | None = step
-    while earlier and step.effect_status:
-        earlier = outlines.get(earlier.link.parent) if earlier.link else None
-        if earlier and earlier.effect_status and earlier.effect_type == step.effect_type:
-            if _PROGRESS.get(step.effect_status, 0) > _PROGRESS.get(earlier.effect_status, 0):
-                return False
-            if step.input_digests and earlier.input_digests:
-                return set(step.input_digests).isdisjoint(earlier.input_digests)
-            return step.action_id != earlier.action_id
-    return False

@@ -22,6 +22,7 @@ from capsuleverify.scitt.keys import ed25519_pem
 from capsuleverify.scitt.receipt import with_receipts
 from capsuleverify.text import counted
 from capsuleverify.tlog.proof import TlogProof
+from capsuleverify.trails.trail import KnownKeys
 
 from ..errors import CapsulelogError, about
 from ..intake.inputs import Inputs
@@ -82,7 +83,8 @@ def export(
         if not ((facts := report.learnt(CapsuleFacts)) and facts.capsule):
             return Result.of(report.adding(Exported([], [])))
         joined = joined_in_log(facts)
-        shown = sender.choose(facts.logged.capsule_id, joined)
+        known = KnownKeys(trust.producers, facts.view.producers)
+        shown = sender.choose(facts.logged.capsule_id, joined, known)
         evidence, warnings = _leaving_out(facts, shown.capsules, public_too=single)
         evidence = replace(evidence, values=shown.values)
         try:

@@ -12,7 +12,6 @@ from capsuleverify.capsule import disclosure
 from capsuleverify.capsule.class1 import check_loggable
 from capsuleverify.capsule.disclosure import Digest, Disclosure, digests_of, judge, reveal
 from capsuleverify.capsule.links import answers, links_of
-from capsuleverify.capsule.outline import outline_of
 from capsuleverify.gather.site import Site
 from capsuleverify.inputs.values import Values
 from capsuleverify.kernel.capsule import CapsuleFacts
@@ -26,14 +25,14 @@ from capsuleverify.problems import Malformed, TooLarge
 from capsuleverify.strictjson import JsonObject
 from capsuleverify.text import counted, quoted, visible
 from capsuleverify.tlog.note import VerifierKey
-from capsuleverify.trails.rules import trails_around
-from capsuleverify.trails.trail import Member
+from capsuleverify.trails.trail import NO_KEYS, KnownKeys
 
 from ..errors import CapsulelogError, about
 from ..intake.inputs import Inputs
 from ..keys.signatures import verify_here
 from ..system.files import StrPath, read_bytes
 from ..system.loop import wait
+from .own_action import Joined, OwnAction, own_action
 from .texts import Ledger, open_texts
 from .values import open_values
 
@@ -41,16 +40,6 @@ _SAFE_LENGTH = 2000
 
 Disclose = Mapping[str, StrPath | bytes]
 """Files or their content, each under the name of the digest that it should match."""
-
-
-class Joined(NamedTuple):
-    """A capsule that answering links join to the one that is shared."""
-
-    capsule: JsonObject | None
-    """None if the sender does not have it."""
-    signers: Sequence[bytes] = ()
-    published: bool = False
-    """Any reader gets its text from the log, or will once it is logged."""
 
 
 class Shown(NamedTuple):
@@ -72,24 +61,37 @@ class Sender(NamedTuple):
     disclosures: Sequence[Disclosure] = ()
     other_actions: bool = False
 
-    def choose(self, subject: str, joined: Mapping[str, Joined]) -> Shown:
+    def choose(self, subject: str, joined: Mapping[str, Joined], known: KnownKeys) -> Shown:
         """`joined` are in log order, by their ids."""
-        own = own_capsules(subject, joined)
-        values = self._values_of(own.values())
+        own = own_action(subject, joined, known)
+        values = self._values_of(own)
         every = {name: one.capsule for name, one in joined.items() if one.capsule}
         warnings = list(self.values.warnings) if self.values else []
         if self.values and not values:
             warnings.append("None of the values is behind a digest of this action.")
-        said = _in_words(own.values(), values)
-        return Shown(every if self.other_actions else own, values, said, warnings)
+        for name in filter(own.of_other_keys.__contains__, own.capsules):
+            digests = digests_of(own.capsules[name]).values()
+            if self._kept(one for one in digests if one.hex not in values):
+                warnings.append(
+                    f"A value was left out, since its digest is only in {name[:12]}, which is not "
+                    "logged under a key of this action's agent. To show it, use --disclose."
+                )
+        said = _in_words(own.capsules.values(), values)
+        return Shown(every if self.other_actions else own.capsules, values, said, warnings)
 
-    def _values_of(self, capsules: Iterable[JsonObject]) -> dict[str, Any]:
+    def _kept(self, digests: Iterable[Digest]) -> list[Any]:
+        found = map(self.values.find, digests) if self.values else ()
+        return [kept.disclosed for kept in found if kept]
+
+    def _values_of(self, own: OwnAction) -> dict[str, Any]:
         """Each value under every digest that it is behind, since each salt gives another."""
-        capsules = list(capsules)
+        capsules = list(own.capsules.values())
         digests = [digest for capsule in capsules for digest in digests_of(capsule).values()]
         offered = [_matching(one, capsules) for one in self.disclosures]
-        if self.values:
-            offered += (kept.disclosed for kept in map(self.values.find, digests) if kept)
+        # Anyone can copy a digest, so another key's capsule must not choose what is disclosed.
+        for name, capsule in own.capsules.items():
+            if name not in own.of_other_keys:
+                offered += self._kept(digests_of(capsule).values())
         found: dict[str, Any] = {}
         for digest in digests:
             for value in offered:
@@ -153,7 +155,8 @@ def link_showing(
     if capsule_id not in joined or joined[capsule_id].capsule is None:
         raise CapsulelogError(f"the text of {capsule_id} is not at hand; give it with --texts")
 
-    shown = sender.choose(capsule_id, joined)
+    known = KnownKeys(producers=facts.view.producers) if facts else NO_KEYS
+    shown = sender.choose(capsule_id, joined, known)
     carried = shown.capsules if sender.ledger else {}
     try:
         url = permalink(home, capsule_id, str(key), enclose(carried.values(), shown.values))
@@ -189,29 +192,12 @@ def _with_unlogged(
             if not (checked := check_loggable(text.capsule)).ok:
                 why = next(one for one in checked.findings if one.severity == "error")
                 raise CapsulelogError(f"{text.where}: {why}")
-            joined[capsule_id] = Joined(text.capsule, published=not private)
+            joined[capsule_id] = Joined(text.capsule, published=not private, logged=False)
         links = links_of(joined[capsule_id].capsule) if capsule_id in joined else ()
         near = [*(target for target, kind in links if answers(kind)), *ledger.answering(capsule_id)]
         waiting += (one for one in dict.fromkeys(near) if one not in seen)
         seen.update(near)
     return joined
-
-
-def own_capsules(subject: str, joined: Mapping[str, Joined]) -> dict[str, JsonObject]:
-    """Those that are known to be of the same action as the subject.
-
-    No link is followed through a capsule whose text is not at hand, since another action may
-    start there.
-    """
-    read = {name: one.capsule for name, one in joined.items() if one.capsule}
-    members = []
-    for at, (name, capsule) in enumerate(read.items()):
-        member = Member.of(name, at, outline_of(capsule), joined[name].signers)
-        members.append(member._replace(links=tuple(k for k in member.links if k.target in read)))
-    trails = trails_around(subject, members) if members else []
-    # A tangle that is too large to sort comes back as one trail.
-    own = {one.capsule_id for trail in trails if trail.whole for one in trail.steps} | {subject}
-    return {name: capsule for name, capsule in read.items() if name in own}
 
 
 def why_unknown(joined: Mapping[str, Joined], hidden: Iterable[str], what: str) -> list[str]:
@@ -227,8 +213,8 @@ def why_unknown(joined: Mapping[str, Joined], hidden: Iterable[str], what: str) 
         )
     if others:
         warnings.append(
-            f"Links join this action to {counted(others, 'capsule')} of other actions, which "
-            f"{what} leaves out. {unknown}. To show those too, use --other-actions."
+            f"Links join this action to {counted(others, 'capsule')} that may be of other "
+            f"actions, which {what} leaves out. {unknown}. To show those too, use --other-actions."
         )
     if len(joined) > MAX_MEMBERS:
         warnings.append(

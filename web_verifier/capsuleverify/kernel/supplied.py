@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..capsule.candidate import Candidate
 from ..capsule.canonical import json_digest, pruned
-from ..capsule.disclosure import Disclosure, Revealed, digests_of, judge, reveal
+from ..capsule.disclosure import Digest, Disclosure, Revealed, digests_of, judge, reveal
 from ..capsule.findings import Finding, problems_of
 from ..problems import Contradiction, Malformed, Unproven
 from ..strictjson import JsonObject
@@ -61,6 +61,19 @@ class Value:
     value: Any
     identity: str = field(repr=False)
     """It is equal for equal values, however their digests were salted or blinded."""
+    made: Digest = field(repr=False)
+    """How the digest was made, which a capsule that only copies it does not say."""
+
+    def may_be(self, other: "Value") -> bool:
+        """Whether they are equal, as far as their digests cover them.
+
+        Only a salted digest leaves out null and empty members. Otherwise those count.
+        """
+        if self.identity == other.identity:
+            return True
+        if self.made.salt is None and other.made.salt is None:
+            return False
+        return json_digest(pruned(self.value)) == json_digest(pruned(other.value))
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,8 @@ class ValueFacts(Told):
     """The values that came in a link or an evidence file, once for each digest of them."""
 
     values: list[Value]
+    unshown: Mapping[str, set[str]] = field(repr=False, default_factory=dict)
+    """By capsule id, the names of the digests that came with no value."""
 
 
 def check_values(
@@ -78,32 +93,46 @@ def check_values(
     Returns those that hold, as they were offered.
     """
     held = [(at, *named) for at, one in capsules.items() for named in digests_of(one).items()]
+    # An approval may have a copy of another capsule's digest, and not say how that was made.
+    own = {one.hex for _, name, one in held if name != "approved_input"}
+    ways: dict[str, dict[Digest, None]] = {}
+    for *_, one in held:
+        ways.setdefault(one.hex, {})[one] = None
     proved: dict[str, Any] = {}
-    revealed: dict[str, Revealed] = {}
+    revealed: dict[str, tuple[Digest, Revealed]] = {}
     for claimed, value in offered:
-        # An approval may have a copy of another capsule's digest, and not say how that was made.
-        own = [one for _, name, one in held if one.hex == claimed and name != "approved_input"]
-        copies = [one for _, name, one in held if one.hex == claimed and name == "approved_input"]
-        found = None
-        with suppress(Malformed):
-            found = next(filter(None, (reveal(one, value) for one in own or copies)), None)
-        if found:
+        if found := _reveal_any(ways.get(claimed, ()), value):
             proved[claimed], revealed[claimed] = value, found
-        elif own:
+        elif claimed in own:
             other = f"a value is not the one behind the digest {claimed[:12]} that it came with"
             checks.problem("shown_values", Contradiction(other, "other_value"))
         else:
             stray = f"no capsule that was read confirms the value for the digest {claimed[:12]}"
             checks.problem("shown_values", Unproven(stray, "unused"))
-    identities = {digest: json_digest(pruned(one.value)) for digest, one in revealed.items()}
-    values = [
-        Value(capsules[at]["capsule_id"], at, name, one.hex, found.value, identities[one.hex])
-        for at, name, one in held
-        if (found := revealed.get(one.hex))
-    ]
-    checks.learn(ValueFacts(values))
+    identities = {digest: json_digest(one.value) for digest, (_, one) in revealed.items()}
+    values = []
+    unshown: dict[str, set[str]] = {}
+    for at, name, one in held:
+        capsule_id = capsules[at]["capsule_id"]
+        if one.hex in revealed:
+            made, (value,) = revealed[one.hex]
+            values.append(Value(capsule_id, at, name, one.hex, value, identities[one.hex], made))
+        else:
+            unshown.setdefault(capsule_id, set()).add(name)
+    checks.learn(ValueFacts(values, unshown))
     checks.ran("shown_values", counted(len(set(identities.values())), "value"))
     return proved
+
+
+def _reveal_any(ways: Iterable[Digest], value: Any) -> tuple[Digest, Revealed] | None:
+    """How a digest was made from this value, of the ways that capsules say it was."""
+    with suppress(Malformed):
+        # A copy that does not mention the blinding would have the nonce shown as a field.
+        for digest in sorted(ways, key=lambda one: one.blinded_by is None):
+            if found := reveal(digest, value):
+                salted = json_digest(value) != digest.hex
+                return digest if salted else digest._replace(salt=None), found
+    return None
 
 
 class Described(NamedTuple):

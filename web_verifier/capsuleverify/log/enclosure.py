@@ -22,6 +22,8 @@ from .permalink import Address
 
 MAX_CHARACTERS = 16_000
 MAX_INFLATED_BYTES = 256 * 1024
+MAX_CAPSULES = 512
+"""More than the joined capsules and the ancestors that a reader reads."""
 
 _TO_URL, _FROM_URL = str.maketrans("+/", "-_", "="), str.maketrans("-_", "+/")
 _ASK = "ask the sender for a new link"
@@ -39,6 +41,8 @@ def enclose(capsules: Iterable[JsonObject], values: Mapping[str, Any] | None = N
     """The value of `show`, which is empty if there is nothing to show. Raises `TooLarge`."""
     members = []
     if bare := [jcs(without(capsule, "capsule_id", *LOCAL_ONLY)) for capsule in capsules]:
+        if len(bare) > MAX_CAPSULES:
+            raise TooLarge(f"a link may carry {MAX_CAPSULES} capsules, and not {len(bare):,}")
         members.append(b'"capsules":[%b]' % b",".join(bare))
     if values:
         pairs = (b"%b:%b" % (jcs(digest), jcs(value)) for digest, value in values.items())
@@ -88,6 +92,8 @@ def _parse(value: Any) -> Enclosure:
     if value.keys() - {"capsules", "values"}:
         raise Unproven("the link carries something that needs a newer verifier", "unsupported")
     capsules, values = value.get("capsules", []), value.get("values", {})
+    if isinstance(capsules, list) and len(capsules) > MAX_CAPSULES:
+        raise TooLarge(f"the link carries more than {MAX_CAPSULES} capsules; {_ASK}")
     if not isinstance(capsules, list) or not all(map(_is_bare, capsules)):
         raise Malformed("its capsules are malformed")
     if not isinstance(values, dict) or not all(map(is_digest, values)):

@@ -391,7 +391,7 @@ def permalink_trail(report: Report) -> TrailView | None:
         return None
     names = {key.hex(): one.name for key, one in capsule.view.producers.listed.items()}
     view = trail_view(facts.trail, capsule.logged.capsule_id, facts.verdicts, names)
-    if values := value_views(facts.trail, (report.learnt(ValueFacts) or ValueFacts([])).values):
+    if values := value_views(facts.trail, report.learnt(ValueFacts) or ValueFacts([])):
         limits = [_OTHER_DIGESTS if one == _ONLY_DIGESTS else one for one in view.cannot_tell]
         view = replace(view, values=values, cannot_tell=limits)
     related = [

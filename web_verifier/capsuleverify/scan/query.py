@@ -104,11 +104,17 @@ class Trails:
         self._scan, coverage, filer = scan, self.coverage, Filer(scan, self.fold)
         keyed = permalink("", "", str(scan.view.key))  # Spelt once, since every row has a link.
         self._fragment = keyed[keyed.index("#") :] if question.trust.policy else ""
+        await self._meet_takedowns(scan)
+        if (coverage.read or coverage.texts) and not scan.tally.resume(
+            self._logged, coverage.texts
+        ):
+            if coverage.texts:  # What was read from them must not outlive the reader's texts.
+                self.fold.settle()
+                self.fold.store.clear()
+                coverage.texts, coverage.gaps = "", []
+            coverage.read = 0
         if not set(sources) <= set(coverage.sources):
             coverage.sources, coverage.read = sorted({*sources, *coverage.sources}), 0
-        await self._meet_takedowns(scan)
-        if coverage.read and not scan.tally.resume(self._logged, coverage.texts):
-            coverage.read = 0
         if question.texts is not None:
             coverage.texts = _UNFINISHED
         gaps, scan.set_aside, scan.needs_texts = coverage.gaps, [], True
