@@ -83,7 +83,8 @@ def test_an_approval_reads_as_one_and_never_as_the_action():
         ("株式会社\u3000山田", "株式会社\u3000山田"),
         ('a,"b"\nc', 'a,"b"\nc'),
         ("\x1b[2J", "⟨U+001B⟩[2J"),
-        *((risky, f"'{risky}") for risky in ("=1+1", "+1", "-1", "@SUM(A1)", "\tx", " =1")),
+        ("-1.5", "-1.5"),  # A refund's amount must still add up, and a number runs nothing.
+        *((risky, f"'{risky}") for risky in ("=1+1", "+1", "-1+1", "@SUM(A1)", "\tx", " =1")),
     ],
 )
 def test_a_spreadsheet_reads_every_value_as_text(name, cell):
