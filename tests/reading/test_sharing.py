@@ -16,6 +16,7 @@ from capsuleverify.log.enclosure import MAX_CHARACTERS, enclose, open_enclosure
 from capsuleverify.log.permalink import parse_address, permalink
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
+from capsuleverify.present.given import sort_given
 from support import cli, cli_json
 from support.browser import pages
 from support.logs import PRODUCER, Log, capsule, chain, ledger
@@ -164,6 +165,16 @@ def test_the_folder_in_which_seal_keeps_values_is_not_shown_unasked(log, refund,
     (tmp_path / "capsulelog.toml").write_text('site = "site"\nvalues = "values.jsonl"\n')
     made = cli("link", refund[0]["capsule_id"], "--texts", "ledger", cwd=tmp_path)
     assert not open_enclosure(parse_address(made.stdout)).values
+
+
+@pytest.mark.parametrize("gap", ["\n", "\r\n> ", " "])
+def test_a_wrapped_link_is_pasted_whole_and_its_texts_stay_out_of_the_address(log, gap):
+    show = enclose([], {"a" * 64: random.Random(1).randbytes(6000).hex()})
+    start, fragment = permalink(HOME, "b" * 64, log.vkey, show).split("show=")
+    for width in range(60, 80):
+        lines = (fragment[at : at + width] for at in range(0, len(fragment), width))
+        found = sort_given(f"See {start}show={gap.join(lines)}. Many thanks", [], None)
+        assert (found.show, found.linked) == (show, [fragment.partition("&")[2]])
 
 
 def test_all_that_a_link_carries_must_be_used_and_hold(log, refund, url):

@@ -20,6 +20,8 @@ PUNCTUATION = ".,;:!?)]}>'\"’”»*…"
 _OUR_PAGE = r"/c/[0-9a-f]{2}/[0-9a-f]{64}|/(?:verify|explore)/(?:index\.html)?$"
 _VKEY = r"[^\s+]+\+[0-9a-f]{8}\+\S{44}"
 _MID_ID = r"/c/[0-9a-f]{2}/[0-9a-f]{0,63}\Z"
+_BEFORE_KEY = r"(?:\A|[#&]show=)[\w-]*(?:&(?:k|ke|key)?)?\Z"
+"""A link cannot end in what it shows, which may be all of a tail, since its key comes after."""
 _MAX_REDIRECTS = 5
 _TAIL_WORDS = 64
 _BASE64URL = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
@@ -58,6 +60,8 @@ def _goes_on(tail: str, gap: str, word: str, *, in_fragment: bool, alone: bool) 
         return tail.endswith("key=")
     key = re.search(r"[#&]key=([^&]*)\Z", tail)
     if key and not re.match(_VKEY, unquote(key[1])):
+        return True
+    if in_fragment and re.search(_BEFORE_KEY, tail):
         return True
     if re.search(_MID_ID, tail) and re.match("[0-9a-f]+(?![a-z])", word):
         return True
