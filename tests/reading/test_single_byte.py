@@ -18,13 +18,18 @@ from capsuleverify.kernel.trust import Trust
 from capsuleverify.present.results import to_json
 from capsuleverify.scan.audit import audit_log
 from capsuleverify.tlog.policy import key_policy
+from support.forger import write_format_2
 from support.logs import chain
 
-CONTENT = ("capsule_id", "capsule", "entry", "signers", "logged_at", "ancestors", "path", "counts")
+CONTENT = ("capsule_id", "capsule", "entry", "signers", "logged_at", "ancestors", "path")
 
 
 def content(report):
-    return [report.log.size, report.log.root, *map(to_json(report).get, CONTENT)]
+    return [
+        report.log.size,
+        report.log.root,
+        *map(to_json(report).get, (*CONTENT, "trail", "counts")),
+    ]
 
 
 def changed(data, rng):
@@ -35,8 +40,9 @@ def changed(data, rng):
 
 @pytest.fixture
 def world(log):
-    capsules = chain(3)
-    log.add(*capsules)
+    capsules = chain(3, relation="confirms")
+    write_format_2(log, capsules[0])  # So that so small a log has a shard under its root.
+    log.add(*capsules[1:])
     return Directory(log.site), Trust(key_policy(log.vkey)), capsules[-1]["capsule_id"]
 
 
@@ -56,7 +62,8 @@ def test_files_of_a_log(world, task):
         return wait(ask_log(Site(fetch), subject, Question(trust, verify_here)))
 
     truth, rng = content(run()), random.Random(3)
-    assert len(files) >= 5
+    assert len(files) >= 6
+    assert "index/hashes.json" in files
     for path, original in sorted(files.items()):
         for _ in range(400 if task == "verify" and path.startswith("records") else 30):
             files[path] = changed(original, rng)
