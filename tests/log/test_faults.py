@@ -119,7 +119,8 @@ def test_an_append_that_moves_the_root(place, monkeypatch):
     batch = [capsule(parent=old[0], relation="confirms"), capsule()]
 
     def of_the_root(kind, path):
-        files = ("index/0", "index/f", "index/hashes", "journal/head", "checkpoint", "summary")
+        shard = f"index/{old[0]['capsule_id'][0]}"  # It gains the line of the link.
+        files = (shard, "index/hashes", "journal/head", "checkpoint", "summary")
         return kind == "write" and path.startswith(files)
 
     for _, final in each_fault(place, lambda: log.add(*batch), wanted=of_the_root):
