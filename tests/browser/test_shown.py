@@ -279,7 +279,7 @@ def test_a_badge_shows_and_posts_the_verdict_and_outcome_alone(page, log, host, 
     assert frame.get_attribute("a", "href") == url
     assert frame.evaluate("document.documentElement.scrollHeight <= innerHeight")
 
-    log.add(*(defied := story("asked", "refused", "confirmed")))
+    log.add(*(defied := story("asked", "refused", "confirmed", name="defied")))
     frame = embed.badge(capsulelog.link(log.site, defied[0]["capsule_id"], texts=defied))
     assert heard(page)["findings"] == ["effect_after_refusal"]
     assert "Ran after a refusal" in frame.inner_text("body")
