@@ -112,3 +112,22 @@ def test_format_3_evidence():
     result = capsulelog.verify(THIRD / "evidence.json", log_key=VKEY)
     trail = result.details["trail"]
     assert (result.verdict, trail["state"], trail["complete"]) == ("verified", "reverted", True)
+
+
+def test_a_private_site_with_its_link_and_evidence(tmp_path):
+    site = shutil.copytree(THIRD / "private" / "site", tmp_path / "site")
+    key = NoteKey("log.example/private", seed=b"4" * 32)
+    trust = {"log_key": str(key.vkey)}
+    assert capsulelog.publish(site, [capsule("a-secret")], key=key)
+    assert not any(b"a-secret" in data for data in snapshot(site).values())
+    for result in (
+        capsulelog.verify((THIRD / "private" / "link.txt").read_text().strip(), log=site, **trust),
+        capsulelog.verify(THIRD / "private" / "evidence.json", **trust),
+    ):
+        trail = result.details["trail"]
+        assert (result.verdict, trail["state"], trail["complete"]) == (
+            "verified",
+            "confirmed",
+            True,
+        )
+        assert "49.90" in json.dumps(result.details["values"])

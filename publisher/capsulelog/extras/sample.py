@@ -104,6 +104,8 @@ class _Agent:
             "model_attestation": {"provider": "example", "model_id": "example-model-2"},
             "input": _input_of(action) | self.input,
         }
+        if step == "approved":
+            draft["approved_input"] = draft["input"]
         if status == "confirmed":
             draft["response"] = {"accepted": True}
         if step in ("over_limit", "sent"):
