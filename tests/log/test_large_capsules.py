@@ -50,7 +50,8 @@ def test_capsules_that_swell_when_parsed_publish_under_a_cap(log):
 
 def test_memory_does_not_grow_with_the_size_of_a_batch(log, monkeypatch):
     monkeypatch.setattr(scratch, "IN_MEMORY", 1_000_000)
-    monkeypatch.setattr(workers, "_UNDER_WAY", 1_000_000)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    monkeypatch.setattr(workers, "_UNDER_WAY", 500_000)
     source = ledger(log.home / "wide.jsonl", (capsule(note="x" * 250_000) for _ in range(120)))
     tracemalloc.start()
     try:

@@ -26,7 +26,7 @@ from ..errors import CapsulelogError
 
 T = TypeVar("T")
 _WORTH_STARTING = 4  # jobs
-_UNDER_WAY = 3 * 1024 * 1024  # bytes of jobs. Their results can be a dozen times larger.
+_UNDER_WAY = 1536 * 1024  # bytes of jobs for each core. Results can be a dozen times larger.
 
 
 class _Pickler(pickle.Pickler):
@@ -51,12 +51,17 @@ def _cores() -> int:
 
 
 class Workers:
-    """Up to four processes, each started when it is first needed."""
+    """Up to one process for each core, started when it is first needed."""
 
     def __init__(self) -> None:
-        self._count = min(_cores(), 4)
+        self._count = _cores()
         self._threads = ThreadPoolExecutor(self._count)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
+
+    @property
+    def count(self) -> int:
+        """How many jobs can run at once."""
+        return self._count
 
     def __enter__(self) -> Self:
         return self
@@ -78,17 +83,18 @@ class Workers:
         return self._threads.submit(self._call, pickled((function, arguments)))
 
     def map(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        """Results in order. Only a few MB of jobs are under way, and a few jobs alone run here."""
+        """Results in order. Each core has only a few jobs under way. A few jobs alone run here."""
         jobs = iter(jobs)
         first = deque(islice(jobs, _WORTH_STARTING))
         if len(first) < _WORTH_STARTING:
             yield from (function(*job) for job in first)
             return
         running: deque[tuple[Future[T], int]] = deque()
+        most, room = 4 * self._count, _UNDER_WAY * self._count
         while job := first.popleft() if first else next(jobs, None):
             data = pickled((function, job))
             running.append((self._threads.submit(self._call, data), len(data)))
-            while len(running) > 4 * self._count or sum(size for _, size in running) > _UNDER_WAY:
+            while len(running) > most or sum(size for _, size in running) > room:
                 yield running.popleft()[0].result()
         while running:
             yield running.popleft()[0].result()

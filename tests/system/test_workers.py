@@ -1,0 +1,12 @@
+"""The pool of worker processes."""
+
+import pytest
+
+from capsulelog.system import workers
+
+
+@pytest.mark.parametrize("cores", [1, 2, 64])
+def test_the_pool_is_sized_to_the_machine(monkeypatch, cores):
+    monkeypatch.setattr(workers, "_cores", lambda: cores)
+    with workers.Workers() as pool:
+        assert pool.count == cores
