@@ -1,5 +1,6 @@
 import json
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 
 import pytest
@@ -80,3 +81,11 @@ def test_the_id_cut_from_the_logged_text_is_the_id(members, decoys):
     alike = [{"a": {"a": 1, **carried}}, {'z"capsule_id': carried["capsule_id"]}][:decoys]
     for changed in (reduce(or_, [members, *alike, carried]), bare(capsule()) | members | carried):
         assert id_from(logged_text(changed), changed) == capsule_id(changed)
+
+
+@given(st.lists(st.integers(0, 2 * strictjson.HANDFUL_BYTES) | st.integers(0, 50_000)))
+def test_a_handful_is_as_many_as_fit_or_one_alone(sizes):
+    runs = list(strictjson.handfuls(sizes, int))
+    assert [size for run in runs for size in run] == sizes
+    assert all(run and (len(run) == 1 or sum(run) <= strictjson.HANDFUL_BYTES) for run in runs)
+    assert all(sum(run) + later[0] > strictjson.HANDFUL_BYTES for run, later in pairwise(runs))

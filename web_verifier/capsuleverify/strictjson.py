@@ -7,9 +7,9 @@ Infinity. Nesting is measured before parsing, so no input can exhaust the stack.
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from .problems import Malformed
 from .text import quoted
@@ -20,7 +20,10 @@ JsonObject = dict[str, Any]
 MAX_DEPTH = 128
 # A capsule may sit this far inside a file: {"entries": [{"record": {"capsule": ...}}]}.
 WRAPPED_DEPTH = MAX_DEPTH + 4
+HANDFUL_BYTES = 128 * 1024
+"""How much JSON may be held parsed at once. It can then take twenty times the room."""
 
+_T = TypeVar("_T")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -93,6 +96,20 @@ def documents(data: bytes, depth: int = MAX_DEPTH) -> Iterator[tuple[int, Any]]:
             yield line, value
     except ValueError as error:
         raise _translated(error) from None
+
+
+def handfuls(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:
+    """Runs of items whose JSON may be held parsed at once. A larger item comes by itself."""
+    run, room = list[_T](), HANDFUL_BYTES
+    for item in items:
+        size = size_of(item)
+        if run and size > room:
+            yield run
+            run, room = [], HANDFUL_BYTES
+        run.append(item)
+        room -= size
+    if run:
+        yield run
 
 
 def as_line(value: Any) -> bytes:
