@@ -6,6 +6,7 @@ It shows that the holder of a key signed. It says nothing about who that is.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import cbor2
@@ -44,6 +45,28 @@ def parse_envelope(data: bytes, capsule_id: str | None = None) -> Envelope:
         raise EnvelopeError("a capsule id is 64 lowercase hex digits", "capsule_id_malformed")
     if len(data) > MAX_ENVELOPE_BYTES:
         raise EnvelopeError("an envelope is over the limit of 4 KiB", "envelope_too_large")
+    # One producer's envelopes differ only in the id and the signature, so the rest is read once.
+    opening, payload, between, value = data[:-98], data[-98:-66], data[-66:-64], data[-64:]
+    blank, signed_id = _blank(opening, between), payload.hex()
+    if blank and capsule_id in (None, signed_id):
+        return Envelope(signed_id, Signature(blank.key, blank.message[:-32] + payload, value))
+    return _parse(data, capsule_id)
+
+
+@lru_cache(maxsize=64)
+def _blank(opening: bytes, between: bytes) -> Signature | None:
+    """What an envelope asks with zeros for its id and its signature, if it is then well-formed.
+
+    A signature of 64 bytes puts the two just there, where no other bytes could change its form.
+    """
+    try:
+        blank = _parse(opening + bytes(32) + between + bytes(64), None).signature
+    except EnvelopeError:
+        return None
+    return blank if len(blank.value) == 64 else None
+
+
+def _parse(data: bytes, capsule_id: str | None) -> Envelope:
     try:
         message = cose.parse(data)
         if message.unprotected or message.payload is None:
