@@ -32,6 +32,7 @@ def test_hints_follow_the_log_and_its_notices_and_a_rebuild_makes_the_same(log, 
         "each": ["index/{0}.txt", "index/{0}/{1}.txt"],
         "hashes": ["index/{0}/hashes.json"],
         "ancestors": 32,
+        "repeats": "index/repeats.json",
     }
     starts = [one["capsule_id"][:8] for one in capsules]
     assert first["parents"] == dict(zip(starts[:255], ["", *starts], strict=False))

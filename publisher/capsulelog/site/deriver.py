@@ -19,6 +19,7 @@ from capsuleverify.log.index import EMPTY_INDEX, Line, hashes_path, shard_path
 from capsuleverify.log.notice import Notice, Takedown, amendments_path, parse_notice, takedown_path
 from capsuleverify.log.producers import Amendment, Producers
 from capsuleverify.log.records import parse_record, record_at, records_path
+from capsuleverify.log.repeats import REPEATS_PATH, Repeats
 from capsuleverify.log.succession import claimed_keys, successor_path
 from capsuleverify.ports import Progress
 from capsuleverify.present.outcome import LABELS
@@ -42,6 +43,7 @@ from .layout import remove_all_but
 from .old_links import load_old_links
 from .open_items import OpenItems
 from .pages import Row, Theme
+from .repeats import load_repeats, repeated_in
 from .settings import FORMAT, Settings
 from .summary import Summary, load_summary
 from .trails import SIGNERS, StoredMembers, TrailChanges, counts_of, repeats_in
@@ -91,6 +93,7 @@ class Deriver:
         self._open = OpenItems(storage, self.theme, self._scratch, self.base)
         self._trails = TrailChanges(storage, self._scratch, self.base, self.withheld)
         self._keys_before = self._summary.known_keys()
+        self._repeats = load_repeats(storage, self.base)
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
         self._listing: Derived | None = None
@@ -111,6 +114,7 @@ class Deriver:
         self._restore_links(derived)
         self._open.take(derived.members, derived.repeats)
         self._summary.take(derived)
+        self._repeats = self._repeats.adding(repeated_in(derived))
         for trail in self._trails.take(derived.members, derived.repeats):
             self._count(trail, 1)
         if self._listing is None or self._listing.number != derived.number:
@@ -237,7 +241,7 @@ class Deriver:
         storage.replace({summary.PATH: state.serialize()}, self._fence)
 
     def _write_proofs(self, checkpoint: Checkpoint) -> dict[str, bytes]:
-        """Write the amendments and the index. Returns the hint that leads a page to them."""
+        """Write the amendments and the index. Returns the small files that speed up a page."""
         storage, fence = self.storage, self._fence
         for heads in self._amended.values():
             files = wait(amendments_file(_site_under(checkpoint, storage, set()), heads))
@@ -248,7 +252,8 @@ class Deriver:
         wait(Gatherer(site, checkpoint).notices())
         needed, tree = read.copy(), wait(site.tree())
         write_index(storage, tree, self.base, fence, upgraded=self.theme.settings.format == FORMAT)
-        return head_hint(storage, tree, needed)
+        repeats = self._repeats._replace(size=tree.size)
+        return {REPEATS_PATH: repeats.serialize()} | head_hint(storage, tree, needed, repeats)
 
     def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         """The witnesses that the site names, and when each cosigned this checkpoint."""
@@ -377,7 +382,7 @@ def _site_under(checkpoint: Checkpoint, storage: Storage, read: set[str]) -> Sit
     return Site(fetch)
 
 
-def head_hint(storage: Storage, tree: Tree, files: Set[str]) -> dict[str, bytes]:
+def head_hint(storage: Storage, tree: Tree, files: Set[str], repeats: Repeats) -> dict[str, bytes]:
     """`files` are those that every verdict needs, apart from the index."""
     named, index = root_under(tree, tree.size), Index(storage.fetch)
     each: list[str] = []
@@ -392,9 +397,11 @@ def head_hint(storage: Storage, tree: Tree, files: Set[str]) -> dict[str, bytes]
                 if not wait(index.shard.get("0" * depth)).full:
                     break
                 hashes += [hashes_path(digits)] if named else []
+    listed = REPEATS_PATH if named and each and repeats.ids is not None else None
     return _hint(
-        "head", size=tree.size, files=sorted(files), each=each, hashes=hashes, ancestors=NEAREST
-    )
+        "head", size=tree.size, files=sorted(files), each=each, hashes=hashes, ancestors=NEAREST,
+        repeats=listed,
+    )  # fmt: skip
 
 
 def _hint_path(name: str) -> str:

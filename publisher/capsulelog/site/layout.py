@@ -29,7 +29,7 @@ _IN_FOLDERS = {
     "ahead": rf"(head|{_NUMBER})\.json",
     "c": rf"{_ID}\.html",
     "explore": r"index\.html",
-    "index": r"([0-9a-f]/)*([0-9a-f]\.txt|hashes\.json)",
+    "index": r"([0-9a-f]/)*([0-9a-f]\.txt|hashes\.json)|repeats\.json",
     "journal": r"head\.json|stage-[0-9a-f-]+/from-\d+",
     "keys": r"[0-9a-f]{8}",
     "list": rf"index\.html|{_NUMBER}\.(html|json)|signers/{_NUMBER}\.json",

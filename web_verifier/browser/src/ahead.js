@@ -7,7 +7,7 @@ import { download, TIMEOUT_MS, TOO_LARGE, TOO_SLOW } from "./download.js";
 
 /**
  * @typedef {{ size: number, files: string[], each: string[], hashes?: string[],
- *   ancestors: number }} HeadHint
+ *   ancestors: number, repeats?: string | null }} HeadHint
  * @typedef {{ files: Record<string, number>, parents: Record<string, string>,
  *   answering?: string[] }} BundleHint
  * @typedef {{ id: string, checkpoint: string, since: number, files: Map<string, Download> }} Kept
@@ -41,8 +41,12 @@ function* foreseen(id, head, bundle) {
   let inTrail = true; // Only a trail's look-ups are proved, which takes the shards' hashes.
   for (let left = Math.min(head.ancestors, MAX_FILES); next && left >= 0; left -= 1) {
     const hashes = inTrail ? (head.hashes ?? []) : [];
-    for (const path of [...head.each.slice(0, DIGITS), ...hashes.slice(0, DIGITS)]) {
-      yield path.replace(/\{(\d)\}/g, (_, place) => next[place]);
+    // One list stands for the look-ups of all other ancestors that are in the same bundle.
+    if (!inTrail && head.repeats && bundle && next in bundle.parents) yield head.repeats;
+    else {
+      for (const path of [...head.each.slice(0, DIGITS), ...hashes.slice(0, DIGITS)]) {
+        yield path.replace(/\{(\d)\}/g, (_, place) => next[place]);
+      }
     }
     inTrail &&= Boolean(bundle?.answering?.includes(next));
     next = bundle?.parents[next] ?? "";

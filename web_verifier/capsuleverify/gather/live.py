@@ -5,11 +5,10 @@ mistake here can lose evidence, but cannot make any.
 """
 
 import asyncio
-import re
 from collections.abc import Awaitable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..capsule.links import Link, answers, links_of, to_parent
 from ..capsule.texts import FindTexts, no_texts
@@ -61,8 +60,14 @@ T = TypeVar("T")
 MAX_RELATED = 16
 """How many capsules outside its trail are read that a capsule cites, and how many that name it."""
 
-_PARENT = re.compile(rb'"parent_capsule_id":"([0-9a-f]{64})"')
 _UNBOUNDED = 1 << 62
+
+
+class _Nearby(NamedTuple):
+    """An ancestor that was found in its child's bundle."""
+
+    position: int
+    links: Sequence[Link]
 
 
 async def attempt(work: Awaitable[T]) -> T | Problem:
@@ -290,7 +295,7 @@ class Gatherer:
         if isinstance(subject, str):
             await self._capsule(subject)
             await asyncio.gather(
-                self._ancestors(subject), self._members(subject), self._related(subject)
+                self._ancestors(subject, trust), self._members(subject), self._related(subject)
             )
         if trust.producers:  # Only a proof shows that no accepted key has signed in another entry.
             await asyncio.gather(*map(self._prove_lookup, list(self._lines)))
@@ -428,32 +433,45 @@ class Gatherer:
                 return record
         return None
 
-    async def _ancestors(self, capsule_id: str) -> None:
-        bundle = None
-        for left in range(kernel.NEAREST, 0, -1):
-            parents = [
-                link.target for link in self._links.get(capsule_id, ()) if to_parent(link.kind)
-            ]
-            if not parents:
-                return
-            position = min(self._positions[capsule_id])
-            if bundle != position // WIDTH:
-                bundle = position // WIDTH
-                await attempt(self._anticipate(position, left))
-            await self._capsule(capsule_id := parents[0])
+    async def _ancestors(self, capsule_id: str, trust: Trust) -> None:
+        """Within a bundle the walk waits for nothing, so its ancestors are all read at once."""
+        reads: list[Awaitable[object]] = []
+        nearby, in_trail = None, True
+        for _ in range(kernel.NEAREST):
+            links = nearby.links if nearby else self._links.get(capsule_id, ())
+            if (parent := next((link for link in links if to_parent(link.kind)), None)) is None:
+                break
+            child = nearby.position if nearby else min(self._positions[capsule_id])
+            capsule_id, in_trail = parent.target, in_trail and answers(parent.kind)
+            if (nearby := await self._in_bundle(capsule_id, child)) is None:
+                await self._capsule(capsule_id)
+            elif in_trail or trust.producers or await self._may_repeat(capsule_id, nearby.position):
+                reads.append(self._capsule(capsule_id))
+            else:
+                reads.append(self.record(nearby.position))
+        await asyncio.gather(*reads)
 
-    async def _anticipate(self, position: int, generations: int) -> None:
-        """Start on the shards of the ancestors that the same records file seems to hold."""
-        if (found := await self._tail(None)) and not found[0].size:
-            return  # The last bundle is the whole log, so no shard will be read.
-        lines = (await self._site.records(position // WIDTH))[: position % WIDTH + 1]
-        earlier = reversed(lines)
-        line = next(earlier, b"")
-        for _ in range(generations):
-            if parent := _PARENT.search(line):
-                start(self._site.lookup(parent[1].decode()))
-                own_id = b'"capsule_id":"%b"' % parent[1]
-                line = next((other for other in earlier if own_id in other), b"")
+    async def _in_bundle(self, capsule_id: str, child: int) -> _Nearby | None:
+        """The capsule's last entry before its child's, if that is in the same bundle."""
+        subject = capsule_id.encode()  # Its own entries spell it in hex. Links to it are raw.
+        with suppress(Problem):
+            bundle = await (await self._site.tree()).bundle(child // WIDTH)
+            for position in reversed(range(child - child % WIDTH, child)):
+                statement = subject in (data := bundle[position % WIDTH]) and parse_statement(data)
+                if statement and statement.capsule_id == capsule_id:
+                    if statement.links is not None:
+                        return _Nearby(position, statement.links)
+                    text = parse_record(await self._site.record(position)).capsule
+                    return None if text is None else _Nearby(position, links_of(text))
+        return None
+
+    async def _may_repeat(self, capsule_id: str, position: int) -> bool:
+        """Whether a look-up might list another entry of the capsule."""
+        if (found := await self._tail(None)) is None or not found[0].size:
+            return True  # The site has no list to ask, or its look-ups need no file.
+        in_tail = {line.entry for line in found[1].lines(capsule_id) if not line.relation}
+        repeats = await self._site.repeats()
+        return not (in_tail <= {position} and repeats.rules_out(capsule_id, self._checkpoint.size))
 
     async def _members(self, subject: str) -> None:
         """Follow answering links both ways, a generation at a time."""

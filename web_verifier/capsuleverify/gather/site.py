@@ -19,6 +19,7 @@ from ..log.index import (
 )
 from ..log.notice import MAX_AMENDMENTS, parse_notice, takedown_path
 from ..log.records import MAX_RECORDS_BYTES, record_at, records_path, split_records
+from ..log.repeats import MAX_REPEATS_BYTES, REPEATS_PATH, UNKNOWN, Repeats, parse_repeats
 from ..ports import Fetch
 from ..problems import Malformed, Missing, Problem, Unproven
 from ..strictjson import JsonObject
@@ -105,6 +106,7 @@ class Site:
         self.amendments = Memo(self._read_amendments, 2)
         """By the path of their file, the entries that it offers, by their positions."""
         self._old_links = Memo(self._read_old_links, 1)
+        self._repeats = Memo(self._read_repeats, 1)
 
     async def _open(self, _: None) -> tuple[Checkpoint, Tree]:
         checkpoint = await fetch_checkpoint(self.fetch)
@@ -146,6 +148,15 @@ class Site:
     async def lookup(self, capsule_id: str) -> list[Line]:
         """What the index says of an id, or of the start of one."""
         return await self.index.lines(capsule_id, (await self.tree()).size)
+
+    async def repeats(self) -> Repeats:
+        """The capsules that are said to have more than one entry."""
+        return await self._repeats(None)
+
+    async def _read_repeats(self, _: None) -> Repeats:
+        with suppress(Problem):
+            return parse_repeats(await self.fetch(REPEATS_PATH, MAX_REPEATS_BYTES))
+        return UNKNOWN
 
     async def takedown(self, capsule_id: str) -> int | None:
         """Where the capsule's takedown notice is said to be."""

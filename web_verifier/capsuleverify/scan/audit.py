@@ -10,12 +10,14 @@ from ..gather.site import Index, Site
 from ..kernel.entry import Entry
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
+from ..log.index import Line
 from ..text import counted, visible
 from ..trails.fold import Fold, TrailStore
 from ..trails.trail import Filter
 from .filing import Filer
 from .index import RootCheck
 from .old_index import OldIndexCheck
+from .repeats import check_repeats
 from .scanner import SCAN_CHECKS, CheckedEntries, Scan
 from .texts import MAX_LISTED, Listed
 
@@ -62,10 +64,15 @@ async def audit_log(site: Site, question: Question, store: TrailStore | None = N
         size, last, fold = scan.view.checkpoint.size, scan.view.last, Fold(store)
         census, filer, roots = _Census(size), Filer(scan, fold), RootCheck(scan)
         old = None if last and last.index_root else OldIndexCheck()
+        repeats = await site.repeats()
         async for judged in scan.judged("Auditing"):
             await filer.take(judged)
             await roots.take(judged.checked)
             census.take(judged.checked, filer.firsts)
+            further = (one for one in judged.checked.entries if one.position not in filer.firsts)
+            check_repeats(
+                repeats, (Line(e.statement.capsule_id, e.position) for e in further), checks
+            )
             if old:
                 old.take(judged.checked.entries, filer.firsts)
         filer.finish()
