@@ -25,8 +25,9 @@ $(RUNTIME): .venv/ready site_templates/site.css $(wildcard web_verifier/capsulev
 demo: all
 	$(BIN)/capsulelog demo
 
+# Outside CI, what is repeated in each browser runs in Chromium alone.
 test: all chromium
-	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(if $(CI),,-m "not other_engine")
 
 lint: all
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -30,8 +31,10 @@ RAM = "/dev/shm"
 SLOW_FOLDERS = ("browser", "interop", "writing")
 
 
-def pytest_configure():
-    """Files are a fifth of the tests' time, so they stay in memory on a machine that has room."""
+def pytest_configure(config):
+    config.addinivalue_line("markers", "other_engine: repeats a test in Firefox or WebKit")
+    gc.set_threshold(50_000)  # Tests make many small objects, and few cycles.
+    # Files are a fifth of the tests' time, so they stay in memory on a machine that has room.
     if os.path.isdir(RAM) and "TMPDIR" not in os.environ:
         room = os.statvfs(RAM)
         if room.f_bavail * room.f_frsize > 4e9 and not room.f_flag & os.ST_NOEXEC:
@@ -47,6 +50,10 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(items):
     """Slow files start first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules and the tests stay to the end, so no collection need look at them.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -102,9 +109,11 @@ def _small_verifier(request):
 
 @pytest.fixture(autouse=True)
 def _own_home(_session_home, tmp_path_factory, monkeypatch):
-    home = tmp_path_factory.mktemp("home")
+    home = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    yield
+    shutil.rmtree(home, ignore_errors=True)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ from support import cli_json, hostile_notices
 from support.browser import SETTLED, WAIT_SECONDS, fragment, open_firefox, open_webkit, visit
 from support.hostile import CASES, LATER, Host, build_world
 
+OTHER_ENGINES = [pytest.param(one, marks=pytest.mark.other_engine) for one in ("firefox", "webkit")]
+
 # The page does the waiting, because polling through WebDriver slows the check down.
 VISIT = """const [url, settled, done] = arguments;
 banner.removeAttribute("data-verify");
@@ -93,7 +95,7 @@ class Browser:
         return self._open(host, explore=1)
 
 
-@pytest.fixture(scope="module", params=["cli", "chromium", "firefox", "webkit"])
+@pytest.fixture(scope="module", params=["cli", "chromium", *OTHER_ENGINES])
 def reader(request, verifier, tmp_path_factory):
     if request.param == "cli":
         yield CommandLine(tmp_path_factory.mktemp("reader"))

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from collections import Counter
 
 import capsulelog
@@ -14,7 +13,7 @@ from capsuleverify.scitt.receipt import proofs_of
 from capsuleverify.text import unb64
 from capsuleverify.tlog.checkpoint import parse_checkpoint
 from capsuleverify.tlog.tree import Tree
-from support import COMMAND, statuses
+from support import statuses, warm
 from support.logs import ledger
 
 
@@ -78,7 +77,7 @@ def race(log, batches, sites, *options):
     runs = []
     for number, (batch, site) in enumerate(zip(batches, sites, strict=True)):
         source = ledger(log.home / f"racer-{number}.jsonl", batch)
-        command = [*COMMAND, "publish", site, source, "--key", log.key, "--json", *options]
+        command = [*warm.command(), "publish", site, source, "--key", log.key, "--json", *options]
         state = {"XDG_STATE_HOME": str(log.home / f"state-{number}")}
         runs.append(subprocess.Popen(command, env=os.environ | state, stdout=subprocess.PIPE))
     outputs = [run.communicate(timeout=120)[0] for run in runs]
@@ -99,4 +98,4 @@ sys.addaudithook(watch)
 from capsulelog.cli import main
 main()
 """
-    return [sys.executable, "-c", script]
+    return warm.command(script)

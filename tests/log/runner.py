@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from itertools import count
 from pathlib import Path
 
@@ -12,15 +11,10 @@ import yaml
 
 from capsuleverify.tlog.checkpoint import origin_hash
 from log.repositories import git
+from support import warm
 
 _jobs = count()
-_COMMAND = f"""#!{sys.executable}
-from capsulelog.cli import main
-from capsulelog.site import assets
-if {{}}:
-    assets._runtime = dict
-main()
-"""
+_SMALL = f"from capsulelog.site import assets; assets._runtime = dict; {warm.MAIN}"
 
 
 def write_released_workflow(repository, name, url, vkey=""):
@@ -109,12 +103,10 @@ class Runner:
             "TRIES": "1",
         }
         asked = "api repos/owner/repo/pages --jq .html_url"
-        programs = {"gh": f'#!/bin/sh\n[ "$*" = "{asked}" ] && echo {self._pages.url}\n'}
+        (temp / "gh").write_text(f'#!/bin/sh\n[ "$*" = "{asked}" ] && echo {self._pages.url}\n')
+        (temp / "gh").chmod(0o755)
         if not self._install:
-            programs["capsulelog"] = _COMMAND.format(self._small)
-        for name, text in programs.items():
-            (temp / name).write_text(text)
-            (temp / name).chmod(0o755)
+            warm.install(temp, _SMALL if self._small else warm.MAIN)
         for step in job["steps"]:
             run = self._action if "uses" in step else self._script
             if self._holds(step.get("if", "")) and not run(step):

@@ -9,7 +9,6 @@ from hashlib import sha256
 from types import SimpleNamespace
 
 import cbor2
-from agent_action_capsule.bundle import build_evidence_bundle, verify_bundle
 from agent_action_capsule.witness import checkpoint_digest
 from cll.checkpoint import CheckpointRecord, MemoryNodeStore, core, encode_checkpoint_claims
 from cryptography.hazmat.primitives import hashes, serialization
@@ -28,6 +27,7 @@ from capsuleverify.scitt.keys import ed25519_pem, from_spki
 from capsuleverify.text import b64
 from capsuleverify.tlog import merkle
 from support.logs import bare, capsule
+from support.reference import build_evidence_bundle, verify_bundle
 
 LOG = Signer(b"l" * 32)
 LOG_KEY = LOG.public.hex()

@@ -4,8 +4,6 @@ import copy
 import json
 import random
 
-from agent_action_capsule import verify, verify_store
-
 from capsulelog.keys.signatures import verify_here
 from capsulelog.system.loop import wait
 from capsuleverify.capsule.class1 import REGISTRIES, STRENGTH, check_capsule
@@ -15,6 +13,7 @@ from capsuleverify.inputs.pieces import Piece
 from capsuleverify.present.card import card_of
 from capsuleverify.problems import Malformed
 from support.logs import bare, capsule, resealed
+from support.reference import verify, verify_store
 
 DIGEST = "ab" * 32
 TYPED = {"type": "agent-action-capsule", "digest_alg": "SHA-256", "digest": "cd" * 32}
