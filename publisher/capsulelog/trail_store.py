@@ -3,7 +3,7 @@
 import heapq
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import groupby
 from operator import itemgetter
@@ -46,6 +46,9 @@ _MOST_NARROWED = 100  # values of one condition. SQLite limits the depth of an e
 _IN_GROUP = "(grp = ?1 OR id = ?1)"
 _PLACES = Outline._make(range(len(Outline._fields)))
 _spell = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+_Row = tuple[bytes, bytes | None, int, float | None, str, int | None, str | None, bytes | None]
+"""The columns of `capsules`, but for `run`. A row with no `first` is of a group that is stale."""
 
 
 class SqliteStore:
@@ -104,45 +107,46 @@ class SqliteStore:
                 found[capsule_id.hex()] = Filed((group or capsule_id).hex(), _member(text))
         return found
 
+    def entries(self, capsule_ids: Collection[str]) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for batch in batched(map(bytes.fromhex, capsule_ids), 900):
+            among = f"SELECT id, entry FROM capsules WHERE id IN ({_places(batch)})"
+            found |= {name.hex(): entry for name, entry in self._database.execute(among, batch)}
+        return found
+
     def put(self, filed: Collection[Filed]) -> None:
-        groups: dict[str, list[Member]] = {}
-        for name, member in filed:
-            groups.setdefault(name, []).append(member)
-        # Most groups come whole in one batch, and are folded without being read back.
+        # A group that comes whole is folded now, and the others once all their members are in.
         whole = {name for name, member in filed if name == member.capsule_id}
         for batch in batched(map(bytes.fromhex, list(whole)), 900):
             among = f"SELECT DISTINCT grp FROM capsules WHERE grp IN ({_places(batch)})"
             whole.difference_update(name.hex() for (name,) in self._database.execute(among, batch))
-        rows, stale = [], []
-        for name, members in groups.items():
-            logged = [member for member in members if member.entry != ABSENT]
-            trails = trails_among(logged, self._known) if name in whole else []
-            its_rows = self._rows(name, members, trails)
-            size = sum(len(row[4]) for row in its_rows)
-            if not (trails and trails[0].whole) or size > MAX_TRAIL_BYTES:
-                stale.append(bytes.fromhex(name))
-            rows += its_rows
-        insert = "INSERT OR REPLACE INTO capsules VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self._database.executemany(insert, rows)
-        self._mark(stale)
+        self.adopt(self.pack([one for one in filed if one.group in whole], self._known))
+        self.adopt(_row(*one) for one in filed if one.group not in whole)
 
-    def _rows(self, name: str, members: list[Member], trails: list[Trail]) -> list[tuple[Any, ...]]:
-        first, summary = trails[0].members[0].entry if trails else None, _summary(trails)
-        told = {trail.root.capsule_id: _told(trail) for trail in trails}
-        return [
-            (
-                bytes.fromhex(member.capsule_id),
-                None if name == member.capsule_id else bytes.fromhex(name),
-                member.entry,
-                _time(member),
-                _spell(member_to_json(member)),
-                first,
-                summary,
-                told.get(member.capsule_id),
-                self._run,
-            )
-            for member in members
-        ]
+    @staticmethod
+    def pack(filed: Sequence[Filed], known: KnownKeys) -> list[_Row]:
+        groups: dict[str, list[Member]] = {}
+        for name, member in filed:
+            groups.setdefault(name, []).append(member)
+        rows = {}
+        for name, members in groups.items():
+            trails = trails_among([one for one in members if one.entry != ABSENT], known)
+            its = [_row(name, member) for member in members]
+            if trails and trails[0].whole and sum(len(row[4]) for row in its) <= MAX_TRAIL_BYTES:
+                first, summary = trails[0].members[0].entry, _summary(trails)
+                told = {trail.root.capsule_id: _told(trail) for trail in trails}
+                its = [(*row[:5], first, summary, told.get(row[0].hex())) for row in its]
+            rows[name] = iter(its)
+        return [next(rows[name]) for name, _ in filed]
+
+    def unpack(self, row: _Row) -> Member:
+        return _member(row[4])
+
+    def adopt(self, rows: Iterable[_Row]) -> None:
+        rows = list(rows)
+        insert = f"INSERT OR REPLACE INTO capsules VALUES (?, ?, ?, ?, ?, ?, ?, ?, {self._run})"
+        self._database.executemany(insert, rows)
+        self._mark({row[1] or row[0] for row in rows if row[5] is None})
 
     def _mark(self, groups: Iterable[bytes]) -> None:
         self._database.executemany("INSERT OR IGNORE INTO stale VALUES (?)", zip(groups))
@@ -279,6 +283,12 @@ def _places(values: list[bytes]) -> str:
 
 def _of_any(condition: str) -> str:
     return f"first IN (SELECT first FROM capsules WHERE {condition})"
+
+
+def _row(group: str, member: Member) -> _Row:
+    name = bytes.fromhex(member.capsule_id)
+    grp = None if group == member.capsule_id else bytes.fromhex(group)
+    return name, grp, member.entry, _time(member), _spell(member_to_json(member)), None, None, None
 
 
 def _member(text: str) -> Member:

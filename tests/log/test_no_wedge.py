@@ -47,7 +47,7 @@ def test_a_key_that_took_over_starts_no_second_log(log):
 
 
 def test_no_more_takedowns_than_readers_take(log, monkeypatch):
-    monkeypatch.setattr("capsuleverify.scan.scanner.MAX_TAKEDOWNS", 1)
+    monkeypatch.setattr("capsuleverify.scan.reading.MAX_TAKEDOWNS", 1)
     log.add(one := capsule(), other := capsule())
     capsulelog.withhold(log.site, one["capsule_id"], reason="Erasure", key=log.key)
     with pytest.raises(Refused, match="without --reason"):

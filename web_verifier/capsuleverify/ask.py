@@ -43,7 +43,7 @@ async def ask_log(
     if examined := await kernel.examine(evidence, question, checks):
         if question.full_chain and examined.ancestry.goes_on:
             from .scan.chain import climb_to_root  # A permalink's reader would wait for these.
-            from .scan.scanner import Scan
+            from .scan.judging import Scan
 
             scan = Scan(site, examined.view, question, checks)
             examined = examined._replace(ancestry=await climb_to_root(scan, examined.ancestry))

@@ -10,6 +10,10 @@ class Problem(Exception):
         super().__init__(message)
         self.code = code or self.code
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker hands problems back pickled, whatever arguments their class was made with."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class Contradiction(Problem):
     """The evidence is at odds with itself or with what the reader trusts: `failed`."""

@@ -75,6 +75,9 @@ WholeLog = Annotated[
     str | None,
     Argument(metavar="[LOG]", help="A URL, permalink or directory. Default: the policy's."),
 ]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Check on the workers of this Dask scheduler.")
+]
 AcceptWithheld = Annotated[
     bool, Option("--accept-withheld", help="Accept takedowns that have a notice, and no others.")
 ]

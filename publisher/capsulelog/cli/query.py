@@ -22,6 +22,7 @@ from ..reader.matches import Format, Matches, Reconciled, Stopped
 from ..result import KeptFork, Result, report_of
 from .options import (
     AcceptWithheld,
+    Cluster,
     Json,
     Log,
     LogKey,
@@ -109,6 +110,7 @@ def _question(
     new: Annotated[bool, Option("--new", help="Only what is new to this question.")] = False,
     report: ReportFile = None,
     accept_withheld: AcceptWithheld = False,
+    cluster: Cluster = None,
     exit_code: Annotated[
         bool, Option("--exit-code", help="Exit 4 if a verified answer has something to report.")
     ] = False,
@@ -128,7 +130,7 @@ def _question(
         "epoch": epoch, "state": state, "human": human, "finding": finding, "ran": ran,
         "start": start, "end": end, "capsule": capsule, "where": conditions, "fields": fields,
         "values": values, "cache": cache, "new": new, "report": report,
-        "accept_withheld": accept_withheld, "texts": texts or None,
+        "accept_withheld": accept_withheld, "texts": texts or None, "cluster": cluster,
     }  # fmt: skip
     return _Question(keywords, form, as_json, exit_code)
 

@@ -11,6 +11,7 @@ import capsulelog
 from . import show
 from .options import (
     AcceptWithheld,
+    Cluster,
     Disclose,
     Json,
     LogKey,
@@ -90,6 +91,7 @@ def audit(
     texts: Texts = None,
     report: ReportFile = None,
     accept_withheld: AcceptWithheld = False,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Check every entry, tile and record of a log."""
@@ -105,6 +107,7 @@ def audit(
             texts=texts or None,
             report=report,
             accept_withheld=accept_withheld,
+            cluster=cluster,
             progress=progress,
         )
     conclude(result, as_json, show.audited)

@@ -18,7 +18,7 @@ from capsuleverify.log.producers import Producers
 from capsuleverify.log.records import record_line, records_path
 from capsuleverify.log.registration import KEPT_PATH, SERVICES_PATH
 from capsuleverify.ports import Progress
-from capsuleverify.scan.scanner import CheckedEntries
+from capsuleverify.scan.reading import CheckedEntries
 from capsuleverify.scitt.receipt import Inclusion, make_receipt
 from capsuleverify.text import unb64
 from capsuleverify.tlog import tiles

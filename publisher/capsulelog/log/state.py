@@ -14,7 +14,8 @@ from capsuleverify.log.records import USUAL_RECORDS_BYTES, parse_record, records
 from capsuleverify.log.succession import Succession, authenticate
 from capsuleverify.ports import Progress
 from capsuleverify.problems import Contradiction, Problem
-from capsuleverify.scan.scanner import CheckedEntries, Scanner
+from capsuleverify.scan.reading import CheckedEntries
+from capsuleverify.scan.scanner import Scanner
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.merkle import Frontier, leaf_hash

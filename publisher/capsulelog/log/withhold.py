@@ -7,7 +7,7 @@ from typing import Unpack
 from capsuleverify.gather.site import MAX_SETTINGS_BYTES
 from capsuleverify.log.notice import MAX_REASON, Takedown
 from capsuleverify.ports import Progress
-from capsuleverify.scan import scanner
+from capsuleverify.scan import reading
 from capsuleverify.text import is_digest, quoted
 from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.trails.trail import KnownKeys
@@ -171,10 +171,10 @@ def _takedowns(
             f"that is {len(new):,} capsules, and one run logs a reason for at most "
             f"{MAX_NOTICES_AT_ONCE:,}; name their ids in several runs"
         )
-    if new and len(covered) + len(new) > scanner.MAX_TAKEDOWNS:
+    if new and len(covered) + len(new) > reading.MAX_TAKEDOWNS:
         raise Refused(
             f"the log has {len(covered):,} takedown notices, and a reader takes no more than "
-            f"{scanner.MAX_TAKEDOWNS:,}; withhold without --reason"
+            f"{reading.MAX_TAKEDOWNS:,}; withhold without --reason"
         )
     return new
 

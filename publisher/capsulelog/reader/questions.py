@@ -72,6 +72,7 @@ class QueryOptions(TypedDict, total=False):
     new: bool
     report: StrPath | None
     accept_withheld: bool
+    cluster: str | None
     output: Output | None
     format: Format
     progress: Progress

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self, Unpack
@@ -19,7 +19,7 @@ from capsuleverify.kernel.report import Report
 from capsuleverify.kernel.trust import Trust, TrustState
 from capsuleverify.log.emailed import find_link
 from capsuleverify.log.permalink import Address, parse_address, parse_target
-from capsuleverify.ports import Progress, quiet
+from capsuleverify.ports import Executor, Progress, Task, quiet
 from capsuleverify.present.report_file import audit_report
 from capsuleverify.problems import Malformed, Problem
 from capsuleverify.scan.audit import audit_log
@@ -29,13 +29,14 @@ from ..errors import CapsulelogError, about
 from ..intake.check import require_capsules
 from ..intake.inputs import Input, Inputs, as_list, is_alone, load
 from ..keys import read_service_keys
-from ..keys.signatures import verify_with
+from ..keys.signatures import verify_here, verify_with
 from ..result import Result, Verification
 from ..system.files import StrPath, one_or_more
 from ..system.loop import wait
 from ..system.scratch import Scratch
 from ..system.workers import Workers
 from ..trail_store import SqliteStore
+from .pool import Source, on_pool
 from .query import Answer, Inquiry, QueryRun, asking, write_report
 from .questions import QueryOptions, query_of
 from .reconcile import reconciliation_of
@@ -118,7 +119,7 @@ class Verifier:
                 texts=ledger,
             )
             if isinstance(asked, Address):
-                return Verification.of(self._verify_logged(asked, question))
+                return Verification.of(self._verify_logged(asked, question, workers))
             return Verification.of(self._verify_inputs(asked, question, workers))
 
     def audit(
@@ -127,9 +128,13 @@ class Verifier:
         texts: Inputs | None = None,
         report: StrPath | None = None,
         accept_withheld: bool = False,
+        cluster: str | None = None,
         progress: Progress = quiet,
     ) -> Result:
-        """Check every entry, tile and record of the log. `report` names an HTML file to write."""
+        """Check every entry, tile and record of the log. `report` names an HTML file to write.
+
+        `cluster` is the address of a Dask scheduler, whose workers then do the checking.
+        """
         own = replace(self._trust, accept_withheld=accept_withheld)
         asked = (
             asking(self._where(), own, report, [*self._options, *texts_options(texts)])
@@ -137,12 +142,13 @@ class Verifier:
             else None
         )
         with (
-            open_texts(texts, progress) as ledger,
             Workers() as workers,
+            self._executor(workers, cluster) as executor,
+            open_texts(texts, progress) as ledger,
             closing(SqliteStore()) as store,
         ):
-            question = Question(own, verify_with(workers), progress=progress, texts=ledger)
-            found = self._ask(lambda site, asked: audit_log(site, asked, store), question)
+            question = Question(own, verify_here, progress=progress, texts=ledger)
+            found = self._ask(lambda site, asked: audit_log(site, asked, store), question, executor)
         if asked:
             write_report(asked, audit_report(asked, found))
         return Result.of(found)
@@ -186,19 +192,36 @@ class Verifier:
 
     def _answer(self, run: QueryRun, inquiry: Inquiry, options: QueryOptions) -> Answer:
         log, progress = self._where(), options.get("progress", quiet)
-        with open_texts(options.get("texts"), progress) as ledger, Workers() as workers:
+        with (
+            Workers() as workers,
+            self._executor(workers, options.get("cluster")) as executor,
+            open_texts(options.get("texts"), progress) as ledger,
+        ):
             trust = self._trust_for(options)
-            question = Question(trust, verify_with(workers), progress=progress, texts=ledger)
-            self._ask(lambda site, asked: run.read(log, site, asked, inquiry), question)
+            question = Question(trust, verify_here, progress=progress, texts=ledger)
+            self._ask(lambda site, asked: run.read(log, site, asked, inquiry), question, executor)
             return run.deliver(inquiry)
 
-    def _verify_logged(self, link: Address, question: Question) -> Report:
+    def _executor(
+        self, workers: Workers, cluster: str | None
+    ) -> AbstractContextManager[Executor[Task] | None]:
+        if cluster is None:
+            return nullcontext(self._pool(workers))
+        from .cluster import on_cluster
+
+        return on_cluster(cluster, Source.of(self._where()))
+
+    def _pool(self, workers: Workers, link: Address | None = None) -> Executor[Task] | None:
+        return on_pool(workers, Source.of(self._where(link)).open)
+
+    def _verify_logged(self, link: Address, question: Question, workers: Workers) -> Report:
         if (target := link.target) is None or (link.log and not is_url(link.log)):
             raise CapsulelogError(
                 "that link names no capsule; to check a whole log, use `capsulelog audit`"
             )
         question = replace(question, trust=self._following(link)).opening(link)
-        return self._ask(lambda site, asked: ask_log(site, target, asked), question, link)
+        pool = self._pool(workers, link)
+        return self._ask(lambda site, asked: ask_log(site, target, asked), question, pool, link)
 
     def _verify_inputs(
         self, inputs: Sequence[Input], question: Question, workers: Workers
@@ -214,7 +237,7 @@ class Verifier:
                 return verify_given(batch, asked, site, alone=alone)
 
             if batch.needs_log:
-                return self._ask(ask, question).adding(warnings=warnings)
+                return self._ask(ask, question, self._pool(workers)).adding(warnings=warnings)
             # Evidence stands alone, and the reader's key for it may be a bare one.
             site = Site(self._connection(self._log).fetch) if self._log else None
             return self._keep(wait(ask(site, question.knowing(self._state)))).adding(
@@ -225,13 +248,15 @@ class Verifier:
         self,
         ask: Callable[[Site, Question], Coroutine[Any, Any, Report]],
         question: Question,
+        executor: Executor[Task] | None,
         link: Address | None = None,
     ) -> Report:
         """Put a question to the live log."""
         with about("--log-key"):
             question.trust.require_named()
         connection = self._connection(self._where(link))
-        site, connection.tree = Site(connection.fetch, known=connection.tree), None
+        site = Site(connection.fetch, known=connection.tree, executor=executor)
+        connection.tree = None
         report = self._keep(wait(ask(site, question.knowing(self._state))))
         if report.verdict == "verified":  # Otherwise the tree may remember a failed fetch.
             with suppress(Problem):

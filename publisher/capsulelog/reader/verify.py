@@ -68,6 +68,7 @@ def audit(
     texts: Inputs | None = None,
     report: StrPath | None = None,
     accept_withheld: bool = False,
+    cluster: str | None = None,
     progress: Progress = quiet,
 ) -> Result:
     """Check every entry, tile and record of a log. `log` may be any of its permalinks."""
@@ -81,7 +82,11 @@ def audit(
         since=since,
     ) as verifier:
         return verifier.audit(
-            texts=texts, report=report, accept_withheld=accept_withheld, progress=progress
+            texts=texts,
+            report=report,
+            accept_withheld=accept_withheld,
+            cluster=cluster,
+            progress=progress,
         )
 
 

@@ -16,7 +16,8 @@ from capsuleverify.log.records import (
 )
 from capsuleverify.ports import Progress
 from capsuleverify.problems import Contradiction, Malformed, Unproven
-from capsuleverify.scan.scanner import CheckedEntries, Scan
+from capsuleverify.scan.judging import Scan
+from capsuleverify.scan.reading import CheckedEntries
 from capsuleverify.text import counted
 from capsuleverify.tlog.checkpoint import Checkpoint, origin_hash, parse_checkpoint
 from capsuleverify.tlog.tiles import WIDTH

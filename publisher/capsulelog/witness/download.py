@@ -6,47 +6,83 @@ checkpoint under which that happened is kept there too, and the next one must be
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 from capsuleverify.gather.site import Site
 from capsuleverify.log.records import records_path, serialize_records, split_records
 from capsuleverify.ports import Fetch, Progress
 from capsuleverify.problems import Missing
 from capsuleverify.scan.index import RootCheck
+from capsuleverify.scan.judging import Scan
 from capsuleverify.scan.monitor import Monitor
-from capsuleverify.scan.scanner import CheckedEntries, Scan
+from capsuleverify.scan.reading import CheckedEntries
 from capsuleverify.text import counted
 from capsuleverify.tlog import tiles
 from capsuleverify.tlog.merkle import leaf_hash
 from capsuleverify.tlog.tiles import HEIGHT, WIDTH
 
 from ..log.state import undamaged
+from ..reader.pool import Source, on_pool
+from ..storage.directory import Directory
+from ..system.workers import Workers
 from .copy import MirrorFolders, Texts
 
 _LEVELS = 8
 
 
+class _Held(NamedTuple):
+    """The files that a mirror has already."""
+
+    staging: Directory
+    shown: Directory
+
+    async def fetch(self, path: str, limit: int) -> bytes:
+        with suppress(Missing):
+            return await self.staging.fetch(path, limit)
+        return await self.shown.fetch(path, limit)
+
+    async def fetch_before(self, host: Fetch, path: str, limit: int) -> bytes:
+        with suppress(Missing):
+            if path.startswith("tile/"):
+                return await self.fetch(path, limit)
+            if path.startswith("records/"):
+                return await self.staging.fetch(path, limit)
+        return await host(path, limit)
+
+
+def _open_in_worker(source: Source, staging: Path, shown: Path) -> Fetch:
+    return partial(_Held(Directory(staging), Directory(shown)).fetch_before, source.open())
+
+
 class Supply:
     """A log's files, from its host or from what the mirror has already."""
 
-    def __init__(self, host: Fetch) -> None:
-        self.host = host
+    def __init__(self, host: Fetch, source: Source) -> None:
+        """`source` is how a worker reaches the same host."""
+        self.host, self._source = host, source
         self.site = Site(self._fetch, self._fetch_held)
         self.copy: MirrorFolders | None = None
-        self.agreed = False
+        self._agreed = False
+
+    def agree(self, workers: Workers) -> None:
         """Our files stand in for the host's only once the two histories are known to agree."""
+        self._agreed, (staging, shown) = True, self._held
+        opener = partial(_open_in_worker, self._source, staging.root, shown.root)
+        self.site.executor = on_pool(workers, opener)
+
+    @property
+    def _held(self) -> _Held:
+        assert self.copy
+        return _Held(self.copy.staging, self.copy.shown)
 
     async def _fetch_held(self, path: str, limit: int) -> bytes:
-        assert self.copy
-        with suppress(Missing):
-            return await self.copy.staging.fetch(path, limit)
-        return await self.copy.shown.fetch(path, limit)
+        return await self._held.fetch(path, limit)
 
     async def _fetch(self, path: str, limit: int) -> bytes:
-        with suppress(Missing):
-            if self.copy and self.agreed and path.startswith("tile/"):
-                return await self._fetch_held(path, limit)
-            if self.copy and self.agreed and path.startswith("records/"):
-                return await self.copy.staging.fetch(path, limit)
+        if self._agreed:
+            return await self._held.fetch_before(self.host, path, limit)
         return await self.host(path, limit)
 
 

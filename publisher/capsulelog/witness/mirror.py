@@ -14,8 +14,8 @@ from capsuleverify.kernel.view import View, check_checkpoint, check_notices
 from capsuleverify.log.succession import is_succession_line, signers_among
 from capsuleverify.ports import Progress, quiet
 from capsuleverify.problems import Problem
+from capsuleverify.scan.judging import Scan
 from capsuleverify.scan.monitor import Monitored, check_absences, may_follow
-from capsuleverify.scan.scanner import Scan
 from capsuleverify.tlog.checkpoint import Checkpoint
 from capsuleverify.tlog.cosignature import witnessed_path
 from capsuleverify.tlog.note import Note, VerifierKey
@@ -23,9 +23,10 @@ from capsuleverify.tlog.tiles import MAX_BUNDLE_BYTES, bundles_between
 
 from .. import keys
 from ..errors import CapsulelogError
-from ..keys.signatures import verify_with
+from ..keys.signatures import verify_here
 from ..log.finish import remove_superseded
 from ..log.state import undamaged
+from ..reader.pool import Source
 from ..reader.remote import Given, fetching, trust_from
 from ..result import Result
 from ..site import assets
@@ -49,6 +50,7 @@ from .roots import NewRoots
 
 _HEAD_START = 3  # bundles
 _MAX_TITLE = 200
+_RETRIES = 5
 
 
 def mirror(
@@ -81,9 +83,10 @@ def mirror(
     checks.learn(Mirrored())
     checks.learn(Monitored())
 
-    with fetching(log, retries=5) as fetch, Workers() as workers, top.lock(), ExitStack() as stack:
-        supply = Supply(fetch)
-        question = Question(trust, verify_with(workers), progress=progress)
+    source = Source.of(log, _RETRIES)
+    with fetching(log, _RETRIES) as fetch, Workers() as workers, top.lock(), ExitStack() as stack:
+        supply = Supply(fetch, source)
+        question = Question(trust, verify_here, progress=progress)
         copy = cosigner = None
         if name := _origin_meant(supply.site, trust):
             cosigner = Cosigner(key, name) if key else None
@@ -134,9 +137,9 @@ class _Update:
         """The caller holds the mirror's lock, and the cosigner's."""
         copy, checks, site, question = self.copy, self.checks, self.supply.site, self.question
         cosigns = self.cosigner is not None
-        self.supply.agreed = wait(may_follow(site, view, question, checks, cosigns=cosigns))
-        if not self.supply.agreed:
+        if not wait(may_follow(site, view, question, checks, cosigns=cosigns)):
             return
+        self.supply.agree(self.workers)
         scan = wait(self._read_notices(view))
         taken_down = set[str]()
         if honour_takedowns and scan.view.heads:

@@ -8,7 +8,7 @@ from capsuleverify.log.index import EMPTY_INDEX, IndexTree, OldLinks
 from capsuleverify.ports import Fetch
 from capsuleverify.problems import Problem, Unproven
 from capsuleverify.scan.index import RootCheck, Roots
-from capsuleverify.scan.scanner import Scan
+from capsuleverify.scan.judging import Scan
 from capsuleverify.tlog.tree import Tree
 
 from ..log.state import undamaged

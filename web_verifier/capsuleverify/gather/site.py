@@ -20,7 +20,7 @@ from ..log.index import (
 from ..log.notice import MAX_AMENDMENTS, parse_notice, takedown_path
 from ..log.records import MAX_RECORDS_BYTES, record_at, records_path, split_records
 from ..log.repeats import MAX_REPEATS_BYTES, REPEATS_PATH, UNKNOWN, Repeats, parse_repeats
-from ..ports import Fetch
+from ..ports import Executor, Fetch, Task
 from ..problems import Malformed, Missing, Problem, Unproven
 from ..strictjson import JsonObject
 from ..text import decimal, unb64
@@ -94,11 +94,21 @@ class Index:
 class Site:
     """It reads the checkpoint once, and sees the log as of that moment."""
 
-    def __init__(self, fetch: Fetch, copy: Fetch | None = None, known: Tree | None = None) -> None:
+    def __init__(
+        self,
+        fetch: Fetch,
+        copy: Fetch | None = None,
+        known: Tree | None = None,
+        *,
+        as_of: Checkpoint | None = None,
+        executor: Executor[Task] | None = None,
+    ) -> None:
         """`copy` is the reader's own copy of the log, whose tiles the host cannot take back.
 
         `known` is a tree that was read earlier. If the log has not moved, its tiles serve again.
+        `as_of` is a checkpoint that was read already. `executor` scans the same log elsewhere.
         """
+        self._as_of, self.executor = as_of, executor
         self.fetch, self._copy, self._known = fetch, copy, known
         self.index = Index(fetch, _CACHED_SHARDS)
         self.records = Memo(self.read_records, _CACHED_BYTES, lambda lines: sum(map(len, lines)))
@@ -109,7 +119,7 @@ class Site:
         self._repeats = Memo(self._read_repeats, 1)
 
     async def _open(self, _: None) -> tuple[Checkpoint, Tree]:
-        checkpoint = await fetch_checkpoint(self.fetch)
+        checkpoint = self._as_of or await fetch_checkpoint(self.fetch)
         if self._known and (self._known.size, self._known.root) == checkpoint[1:3]:
             return checkpoint, self._known
         return checkpoint, Tree(self.fetch, checkpoint.size, checkpoint.root)

@@ -63,6 +63,10 @@ class Line(NamedTuple):
     relation: str = ""
 
 
+EntryLines = tuple[int, list[str]]
+"""An entry's position, and its `lines_of`."""
+
+
 def lines_of(position: int, capsule_id: str, links: Iterable[Link]) -> list[str]:
     """What one entry adds to the index, in order."""
     linking = (f"{target} {position} {_SPELT[kind]}\n" for target, kind in links)
@@ -274,16 +278,20 @@ class IndexTree:
         self._start, self._read = start, read
         self.size = start.size
         """Every line of an entry before this one is in the tree. Later ones wait."""
-        self._waiting: deque[tuple[int, list[str]]] = deque()
+        self._waiting: deque[EntryLines] = deque()
         self._top: _Shard | None = None
         self.hashes: dict[str, Hashes] = {}
         """The new content of each `hashes.json` that has changed, by prefix."""
         self._stored: dict[str, Hashes] = {}
 
     def add(self, position: int, lines: list[str]) -> None:
-        """Take an entry's lines, in log order. No root is named before the start of its bundle."""
-        self._advance(position - position % WIDTH)
-        self._waiting.append((position, lines))
+        """Take an entry's lines, in log order."""
+        self.extend([(position, lines)])
+
+    def extend(self, entries: Sequence[EntryLines]) -> None:
+        """Take some entries of one bundle. No root is named before the start of that."""
+        self._advance(entries[0][0] - entries[0][0] % WIDTH)
+        self._waiting += entries
 
     def root_at(self, size: int) -> bytes:
         """The root over the entries before `size`, which must all have been added."""
@@ -317,12 +325,12 @@ class IndexTree:
             if digit not in shard.below:
                 shard.below[digit] = self._load(line[:depth], shard.children[int(digit, 16)])
             shard = shard.below[digit]
-        if is_full(line[:depth], shard.count) and parse_line(line).relation:
+        if depth == MAX_DEPTH and is_full(line[:depth], shard.count) and parse_line(line).relation:
             return
         shard.lines.update(line.encode())
         shard.count += 1
         shard.hash, shard.last_entry = None, position
-        if is_closed(line[:depth], shard.count):
+        if shard.count == SHARD_LINES and is_closed(line[:depth], shard.count):
             shard.digest, shard.children = shard.lines.digest(), list(NO_CHILDREN)
 
     def _load(self, prefix: str, expected: bytes) -> _Shard:

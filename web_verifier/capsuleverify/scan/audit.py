@@ -2,25 +2,27 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from ..capsule.outline import Outline
 from ..gather.site import Index, Site
-from ..kernel.entry import Entry
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
-from ..log.index import Line
+from ..kernel.view import View
 from ..text import counted, visible
 from ..trails.fold import Fold, TrailStore
 from ..trails.trail import Filter
-from .filing import Filer
-from .index import RootCheck
-from .old_index import OldIndexCheck
+from .filing import Filer, Filing, Sorter
+from .index import IndexSteps, RootCheck, index_steps
+from .judging import SCAN_CHECKS, Judged, Scan, Sifted
+from .old_index import OldEntry, OldIndexCheck, old_entry
 from .repeats import check_repeats
-from .scanner import SCAN_CHECKS, CheckedEntries, Scan
 from .texts import MAX_LISTED, Listed
 
+_UNREAD = Outline()
 _NO_TEXTS = (
     "The log is private, and no capsule's text was seen. So nothing is known of what they say or "
     "whether they follow their format's rules, and the links of {} could not be checked against a "
@@ -61,33 +63,62 @@ async def audit_log(site: Site, question: Question, store: TrailStore | None = N
     """
     checks = Checklist(*SCAN_CHECKS, "chain", "index", question=question)
     if scan := await Scan.start(site, question, checks):
-        size, last, fold = scan.view.checkpoint.size, scan.view.last, Fold(store)
+        size, fold = scan.view.checkpoint.size, Fold(store)
         census, filer, roots = _Census(size), Filer(scan, fold), RootCheck(scan)
-        old = None if last and last.index_root else OldIndexCheck()
-        repeats = await site.repeats()
-        async for judged in scan.judged("Auditing"):
-            await filer.take(judged)
-            await roots.take(judged.checked)
-            census.take(judged.checked, filer.firsts)
-            further = (one for one in judged.checked.entries if one.position not in filer.firsts)
-            check_repeats(
-                repeats, (Line(e.statement.capsule_id, e.position) for e in further), checks
-            )
-            if old:
-                old.take(judged.checked.entries, filer.firsts)
+        old, repeats = OldIndexCheck(), await site.repeats()
+        async for judged in scan.judged("Auditing", partial(_summarise, filer.sorter)):
+            await filer.take(judged.summary.filing)
+            await roots.take(judged, judged.summary.steps)
+            census.take(judged, filer.further)
+            check_repeats(repeats, filer.further, checks)
+            old.take(judged.summary.old, filer.further)
         filer.finish()
-        index = Index(site.fetch, cached=16)
-        if old:
-            await old.check(index, checks, size if scan.whole else 0)
+        if _has_old_index(scan.view):
+            await old.check(Index(site.fetch, cached=16), checks, size if scan.whole else 0)
         elif roots.holds:
-            await roots.check_files(index)
+            await roots.check_files()
         checks.learn(census.finish(fold, scan))
         await scan.finish()
     return checks.close()
 
 
+def _has_old_index(view: View) -> bool:
+    return not (view.last and view.last.index_root)
+
+
+class _Sort(NamedTuple):
+    """All that the census asks of an entry."""
+
+    read: bool
+    unsigned: bool
+    withheld: bool
+    duplicate: bool
+    verdict_class: str
+
+
+class _Summary(NamedTuple):
+    filing: Filing
+    steps: IndexSteps
+    old: list[OldEntry]
+    sorts: dict[_Sort, list[int]]
+    """The positions of the entries of each sort."""
+
+
+def _summarise(sorter: Sorter, sifted: Sifted) -> _Summary:
+    entries = sifted.checked.entries
+    sorts: dict[tuple[bool, bool, bool, bool, str], list[int]] = {}
+    for entry in entries:
+        outline, unsigned = entry.outline or _UNREAD, not entry.statement.envelope_digests
+        duplicate = outline.link is not None and outline.link.relation == "duplicates"
+        sort = outline is not _UNREAD, unsigned, entry.withheld, duplicate, outline.verdict_class
+        sorts.setdefault(sort, []).append(entry.position)
+    old = list(map(old_entry, entries)) if _has_old_index(sifted.view) else []
+    named = {_Sort(*sort): positions for sort, positions in sorts.items()}
+    return _Summary(sorter(sifted), index_steps(sifted.checked), old, named)
+
+
 class _Census:
-    """It is fed entries in log order."""
+    """It is fed bundles in log order."""
 
     def __init__(self, size: int) -> None:
         self._counts, self._unread = Counts(size), False
@@ -95,31 +126,28 @@ class _Census:
         self._verdicts: Counter[str] = Counter()
         self._withheld: list[Listed] = []
 
-    def take(self, checked: CheckedEntries, firsts: Container[int]) -> None:
-        self._counts.not_understood += len(checked.not_understood)
-        for entry in checked.entries:
-            self._unread |= entry.outline is None
-            if entry.position in firsts:
-                self._take(entry)
-            else:
-                self._counts.further_entries += 1
+    def take(self, judged: Judged[_Summary], further: Collection[int]) -> None:
+        counts = self._counts
+        counts.not_understood += len(judged.not_understood)
+        counts.further_entries += len(further)
+        for sort, positions in judged.summary.sorts.items():
+            self._unread |= not sort.read
+            if firsts := len(set(positions).difference(further)):
+                self._count(sort, firsts)
+        for entry in judged.doubtful:
+            if entry.withheld and entry.position not in further:
+                listed = Listed(entry.statement.capsule_id, entry.position)
+                self._withheld += [listed] * (len(self._withheld) < MAX_LISTED)
 
-    def _take(self, entry: Entry) -> None:
-        capsule_id, counts = entry.statement.capsule_id, self._counts
-        outline = entry.outline or Outline()
-        verdict, link = outline.verdict_class, outline.link
-        duplicate = link is not None and link.relation == "duplicates"
-        counts.capsules += 1
-        counts.unsigned += not entry.statement.envelope_digests
-        self._duplicates += duplicate
-        counts.withheld += entry.withheld
-        if entry.withheld and len(self._withheld) < MAX_LISTED:
-            self._withheld.append(Listed(capsule_id, entry.position))
-        if entry.outline and not duplicate:
-            label = visible(verdict, 40) or "none"
-            self._verdicts[
-                label if label in self._verdicts or len(self._verdicts) < 50 else "…"
-            ] += 1
+    def _count(self, sort: _Sort, capsules: int) -> None:
+        counts, verdicts = self._counts, self._verdicts
+        counts.capsules += capsules
+        counts.unsigned += capsules * sort.unsigned
+        counts.withheld += capsules * sort.withheld
+        self._duplicates += capsules * sort.duplicate
+        if sort.read and not sort.duplicate:
+            label = visible(sort.verdict_class, 40) or "none"
+            verdicts[label if label in verdicts or len(verdicts) < 50 else "…"] += capsules
 
     def finish(self, fold: Fold, scan: Scan) -> AuditFacts:
         counts, checks, whole = self._counts, scan.checks, scan.whole

@@ -14,7 +14,8 @@ from ..log.entry import MAX_ENTRIES
 from ..log.records import USUAL_RECORDS_BYTES
 from ..problems import Unproven
 from ..tlog.tiles import WIDTH
-from .scanner import CheckedEntries, Scan
+from .judging import Scan
+from .reading import CheckedEntries
 
 _RUN = 256  # ancestors by which a chain is judged
 _SPARSEST = 3  # log entries for each of them, beyond which a scan costs more than it saves

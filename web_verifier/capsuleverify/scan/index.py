@@ -4,11 +4,13 @@ A permalink's "nothing later" rests on those roots. A false one is the log's own
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from ..capsule.links import Link
 from ..concurrency import ahead
@@ -26,6 +28,7 @@ from ..log.entry import IndexRoot, Statement, parse_statement
 from ..log.index import (
     EMPTY_INDEX,
     OLD_LINKS_PATH,
+    EntryLines,
     IndexTree,
     OldLinks,
     ShardState,
@@ -42,10 +45,12 @@ from ..tlog import merkle
 from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH, bundles_between
 from ..tlog.tree import Tree
-from .scanner import CheckedEntries, Scan
+from .judging import Judged, Scan
+from .reading import BundleReader, CheckedEntries
 
 MAX_EARLIER_BYTES = 8 * 1024 * 1024
 """Evidence of a false root holds the entries before it if they take no more than this."""
+_FILES_IN_A_JOB = 128
 
 
 class Roots:
@@ -62,12 +67,13 @@ class Roots:
 
     def add(self, position: int, capsule_id: str, links: Sequence[Link]) -> list[str]:
         """An entry, with the links that it names. Returns its lines."""
-        self._upgraded = True
-        return self._add(position, capsule_id, links)
-
-    def _add(self, position: int, capsule_id: str, links: Sequence[Link]) -> list[str]:
-        self.tree.add(position, lines := lines_of(position, capsule_id, links))
+        self.add_lines([(position, lines := lines_of(position, capsule_id, links))])
         return lines
+
+    def add_lines(self, entries: Sequence[EntryLines]) -> None:
+        """Some entries of one bundle, by the lines that follow from the links that they name."""
+        self._upgraded = True
+        self.tree.extend(entries)
 
     def add_old(
         self, position: int, capsule_id: str, in_text: Sequence[Link] | None, old: OldLinks
@@ -86,7 +92,8 @@ class Roots:
         self.old_end = position + 1
         if links is None:
             self.unlinked = position + 1
-        return self._add(position, capsule_id, links or ())
+        self.tree.add(position, lines := lines_of(position, capsule_id, links or ()))
+        return lines
 
     def root_for(self, position: int) -> IndexRoot:
         """What the entry at this position is to name. Every earlier entry has been added."""
@@ -118,6 +125,42 @@ class FalseClaim:
     false_claim: JsonObject
 
 
+class _Named(NamedTuple):
+    position: int
+    root: IndexRoot
+
+
+class _Old(NamedTuple):
+    position: int
+    capsule_id: str
+    in_text: Sequence[Link] | None
+
+
+IndexSteps = list[_Named | _Old | list[EntryLines]]
+"""What a bundle means for the index, in order: roots, entries that name no links, and the rest."""
+
+
+def index_steps(checked: CheckedEntries) -> IndexSteps:
+    """The part of a `RootCheck` that any process can do."""
+    steps: IndexSteps = []
+    run: list[EntryLines] = []
+    items: list[Entry | Notice] = [*checked.entries, *checked.notices]
+    for item in sorted(items, key=lambda one: one.position):
+        position, signed = item.position, item.statement if isinstance(item, Entry) else item
+        if signed.index_root:
+            steps += [run, _Named(position, signed.index_root)]
+            run = []
+        if not isinstance(item, Entry):
+            continue
+        capsule_id, links = item.statement.capsule_id, item.statement.links
+        if links is None:
+            steps += [run, _Old(position, capsule_id, item.links)]
+            run = []
+        else:
+            run.append((position, lines_of(position, capsule_id, links)))
+    return [step for step in (*steps, run) if step]
+
+
 class RootCheck:
     """`Roots`, for a scan's verdict. It records its problems under the check `index`."""
 
@@ -131,29 +174,26 @@ class RootCheck:
         """Whether every line so far is known, and every root so far is true."""
         return self._stopped is None
 
-    async def take(self, checked: CheckedEntries) -> bool:
-        """Returns whether every root that these entries name is true."""
-        sound = True
-        if checked.faults and self._stopped is None:
-            why = checked.faults[0].problem
+    async def take(self, judged: Judged[Any], steps: IndexSteps) -> None:
+        """One bundle, with its `index_steps`."""
+        if judged.faults and self._stopped is None:
+            why = judged.faults[0].problem
             self._stopped = Unproven(f"not every entry could be read: {why}", "unread")
-        items: list[Entry | Notice] = [*checked.entries, *checked.notices]
-        for item in sorted(items, key=lambda one: one.position):
-            if named := (item.statement if isinstance(item, Entry) else item).index_root:
-                sound &= await self._check(item.position, named)
-            if isinstance(item, Entry):
-                await self._add(item)
-        return sound
-
-    async def _add(self, entry: Entry) -> None:
-        await self.check_links(entry)
-        position, statement = entry.position, entry.statement
-        try:
-            if self._stopped is None and statement.links is None:
-                old = await self._scan.site.old_links()
-                self.roots.add_old(position, statement.capsule_id, entry.links, old)
+        for step in steps:
+            if isinstance(step, _Named):
+                await self._check(*step)
             elif self._stopped is None:
-                self.roots.add(position, statement.capsule_id, statement.links or ())
+                await self._add(step)
+        for entry in judged.doubtful:
+            await self.check_links(entry)
+
+    async def _add(self, step: _Old | list[EntryLines]) -> None:
+        position = step.position if isinstance(step, _Old) else step[0][0]
+        try:
+            if isinstance(step, _Old):
+                self.roots.add_old(*step, await self._scan.site.old_links())
+            else:
+                self.roots.add_lines(step)
         except Contradiction as problem:
             self._stopped = problem
             self._scan.checks.problem("index", problem, f"entry {position:,}")
@@ -172,16 +212,14 @@ class RootCheck:
         if problem.code == "false_root":
             await attempt(self._accuse_of_root(position))
 
-    async def _check(self, position: int, named: IndexRoot) -> bool:
+    async def _check(self, position: int, named: IndexRoot) -> None:
         if self._stopped is None:
             try:
                 self.roots.check(position, named)
-                return True
             except Problem as problem:
                 await self.stop(position, problem)
         elif "index" not in self._scan.checks or not self._scan.checks.owe("index").problems:
             self._scan.checks.problem("index", self._stopped)
-        return False
 
     async def _accuse_of_root(self, position: int) -> None:
         view, tree = self._scan.view, await self._scan.site.tree()
@@ -205,33 +243,49 @@ class RootCheck:
             with suppress(Problem):
                 scan.checks.learn(FalseClaim(json.loads(write_evidence(evidence))))
 
-    async def check_files(self, index: Index) -> None:
+    async def check_files(self) -> None:
         """The host serves the shards that follow from the entries, and the last root's hashes."""
-        checks, tree, size = self._scan.checks, self.roots.tree, self._scan.view.checkpoint.size
-        named = self.roots.named.size
+        roots, named = self.roots, self.roots.named.size
+        hashes = [_TrueHashes(prefix, one.at(named)) for prefix, one in roots.tree.hashes.items()]
+        files: Iterator[_TrueHashes | ShardState] = chain(hashes, roots.tree.shards())
+        parts = iter(lambda: list(islice(files, _FILES_IN_A_JOB)), [])
+        jobs = (partial(_check_files, part, named, roots.old_end) for part in parts)
+        async for problems in self._scan.results(jobs):
+            for problem in problems:
+                self._scan.checks.problem("index", problem)
 
-        async def check_hashes(prefix: str, true: tuple[bytes, ...] | None) -> None:
-            with checks.checking("index"):
-                if (await index.hashes(prefix)).at(named) != true:
-                    raise stale(prefix, closed=True)
 
-        async def check_shard(true: ShardState) -> None:
-            with checks.checking("index"):
-                shard, path = await index.shard(true.prefix), shard_path(true.prefix)
-                if not shard.present:
-                    raise Unproven(f"{path} is missing", "missing")
-                text = before(shard.text, size)
-                if sha256(text.encode()).digest() != true.digest:
-                    last = [parse_line(line).entry for line in text.splitlines()[-1:]]
-                    # Shards only grow, so one that stops short may have been true yesterday. So
-                    # may one that has no line since the upgrade to format 3 wrote it anew.
-                    if max(last, default=-1) < max(true.last_entry, self.roots.old_end):
-                        raise stale(true.prefix)
-                    raise Contradiction(f"{path} hides a line, or has a false one", "false_index")
+class _TrueHashes(NamedTuple):
+    prefix: str
+    children: tuple[bytes, ...] | None
 
-        hashes = (check_hashes(prefix, one.at(named)) for prefix, one in tree.hashes.items())
-        async for _ in ahead(chain(hashes, map(check_shard, tree.shards())), 6):
-            pass
+
+async def _check_files(
+    files: Sequence[_TrueHashes | ShardState], named: int, old_end: int, reader: BundleReader
+) -> list[Problem]:
+    """`named` is the size under the last root."""
+    index, size = Index(reader.site.fetch, cached=1), reader.view.checkpoint.size
+
+    async def check(true: _TrueHashes | ShardState) -> None:
+        if isinstance(true, _TrueHashes):
+            if (await index.hashes(true.prefix)).at(named) != true.children:
+                raise stale(true.prefix, closed=True)
+            return
+        shard, path = await index.shard(true.prefix), shard_path(true.prefix)
+        if not shard.present:
+            raise Unproven(f"{path} is missing", "missing")
+        text = before(shard.text, size)
+        if sha256(text.encode()).digest() != true.digest:
+            last = [parse_line(line).entry for line in text.splitlines()[-1:]]
+            # Shards only grow, so one that stops short may have been true yesterday. So may one
+            # that has no line since the upgrade to format 3 wrote it anew.
+            if max(last, default=-1) < max(true.last_entry, old_end):
+                raise stale(true.prefix)
+            raise Contradiction(f"{path} hides a line, or has a false one", "false_index")
+
+    return [
+        problem async for problem in ahead((attempt(check(one)) for one in files), 6) if problem
+    ]
 
 
 async def _entries_before(tree: Tree, position: int, limit: float) -> list[bytes]:

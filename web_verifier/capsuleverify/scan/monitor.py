@@ -19,7 +19,7 @@ from ..log.producers import Amendment, Producers
 from ..problems import Contradiction, Unproven
 from ..text import counted, quoted
 from .chain import read_capsule
-from .scanner import Scan
+from .judging import Scan
 from .texts import MAX_LISTED
 
 _MAX_CHANGES = 20

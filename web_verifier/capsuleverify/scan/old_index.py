@@ -18,6 +18,15 @@ from ..problems import Contradiction, Unproven
 _ROW = Struct(">32sQ?")  # id, entry, whether that is a child's
 _CHILD = "child"
 
+OldEntry = tuple[int, str, str | None]
+"""A position, a capsule's id, and its parent's."""
+
+
+def old_entry(entry: Entry) -> OldEntry:
+    """What such an index says of an entry."""
+    parents = (target for target, kind in (entry.links or ())[:1] if to_parent(kind))
+    return entry.position, entry.statement.capsule_id, next(parents, None)
+
 
 class OldIndexCheck:
     """It is fed entries in log order."""
@@ -27,13 +36,12 @@ class OldIndexCheck:
         self._rebuilt = False
         """An upgrade is rewriting the shards, so old and new ones may not meet."""
 
-    def take(self, entries: Iterable[Entry], firsts: Container[int]) -> None:
-        """`firsts` are the positions of those that are their capsule's first."""
-        for entry in entries:
-            self._add(entry.statement.capsule_id, entry.position, child=False)
-            for target, kind in (entry.links or ())[:1]:
-                if to_parent(kind) and entry.position in firsts:
-                    self._add(target, entry.position, child=True)
+    def take(self, entries: Iterable[OldEntry], further: Container[int]) -> None:
+        """`further` are the positions of those that are not their capsule's first."""
+        for position, capsule_id, parent in entries:
+            self._add(capsule_id, position, child=False)
+            if parent and position not in further:
+                self._add(parent, position, child=True)
 
     def _add(self, capsule_id: str, position: int, *, child: bool) -> None:
         self._rows[capsule_id[:2]] += _ROW.pack(bytes.fromhex(capsule_id), position, child)

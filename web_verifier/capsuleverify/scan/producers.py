@@ -7,7 +7,7 @@ from ..gather.site import Site
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
 from ..log.producers import Producer, Producers
-from .scanner import Scan
+from .judging import Scan
 
 
 @dataclass(frozen=True)

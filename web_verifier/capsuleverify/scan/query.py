@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple, Self
 
@@ -27,10 +28,10 @@ from ..tlog.checkpoint import Checkpoint
 from ..tlog.tiles import WIDTH
 from ..trails.fold import Filed, Fold, MemoryStore, TrailStore, member_from_json, member_to_json
 from ..trails.trail import ABSENT, EVERY_TRAIL, Filter, Member, Trail
-from .filing import Filer
+from .filing import Filer, Filing, Sorter
+from .judging import SCAN_CHECKS, Scan, Sifted
 from .picks import Picks, picks_of
 from .producers import Registry
-from .scanner import SCAN_CHECKS, Judged, Scan
 from .texts import MAX_LISTED
 
 _LAYOUT = 4
@@ -118,14 +119,16 @@ class Trails:
         if question.texts is not None:
             coverage.texts = _UNFINISHED
         gaps, scan.set_aside, scan.needs_texts = coverage.gaps, [], True
-        async for judged in scan.judged("Reading", coverage.read, sorted(gaps)):
-            number, settled = judged.checked.number, await filer.take(judged)
-            self._pick(judged)
-            if number in gaps:
-                gaps.remove(number)
+        summarise = partial(_summarise, filer.sorter, coverage.sources)
+        async for judged in scan.judged("Reading", summarise, coverage.read, sorted(gaps)):
+            filing, picks = judged.summary
+            settled = await filer.take(filing) and judged.is_sound
+            self.fold.store.pick(picks)
+            if judged.number in gaps:
+                gaps.remove(judged.number)
             if not settled:
-                gaps.append(number)
-            coverage.read = max(coverage.read, judged.checked.end)
+                gaps.append(judged.number)
+            coverage.read = max(coverage.read, judged.end)
         filer.finish()
         coverage.texts = scan.tally.digest()
         # Any filter but one on ids might match a text that was not read.
@@ -137,12 +140,6 @@ class Trails:
             checks.problem("chain", many, f"trail {trail}")
         await scan.finish()
         return checks.close()
-
-    def _pick(self, judged: Judged) -> None:
-        if sources := self.coverage.sources:
-            entries = judged.checked.entries
-            read = (one for one in entries if one.outline and one.position not in judged.problems)
-            self.fold.store.pick({one.position: picks_of(one, sources) for one in read})
 
     async def _meet_takedowns(self, scan: Scan) -> None:
         self._taken_down = ()
@@ -167,8 +164,7 @@ class Trails:
         self.coverage.gaps += sorted(bundles.difference(self.coverage.gaps))
 
     def _logged(self, capsule_ids: list[str]) -> set[str]:
-        found = self.fold.store.find(capsule_ids)
-        return {name for name, filed in found.items() if filed.member.entry != ABSENT}
+        return {name for name, at in self.fold.store.entries(capsule_ids).items() if at != ABSENT}
 
     def _joined_to(self, trails: Iterable[Trail], capsule_ids: list[str]) -> set[str]:
         """Those of the capsules that answering links join to one of these trails that's unknown."""
@@ -299,6 +295,14 @@ class Trails:
         store = MemoryStore(members)
         store.pick(dict(picks))
         return cls(store, Coverage(**coverage))
+
+
+def _summarise(
+    sorter: Sorter, sources: Collection[str], sifted: Sifted
+) -> tuple[Filing, dict[int, Picks]]:
+    entries = sifted.checked.entries if sources else ()
+    read = (one for one in entries if one.outline and one.position not in sifted.spoilt)
+    return sorter(sifted), {one.position: picks_of(one, sources) for one in read}
 
 
 def _seal(text: str) -> str:

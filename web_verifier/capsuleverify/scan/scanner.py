@@ -1,130 +1,96 @@
 """The one scan: every entry of a log from some point on, checked, in log order.
 
-An audit, a mirror, a rebuild, a query and the comparison of a store all read a log through a
-`Scanner`. Those that end in a reader's verdict do so through a `Scan`.
+It is a map and a fold. A task reads a range of bundles and sums each one up, wherever the site's
+executor runs it. The caller folds the summaries in log order. An audit, a mirror, a rebuild, a
+query and the comparison of a store differ only in their summaries, and in what they fold them into.
 """
 
-from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Container, Iterator, Mapping, Sequence
-from itertools import chain
-from typing import NamedTuple, Self
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Generic, Self, TypeVar
 
-from ..capsule.texts import FindTexts, no_texts
-from ..concurrency import Memo, ahead
-from ..concurrency import start as begin
-from ..gather.live import Gatherer, attempt, gather_head, gather_vouchers
+from ..capsule.texts import FindTexts, Text, no_texts
+from ..concurrency import ahead
+from ..gather.live import Gatherer, attempt
 from ..gather.site import Site
-from ..kernel.entry import (
-    CHECKS,
-    MIXED_PRIVACY,
-    NO_TEXT,
-    Entry,
-    Problems,
-    Unchecked,
-    check_entries,
-    problems_for,
-    receipt_size,
-)
-from ..kernel.question import Question
-from ..kernel.report import Checklist
-from ..kernel.view import (
-    View,
-    check_current,
-    check_place,
-    check_reached,
-    check_signed_notice,
-    last_understood,
-    notice_at,
-    open_view,
-    producers_at,
-    read_notices,
-)
-from ..kernel.vouchers import check_vouchers
-from ..log.entry import Heads, parse_statement
-from ..log.notice import (
-    AMENDMENT,
-    PRODUCERS,
-    WITHHELD,
-    Notice,
-    Takedown,
-    latest_amendment,
-    parse_notice,
-)
-from ..log.producers import Amendment, Producers
-from ..log.records import MAX_RECORDS_BYTES, USUAL_RECORDS_BYTES, record_at
+from ..kernel.entry import Entry
+from ..kernel.view import View, read_notices
+from ..log.entry import parse_statement
+from ..log.records import USUAL_RECORDS_BYTES
 from ..log.succession import authenticate
-from ..ports import Signature, Verify
-from ..problems import Contradiction, Malformed, Problem, TooLarge, Unproven
-from ..scitt import cose
-from ..text import counted
-from ..tlog.merkle import Frontier, fold, leaf_hash
+from ..ports import Executor, Fetch, Verify
+from ..problems import Malformed, Problem
 from ..tlog.note import VerifierKey
-from ..tlog.tiles import WIDTH, bundles_between
-from .texts import TextFacts, TextTally
+from ..tlog.tiles import HEIGHT, WIDTH, bundles_between, tile_path
+from .reading import BundleReader, CheckedEntries
 
-SCAN_CHECKS = ("key", "checkpoint", "tiles", *CHECKS)
-MAX_TAKEDOWNS = 100_000
+T = TypeVar("T")
 
-_AHEAD = 4
+Job = Callable[[BundleReader], Awaitable[T]]
+"""Some reading of a log. It and its result can be pickled."""
+Summarise = Callable[[CheckedEntries, View], T]
+"""What a scan's caller keeps of a bundle. It is pure, and it and its result can be pickled."""
+
+_AHEAD = 4  # bundles or jobs that one process has under way, so that it seldom waits for the host
 _GIVE_UP_AFTER = 8  # bundles in a row that cannot be read; a checkpoint may claim 2^64 entries
-_LISTED_PRODUCERS = 20_000
-_ASK_FOR_THE_LEDGER = "the log is private, so ask its operator for the ledger, and give that too"
-_NO_LIST = Producers()
-_CHECKED = Signature(b"", b"", b"")
 
 
-class Defect(NamedTuple):
-    """A problem, with the check that met it and the entry that has it."""
+@dataclass(frozen=True)
+class _Task(Generic[T]):
+    """A job, with all that another process needs to see the log as this one does."""
 
-    check: str
-    problem: Problem
-    where: str
+    job: Job[T]
+    view: View
+    edge: Mapping[str, bytes]
+    """Tiles that every task needs, and that a growing log may delete. They are checked again."""
 
+    async def __call__(self, fetch: Fetch, verify: Verify) -> T:
+        async def fetch_others(path: str, limit: int) -> bytes:
+            return self.edge.get(path) or await fetch(path, limit)
 
-class CheckedEntries(NamedTuple):
-    """One entry bundle, after every check of its tiles, entries, records and signatures."""
-
-    number: int
-    raw: Sequence[bytes] = ()
-    """Every entry, authenticated by the checkpoint."""
-    entries: Sequence[Entry] = ()
-    """Those that register a capsule."""
-    notices: Sequence[Notice] = ()
-    """The notices that hold."""
-    not_understood: Sequence[int] = ()
-    """The positions of those of another kind."""
-    faults: Sequence[Defect] = ()
-    """What is wrong apart from the problems of `entries`."""
-
-    @property
-    def end(self) -> int:
-        """The position after the last entry that was read."""
-        return self.number * WIDTH + len(self.raw)
-
-    @property
-    def unread(self) -> bool:
-        """Whether the entries themselves could not be had."""
-        return not self.raw
-
-    def defects(self) -> Iterator[Defect]:
-        """What makes these entries unfit to copy or to build on. A withheld text does not."""
-        yield from self.faults
-        for entry in self.entries:
-            objections = [("registered", entry.objection)] if entry.objection else []
-            for check, problem in (*entry.problems, *objections):
-                yield Defect(check, problem, f"entry {entry.position:,}")
+        site = Site(fetch_others, as_of=self.view.checkpoint)
+        return await self.job(BundleReader(site, self.view, verify))
 
 
-class Scanner:
-    """Reads a log as of one view."""
+async def _read_range(
+    texts: Mapping[int, Sequence[Text] | Problem],
+    limit: int,
+    summarise: Summarise[T],
+    reader: BundleReader,
+) -> dict[int, tuple[T, bool]]:
+    """By number, each bundle's summary and whether it was unread, unless it is over the limit.
+
+    `texts` has the bundles' numbers, each with the reader's texts or with why it cannot be read.
+    """
+
+    async def read(number: int, given: Sequence[Text] | Problem) -> CheckedEntries | None:
+        if isinstance(given, Problem):
+            return CheckedEntries.unread_for(number, given)
+        return await reader.read(number, limit, lambda _: given)
+
+    return {
+        checked.number: (summarise(checked, reader.view), checked.unread)
+        async for checked in ahead((read(*bundle) for bundle in texts.items()), _AHEAD)
+        if checked
+    }
+
+
+def in_full(checked: CheckedEntries, _: View) -> CheckedEntries:
+    """The summary for a caller who needs every byte."""
+    return checked
+
+
+class Scanner(BundleReader):
+    """Reads any number of bundles, here or through the site's executor."""
 
     def __init__(
         self, site: Site, view: View, verify: Verify, texts_of: FindTexts = no_texts
     ) -> None:
-        self.site, self.view, self._verify = site, view, verify
+        super().__init__(site, view, verify)
         self._texts_of = texts_of
-        self._lists = Memo(self._read_list, _LISTED_PRODUCERS, lambda one: len(one.listed))
-        self._takedowns = Memo(self._read_takedowns, 1)
 
     @classmethod
     async def open(cls, site: Site, key: VerifierKey, verify: Verify) -> Self:
@@ -134,316 +100,101 @@ class Scanner:
         await (gatherer := Gatherer(site, checkpoint)).notices()
         return cls(site, await read_notices(view, gatherer.evidence(), verify), verify)
 
-    async def bundles(
-        self, start: int = 0, end: int | None = None, also: Sequence[int] = ()
-    ) -> AsyncGenerator[CheckedEntries, None]:
-        """Each entry bundle with an entry from `start` up to `end`, or else up to the checkpoint.
-
-        The bundles numbered in `also`, which a reader has reason to see again, come first. Several
-        usual bundles are under way at once. One with large records is read alone, in its turn.
-        """
-        size = self.view.checkpoint.size
-        numbers = bundles_between(start, size if end is None else min(end, size))
-        earlier = (number for number in also if number not in numbers)
-        reads = (self._read(number, USUAL_RECORDS_BYTES) for number in chain(earlier, numbers))
-        unread_in_a_row = 0
-        async for checked in ahead(reads, _AHEAD):
-            while isinstance(checked, int):
-                checked = await self._read(checked, MAX_RECORDS_BYTES)
-            yield checked
-            unread_in_a_row = unread_in_a_row + 1 if checked.unread else 0
-            if unread_in_a_row == _GIVE_UP_AFTER:
-                return
-
     async def entry(self, position: int) -> Entry | None:
         """One entry by itself, if it is a capsule's. Raises a `Problem` if it cannot be had."""
-        number = position // WIDTH
-        lines = self.site.records(number)
-        raw = await (await self.site.tree()).bundle(number)
-        checked = await self._check(number, raw, await attempt(lines), only=[position])
-        return next(iter(checked.entries), None)
+        return await self.read_entry(position, self._texts_of)
 
-    async def _read(self, number: int, limit: int) -> CheckedEntries | int:
-        """Just the number, if the records are over a limit that can still be raised."""
-        # Another kind of log has no records, so it is not asked for them on the off chance.
-        foreign = self.view.notices_read and self.view.last is None
-        records = None if foreign else begin(self.site.read_records(number, limit))
-        try:
-            raw = await (await self.site.tree()).bundle(number)
-            lines: list[bytes] | Problem = []
-            if records or any(data.startswith(cose.TAG) for data in raw):
-                lines = await attempt(records or self.site.read_records(number, limit))
-            if isinstance(lines, TooLarge) and limit < MAX_RECORDS_BYTES:
-                return number
-            return await self._check(number, raw, lines)
-        except Problem as problem:
-            return CheckedEntries(number, faults=[Defect("tiles", problem, "")])
+    def bundles(
+        self, start: int = 0, end: int | None = None, also: Sequence[int] = ()
+    ) -> AsyncGenerator[CheckedEntries, None]:
+        """As `summaries`, in full."""
+        return self.summaries(in_full, start, end, also)
 
-    async def _check(
+    async def summaries(
         self,
-        number: int,
-        raw: list[bytes],
-        lines: list[bytes] | Problem,
-        only: Container[int] | None = None,
-    ) -> CheckedEntries:
-        view, tree, start = self.view, await self.site.tree(), number * WIDTH
-        frontier = Frontier(start, await tree.peaks(0, start))
-        # What the next entry must name. If that is not known, the bundle before this one says why.
-        heads: Heads | Problem | None = {}
-        if view.heads or not view.notices_read:
-            heads = None if only else await attempt(self.heads_at(start))
-        batch, paths, notices, strange, faults = [], [], [], [], []
-        for position, data in enumerate(raw, start):
-            path = frontier.append(leaf_hash(data))
-            if only is not None and position not in only:
-                continue
-            try:
-                statement = parse_statement(data)
-            except Malformed as error:
-                faults.append(Defect("statement", error, f"entry {position:,}"))
-                continue
-            try:
-                entry = statement or await self._notice(data, position, fold(path[::-1]))
-            except Problem as problem:
-                faults.append(Defect("notices", problem, f"entry {position:,}"))
-                heads = None
-                continue
-            if entry is None:
-                strange.append(position)
-                continue
-            if isinstance(heads, Mapping) and entry.heads != heads:
-                misnamed = Contradiction("it misnames the notices before it", "misnamed_notices")
-                faults.append(Defect("notices", misnamed, f"entry {position:,}"))
-            if isinstance(entry, Notice) or not isinstance(heads, Mapping):
-                heads = entry.heads_after
-            if isinstance(entry, Notice):
-                notices.append(entry)
-                continue
-            listed = await attempt(self.producers_at(entry.heads)) if entry.heads else _NO_LIST
-            batch.append(Unchecked(position, data, entry, _line_at(lines, position), listed))
-            paths.append(path)
+        summarise: Summarise[T],
+        start: int = 0,
+        end: int | None = None,
+        also: Sequence[int] = (),
+    ) -> AsyncGenerator[T, None]:
+        """Of each bundle with an entry from `start` up to `end`, or else up to the checkpoint.
 
-        entries = await check_entries(batch, view, self._verify, self._texts_of)
-        for at, (checked, path) in enumerate(zip(entries, paths, strict=True)):
-            # Our receipts are for the tree that ends with their entry, and then the true path gives
-            # the true root. Any other receipt's root is looked up in the tiles.
-            receipt, position = checked.receipt, checked.position
-            if receipt and receipt.inclusion != (position + 1, position, path):
-                try:
-                    if await tree.root_at(receipt_size(receipt, view)) != receipt.root:
-                        other = "the receipt's root is not in the log's history"
-                        raise Contradiction(other, "bad_receipt")
-                except Problem as problem:
-                    entries[at] = checked.having_met("receipt", problem)
-        return CheckedEntries(number, raw, entries, notices, strange, faults)
-
-    async def _notice(self, data: bytes, position: int, root: bytes) -> Notice | None:
-        """`root` is that of the tree before it. None for an entry that is not understood."""
-        if notice := parse_notice(data):
-            check_place(notice, position, root)
-            await check_signed_notice(self.view, notice, self._verify)
-            check_reached(self.view, notice.heads_after, position + 1)
-            if self.view.last and notice.private != self.view.last.private:
-                raise Contradiction(MIXED_PRIVACY, "false_privacy")
-            if isinstance(notice.body, Amendment):
-                await self._check_previous(notice.body, latest_amendment(notice.heads))
-        return notice
-
-    async def _check_previous(self, amendment: Amendment, position: int | None) -> None:
-        true = None if position is None else leaf_hash(await self.site.entry(position))
-        if amendment.previous != true:
-            raise Contradiction("it misnames the amendment before it", "bad_notice")
-
-    async def heads_at(self, position: int) -> Heads:
-        """What the entry at this position must name, going by the entry before it."""
-        await (gatherer := Gatherer(self.site, self.view.checkpoint)).heads_before(position)
-        last = last_understood(self.view, gatherer.entries, position)
-        return last.heads_after if last else {}
-
-    async def check_none_dropped(self, size: int) -> None:
-        """For a reader who goes on from `size`: if the log now has no notices, it had none then.
-
-        A scan finds an entry that misnames notices only in a log whose last entry names some.
+        The bundles numbered in `also`, which a reader has reason to see again, come first. Many
+        usual bundles are under way at once. One that is too large for that is read alone, here.
         """
-        view = self.view
-        if not view.heads and 0 < size < view.checkpoint.size and await self.heads_at(size):
-            hidden = f"the last entry hides the notices before entry {size:,}"
-            raise Contradiction(hidden, "misnamed_notices")
+        size = self.view.checkpoint.size
+        fresh = bundles_between(start, size if end is None else min(end, size))
+        count = fresh.stop - fresh.start + len(also)
+        executor = self._executor_for(count)
+        # The ranges are short enough that all the workers finish at about the same time.
+        span = max(1, min(executor.span, count // (2 * executor.width)))
+        numbers = chain((number for number in also if number not in fresh), fresh)
+        ranges = iter(lambda: list(islice(numbers, span)), [])
 
-    async def producers_at(self, heads: Heads) -> Producers:
-        """The list in force for an entry that names these notices."""
-        named = heads.get(PRODUCERS), latest_amendment(heads)
-        latest = self.view.heads.get(PRODUCERS), latest_amendment(self.view.heads)
-        return self.view.producers if named == latest else await self._lists(named)
+        async def run(numbers: list[int]) -> tuple[list[int], dict[int, tuple[T, bool]]]:
+            texts = {}
+            for number in numbers:
+                if (given := await self._texts_for(number)) is not None:
+                    texts[number] = given
+            job = partial(_read_range, texts, executor.records_limit, summarise)
+            return numbers, await executor.run(job)
 
-    async def _read_list(self, named: tuple[int | None, int | None]) -> Producers:
-        kinds = zip((PRODUCERS, AMENDMENT), named, strict=True)
-        heads = {kind: position for kind, position in kinds if position is not None}
-        await (gatherer := Gatherer(self.site, self.view.checkpoint)).producers(heads)
-        return await producers_at(self.view, gatherer.evidence(), heads, self._verify)
+        unread_in_a_row = 0
+        async for asked, done in ahead(map(run, ranges), executor.width):
+            for number in asked:
+                alone = number not in done
+                summary, unread = await self._alone(number, summarise) if alone else done[number]
+                yield summary
+                unread_in_a_row = unread_in_a_row + 1 if unread else 0
+                if unread_in_a_row == _GIVE_UP_AFTER:
+                    return
 
-    async def all_of(self, kind: str) -> AsyncGenerator[Notice, None]:
-        """Every notice of a kind, newest first."""
-        heads = self.view.heads
-        while kind in heads:
-            await (gatherer := Gatherer(self.site, self.view.checkpoint)).entry(heads[kind])
-            notice = await notice_at(self.view, gatherer.entries, heads[kind], kind, self._verify)
-            yield notice
-            heads = notice.heads
+    def results(self, jobs: Iterable[Job[T]]) -> AsyncGenerator[T, None]:
+        """Of other jobs, in order. They run wherever a scan of the whole log would."""
+        executor = self._executor_for(-(-self.view.checkpoint.size // WIDTH))
 
-    async def takedowns(self) -> dict[str, Notice]:
-        """The first notice, without its bytes, of each capsule that was taken down."""
-        return await self._takedowns(None)
+        async def run(job: Job[T]) -> T:
+            result: T = await executor.run(job)
+            return result
 
-    async def _read_takedowns(self, _: None) -> dict[str, Notice]:
-        found: dict[str, Notice] = {}
-        count = 0
-        async for notice in self.all_of(WITHHELD):
-            if (count := count + 1) > MAX_TAKEDOWNS:
-                raise Unproven(f"the log has more than {MAX_TAKEDOWNS:,} takedowns", "too_large")
-            if isinstance(notice.body, Takedown):
-                # Its bytes have been checked, and would take three times the room of its reason.
-                bare = notice._replace(data=b"", heads={}, signature=_CHECKED)
-                found[notice.body.capsule_id] = bare
+        return ahead(map(run, jobs), executor.width)
+
+    def _executor_for(self, bundles: int) -> Executor[Job[Any]]:
+        """Inline, jobs share the tiles and notices that this process has read already."""
+        elsewhere = self.site.executor
+        if elsewhere is None or bundles < elsewhere.least:
+            return Executor(lambda job: job(self), _AHEAD, 1, USUAL_RECORDS_BYTES)
+
+        async def hand_over(job: Job[Any]) -> Any:
+            return await elsewhere.run(_Task(job, self.view, await self._edge()))
+
+        return Executor(hand_over, elsewhere.width, elsewhere.span, elsewhere.records_limit)
+
+    async def _edge(self) -> dict[str, bytes]:
+        """The tree's partial tiles, by path. Without them, each task will meet the same problem."""
+        tree, found = await self.site.tree(), {}
+        with suppress(Problem):
+            for level, hashes in (await tree.edge()).items():
+                number = tree.size >> HEIGHT * (level + 1)
+                found[tile_path(level, number, len(hashes))] = b"".join(hashes)
         return found
 
+    async def _alone(self, number: int, summarise: Summarise[T]) -> tuple[T, bool]:
+        checked = await self.read(number, texts_of=self._texts_of)
+        assert checked
+        return summarise(checked, self.view), checked.unread
 
-def _line_at(lines: list[bytes] | Problem, position: int) -> bytes | Problem:
-    try:
-        return lines if isinstance(lines, Problem) else record_at(lines, position)
-    except Problem as problem:
-        return problem
-
-
-class Judged(NamedTuple):
-    """An entry bundle, and what keeps each of its entries from `verified` for one reader."""
-
-    checked: CheckedEntries
-    problems: Mapping[int, Problems]
-    """By position. An entry that has none is left out."""
-
-    @property
-    def is_sound(self) -> bool:
-        """Whether nothing in it needs to be read again."""
-        return not (self.problems or self.checked.faults or self.checked.not_understood)
-
-
-class Withheld(NamedTuple):
-    """An entry whose text is withheld."""
-
-    capsule_id: str
-    position: int
-    linked: bool
-    """Whether it names its links, so that its place in chains and trails is known."""
-    problem: Problem
-
-
-class Scan(Scanner):
-    """A scan for a verdict: `SCAN_CHECKS` pass only if every entry is understood and sound."""
-
-    def __init__(self, site: Site, view: View, question: Question, checks: Checklist) -> None:
-        self.tally = TextTally(question)
-        super().__init__(site, view, question.verify, self.tally.find)
-        self.needs_texts = question.texts is not None
-        """Whether an entry of a private log that has no text keeps the verdict from `verified`."""
-        self.question, self.checks = question, checks
-        self.whole = True
-        """Whether every bundle so far could be had."""
-        self.set_aside: list[Withheld] | None = None
-        """If it is a list, withheld entries go there, and count only as `own_up` says."""
-
-    @classmethod
-    async def start(cls, site: Site, question: Question, checks: Checklist) -> Self | None:
-        """None if there is no signed checkpoint to go on from. The checks then say why."""
-        view = await open_view(await gather_head(site, question.trust), question, checks)
-        return cls(site, view, question, checks) if view else None
-
-    async def judged(
-        self, task: str, start: int = 0, also: Sequence[int] = ()
-    ) -> AsyncGenerator[Judged, None]:
-        """As `bundles`, with every problem recorded. Progress is shown under the name `task`."""
-        checks, size = self.checks, self.view.checkpoint.size
-        signed: Counter[bool] = Counter()
-        self.question.progress(task, start, size)
-        async for checked in self.bundles(start, None, also):
-            self.whole &= not checked.unread
-            signed.update(bool(entry.statement.envelope_digests) for entry in checked.entries)
-            yield await self.judge(checked)
-            self.question.progress(task, max(start, checked.end), size)
-        self._account_for_texts()
-        if not self.whole:
-            return
-        for name in ("tiles", *CHECKS, *(["registered"] if self.view.producers else [])):
-            checks.ran(name)
-        if signed[False]:
-            note = f"{counted(signed[False], 'entry has', 'entries have')} no signature"
-            checks.ran("envelopes", note, "" if signed[True] or start else "unsigned")
-        if self.view.last and self.view.last.private:
-            self._say_what_was_not_seen()
-
-    def _account_for_texts(self) -> None:
-        self.tally.finish(self.checks, whole=self.whole)
-        if self.question.texts is not None or (self.view.last and self.view.last.private):
-            self.checks.learn(TextFacts(self.tally.counts))
-
-    def _say_what_was_not_seen(self) -> None:
-        """No check of a text may show as passed because there was none to fail it."""
-        checks, unseen = self.checks, self.tally.counts.without_text
-        if not self.tally.any_read:
-            checks.waive("id", "class1")
-        if not self.needs_texts:
-            entries = counted(unseen, "entry", "entries")
-            note = f"the log is private, so the text of {entries} was not seen" if unseen else ""
-            checks.ran("record", note, "no_texts")
-        if unseen and self.view.producers:
-            checks.ran("registered", "with no text, agents, operators and fields were not checked")
-
-    async def judge(self, checked: CheckedEntries) -> Judged:
-        """Record the problems of one bundle."""
-        checks, trust, found = self.checks, self.question.trust, {}
-        for defect in checked.faults:
-            checks.problem(*defect)
-        for entry in checked.entries:
-            self.tally.take(entry)
-            lacks = entry.left_out and self.needs_texts
-            if entry.problems or entry.withheld or entry.objection or trust.producers or lacks:
-                takedown = await self.takedown_of(entry)
-                problems = [*problems_for(entry, takedown, self.view, trust, checks)]
-                problems += [("record", self._no_text(entry))] if lacks else []
-                if problems:
-                    found[entry.position] = problems
-                for check, problem in problems:
-                    if problem.code == "withheld" and self.set_aside is not None:
-                        linked = entry.links is not None
-                        name = entry.statement.capsule_id
-                        self.set_aside.append(Withheld(name, entry.position, linked, problem))
-                    else:
-                        checks.problem(check, problem, f"entry {entry.position:,}")
-        for position in checked.not_understood:
-            strange = "it is in the tree, but is not understood; is this verifier old?"
-            checks.problem("statement", Unproven(strange, "unsupported"), f"entry {position:,}")
-        return Judged(checked, found)
-
-    def _no_text(self, entry: Entry) -> Unproven:
-        if self.question.texts is None:
-            return Unproven(_ASK_FOR_THE_LEDGER, NO_TEXT)
-        return Unproven(f"your texts lack the capsule {entry.statement.capsule_id}", NO_TEXT)
-
-    def own_up(self, matters: Callable[[Withheld], bool]) -> None:
-        """Record those of the entries that were set aside which the answer might depend on."""
-        for one in filter(matters, self.set_aside or ()):
-            self.checks.problem("record", one.problem, f"entry {one.position:,}")
-
-    async def takedown_of(self, entry: Entry) -> Notice | None:
-        """The notice that says why an entry's text is withheld, if there is one."""
-        if entry.withheld and self.view.heads:
-            with self.checks.checking("notices"):
-                return (await self.takedowns()).get(entry.statement.capsule_id)
-        return None
-
-    async def finish(self, needed: int | None = None) -> None:
-        """The reader's vouchers have seen the first `needed` entries, and none has seen more."""
-        evidence = await gather_vouchers(self.site, self.question.trust)
-        needed = self.view.checkpoint.size if needed is None else needed
-        vouched = await check_vouchers(self.view, evidence, self.question, self.checks, needed)
-        check_current(self.view, vouched.largest, self.checks)
+    async def _texts_for(self, number: int) -> Sequence[Text] | Problem | None:
+        """The reader's texts of a bundle's capsules. None if they are too large to hand on."""
+        if self._texts_of is no_texts:
+            return ()
+        raw = await attempt((await self.site.tree()).bundle(number))
+        if isinstance(raw, Problem):
+            return raw
+        ids = []
+        for data in raw:
+            with suppress(Malformed):
+                if statement := parse_statement(data):
+                    ids.append(statement.capsule_id)
+        texts = self._texts_of(ids)
+        return texts if sum(len(text.data) for text in texts) <= USUAL_RECORDS_BYTES else None

@@ -8,20 +8,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nsmallest
+from typing import NamedTuple
 
 from ..capsule.candidate import Candidate
 from ..capsule.links import to_parent
 from ..gather.site import Site
 from ..kernel.capsule import NEAREST, warn_if_hands_changed
-from ..kernel.entry import Entry, check_parent, signer_problems
+from ..kernel.entry import check_parent, signer_problems
 from ..kernel.links import LoggedCapsule
 from ..kernel.question import Question
 from ..kernel.report import Checklist, Report
 from ..kernel.supplied import Described, check_supplied
 from ..problems import Contradiction, Problem, Unproven
 from ..text import counted
+from .judging import SCAN_CHECKS, Scan, Sifted, Withheld
 from .roster import Roster
-from .scanner import SCAN_CHECKS, Scan, Withheld
 from .texts import MAX_LISTED, Listed
 
 _MAX_COMPARED = 50
@@ -42,6 +43,31 @@ class StoreFacts:
     """The first of those."""
 
 
+class _Logged(NamedTuple):
+    """All that a comparison needs of an entry."""
+
+    position: int
+    capsule_id: str
+    parent: str | None
+    signers: Signers
+    operator: str | None
+    has_record: bool
+
+
+def _summarise(sifted: Sifted) -> list[_Logged]:
+    return [
+        _Logged(
+            entry.position,
+            entry.statement.capsule_id,
+            next((target for target, kind in entry.links or () if to_parent(kind)), None),
+            frozenset(entry.signers),
+            entry.outline.operator if entry.outline else None,
+            entry.line is not None,
+        )
+        for entry in sifted.checked.entries
+    ]
+
+
 class _Lineage:
     """Each capsule's parent and signers, packed so that millions fit.
 
@@ -56,18 +82,18 @@ class _Lineage:
         self._groups: list[Signers] = []
         self._group_numbers: dict[Signers, int] = {}
 
-    def take(self, entry: Entry, parent_id: str | None) -> int:
+    def take(self, entry: _Logged) -> int:
         """Returns the position of the capsule's first entry."""
-        capsule_id, position = entry.statement.capsule_id, entry.position
+        capsule_id, position = entry.capsule_id, entry.position
         if (first := self.roster.first_entry(capsule_id)) is not None:
             self._signed_by[first] = self._group(self.signers(first).union(entry.signers))
             return first
-        parent = self.roster.first_entry(parent_id) if parent_id else _NO_PARENT
+        parent = self.roster.first_entry(entry.parent) if entry.parent else _NO_PARENT
         self.roster.add(capsule_id, position)
         times = position + 1 - len(self.parents)  # Rows of other entries are never looked at.
         self.parents.extend([_NOT_LOGGED if parent is None else parent] * times)
-        self._operators.extend([hash(entry.outline and entry.outline.operator)] * times)
-        self._signed_by.extend([self._group(frozenset(entry.signers))] * times)
+        self._operators.extend([hash(entry.operator)] * times)
+        self._signed_by.extend([self._group(entry.signers)] * times)
         return position
 
     def _group(self, signers: Signers) -> int:
@@ -125,12 +151,10 @@ async def verify_store(
     own: set[Signers] = set()  # The store's signers. Anyone can add a signature in the log.
     children: dict[int, tuple[str, str]] = {}
     scan.set_aside = []
-    async for judged in scan.judged("Reading the log"):
-        for entry in judged.checked.entries:
-            capsule_id = entry.statement.capsule_id
-            parent = next((target for target, kind in entry.links or () if to_parent(kind)), None)
-            first = lineage.take(entry, parent)
-            all_read &= entry.line is not None
+    async for judged in scan.judged("Reading the log", _summarise):
+        for entry in judged.summary:
+            capsule_id, parent, first = entry.capsule_id, entry.parent, lineage.take(entry)
+            all_read &= entry.has_record
             if copy := held.get(capsule_id):
                 if capsule_id not in found:
                     own.add(frozenset(copy.signers or entry.signers))

@@ -7,7 +7,6 @@ from itertools import compress, islice
 from typing import NamedTuple
 
 from ..capsule.texts import Text
-from ..kernel.entry import Entry
 from ..kernel.question import Question
 from ..kernel.report import Checklist
 from ..problems import Unproven
@@ -66,13 +65,12 @@ class TextTally:
             self._used[text.number] = True
         return [*given, *self._question.copies(capsule_ids)]
 
-    def take(self, entry: Entry) -> None:
-        """Note an entry that has been checked."""
-        self.any_read |= entry.outline is not None
-        if entry.left_out or entry.withheld:
-            self.counts.without_text += 1
-            if len(listed := self.counts.entries_without_text) < MAX_LISTED:
-                listed.append(Listed(entry.statement.capsule_id, entry.position))
+    def take(self, without_text: Sequence[tuple[str, int]], *, any_text: bool) -> None:
+        """Note a bundle that has been checked, by the ids and positions of its bare entries."""
+        self.any_read |= any_text
+        self.counts.without_text += len(without_text)
+        listed = self.counts.entries_without_text
+        listed += map(Listed._make, without_text[: MAX_LISTED - len(listed)])
 
     def digest(self) -> str:
         """Of the texts that were used. It is empty if there are none."""

@@ -4,7 +4,7 @@ A store keeps *groups*: all the capsules that answering links join, in either di
 ever merge, whatever the order of arrival, and the rules find the trails within each.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ..capsule.chain import Chain
@@ -24,8 +24,41 @@ class Filed(NamedTuple):
     member: Member
 
 
+Pack = Callable[[Sequence[Filed], KnownKeys], Sequence[Any]]
+"""Turns whole groups into what a store keeps, a row for each member. It is pure."""
+
+
+class Batch(NamedTuple):
+    """Some capsules, sorted into groups as if the log held no others, and ready to be stored."""
+
+    ids: Sequence[str]
+    """Theirs, and those of the capsules that they answer."""
+    groups: Sequence[str]
+    rows: Sequence[Any]
+    """For each id, its group and its row."""
+
+    @classmethod
+    def of(cls, filed: Sequence[Filed], pack: Pack, known: KnownKeys) -> "Batch":
+        """From all the members of some groups."""
+        ids, groups = [one.member.capsule_id for one in filed], [one.group for one in filed]
+        return cls(ids, groups, pack(filed, known))
+
+
 class TrailStore(Protocol):
     """Members by capsule id and by group. It needs to know none of the rules."""
+
+    @staticmethod
+    def pack(filed: Sequence[Filed], known: KnownKeys) -> Sequence[Any]:
+        """Its `Pack`, which any process can run."""
+
+    def unpack(self, row: Any) -> Member:
+        """The member that a row was made from."""
+
+    def adopt(self, rows: Iterable[Any]) -> None:
+        """Add rows, which were packed under the keys that it recognises."""
+
+    def entries(self, capsule_ids: Collection[str]) -> dict[str, int]:
+        """The first entry, or `ABSENT`, of those of the capsules that it holds."""
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         """Those of the capsules that it holds."""
@@ -94,6 +127,18 @@ class Fold:
             self.settle()
         return held
 
+    def take(self, batch: Batch) -> list[Member]:
+        """Store the groups that touch nothing known. The members of the rest are for `add`."""
+        met = self.store.entries(batch.ids)
+        if not met:
+            self.store.adopt(batch.rows)
+            return []
+        touched = {group for one, group in zip(batch.ids, batch.groups, strict=True) if one in met}
+        rows = list(zip(batch.groups, batch.rows, strict=True))
+        self.store.adopt(row for group, row in rows if group not in touched)
+        members = (self.store.unpack(row) for group, row in rows if group in touched)
+        return sorted((one for one in members if one.entry != ABSENT), key=lambda one: one.entry)
+
     def drop_texts(self, capsule_ids: Collection[str]) -> list[int]:
         """Keep only the links and signers of these capsules. Returns the entries that had text."""
         self.settle()
@@ -126,6 +171,14 @@ class Fold:
         """The trails that match, in the order of their first entries."""
         self.settle()
         return filter(wanted.matches, self.store.trails(wanted, changed=changed))
+
+
+def grouped(members: Sequence[Member]) -> dict[str, Filed]:
+    """By id, these capsules and those that they answer, each in its group."""
+    fold = Fold(store := MemoryStore())
+    fold.add(members)
+    fold.settle()
+    return store.filed
 
 
 def trails_of(members: Iterable[Member], known: KnownKeys = NO_KEYS) -> list[Trail]:
@@ -168,6 +221,19 @@ class MemoryStore:
         self._opened_with = [
             one.member for one in self.filed.values() if one.member.entry != ABSENT
         ]
+
+    @staticmethod
+    def pack(filed: Sequence[Filed], known: KnownKeys) -> Sequence[Filed]:
+        return filed
+
+    def unpack(self, row: Filed) -> Member:
+        return row.member
+
+    def adopt(self, rows: Iterable[Filed]) -> None:
+        self.put(list(rows))
+
+    def entries(self, capsule_ids: Collection[str]) -> dict[str, int]:
+        return {one: filed.member.entry for one, filed in self.find(capsule_ids).items()}
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         return {one: self.filed[one] for one in capsule_ids if one in self.filed}
