@@ -109,7 +109,7 @@ def test_nothing_that_the_host_wrote_stands_under_a_verdict(page, world):
             "</main>": f"</main></div>{ADDED}<dialog open>{ADDED}</dialog>",
         }.items():
             html = html.replace(place, markup)
-        html = html.replace('<html lang="en">', f'<html title="{ADDED}"><head title="{ADDED}">')
+        html = html.replace("<html lang=en>", f'<html title="{ADDED}"><head title="{ADDED}">')
         route.fulfill(body=html.replace('"og:title" content="', f'"og:title" content="{ADDED}'))
 
     def add_rules(route):

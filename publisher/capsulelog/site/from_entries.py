@@ -18,6 +18,7 @@ from capsuleverify.text import visible
 from capsuleverify.trails.trail import Member
 
 from .pages import Row, Theme
+from .permalinks import Permalinks
 
 RECENT = 50
 HINT_DIGITS = 8
@@ -104,10 +105,12 @@ def row_for(member: Member, logged_at: int = 0) -> Row:
 def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -> Derived:
     """`items` are the next part of a bundle. Those from position `base` on are new."""
     derived = Derived(number)
-    records = records_path(number)
+    permalinks = Permalinks(theme, records_path(number))
     for item in items:
         if theme.settings.private:
-            _derive_without_text(theme, derived, item, base)
+            _derive_without_text(derived, item, base)
+            if item.position >= base and item.first and theme.settings.pages:
+                derived.pages[page_path(item.capsule_id)] = permalinks.page(item.capsule_id, None)
             continue
         member = member_of(item.capsule_id, item.position, item.capsule, item.signers)
         row = row_for(member, item.time)
@@ -129,16 +132,13 @@ def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -
             if member.outline is None and item.links is None:
                 derived.unlinked.append(item.position)
             if item.first and theme.settings.pages:
-                path = page_path(item.capsule_id)
                 card = card_of(item.capsule, outline=member.outline) if item.capsule else None
-                derived.pages[path] = theme.render(
-                    "capsule.html", path, id=item.capsule_id, card=card, records=records
-                )
+                derived.pages[page_path(item.capsule_id)] = permalinks.page(item.capsule_id, card)
     del derived.recent[:-RECENT]
     return derived
 
 
-def _derive_without_text(theme: Theme, derived: Derived, item: Item, base: int) -> None:
+def _derive_without_text(derived: Derived, item: Item, base: int) -> None:
     """For a private log. It has no members, since no trail's state can be told."""
     phrase = "" if item.first else "a further signature"
     row = Row(item.position, item.capsule_id, item.time, label="Private", phrase=phrase)
@@ -150,8 +150,3 @@ def _derive_without_text(theme: Theme, derived: Derived, item: Item, base: int) 
         derived.repeats.append(item.position)
     if item.position >= base:
         derived.recent.append(row)
-        if item.first and theme.settings.pages:
-            path, records = page_path(item.capsule_id), records_path(derived.number)
-            derived.pages[path] = theme.render(
-                "capsule.html", path, id=item.capsule_id, card=None, records=records
-            )

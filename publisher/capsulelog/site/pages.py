@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from capsuleverify.log.permalink import page_path
 from capsuleverify.text import visible
@@ -59,25 +59,33 @@ def short(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
 
 
+def escaped(text: str) -> str:
+    """As Jinja escapes it, in a third of the time."""
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return text.replace('"', "&#34;").replace("'", "&#39;")
+
+
+_recurring = lru_cache(maxsize=1024)(escaped)
+
+
 @lru_cache(maxsize=1024)
-def _escaped(text: str) -> str:
-    """Most labels and values recur from one capsule to the next."""
-    return str(escape(text))
+def _definition(row: tuple[str, str]) -> str:
+    """Most rows recur from one capsule to the next."""
+    return f"<dt>{_recurring(row[0])}<dd>{escaped(row[1])}"
 
 
 def definitions(sections: Iterable[tuple[str, Iterable[tuple[str, str]]]]) -> Markup:
     """A card's sections, each as a heading and a definition list."""
-    html = []
-    for heading, rows in sections:
-        html.append(f"<h2>{_escaped(heading)}</h2><dl>")
-        html += [f"<dt>{_escaped(label)}<dd>{_escaped(text)}" for label, text in rows]
-        html.append("</dl>")
+    html = [
+        f"<h2>{_recurring(heading)}</h2><dl>{''.join(map(_definition, rows))}</dl>"
+        for heading, rows in sections
+    ]
     return Markup("".join(html))
 
 
 def cells(rows: Iterable[Iterable[str]]) -> Markup:
     """The rows of a table that holds only text."""
-    return Markup("".join(["<tr><td>" + "<td>".join(map(_escaped, row)) for row in rows]))
+    return Markup("".join(["<tr><td>" + "<td>".join(map(_recurring, row)) for row in rows]))
 
 
 def table_rows(rows: Iterable[Row], root: str, link: Callable[[str], str]) -> Markup:
@@ -89,20 +97,24 @@ def table_rows(rows: Iterable[Row], root: str, link: Callable[[str], str]) -> Ma
     for row in reversed(list(rows)):
         names = (("agent", row.agent), ("operator", row.operator))
         whole = [
-            f' data-{of}="{_escaped(name)}"' for of, name in names if len(name) > _LONGEST_NAME
+            f' data-{of}="{_recurring(name)}"' for of, name in names if len(name) > _LONGEST_NAME
         ]
         signer = row.producer and (
-            f'<br><span class="small">Signed by <bdi>{_escaped(short(row.producer))}</bdi>, says '
+            f'<br><span class="small">Signed by <bdi>{_recurring(short(row.producer))}</bdi>, says '
             "the log's operator.</span>"
         )
         lines.append(
-            f'<tr{"".join(whole)}><td><a href="{escape(root + link(row.capsule_id))!s}">'
-            f"{int(row.position)}</a><td>{_escaped(row.time)}"
-            f'<td><b class="{_escaped(row.group)}">{_escaped(row.label)}</b>'
-            f'<td><bdi class="action">{escape(short(row.action))!s}</bdi> {_escaped(row.phrase)}'
-            f"{signer}<td>{_escaped(short(row.agent))}<td>{_escaped(short(row.operator))}\n"
+            f'<tr{"".join(whole)}><td><a href="{escaped(root + link(row.capsule_id))}">'
+            f"{int(row.position)}</a><td>{_recurring(row.time)}"
+            f'<td><b class="{_recurring(row.group)}">{_recurring(row.label)}</b>'
+            f"<td><bdi>{escaped(short(row.action))}</bdi> {_recurring(row.phrase)}"
+            f"{signer}<td>{_recurring(short(row.agent))}<td>{_recurring(short(row.operator))}"
         )
     return Markup("".join(lines))
+
+
+def _any_template(names: Iterable[str]) -> bool:
+    return any(not name.endswith(".css") for name in names)
 
 
 @lru_cache(maxsize=4)
@@ -114,7 +126,7 @@ def environment(overrides: tuple[tuple[str, str], ...] = ()) -> jinja2.Environme
         built_in,
         jinja2.PrefixLoader({"default": built_in}),
     ]
-    templated = any(not name.endswith(".css") for name, _ in overrides)
+    templated = _any_template(dict(overrides))
     jinja = (ImmutableSandboxedEnvironment if templated else jinja2.Environment)(
         loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
@@ -167,6 +179,11 @@ class Theme:
             except Exception:
                 pass
         return environment().get_template(template).render(context).encode()
+
+    @property
+    def has_templates(self) -> bool:
+        """Whether the operator has changed more than styles."""
+        return _any_template(self.overrides)
 
     @property
     def _environment(self) -> jinja2.Environment:

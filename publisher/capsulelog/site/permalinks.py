@@ -1,0 +1,67 @@
+"""The capsules' own pages.
+
+Running a template takes longer than signing, and these pages differ only in a few values. So the
+built-in template is run once, with a gap for each value. A theme's may do anything with a value,
+and is run for every capsule.
+"""
+
+from functools import cached_property, lru_cache
+
+from markupsafe import Markup
+
+from capsuleverify.log.permalink import page_path
+from capsuleverify.present.card import Card
+
+from .pages import Theme, cells, definitions, escaped
+
+_EDGE = "\0"
+"""It stands on both sides of a gap's name. A site's title cannot bring one, once it is `visible`."""
+
+
+class Permalinks:
+    """Renders the pages of the capsules that one records file holds."""
+
+    def __init__(self, theme: Theme, records: str) -> None:
+        self._theme, self._records = theme, records
+
+    def page(self, capsule_id: str, card: Card | None) -> bytes:
+        """There is no card if the capsule's text is withheld or private."""
+        if self._theme.has_templates:
+            return self._render(capsule_id, card, _details(card) if card else "")
+        html = {"id": escaped(capsule_id)}
+        if card:
+            html["group"], html["label"] = escaped(card.group), escaped(card.label)
+            html["sentence"], html["details"] = escaped(card.sentence), _details(card)
+        pieces = (self._with_card if card else self._without_card).copy()
+        pieces[1::2] = map(html.__getitem__, pieces[1::2])
+        return "".join(pieces).encode()
+
+    @cached_property
+    def _with_card(self) -> list[str]:
+        """The page's own HTML and the names of its gaps, by turns."""
+        card = Card(_gap("group"), _gap("label"), _gap("sentence"), "", [], [], [])
+        return self._render(_gap("id"), card, _gap("details")).decode().split(_EDGE)
+
+    @cached_property
+    def _without_card(self) -> list[str]:
+        return self._render(_gap("id"), None, "").decode().split(_EDGE)
+
+    def _render(self, capsule_id: str, card: Card | None, details: str) -> bytes:
+        values = {"id": capsule_id, "card": card, "details": Markup(details)}
+        path = page_path(capsule_id)
+        return self._theme.render("capsule.html", path, records=self._records, **values)
+
+
+def _gap(name: str) -> str:
+    return f"{_EDGE}{name}{_EDGE}"
+
+
+def _details(card: Card) -> str:
+    """All of a card that comes after its sentence, as HTML."""
+    cautions = [f"<p class=caution>{escaped(text)}" for text in card.cautions]
+    return "".join([*cautions, definitions(card.sections), _assurance(*card.assurance)])
+
+
+@lru_cache(maxsize=64)
+def _assurance(*axes: tuple[str, str, str]) -> str:
+    return f"<h2>Assurance</h2><table><tr><th>Of what<th>Claimed<th>Derived{cells(axes)}</table>"
