@@ -34,6 +34,7 @@ from ..site import assets, summary
 from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored, remove_permalinks
 from ..site.from_entries import Derived, Item, derive_bundle
+from ..site.index import IndexDraft
 from ..site.layout import is_ours, our_files
 from ..site.old_links import keep_links_of
 from ..site.pages import Theme
@@ -56,13 +57,24 @@ from .takedowns import ids_at, search_entries, still_holding_back, with_text, wi
 
 
 def finish_append(
-    job: Append, state: State, key: SigningKey, fence: Fence, workers: Workers, progress: Progress
+    job: Append,
+    state: State,
+    key: SigningKey,
+    index: IndexDraft | None,
+    fence: Fence,
+    workers: Workers,
+    progress: Progress,
 ) -> None:
-    """Sign and write what is left of a job that the guard has permitted."""
+    """Sign and write what is left of a job that the guard has permitted.
+
+    Whoever staged the job may have the `index` that it leads to. It follows from the entries, too.
+    """
     storage, settings, left = state.storage, state.settings, job.since(state.head)
     if job.entries:
         settings = replace(settings, vkey=str(key.vkey), format=max(settings.format, 2))
     deriver = Deriver(storage, settings, fence, withheld=withheld_ids(state))
+    if deriver.base == job.base:  # Or else a rival has been at work, or the summary is lost.
+        deriver.index = index
     with undamaged(storage):
         _grow(left, state, deriver, key, fence, workers, progress)
     tidy_up(job, storage, fence, workers, progress)

@@ -31,7 +31,7 @@ from capsuleverify.tlog.tiles import WIDTH
 from ..errors import Refused
 from ..keys import SigningKey
 from ..site.deriver import is_current
-from ..site.index import Indexer
+from ..site.index import IndexDraft, Indexer
 from ..site.settings import FORMAT
 from ..storage.base import Storage
 from ..system.scratch import Spool, in_parts
@@ -62,7 +62,12 @@ class OlderFormat(Exception):
 
 
 def stage(
-    new: Admission | NewNotices, state: State, key: SigningKey, workers: Workers, progress: Progress
+    new: Admission | NewNotices,
+    state: State,
+    key: SigningKey,
+    index: "NextIndex",
+    workers: Workers,
+    progress: Progress,
 ) -> Append | None:
     """The job that would log what is new, or None if nothing is.
 
@@ -79,7 +84,7 @@ def stage(
             raise OlderFormat
         return None
 
-    (base, base_root), author, index = state.head, state.author(key), _NextRoot(state)
+    (base, base_root), author = state.head, state.author(key)
     with undamaged(state.storage):
         frontier = Edge(state.tree).frontier()
 
@@ -116,12 +121,13 @@ def stage(
         return job(put_aside(state.storage, files, key)).sealed(key)
 
 
-class _NextRoot:
-    """The root of the index that an append's last entry names. Its methods raise `StaleIndex`."""
+class NextIndex:
+    """The index after an append, whose last entry names its root. Methods raise `StaleIndex`."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._indexer: Indexer | None = None
+        self.draft: IndexDraft | None = None
+        """What a new root was worked out from. Finishing can write it, and parse no entry again."""
         self._waiting: list[tuple[int, str, tuple[Link, ...]]] = []
 
     def add(self, start: int, part: list[Addition]) -> None:
@@ -146,17 +152,22 @@ class _NextRoot:
         state = self._state
         with undamaged(state.storage):
             try:
-                if self._indexer is None:
-                    self._indexer = Indexer(state.storage, state.index_root)
-                    self._indexer.read(state.tree)
+                if self.draft is None:
+                    self.draft = IndexDraft(state.storage, state.index_root)
+                    self.draft.read(state.tree)
                 for new in self._waiting:
-                    self._indexer.roots.add(*new)
+                    self.draft.add(*new)
             except Unproven:
                 raise StaleIndex from None
-        if self._indexer.lost:  # A rebuild lists them, so that this root can be recomputed.
+        if self.draft.indexer.lost:  # A rebuild lists them, so that this root can be recomputed.
             raise StaleIndex
         self._waiting.clear()
-        return self._indexer
+        return self.draft.indexer
+
+    def close(self) -> None:
+        """Give back the disk."""
+        if self.draft:
+            self.draft.close()
 
 
 def _marking_last(items: Iterable[T]) -> Iterator[tuple[T, bool]]:
@@ -200,7 +211,7 @@ def _parts_of(rows: Iterable[Row], start: int) -> Iterator[list[Row]]:
 
 
 def _signed(
-    parts: Iterable[list[Addition]], base: int, author: Author, index: _NextRoot, workers: Workers
+    parts: Iterable[list[Addition]], base: int, author: Author, index: NextIndex, workers: Workers
 ) -> Iterator[list[tuple[Any, ...]]]:
     """Each part as the fields of `Staged`. An entry holds no text, so a worker is sent none."""
     waiting: deque[list[Addition]] = deque()

@@ -30,6 +30,7 @@ from ..intake.inputs import Input, Inputs, as_list, each_input, load
 from ..keys.exposure import InputCheck
 from ..reader.remote import Given
 from ..result import Result
+from ..site.index import IndexDraft
 from ..site.layout import require_room_for_format_3
 from ..site.settings import FORMAT, Settings, load_settings
 from ..storage.base import LandedLate, Overtaken, Storage
@@ -56,7 +57,7 @@ from .outcome import Appended
 from .plan import Admission, NewNotices, StaleIndex
 from .pushing import Pusher
 from .sensitive import Screen
-from .stage import OlderFormat, stage
+from .stage import NextIndex, OlderFormat, stage
 from .state import State, check_index_follows, load_state, own_settings, succession_of
 from .succeeding import take_over
 
@@ -407,8 +408,9 @@ class Log:
     def _apply(self, plan: Planner, storage: Storage) -> State:
         """Plan, stage, commit and finish. It goes round again after a lost race or a repair."""
         guard, done, must_rebuild = self._guard, False, False
-        with storage.lock():
+        with storage.lock(), ExitStack() as attempt:
             while not done:
+                attempt.close()
                 journal = Journal(storage)
                 if unfinished := journal.pending():  # A crash left it, or a rival is at work.
                     if journal.finished_by_author():
@@ -426,7 +428,8 @@ class Log:
                     state = load_state(storage)
                     if guard:
                         guard.check(state)
-                    job = self._stage(plan(state), state)
+                    index = attempt.enter_context(closing(NextIndex(state)))
+                    job = self._stage(plan(state), state, index)
                 except CapsulelogError:
                     if journal.moved():  # What looked like damage was a rival at work.
                         continue
@@ -444,21 +447,24 @@ class Log:
                 if storage.tentative and isinstance(job, Append):
                     return state  # Only a push wins the position, so no root may be signed yet.
 
-                # Finish. An append goes on from the state whose edge it has already read.
-                known = state if isinstance(job, Append) else None
-                must_rebuild |= self._finish(job, journal, storage, known)
-                del state, known
+                # Finish. An append goes on from the edge and the index that it has already read.
+                known = (state, index.draft) if isinstance(job, Append) else ()
+                must_rebuild |= self._finish(job, journal, storage, *known)
+                del state, index, known
                 done = not (isinstance(job, Refresh) and job.preliminary)
             if not must_rebuild:
                 return load_state(storage)
         return self._apply(lambda now: refresh_job(now.settings, rebuild=True), storage)
 
-    def _stage(self, planned: Admission | NewNotices | Refresh | None, state: State) -> Job | None:
+    def _stage(
+        self, planned: Admission | NewNotices | Refresh | None, state: State, index: NextIndex
+    ) -> Job | None:
         if planned is None or isinstance(planned, Refresh):
             return planned
         assert self._guard, "`begin` comes before anything that signs"
+        key = self._guard.keys.key
         try:
-            return stage(planned, state, self._guard.keys.key, self.workers, self.options.progress)
+            return stage(planned, state, key, index, self.workers, self.options.progress)
         except StaleIndex:
             settings = state.settings
             warning = "the site's derived files were missing or out of date, and were rebuilt"
@@ -489,7 +495,12 @@ class Log:
         return True
 
     def _finish(
-        self, job: Job, journal: Journal, storage: Storage, state: State | None = None
+        self,
+        job: Job,
+        journal: Journal,
+        storage: Storage,
+        state: State | None = None,
+        index: IndexDraft | None = None,
     ) -> bool:
         """Carry out a committed job. True if a late write of ours may have undone a rival's."""
         tools = journal.fence, self.workers, self.options.progress
@@ -503,7 +514,7 @@ class Log:
                 raise needs_key(storage)
             else:
                 # `permit` remembers the root, so no crash leaves it signed and forgotten.
-                finish_append(job, state, self._guard.permit(state, job), *tools)
+                finish_append(job, state, self._guard.permit(state, job), index, *tools)
         except LandedLate:
             return True
         except (Overtaken, CapsulelogError):

@@ -38,7 +38,7 @@ from ..system.workers import Workers
 from . import summary
 from .amendments import amendments_file
 from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, row_for
-from .index import root_under, write_index
+from .index import IndexDraft, root_under, write_index
 from .layout import remove_all_but
 from .old_links import load_old_links
 from .open_items import OpenItems
@@ -97,6 +97,8 @@ class Deriver:
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
         self._listing: Derived | None = None
+        self.index: IndexDraft | None = None
+        """The index with the new entries in it, if that has been worked out already."""
 
     def _stored_facets(self, bundle: int) -> dict[str, Any]:
         with suppress(ValueError, TypeError):
@@ -251,7 +253,11 @@ class Deriver:
         site = _site_under(checkpoint, storage, read)
         wait(Gatherer(site, checkpoint).notices())
         needed, tree = read.copy(), wait(site.tree())
-        write_index(storage, tree, self.base, fence, upgraded=self.theme.settings.format == FORMAT)
+        if self.index:
+            self.index.write(fence)
+        else:
+            upgraded = self.theme.settings.format == FORMAT
+            write_index(storage, tree, self.base, fence, upgraded=upgraded)
         repeats = self._repeats._replace(size=tree.size)
         return {REPEATS_PATH: repeats.serialize()} | head_hint(storage, tree, needed, repeats)
 

@@ -5,11 +5,12 @@ must fit, or else starts from the first entry.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from capsuleverify.capsule.links import Link
 from capsuleverify.log.entry import IndexRoot, Statement, parse_statement
 from capsuleverify.log.index import (
     DIGITS,
@@ -91,6 +92,38 @@ class Indexer:
             self.take(position, entry)
 
 
+class IndexDraft:
+    """The index's files as more entries will leave them. Its methods raise `Problem`."""
+
+    def __init__(self, storage: Storage, root: IndexRoot | None, start: int | None = None) -> None:
+        """It goes on from `root`, or else starts afresh. The lines before `start` are stored."""
+        self.indexer, self._storage, self._afresh = Indexer(storage, root), storage, root is None
+        self._start = self.indexer.start if start is None else start
+        self._lines = _NewLines()
+
+    def read(self, tree: Tree) -> None:
+        """Take all that a tree holds from `start` on."""
+        for position, entry in entries_between(tree, self._start, tree.size):
+            self._lines.add(self.indexer.take(position, entry))
+
+    def add(self, position: int, capsule_id: str, links: Sequence[Link]) -> None:
+        """Take the next entry, which is yet to be signed."""
+        self._lines.add(self.indexer.roots.add(position, capsule_id, links))
+
+    def write(self, fence: Fence) -> None:
+        """It can be repeated after a crash."""
+        storage, changed = self._storage, self.indexer.roots.tree.hashes
+        shards = self._lines.write(storage, self._start, fence, afresh=self._afresh)
+        files = {hashes_path(prefix): hashes.serialize() for prefix, hashes in changed.items()}
+        storage.replace(files, fence)
+        if self._afresh:
+            remove_all_but(storage, "index", shards | files.keys(), fence)
+
+    def close(self) -> None:
+        """Give back the disk."""
+        self._lines.close()
+
+
 def write_index(storage: Storage, tree: Tree, base: int, fence: Fence, *, upgraded: bool) -> None:
     """Bring the files from the first `base` entries to the whole tree. Raises a `Problem`.
 
@@ -103,39 +136,26 @@ def write_index(storage: Storage, tree: Tree, base: int, fence: Fence, *, upgrad
         with suppress(Unproven):  # A file is damaged, so all are written afresh.
             if _write_from(storage, tree, base, fence):
                 return
-    indexer = Indexer(storage)
-    with closing(_NewLines()) as lines:
-        for position, entry in entries_between(tree, 0, tree.size):
-            lines.add(indexer.take(position, entry))
+    with closing(IndexDraft(storage, None)) as draft:
+        draft.read(tree)
         if upgraded:
-            keep_old_links(storage, indexer.lost, fence)
-        written = lines.write(storage, 0, fence, afresh=True)
-    remove_all_but(storage, "index", written | _write_hashes(storage, indexer, fence), fence)
+            keep_old_links(storage, draft.indexer.lost, fence)
+        draft.write(fence)
 
 
 def _write_from(storage: Storage, tree: Tree, base: int, fence: Fence) -> bool:
     """False if the log's first root is among the new entries, since that covers all before it."""
     old, new = root_under(tree, base), root_under(tree, tree.size)
-    if new and not old:
+    if not old and (
+        new or any(one.index_root for _, one in entries_between(tree, base, tree.size))
+    ):
         return False
     # Once a new root covers the lines that the old one did not, they too come from the entries.
     start = old.size if old and old != new else base
-    indexer = Indexer(storage, old)
-    with closing(_NewLines()) as lines:
-        for position, entry in entries_between(tree, start, tree.size):
-            if entry.index_root and not old:
-                return False
-            lines.add(indexer.take(position, entry))
-        lines.write(storage, start, fence, afresh=False)
-    _write_hashes(storage, indexer, fence)
+    with closing(IndexDraft(storage, old or EMPTY_INDEX, start)) as draft:
+        draft.read(tree)
+        draft.write(fence)
     return True
-
-
-def _write_hashes(storage: Storage, indexer: Indexer, fence: Fence) -> set[str]:
-    changed = indexer.roots.tree.hashes
-    files = {hashes_path(prefix): hashes.serialize() for prefix, hashes in changed.items()}
-    storage.replace(files, fence)
-    return set(files)
 
 
 class _NewLines:
