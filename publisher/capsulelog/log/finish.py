@@ -33,14 +33,14 @@ from ..keys import SigningKey
 from ..site import assets, summary
 from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored, remove_permalinks
-from ..site.from_entries import Derived, Item, derive_bundle
+from ..site.from_entries import Derived, Item, derive_bundle, signed_by
 from ..site.index import IndexDraft
 from ..site.layout import is_ours, our_files
 from ..site.old_links import keep_links_of
 from ..site.pages import Theme
 from ..site.settings import parse_settings
 from ..storage.base import Fence, Storage
-from ..system.scratch import PART_BYTES
+from ..system.scratch import PART_BYTES, in_parts
 from ..system.workers import Workers
 from .journal import Append, Refresh, damaged_journal, refresh_job
 from .stage import Staged, staged_parts, succession_after
@@ -168,12 +168,12 @@ def _positions_of(ids: Container[str], entries: Iterable[Entry]) -> set[int]:
     return {entry.position for entry in entries if entry.statement.capsule_id in ids}
 
 
-def _items(deriver: Deriver, checked: CheckedEntries, gone: Container[int]) -> Iterator[Item]:
+def _items(deriver: Deriver, checked: CheckedEntries, gone: Container[int]) -> Iterator[list[Item]]:
     """A bundle that has been derived before, without the text of the entries that are `gone`."""
     repeats = deriver.repeats(checked.number)
-    for entry in checked.entries:
-        item = Item.of(entry, first=entry.position not in repeats)
-        yield item._replace(capsule=None) if entry.position in gone else item
+    for entries in in_parts(checked.entries, lambda entry: len(entry.line or b"")):
+        items = (Item.of(entry, first=entry.position not in repeats) for entry in entries)
+        yield [item._replace(capsule=None) if item.position in gone else item for item in items]
 
 
 def _issue(
@@ -186,25 +186,33 @@ def _issue(
     derived_base: int,
 ) -> tuple[list[bytes], Derived]:
     """Each receipt is for the tree that ends with its entry, so its proof is the frontier."""
-    start, issuer, lines = frontier.size, theme.settings.url, []
-    for position, row in enumerate(rows, start):
-        inclusion = Inclusion(position + 1, position, frontier.append(leaf_hash(row.statement)))
-        receipt = row.receipt or make_receipt(
-            row.capsule_id, inclusion, frontier.root(), issuer, now, key.public, key.sign
-        )
-        lines.append(record_line(row.text, row.envelopes, receipt))
-    items = (
+    start, issuer = frontier.size, theme.settings.url
+    proofs = [
+        (Inclusion(at + 1, at, frontier.append(leaf_hash(row.statement))), frontier.root())
+        for at, row in enumerate(rows, start)
+    ]
+    receipts = [
+        row.receipt or make_receipt(row.capsule_id, *proof, issuer, now, key.public, key.sign)
+        for row, proof in zip(rows, proofs, strict=True)
+    ]
+    lines = [
+        record_line(row.text, row.envelopes, receipt)
+        for row, receipt in zip(rows, receipts, strict=True)
+    ]
+    capsules = [row.text and json.loads(row.text.decode()) for row in rows]
+    items = [
         Item(
             position,
             row.capsule_id,
             now,
-            row.text and json.loads(row.text.decode()),
+            capsule,
             row.first,
-            links=None if row.text else _links_named(row.statement),
-        ).signed(row.envelopes, producers)
-        for position, row in enumerate(rows, start)
-    )
-    return lines, derive_bundle(theme, start // WIDTH, items, derived_base)
+            *signed_by(row.envelopes, producers),
+            None if row.text else _links_named(row.statement),
+        )
+        for position, (row, capsule) in enumerate(zip(rows, capsules, strict=True), start)
+    ]
+    return lines, derive_bundle(theme, start // WIDTH, [items], derived_base)
 
 
 def _links_named(entry: bytes) -> tuple[Link, ...] | None:

@@ -7,7 +7,6 @@ from its part below `base`, and the summary, which sets `base`, is written last.
 import json
 from collections.abc import Iterable, Iterator, Set
 from contextlib import closing, suppress
-from itertools import starmap
 from typing import Any
 
 from capsuleverify.capsule.findings import block
@@ -37,7 +36,7 @@ from ..system.scratch import Scratch, in_parts
 from ..system.workers import Workers
 from . import summary
 from .amendments import amendments_file
-from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, row_for
+from .from_entries import HINT_DIGITS, Derived, Item, derive_bundle, row_for, signed_by
 from .index import IndexDraft, root_under, write_index
 from .layout import remove_all_but
 from .old_links import load_old_links
@@ -158,19 +157,18 @@ class Deriver:
             self._count(trail, change)
         return True
 
-    def show_as_withheld(self, number: int, items: Iterable[Item]) -> None:
+    def show_as_withheld(self, number: int, parts: Iterable[list[Item]]) -> None:
         """Given a whole bundle again, write its listing, and the pages that have no text."""
         self._write_listing(self.base)
-        self._listing = derive_bundle(self.theme, number, self._blanking(items), self.base)
+        self._listing = derive_bundle(self.theme, number, self._blanking(number, parts), self.base)
         rows = {row.position: row for row in self._listing.rows}
         self._summary.recent = [rows.get(row.position, row) for row in self._summary.recent]
 
-    def _blanking(self, items: Iterable[Item]) -> Iterator[Item]:
-        for item in items:
-            if item.capsule is None:
-                page = derive_bundle(self.theme, item.position // WIDTH, [item], 0).pages
-                self.storage.replace(page, self._fence)
-            yield item
+    def _blanking(self, number: int, parts: Iterable[list[Item]]) -> Iterator[list[Item]]:
+        for items in parts:
+            blank = [item for item in items if item.capsule is None]
+            self.storage.replace(derive_bundle(self.theme, number, [blank], 0).pages, self._fence)
+            yield items
 
     def _count(self, trail: Trail, change: int) -> None:
         self._summary.count(trail, change)
@@ -276,7 +274,7 @@ def derive_stored(
 ) -> None:
     """Give the deriver every stored entry from its base on. They must have been checked.
 
-    `scanner` gives the lists of producers that they name. Only workers parse, a capsule at a time.
+    `scanner` gives the lists of producers that they name. Only workers parse, a part at a time.
     """
     storage, base = deriver.storage, deriver.base
     seen, index = Roster(), Index(storage.fetch)
@@ -323,9 +321,10 @@ def _derive(
 ) -> Derived:
     def filled(item: Item, line: bytes, producers: Producers) -> Item:
         record = parse_record(line)
-        return item._replace(capsule=record.capsule).signed(record.envelopes, producers)
+        producer, signers = signed_by(record.envelopes, producers)
+        return item._replace(capsule=record.capsule, producer=producer, signers=signers)
 
-    return derive_bundle(theme, number, starmap(filled, records), base)
+    return derive_bundle(theme, number, [[filled(*record) for record in records]], base)
 
 
 # `list/`: a page for each bundle, and what a filter needs to skip pages.

@@ -26,7 +26,7 @@ HINT_DIGITS = 8
 
 
 class Item(NamedTuple):
-    """An entry with its capsule parsed. That can take megabytes, so make them one at a time."""
+    """An entry with its capsule parsed. That can take megabytes, so make them a part at a time."""
 
     position: int
     capsule_id: str
@@ -50,10 +50,11 @@ class Item(NamedTuple):
             entry.signers, statement.links,
         )  # fmt: skip
 
-    def signed(self, envelopes: list[bytes], producers: Producers) -> Self:
-        """With the signers of envelopes that have been checked."""
-        signers = signers_of(envelopes)
-        return self._replace(producer=_names(producers.among(signers)), signers=signers)
+
+def signed_by(envelopes: list[bytes], producers: Producers) -> tuple[str, list[bytes]]:
+    """An item's `producer` and `signers`, from envelopes that have been checked."""
+    signers = signers_of(envelopes)
+    return _names(producers.among(signers)), signers
 
 
 def signers_of(envelopes: list[bytes]) -> list[bytes]:
@@ -94,48 +95,59 @@ def member_of(capsule_id: str, position: int, capsule: Any, signers: Sequence[by
 
 def row_for(member: Member, logged_at: int = 0) -> Row:
     """Its names are safe to show. A template shortens them, and a filter needs them whole."""
-    capsule_id, position, outline, *_ = member
+    capsule_id, position, outline = member[:3]
     if outline is None:
         return Row(position, capsule_id, logged_at)
     times = day_of(outline.timestamp), time_in_words(outline.timestamp)
-    names = map(visible, (outline.developer, outline.operator, outline.action_id))
+    names = visible(outline.developer), visible(outline.operator), visible(outline.action_id)
     return Row(position, capsule_id, logged_at, *outcome_in(outline), *times, *names)
 
 
-def derive_bundle(theme: Theme, number: int, items: Iterable[Item], base: int) -> Derived:
-    """`items` are the next part of a bundle. Those from position `base` on are new."""
-    derived = Derived(number)
-    permalinks = Permalinks(theme, records_path(number))
-    for item in items:
+def derive_bundle(theme: Theme, number: int, parts: Iterable[list[Item]], base: int) -> Derived:
+    """`parts` hold the next entries of a bundle. Those from position `base` on are new.
+
+    Each step is taken for a whole part before the next, which keeps its code in the processor's
+    cache. That is half as quick again as taking each entry through all of them.
+    """
+    derived, permalinks = Derived(number), Permalinks(theme, records_path(number))
+    for items in parts:
         if theme.settings.private:
-            _derive_without_text(derived, item, base)
-            if item.position >= base and item.first and theme.settings.pages:
-                derived.pages[page_path(item.capsule_id)] = permalinks.page(item.capsule_id, None)
-            continue
-        member = member_of(item.capsule_id, item.position, item.capsule, item.signers)
-        row = row_for(member, item.time)
-        if item.producer:
-            row = row._replace(producer=visible(item.producer))
-        if not item.first:
-            row = row._replace(phrase=f"{row.phrase} (a further signature)")
-            derived.repeats.append(item.position)
+            members = [Member(item.capsule_id, item.position, None) for item in items]
+            for item in items:
+                _derive_without_text(derived, item, base)
         else:
-            link = member.outline and member.outline.link
-            parent = link.parent if link else ""
-            derived.parents[item.capsule_id[:HINT_DIGITS]] = parent[:HINT_DIGITS]
-            if parent in member.answered:
-                derived.answering.append(item.capsule_id[:HINT_DIGITS])
-        derived.rows.append(row)
-        if item.position >= base:
-            derived.recent.append(row)
-            derived.members.append(member._replace(links=item.links) if item.links else member)
-            if member.outline is None and item.links is None:
-                derived.unlinked.append(item.position)
-            if item.first and theme.settings.pages:
-                card = card_of(item.capsule, outline=member.outline) if item.capsule else None
-                derived.pages[page_path(item.capsule_id)] = permalinks.page(item.capsule_id, card)
+            members = [member_of(i.capsule_id, i.position, i.capsule, i.signers) for i in items]
+            rows = [row_for(one, item.time) for one, item in zip(members, items, strict=True)]
+            for item, member, row in zip(items, members, rows, strict=True):
+                _derive(derived, item, member, row, base)
+        cards = {
+            item.capsule_id: outline and card_of(item.capsule, outline=outline)
+            for item, outline in zip(items, (member.outline for member in members), strict=True)
+            if theme.settings.pages and item.first and item.position >= base
+        }
+        derived.pages |= {page_path(one): permalinks.page(one, cards[one]) for one in cards}
     del derived.recent[:-RECENT]
     return derived
+
+
+def _derive(derived: Derived, item: Item, member: Member, row: Row, base: int) -> None:
+    if item.producer:
+        row = row._replace(producer=visible(item.producer))
+    if not item.first:
+        row = row._replace(phrase=f"{row.phrase} (a further signature)")
+        derived.repeats.append(item.position)
+    else:
+        link = member.outline and member.outline.link
+        parent = link.parent if link else ""
+        derived.parents[item.capsule_id[:HINT_DIGITS]] = parent[:HINT_DIGITS]
+        if parent in member.answered:
+            derived.answering.append(item.capsule_id[:HINT_DIGITS])
+    derived.rows.append(row)
+    if item.position >= base:
+        derived.recent.append(row)
+        derived.members.append(member._replace(links=item.links) if item.links else member)
+        if member.outline is None and item.links is None:
+            derived.unlinked.append(item.position)
 
 
 def _derive_without_text(derived: Derived, item: Item, base: int) -> None:

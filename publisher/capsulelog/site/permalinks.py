@@ -15,7 +15,7 @@ from capsuleverify.present.card import Card
 from .pages import Theme, cells, definitions, escaped
 
 _EDGE = "\0"
-"""It stands on both sides of a gap's name. A site's title cannot bring one, once it is `visible`."""
+"""It stands on both sides of the name of a gap. A title cannot bring one, being `visible`."""
 
 
 class Permalinks:

@@ -1,11 +1,11 @@
 """Checking what was read, capsule by capsule. Pieces are independent, so it can be parallel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..capsule.candidate import Candidate
 from ..capsule.chain import link_of
-from ..capsule.class1 import check_loggable, is_backfilled
+from ..capsule.class1 import CapsuleCheck, check_loggable, is_backfilled
 from ..capsule.disclosure import from_envelope
 from ..capsule.envelope import BAD_SIGNATURE, EnvelopeError, inline_envelope, parse_envelope
 from ..capsule.findings import Finding
@@ -17,11 +17,14 @@ from .layouts import (
     Document,
     EnvelopeRow,
     Remark,
+    Row,
     Skipped,
     envelope_bytes,
     interpret,
 )
 from .pieces import Piece
+
+_TOGETHER = 100_000  # bytes. JSON can take twenty times its length once it is parsed.
 
 
 class Loose(NamedTuple):
@@ -41,10 +44,11 @@ async def check_pieces(pieces: Iterable[Piece], verify: Verify) -> list[Checked]
     """Class 1 and every envelope, for each row of these pieces, with one batch of signatures."""
     results: list[Checked] = []
     questions: list[tuple[int, bytes, Signature]] = []
-    for piece in pieces:
-        for row in interpret(piece):
+    for rows in _a_few_at_a_time(pieces):
+        class1 = iter([check_loggable(row.value) for row in rows if isinstance(row, CapsuleRow)])
+        for row in rows:
             if isinstance(row, CapsuleRow):
-                candidate, signatures = _capsule(row)
+                candidate, signatures = _capsule(row, next(class1))
                 questions += [(len(results), *asked) for asked in signatures]
                 results.append(candidate)
             elif isinstance(row, EnvelopeRow):
@@ -68,6 +72,19 @@ async def check_pieces(pieces: Iterable[Piece], verify: Verify) -> list[Checked]
     return results
 
 
+def _a_few_at_a_time(pieces: Iterable[Piece]) -> Iterator[list[Row]]:
+    """A step is quicker if it is taken for many rows in turn, while the processor has its code."""
+    rows, size = [], 0
+    for piece in pieces:
+        for row in interpret(piece):
+            rows.append(row)
+            size += len(piece.data)  # No row can stand for more than its piece.
+            if size > _TOGETHER:
+                yield rows
+                rows, size = [], 0
+    yield rows
+
+
 def _loose(
     row: EnvelopeRow, results: list[Checked], questions: list[tuple[int, bytes, Signature]]
 ) -> None:
@@ -86,10 +103,11 @@ def _loose(
     results.append(Loose(row.where, envelope.capsule_id, row.data, b"", BAD_SIGNATURE))
 
 
-def _capsule(row: CapsuleRow) -> tuple[Candidate, list[tuple[bytes, Signature]]]:
+def _capsule(
+    row: CapsuleRow, result: CapsuleCheck
+) -> tuple[Candidate, list[tuple[bytes, Signature]]]:
     capsule = row.value
     carried, action = capsule.get("capsule_id"), capsule.get("action_id")
-    result = check_loggable(capsule)
     candidate = Candidate(
         row.where,
         result.findings,
