@@ -42,7 +42,7 @@ def throughput():
     ratio("`publish` 30,000 with pages / OpenSSL, 1 verify and 2 signs each", *pair, 1.3)
     log = shared_log(size, True)
     pair = side_by_side(lambda: log.audit().seconds, lambda: openssl(size, 3, 0), rounds=5)
-    ratio("`audit` 30,000 / OpenSSL, 3 verifies each", *pair, 0.8)
+    ratio("`audit` 30,000 / OpenSSL, 3 verifies each", *pair, 0.65)
 
 
 def full_chain(size=100_000):
@@ -92,7 +92,7 @@ def memory():
 
 
 def site_bytes():
-    for size, pages, limit in ((MILLION // 10, True, 6500), (MILLION, False, 3000)):
+    for size, pages, limit in ((MILLION // 10, True, 5000), (MILLION, False, 3000)):
         log = shared_log(size, pages)
         each = (log.bytes() - log.empty_bytes) / size
         measure = f"Site bytes a capsule, {size:,} {'with' if pages else 'without'} pages"
@@ -145,3 +145,22 @@ def append():
         # Two more, the staged entry and the journal's head, are gone again by now.
         written = 2 + sum(before.get(file) != file.stat().st_mtime_ns for file in large.files())
         report(f"{measure}: files written", "", "", written, "≤ 30", written <= 30)
+
+
+def takedown(rounds=5):
+    def one(log, capsule_ids):
+        command = "withhold", log.site, next(capsule_ids), "--reason", "Erasure", "--key", log.key
+        return capsulelog(*command).seconds
+
+    def in_turn(size, pages):
+        """Capsules from the first bundle, each of them once."""
+        chosen = [one["capsule_id"] for one in capsules(2 + rounds)][1:]
+        log, capsule_ids = shared_log(size, pages), iter(chosen)
+        one(log, capsule_ids)  # A log's first notice also brings its verifier up to date.
+        return lambda: one(log, capsule_ids)
+
+    for size, pages in ((MILLION, False), (MILLION // 10, True)):
+        measures = in_turn(size, pages), in_turn(500, pages)
+        os.sync()
+        measure = f"One takedown at {size:,} {'with' if pages else 'without'} pages / at 500"
+        ratio(measure, *side_by_side(*measures, rounds=rounds), 2)

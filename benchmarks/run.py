@@ -33,6 +33,7 @@ GROUPS = {
     "large": large.large_capsules,
     "watch": watching.watch,
     "race": watching.race,
+    "takedown": native.takedown,  # Last, since it withholds texts from the logs that others share.
 }
 
 if unknown := set(sys.argv[1:]) - GROUPS.keys():

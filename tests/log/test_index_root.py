@@ -8,6 +8,7 @@ import pytest
 
 import capsulelog
 from capsulelog.log.state import load_state
+from capsulelog.site import index as site_index
 from capsulelog.site.index import entries_between
 from capsulelog.storage.directory import Directory
 from capsuleverify.capsule.links import MAX_LINKS, links_of
@@ -165,3 +166,15 @@ def test_producers_are_stated_as_changes_and_now_and_then_as_a_whole(log, monkey
     capsulelog.forbid_fields(site, "phone", **key)
     assert len(json.loads((site / "producers/4.json").read_text())) == 2
     assert log.audit()
+
+
+def test_an_append_writes_the_index_that_it_staged_and_parses_no_new_entry_for_it(log, monkeypatch):
+    log.add(first := capsule())
+    parsed, parse = [], site_index.parse_statement
+    with monkeypatch.context() as patch:
+        patch.setattr(site_index, "parse_statement", lambda one: parsed.append(one) or parse(one))
+        log.add(*(capsule(parent=first, by=None) for _ in range(300)))
+    assert len(set(parsed)) == 2  # The last entry before, and the last after.
+    staged = snapshot(log.site / "index")
+    capsulelog.rebuild(log.site)
+    assert snapshot(log.site / "index") == staged

@@ -66,7 +66,7 @@ def test_a_recovery_names_a_true_root_though_the_index_is_damaged(log, dying):
 
 def test_a_job_that_names_a_false_root_is_not_taken_over(log, dying):
     with mock.patch(
-        "capsulelog.log.stage._NextRoot.root_for", return_value=IndexRoot(0, bytes(32))
+        "capsulelog.log.stage.NextIndex.root_for", return_value=IndexRoot(0, bytes(32))
     ):
         dying(lambda: log.add(capsule()), at("journal/head.json", after=True))
     with pytest.raises(Refused, match="false root"):

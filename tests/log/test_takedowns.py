@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -12,7 +13,7 @@ from capsulelog import CapsulelogError
 from capsulelog.log import finish
 from capsulelog.storage.directory import Directory
 from support import cli, snapshot
-from support.logs import STRANGER, capsule, signed
+from support.logs import STRANGER, Log, capsule, signed
 from support.trails import random_ledgers, step, story
 
 REASONS = pytest.mark.parametrize("reason", ["Erasure", None])
@@ -105,6 +106,42 @@ def test_it_touches_only_its_own_bundle_and_the_last(log, monkeypatch):
     assert others.isdisjoint(read)
     assert "records/002.json" in read
     assert len({path for path in read if path.startswith("c/")}) == 1
+
+
+@pytest.mark.parametrize("pages", [True, False])
+def test_it_costs_the_same_in_a_log_three_times_as_large(tmp_path, monkeypatch, pages):
+    def cost(bundles):
+        (home := tmp_path / str(bundles)).mkdir()
+        log = Log(home, f"https://log.example/{bundles}", pages=pages)
+        made = [capsule(by=None, verdict="deferred") for _ in range(bundles * 256 + 2)]
+        log.add(*made[:-1])
+        log.add(made[-1])
+        touched = Counter()
+
+        def counting(name, count):
+            def counted(*call, original=getattr(Directory, name), **options):  # noqa: B008
+                result = original(*call, **options)
+                touched[name] += count(call[1], result)
+                return result
+
+            return counted
+
+        with monkeypatch.context() as patch:
+            for name, count in {
+                "read": lambda path, data: 1,
+                "walk": lambda folder, paths: 1 + len(paths),
+                "replace": lambda files, _: len(files),
+                "replace_from": lambda path, _: 1,
+            }.items():
+                patch.setattr(Directory, name, counting(name, count))
+            withhold(log, made[1], reason=None)
+            withhold(log, made[2])
+            withhold(log, made[3], trail=True)
+        return touched
+
+    small, large = cost(2), cost(6)
+    assert len(small) == 4
+    assert large == small
 
 
 def test_many_notices_are_one_append_across_bundles(log):

@@ -143,7 +143,7 @@ def commit_as_released(log, monkeypatch, one):
     make = stage.make_statement
     with (
         mock.patch.object(stage, "FORMAT", 2),
-        mock.patch.object(stage._NextRoot, "root_for", return_value=None),
+        mock.patch.object(stage.NextIndex, "root_for", return_value=None),
         mock.patch.object(stage, "make_statement", lambda *new: make(*new[:2], None, new[3])),
         InDirectory(log, monkeypatch).intercepted(at("journal/head.json", after=True)),
         suppress(OSError),
@@ -164,7 +164,7 @@ def test_a_job_of_an_older_release_is_first_finished_as_it_stands(log, old, monk
 def test_a_recovery_takes_such_a_job_over_in_its_format(log, old, monkeypatch):
     with (
         mock.patch.object(stage, "FORMAT", 2),
-        mock.patch.object(stage._NextRoot, "root_for", return_value=None),
+        mock.patch.object(stage.NextIndex, "root_for", return_value=None),
     ):
         capsulelog.recovery_key(log.site, log.home / "recovery.key", key=log.key)
     commit_as_released(log, monkeypatch, late := capsule())

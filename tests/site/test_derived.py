@@ -8,7 +8,7 @@ from markupsafe import escape
 
 import capsulelog
 from capsulelog.extras.server import server_for
-from capsulelog.site.pages import Row, cells, table_rows
+from capsulelog.site.pages import Row, cells, escaped, table_rows
 from capsuleverify.capsule.outline import outline_of
 from capsuleverify.log.permalink import page_path
 from capsuleverify.present.outcome import outcome_in
@@ -95,6 +95,25 @@ def test_a_capsule_stays_text_on_its_page_with_or_without_a_theme(log, tmp_path)
     (theme / "capsule.html").write_text('{% extends "default/capsule.html" %}')
     capsulelog.rebuild(log.site, theme=theme)
     assert snapshot(log.site / "c") == plain
+
+
+def test_no_title_or_capsule_can_pass_for_a_gap_in_the_page(log, tmp_path):
+    capsulelog.rebuild(log.site, title="\0id\0 {id} %s")
+    log.add(kept := capsule(operator="\0id\0 {id} %s"), gone := capsule())
+    capsulelog.withhold(log.site, gone["capsule_id"])
+    for one in (kept, gone):
+        assert (log.site / page_path(one["capsule_id"])).read_text().count(one["capsule_id"]) == 1
+
+    plain = snapshot(log.site / "c")
+    (theme := tmp_path / "theme").mkdir()
+    (theme / "base.html").write_text('{% extends "default/base.html" %}')
+    capsulelog.rebuild(log.site, theme=theme)
+    assert snapshot(log.site / "c") == plain
+
+
+def test_text_is_escaped_as_jinja_would():
+    text = "".join(map(chr, range(256))) + "&amp;"
+    assert escaped(text) == escape(text)
 
 
 def test_the_cells_of_a_table_stay_text():
