@@ -107,13 +107,6 @@ class SqliteStore:
                 found[capsule_id.hex()] = Filed((group or capsule_id).hex(), _member(text))
         return found
 
-    def entries(self, capsule_ids: Collection[str]) -> dict[str, int]:
-        found: dict[str, int] = {}
-        for batch in batched(map(bytes.fromhex, capsule_ids), 900):
-            among = f"SELECT id, entry FROM capsules WHERE id IN ({_places(batch)})"
-            found |= {name.hex(): entry for name, entry in self._database.execute(among, batch)}
-        return found
-
     def put(self, filed: Collection[Filed]) -> None:
         # A group that comes whole is folded now, and the others once all their members are in.
         whole = {name for name, member in filed if name == member.capsule_id}

@@ -11,7 +11,7 @@ from capsulelog.trail_store import SqliteStore
 from capsuleverify.capsule.links import Link
 from capsuleverify.capsule.outline import Outline
 from capsuleverify.trails import rules
-from capsuleverify.trails.fold import Fold, MemoryStore, trails_of
+from capsuleverify.trails.fold import Batch, Fold, MemoryStore, grouped, trails_of
 from capsuleverify.trails.trail import FINDINGS, NO_KEYS, Filter, KnownKeys, Member
 from support.trails import STEPS
 
@@ -235,6 +235,13 @@ FILTERS = [
 ]
 
 
+def file(fold, members, data, known=NO_KEYS):
+    """One by one, or as a scan does, with the batch sorted and packed beforehand."""
+    if data.draw(st.booleans()):
+        members = fold.take(Batch.of([*grouped(members).values()], fold.store.pack, known))
+    fold.add(members)
+
+
 @pytest.mark.parametrize("in_sqlite", [False, True])
 @settings(max_examples=80)
 @given(tangled_webs, st.data())
@@ -245,7 +252,7 @@ def test_neither_the_order_of_arrival_nor_the_store_matters(in_sqlite, web, data
     with closing(SqliteStore()) as sqlite:
         fold, done = Fold(sqlite if in_sqlite else MemoryStore()), 0
         while batch := arrivals[done : done + data.draw(st.integers(1, 5))]:
-            fold.add(batch)
+            file(fold, batch, data)
             done += len(batch)
             if wanted := data.draw(st.sampled_from([None, None, *map(Filter.of, FILTERS)])):
                 so_far = filter(wanted.matches, trails_of(arrivals[:done]))
@@ -263,13 +270,13 @@ def test_a_store_tells_just_the_trails_that_have_changed(tmp_path_factory, web, 
     arrivals, path = data.draw(st.permutations(web)), tmp_path_factory.mktemp("cache") / "trails"
     kept = data.draw(st.integers(0, len(web)))
     with closing(SqliteStore(str(path))) as store:
-        (fold := Fold(store)).add(arrivals[:kept])
+        file(fold := Fold(store), arrivals[:kept], data)
         fold.settle()
         store.commit()
     known = data.draw(st.sampled_from([NO_KEYS, DESK_IS_KNOWN]))
     with closing(SqliteStore(str(path))) as store:
         store.recognise(known)
-        (fold := Fold(store)).add(arrivals[kept:])
+        file(fold := Fold(store), arrivals[kept:], data, known)
         changed = [trail.id for trail in fold.trails(changed=True)]
 
     def row(trail):

@@ -141,9 +141,9 @@ class Filer:
 
     def _check_parents(self, orphans: Sequence[tuple[int, str]]) -> bool:
         parents = {position: parent for position, parent in orphans if position not in self.further}
-        entries, chained = self._fold.store.entries(set(parents.values())), True
+        held, chained = self._fold.store.find(set(parents.values())), True
         for position, parent in parents.items():
-            at = entries.get(parent, ABSENT)
+            at = held[parent].member.entry if parent in held else ABSENT
             try:
                 check_parent(position, None if at == ABSENT else at)
             except Problem as problem:

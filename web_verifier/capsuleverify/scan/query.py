@@ -164,7 +164,8 @@ class Trails:
         self.coverage.gaps += sorted(bundles.difference(self.coverage.gaps))
 
     def _logged(self, capsule_ids: list[str]) -> set[str]:
-        return {name for name, at in self.fold.store.entries(capsule_ids).items() if at != ABSENT}
+        found = self.fold.store.find(capsule_ids)
+        return {name for name, filed in found.items() if filed.member.entry != ABSENT}
 
     def _joined_to(self, trails: Iterable[Trail], capsule_ids: list[str]) -> set[str]:
         """Those of the capsules that answering links join to one of these trails that's unknown."""

@@ -36,12 +36,15 @@ class Batch(NamedTuple):
     groups: Sequence[str]
     rows: Sequence[Any]
     """For each id, its group and its row."""
+    absent: Collection[str]
+    """The ids that are only answered."""
 
     @classmethod
     def of(cls, filed: Sequence[Filed], pack: Pack, known: KnownKeys) -> "Batch":
         """From all the members of some groups."""
         ids, groups = [one.member.capsule_id for one in filed], [one.group for one in filed]
-        return cls(ids, groups, pack(filed, known))
+        absent = {one.member.capsule_id for one in filed if one.member.entry == ABSENT}
+        return cls(ids, groups, pack(filed, known), absent)
 
 
 class TrailStore(Protocol):
@@ -56,9 +59,6 @@ class TrailStore(Protocol):
 
     def adopt(self, rows: Iterable[Any]) -> None:
         """Add rows, which were packed under the keys that it recognises."""
-
-    def entries(self, capsule_ids: Collection[str]) -> dict[str, int]:
-        """The first entry, or `ABSENT`, of those of the capsules that it holds."""
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         """Those of the capsules that it holds."""
@@ -123,20 +123,26 @@ class Fold:
                     held[target] = changed[target] = Filed(group, Member(target, ABSENT, None))
             held[member.capsule_id] = changed[member.capsule_id] = Filed(group, member)
         self.store.put(changed.values())
-        if len(self._merges) > _MERGES_HELD:
-            self.settle()
+        self._settle_if_due()
         return held
 
     def take(self, batch: Batch) -> list[Member]:
-        """Store the groups that touch nothing known. The members of the rest are for `add`."""
-        met = self.store.entries(batch.ids)
+        """Store a batch, but for each group that has a capsule which is known already.
+
+        Returns the members of those, which are for `add`.
+        """
+        met = self.store.find(batch.ids)
         if not met:
             self.store.adopt(batch.rows)
             return []
-        touched = {group for one, group in zip(batch.ids, batch.groups, strict=True) if one in met}
-        rows = list(zip(batch.groups, batch.rows, strict=True))
-        self.store.adopt(row for group, row in rows if group not in touched)
-        members = (self.store.unpack(row) for group, row in rows if group in touched)
+        rows = list(zip(batch.ids, batch.groups, batch.rows, strict=True))
+        again = {group for name, group, _ in rows if name in met and name not in batch.absent}
+        self.store.adopt(row for name, group, row in rows if group not in again and name not in met)
+        for name, group, _ in rows:
+            if name in met and group not in again:  # The group answers this earlier capsule.
+                self._unite([met[name].group, group])
+        self._settle_if_due()
+        members = (self.store.unpack(row) for _, group, row in rows if group in again)
         return sorted((one for one in members if one.entry != ABSENT), key=lambda one: one.entry)
 
     def drop_texts(self, capsule_ids: Collection[str]) -> list[int]:
@@ -160,6 +166,10 @@ class Fold:
             group = self._merges[group]
         self._merges.update(dict.fromkeys(former, group))
         return group
+
+    def _settle_if_due(self) -> None:
+        if len(self._merges) > _MERGES_HELD:
+            self.settle()
 
     def settle(self) -> None:
         """Complete the store. Merges wait for this, so that a member seldom moves twice."""
@@ -231,9 +241,6 @@ class MemoryStore:
 
     def adopt(self, rows: Iterable[Filed]) -> None:
         self.put(list(rows))
-
-    def entries(self, capsule_ids: Collection[str]) -> dict[str, int]:
-        return {one: filed.member.entry for one, filed in self.find(capsule_ids).items()}
 
     def find(self, capsule_ids: Collection[str]) -> dict[str, Filed]:
         return {one: self.filed[one] for one in capsule_ids if one in self.filed}
