@@ -1,12 +1,13 @@
 """Running commands, and keeping the logs that several measures share."""
 
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -23,10 +24,16 @@ class Run(NamedTuple):
     seconds: float
     peak_bytes: int
     """The largest sum of resident memory over the process and its workers."""
+    processor_seconds: float
+    """Theirs too."""
+
+
+def _children_time():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def run(*command, watch=False):
-    start, peak = time.perf_counter(), 0
+    start, peak, before = time.perf_counter(), 0, _children_time()
     process = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
@@ -38,7 +45,7 @@ def run(*command, watch=False):
         time.sleep(0.05)
     if process.wait():
         sys.exit(f"failed: {command}")
-    return Run(time.perf_counter() - start, peak)
+    return Run(time.perf_counter() - start, peak, _children_time() - before)
 
 
 def capsulelog(*arguments, watch=False):
@@ -57,7 +64,7 @@ def ledger(size):
 
 
 class Log:
-    def __init__(self, size, pages=True, watch=False):
+    def __init__(self, size, pages=True, watch=False, private=False):
         name = f"log-{next(_names)}"
         self.site, self.key = Path(name), Path(f"{name}.key")
         command = [
@@ -69,7 +76,7 @@ class Log:
             "--key",
             self.key,
         ]
-        options = [] if pages else ["--no-pages"]
+        options = ["--no-pages"] * (not pages) + ["--private"] * private
         self.vkey = subprocess.run(
             [*command, *options], capture_output=True, text=True, check=True
         ).stdout.strip()
@@ -82,6 +89,10 @@ class Log:
 
     def audit(self, watch=False):
         return capsulelog("audit", self.site, "--log-key", self.vkey, watch=watch)
+
+    @cached_property
+    def watched_audit(self):
+        return self.audit(watch=True)
 
     def files(self):
         return (Path(folder, name) for folder, _, names in os.walk(self.site) for name in names)

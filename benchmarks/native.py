@@ -72,7 +72,7 @@ def memory():
     for size in (MILLION, MILLION // 10):
         log = shared_log(size, False)
         peaks["publish"].append(log.published)
-        peaks["audit"].append(log.audit(watch=True))
+        peaks["audit"].append(log.watched_audit)
         peaks["mirror"].append(
             capsulelog("mirror", log.site, "copy", "--log-key", log.vkey, watch=True)
         )

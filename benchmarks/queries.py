@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from functools import cache
 from itertools import count
 from pathlib import Path
 
 from capsuleverify.capsule.canonical import capsule_id, json_digest
 from capsuleverify.capsule.envelope import make_envelope
-from common import Log, capsulelog, ratio, report, shared_log, side_by_side
+from common import Log, capsulelog, ledger, ratio, report, shared_log, side_by_side
 from workload import PRODUCER, capsules
 
 
@@ -53,10 +54,25 @@ def speed(size=100_000):
     report("Cache bytes a capsule", "", "", f"{each:,.0f}", "", True)
 
 
+@cache
+def _every_trail(log, *options):
+    return _query(log, *options, "--format", "csv", "--report", "report.html", watch=True)
+
+
 def memory(size=1_000_000):
-    run = _query(shared_log(size, False), "--format", "csv", "--report", "report.html", watch=True)
+    run = _every_trail(shared_log(size, False))
     measure = f"Peak memory of `query`, {size:,} ({run.seconds:.0f} s), printing every trail"
     report(measure, "", "", f"{run.peak_bytes / 1e6:.0f} MB", "< 500 MB", run.peak_bytes < 500e6)
+
+
+def private(size=1_000_000):
+    public, log = shared_log(size, False), Log(size, pages=False, private=True)
+    ours = _every_trail(log, "--texts", ledger(size))
+    measure = f"`query --texts` of a private log of {size:,}"
+    ratio(f"{measure} / a public log's", ours.seconds, _every_trail(public).seconds, 1.3)
+    peak = ours.peak_bytes / 1e6
+    report(f"Peak memory of {measure}", "", "", f"{peak:.0f} MB", "< 500 MB", peak < 500)
+    shutil.rmtree(log.site)
 
 
 def _audited(size):

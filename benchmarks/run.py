@@ -11,6 +11,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import in_browser
 import large
 import native
+import on_cluster
 import queries
 import tile_layer
 import watching
@@ -23,6 +24,8 @@ GROUPS = {
     "explore": in_browser.explore,
     "tiles": tile_layer.beside_tessera,
     "memory": native.memory,
+    "cluster": on_cluster.coordinator,
+    "private": queries.private,
     "query": queries.speed,
     "query-memory": queries.memory,
     "reconcile": queries.reconcile_speed,

@@ -11,7 +11,7 @@ PRODUCER = Signer(b"b" * 32)
 CHAIN = 1000  # Every thousandth capsule starts a new chain.
 
 
-def capsules(count, start=0, chain=CHAIN):
+def capsules(count, start=0, chain=CHAIN, relation="follows"):
     parent = None
     for number in range(start, start + count):
         digests = [sha256(b"%d %d" % (number, part)).hexdigest() for part in range(3)]
@@ -48,14 +48,14 @@ def capsules(count, start=0, chain=CHAIN):
             },
         }
         if chained:
-            capsule["chain"] = {"parent_capsule_id": parent, "relation": "follows"}
+            capsule["chain"] = {"parent_capsule_id": parent, "relation": relation}
         parent = capsule["capsule_id"] = capsule_id(capsule)
         envelope = make_envelope(parent, PRODUCER.public, PRODUCER.sign)
         yield capsule | {"signature": envelope.hex(), "key_id": PRODUCER.public.hex()}
 
 
-def write_ledger(path, count, start=0, chain=CHAIN):
+def write_ledger(path, count, start=0, chain=CHAIN, relation="follows"):
     with open(path, "w") as file:
-        for capsule in capsules(count, start, chain):
+        for capsule in capsules(count, start, chain, relation):
             file.write(json.dumps(capsule, separators=(",", ":")) + "\n")
     return path
