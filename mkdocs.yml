@@ -28,6 +28,7 @@ nav:
       - recovery.md
       - reader.md
       - auditor.md
+      - cluster.md
       - witness.md
       - other-tools.md
   - Reference:

@@ -118,6 +118,14 @@ def test_a_worker_that_is_killed_costs_only_time(cluster, crossing, serve):
     assert len(asked) > len(set(asked)) == 4
 
 
+def test_a_scheduler_that_is_killed_is_an_error_and_no_verdict(crossing, serve, tmp_path):
+    with running_cluster(tmp_path, workers=1) as cluster:
+        url = hosted(serve, crossing, lambda path: "/records/" in path and cluster.scheduler.kill())
+        done = cli("audit", url, "--log-key", crossing.vkey, "--cluster", cluster.address, status=2)
+    assert f"error: the cluster at {cluster.address}" in done.stderr
+    assert not done.stdout
+
+
 def other_release(folder):
     """The same version, with one rule changed."""
     copy = shutil.copytree(Path(capsuleverify.__file__).parent, folder / "capsuleverify")

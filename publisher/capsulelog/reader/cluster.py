@@ -65,7 +65,7 @@ def on_cluster(address: str, source: Source) -> Iterator[Executor[Task]]:
         threads = wait(_admit_workers(client, address))
 
         async def run(task: Task) -> Any:
-            with _blaming(f"a worker of the cluster at {visible(address)}"):
+            with _blaming(f"the cluster at {visible(address)}"):
                 job = pickled((source, task))
                 return pickle.loads(await client.submit(_work, RELEASE, job, pure=False))
 
@@ -80,7 +80,8 @@ async def _connect(address: str) -> "Client":
         from distributed import Client
     except ImportError:
         raise CapsulelogError("it needs the extra `cluster`: install capsulelog[cluster]") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say what went wrong, once.
+    # It would print a traceback for what we raise as an error. Its import has just set this level.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     client: Client = await Client(
         address, timeout=PATIENCE, asynchronous=True, set_as_default=False, name="capsulelog"
     )
@@ -116,4 +117,5 @@ def _blaming(who: str) -> Iterator[None]:
     except (ImportError, AttributeError) as error:  # It could not find the function to run.
         raise CapsulelogError(f"{who} has another release, or none: {error}; {_INSTALL}") from None
     except Exception as error:
-        raise CapsulelogError(f"{who}: {visible(str(error) or repr(error), 500)}") from None
+        why = " ".join(str(error).split()) or repr(error)
+        raise CapsulelogError(f"{who}: {visible(why, 500)}") from None
