@@ -69,7 +69,11 @@ def test_takedowns_among_appends_give_what_a_rebuild_gives(
             chosen = chance.sample([one for one in made[:end] if one["capsule_id"] not in gone], 3)
             gone |= {one["capsule_id"] for one in chosen}
             withhold(log, *chosen, reason=reason)
-        assert snapshot(log.site / "index") == index
+        # The list of repeats says how many entries it covers, and three notices have joined them.
+        covered = json.loads(index.pop("repeats.json"))
+        now = snapshot(log.site / "index")
+        assert json.loads(now.pop("repeats.json")) == covered | {"size": covered["size"] + 3}
+        assert now == index
         assert not rebuilds
         assert_a_rebuild_changes_nothing(log)
         rebuilds.clear()

@@ -23,6 +23,7 @@ from capsuleverify.log.index import (
     shard_path,
 )
 from capsuleverify.log.notice import Notice, parse_notice
+from capsuleverify.log.repeats import REPEATS_PATH
 from capsuleverify.problems import Contradiction, Problem, Unproven
 from capsuleverify.scan.index import Roots
 from capsuleverify.tlog.tiles import WIDTH, bundles_between
@@ -117,7 +118,7 @@ class IndexDraft:
         files = {hashes_path(prefix): hashes.serialize() for prefix, hashes in changed.items()}
         storage.replace(files, fence)
         if self._afresh:
-            remove_all_but(storage, "index", shards | files.keys(), fence)
+            remove_all_but(storage, "index", {*shards, *files, REPEATS_PATH}, fence)
 
     def close(self) -> None:
         """Give back the disk."""
