@@ -120,7 +120,7 @@ def test_no_request_leaves_the_site_and_the_policy_is_never_broken(page, link):
     assert page.evaluate(f"{inline}; document.head.append(s); window.ran") is None
 
 
-@pytest.mark.parametrize("part", ["wasm", "python", "worker", "cbor"])
+@pytest.mark.parametrize("part", ["wasm", "python", "worker"])
 def test_an_altered_runtime_is_not_run(page, link, log, part):
     [file] = (log.site / "verify" / "runtime").glob(f"{part}-*")
     file.write_bytes(file.read_bytes()[:-1])

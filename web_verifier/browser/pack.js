@@ -35,13 +35,11 @@ builder.mountNodeFS("/wheels", resolve(wheels));
 builder.mountNodeFS("/source", resolve(".."));
 builder.runPython(readFileSync("runtime/trim.py", "utf8"));
 const trim = builder.pyimport("__main__");
-const cbor = trim.extension().toJs();
 
 // A second Python imports the verifier and nothing else, so what it has loaded is what to ship.
 const stdLibURL = resolve(wheels, "library.zip");
 writeFileSync(stdLibURL, trim.whole_library().toJs());
 const trial = await loadPyodide({ env, stdLibURL });
-trial.FS.writeFile("/lib/_cbor2.so", cbor);
 for (const name of trim.roots()) trial.pyimport(name);
 const imported = trial.runPython(`import sys
 [module.__spec__.origin or "" for module in sys.modules.values() if getattr(module, "__spec__", 0)]`);
@@ -50,7 +48,6 @@ const parts = {
   worker: bundle("worker.js", { "import.meta.url": '"https://runtime.invalid/"' }),
   wasm: new Uint8Array(readFileSync("node_modules/pyodide/pyodide.asm.wasm")),
   python: trim.trimmed_library(imported.toJs()).toJs(),
-  cbor,
 };
 /** @type {Record<string, RuntimePart>} */
 const manifest = {};

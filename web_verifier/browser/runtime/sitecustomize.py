@@ -15,7 +15,7 @@ TYPE_CHECKING = False  # Importing `typing` here would go through `zipimport`.
 if TYPE_CHECKING:
     from types import ModuleType
 
-EXTENSION = "/lib/_cbor2.so"
+EXTENSION = "_cbor2.so"
 _ZIP_HEADER = 30
 _PYC_HEADER = 16
 
@@ -40,7 +40,9 @@ class _Importer:
     @classmethod
     def find_spec(cls, name: str, *_: object) -> "ModuleSpec | None":
         if name == "cbor2._cbor2":
-            return ModuleSpec(name, ExtensionFileLoader(name, EXTENSION), origin=EXTENSION)
+            with open(path := f"/lib/{EXTENSION}", "wb") as copy:  # The linker needs a file.
+                copy.write(cls.files[EXTENSION])
+            return ModuleSpec(name, ExtensionFileLoader(name, path), origin=path)
         stem = name.replace(".", "/")
         for file, is_package in ((f"{stem}.pyc", False), (f"{stem}/__init__.pyc", True)):
             if file in cls.files:

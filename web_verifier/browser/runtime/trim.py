@@ -15,6 +15,7 @@ from zipfile import ZipFile, ZipInfo
 
 SOURCE = Path("/source")
 RUNTIME = SOURCE / "browser" / "runtime"
+EXTENSION = "_cbor2.so"  # The compiled part of cbor2, where `sitecustomize` looks for it.
 # Python's own modules that are imported only on some paths, so importing the core does not show it.
 ON_DEMAND = (
     "encodings.ascii", "encodings.cp437", "encodings.latin_1", "encodings.utf_16_be",
@@ -50,6 +51,8 @@ def _read_files() -> dict[str, bytes]:
         files[str(file.relative_to(SOURCE))] = file.read_bytes()
     for file in RUNTIME.glob("*.py"):
         files[file.name] = file.read_bytes()
+    [compiled] = (name for name in files if name.startswith("cbor2/") and name.endswith(".so"))
+    files[EXTENSION] = files.pop(compiled)
     for name, stand_in in STAND_INS.items():
         files[name] = (RUNTIME / "standins" / stand_in).read_bytes()
     return files
@@ -88,15 +91,9 @@ def roots() -> list[str]:
 
 
 def trimmed_library(imported: Iterable[str]) -> bytes:
-    """A zip of bytecode, for the sources that the trial found at these paths."""
+    """A zip of bytecode, for the sources that the trial found at these paths, and cbor2's code."""
     names = {path.rpartition(".zip/")[2] for path in imported if path.endswith(".py")}
-    return _zip({f"{name}c": _bytecode(name) for name in names})
-
-
-def extension() -> bytes:
-    """The compiled part of cbor2."""
-    [name] = (name for name in FILES if name.startswith("cbor2/") and name.endswith(".so"))
-    return FILES[name]
+    return _zip({f"{name}c": _bytecode(name) for name in names} | {EXTENSION: FILES[EXTENSION]})
 
 
 def licences() -> str:

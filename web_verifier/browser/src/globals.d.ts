@@ -8,7 +8,7 @@ interface RuntimePart {
 }
 
 /** Set by `pack.js`, which pins each part by its hash. */
-declare const RUNTIME: Record<"worker" | "wasm" | "python" | "cbor", RuntimePart>;
+declare const RUNTIME: Record<"worker" | "wasm" | "python", RuntimePart>;
 
 /** `site.css`, as the build found it. */
 declare const STYLES: string;

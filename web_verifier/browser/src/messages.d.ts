@@ -38,7 +38,7 @@ export interface Download {
 }
 
 /** What the page has downloaded, checked against its hash and unpacked. */
-export type RuntimeParts = [wasm: WebAssembly.Module, python: ArrayBuffer, cbor: ArrayBuffer];
+export type RuntimeParts = [wasm: WebAssembly.Module, python: ArrayBuffer];
 
 export interface Progress {
   task: string;

@@ -87,7 +87,6 @@ export function loadRuntime(onProgress) {
   const parts = Promise.all([
     WebAssembly.compileStreaming(load("wasm", "application/wasm")),
     load("python").then((library) => library.arrayBuffer()),
-    load("cbor").then((extension) => extension.arrayBuffer()),
   ]);
   parts.catch(() => {}); // A question that waits for them reports it.
   return { source, parts };

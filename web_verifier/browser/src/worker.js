@@ -43,7 +43,7 @@ function verify(buffer) {
 }
 
 /** @param {RuntimeParts} parts */
-async function start([wasm, python, cbor]) {
+async function start([wasm, python]) {
   // Pyodide's loader is answered from memory. It asks for the library and for the module.
   const network = self.fetch;
   self.fetch = async (url) => new Response(String(url).endsWith(".zip") ? python : null);
@@ -63,7 +63,6 @@ async function start([wasm, python, cbor]) {
   const [pyodide] = await Promise.all([Promise.race([refused, loading]), requireEd25519()]);
   self.fetch = network;
 
-  pyodide.FS.writeFile("/lib/_cbor2.so", new Uint8Array(cbor));
   const host = {
     download,
     verify,
