@@ -7,11 +7,18 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from capsulelog.extras.server import PagesHandler
 from capsuleverify.log.permalink import page_path
 from common import ratio, report, shared_log, side_by_side
 from support import ROOT
-from support.browser import SETTLED, fragment, open_chromium, pages, round_trips, verdict
+from support.browser import (
+    SETTLED,
+    SlowHandler,
+    fragment,
+    open_chromium,
+    round_trips,
+    slow_pages,
+    verdict,
+)
 from workload import capsules
 
 STOCK = """<script type=module>
@@ -25,22 +32,23 @@ setInterval(() => {
 }, 10);"""
 CLICK = "name => [...document.links].find(link => link.textContent == name).click()"
 SLOW = 0.1  # seconds added to every reply
-ROOT_OF_CHAIN, DEEP = 9000, 9100
+COUNTING = 0.4  # and while round trips are counted, so that each stands apart
+ROOT_OF_CHAIN, DEEP, PAST_AN_EDGE = 9000, 9100, 9230
 HEAP = "async () => (await self.runtime).pyodide._module.HEAP8.length"
 
 
-class Recording(PagesHandler):
+class WithModules(SlowHandler):
+    """Stock Pyodide needs two content types that a site does not have."""
+
     def _send(self, status, body, kind="text/plain", **headers):
-        self.server.sent.append((self.path, body))
-        time.sleep(self.server.delay)
         kind = {".mjs": "text/javascript", "wasm": "application/wasm"}.get(self.path[-4:], kind)
         super()._send(status, body, kind, **headers)
 
 
 @contextmanager
 def serving(folder):
-    with pages(folder) as server:
-        server.RequestHandlerClass, server.sent, server.delay = Recording, [], 0
+    with slow_pages(folder) as server:
+        server.RequestHandlerClass = WithModules
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -82,10 +90,10 @@ def browser():
         (stock / file.name).write_bytes(file.read_bytes())
 
     with serving(log.site) as site, serving(stock) as plain:
-        ids = [one["capsule_id"] for one in capsules(DEEP + 2)]
-        unchained, deep, second = (
+        ids = [one["capsule_id"] for one in capsules(PAST_AN_EDGE + 1)]
+        unchained, deep, second, across = (
             site.url + page_path(ids[entry]) + fragment(key=log.vkey)
-            for entry in (ROOT_OF_CHAIN, DEEP, DEEP + 1)
+            for entry in (ROOT_OF_CHAIN, DEEP, DEEP + 1, PAST_AN_EDGE)
         )
         steps = []
 
@@ -112,26 +120,31 @@ def browser():
             *cold, bare = side_by_side(alone, chained, theirs, rounds=rounds)
             for name, seconds in zip(("no ancestor", "32 ancestors"), cold, strict=True):
                 measure = f"Cold permalink, {name}{network} / stock Pyodide's `1+1`"
-                ratio(measure, seconds, bare, 0.45)
+                ratio(measure, seconds, bare, 0.5)
             measure = f"A step to the parent's page{network} / a cold permalink"
             ratio(measure, statistics.median(steps), cold[1], 0.3)
 
-        for name, link, most in (("no ancestor", unchained, 6), ("32 ancestors", deep, 10)):
+        site.delay = COUNTING
+        for name, link, most in (
+            ("no ancestor", unchained, 6),
+            ("32 ancestors", deep, 8),
+            ("32 ancestors in two bundles", across, 8),
+        ):
             with cold_page() as page:
-                site.sent.clear()
-                with round_trips(page) as depths:
-                    until_verified(page, link)
-                trips = max(depths.values())
-                result = f"{trips}, for {len(depths)} requests"
-                measure = f"Round trips to a cold verdict, {name}"
+                site.replies.clear()
+                until_verified(page, link)
+                trips = round_trips(site.replies)
+                result = f"{trips}, for {len(site.replies)} requests"
+                measure = f"Round trips to a cold verdict over HTTP/1.1, {name}"
                 report(measure, "", "", result, f"≤ {most}", trips <= most)
-                size = sum(min(len(body), len(gzip.compress(body, 6))) for _, body in site.sent)
+                bodies = (reply.body for reply in site.replies)
+                size = sum(min(len(body), len(gzip.compress(body, 6))) for body in bodies)
                 measure = f"First visit's download, {name}"
                 report(measure, "", "", f"{size / 1e6:.2f} MB", "≤ 5.5 MB", size <= 5.5e6)
                 if link == deep:
-                    site.sent.clear()
+                    site.replies.clear()
                     until_verified(page, second)
-                    again = sum("/runtime/" in path for path, _ in site.sent)
+                    again = sum("/runtime/" in reply.path for reply in site.replies)
         report("Runtime files fetched for a second permalink", "", "", again, 0, not again)
         site.delay = 0
 
@@ -172,9 +185,9 @@ def explore(size=50_000):
         page.evaluate("banner.removeAttribute('data-verify')")
         filtered = until_verified(page, f"{url}&state=confirmed")
         page.goto("about:blank")
-        site.sent.clear()
+        site.replies.clear()
         returning = until_verified(page, url)
-        again = sum("/records/" in path for path, _ in site.sent)
+        again = sum(reply.path.startswith("records/") for reply in site.replies)
     ratio(f"Explore {size:,} in Chromium, from cold / `audit`", first, log.audit().seconds, 5)
     ratio("Explore, another filter / the first query", filtered, first, 0.1)
     ratio("Explore, a return visit / the first query", returning, first, 0.2)

@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import time
 
 import pytest
 
 import capsulelog
-from capsulelog.extras.server import PagesHandler
 from capsuleverify.log.permalink import page_path
-from support.browser import after, fragment, pages, round_trips, verdict, visit
+from support.browser import after, fragment, round_trips, slow_pages, verdict, visit
 from support.logs import capsule, chain
 
 SLOW_START = """Worker = class extends Worker {
@@ -30,29 +28,36 @@ HELD_HINT = """{
 }"""
 
 
-class Slow(PagesHandler):
-    def _send(self, *reply, **headers):
-        self.server.asked.append(self.path.removeprefix(self.server.prefix))
-        time.sleep(self.server.delay)
-        super()._send(*reply, **headers)
-
-
 @pytest.fixture
 def host(log, serve):
-    server = pages(log.site)
-    server.RequestHandlerClass, server.asked, server.delay = Slow, [], 0
+    server = slow_pages(log.site)
     server.link = lambda one: server.url + page_path(one["capsule_id"]) + fragment(key=log.vkey)
     return serve(server)
 
 
-def test_a_verdict_with_32_ancestors_takes_four_round_trips_and_no_file_twice(page, log, host):
+def asked_of(host):
+    return [reply.path for reply in host.replies]
+
+
+def test_a_verdict_with_32_ancestors_takes_five_round_trips_and_no_file_twice(page, log, host):
     log.add(*(capsules := chain(300)))
-    host.delay = 0.2
-    with round_trips(page) as depths:
-        assert visit(page, host.link(capsules[100])) == "verified"
+    host.delay = 0.4
+    assert visit(page, host.link(capsules[100])) == "verified"
     assert "32 earlier records checked" in page.inner_text("main")
-    assert max(depths.values()) == 4
-    assert len(host.asked) == len(set(host.asked))
+    assert round_trips(host.replies) == 5
+    asked = asked_of(host)
+    assert len(asked) == len(set(asked))
+    assert [path for path in asked if path.endswith(".txt")] == [
+        f"index/{capsules[100]['capsule_id'][0]}.txt"
+    ]
+
+
+def test_round_trips_count_the_wait_for_a_connection(page, host):
+    page.goto(host.url + "checkpoint")
+    host.replies.clear()
+    host.delay = 0.4
+    page.evaluate("Promise.all(Array.from(Array(13), (_, n) => fetch(`log.json?${n}`)))")
+    assert round_trips([one for one in host.replies if "log.json" in one.path]) == 3
 
 
 def test_a_false_stale_or_missing_hint_changes_no_verdict(page, log, host):
@@ -68,8 +73,8 @@ def test_a_false_stale_or_missing_hint_changes_no_verdict(page, log, host):
         head.write_text(json.dumps(false))
         assert after(page, lambda: page.evaluate("dispatchEvent(new Event('popstate'))"))
         assert verdict(page) == "verified"
-    assert not [path for path in host.asked if "outside" in path]
-    assert 0 < sum(path.startswith("junk/") for path in host.asked) <= 128
+    assert not [path for path in asked_of(host) if "outside" in path]
+    assert 0 < sum(path.startswith("junk/") for path in asked_of(host)) <= 128
 
     shutil.rmtree(log.site / "ahead")  # As in a site from before there were hints.
     assert after(page, page.get_by_role("link", name="Entry 1").first.click) == "verified"
@@ -80,7 +85,7 @@ def test_a_file_that_came_early_is_held_to_its_own_size_limit(page, log, host):
     (log.site / "tile/0/000.p/1").write_bytes(bytes(8193))
     assert visit(page, host.link(one)) == "incomplete"
     assert "larger than such a file can be" in page.inner_text("#banner")
-    assert host.asked.count("tile/0/000.p/1") == 1
+    assert asked_of(host).count("tile/0/000.p/1") == 1
 
 
 def test_after_a_slow_start_nothing_that_came_early_is_used(page, log, host):
@@ -138,14 +143,16 @@ def test_a_step_and_back_keep_the_worker_and_check_again(page, log, host):
 def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdict(page, log, host):
     log.add(*(capsules := chain(4)))
     assert visit(page, host.link(capsules[3])) == "verified"
-    assert not [path for path in host.asked if path.startswith("index/")]  # One bundle has it all.
+    assert not [
+        path for path in asked_of(host) if path.startswith("index/")
+    ]  # One bundle has it all.
     log.add(*(capsule() for _ in range(256)))
     assert visit(page, host.link(capsules[3])) == "verified"
 
     def folders_fetched(action, expected="verified"):
-        host.asked.clear()
+        host.replies.clear()
         assert after(page, action) == expected
-        return {path.partition("/")[0] for path in host.asked}
+        return {path.partition("/")[0] for path in asked_of(host)}
 
     def to(entry):
         return page.get_by_role("link", name=f"Entry {entry}").first.click
@@ -160,5 +167,5 @@ def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdic
     assert folders_fetched(to(1)) == always
     capsulelog.withhold(log.site, capsules[0]["capsule_id"])
     assert folders_fetched(to(0), "incomplete") > lasting
-    assert host.asked.count("checkpoint") == 2
+    assert asked_of(host).count("checkpoint") == 2
     assert folders_fetched(page.go_back, "incomplete") > lasting

@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import time
 from contextlib import contextmanager
+from typing import NamedTuple
 from urllib.parse import quote
 
-from capsulelog.extras.server import PagesServer
+from capsulelog.extras.server import PagesHandler, PagesServer
 from support import ROOT, tool
 
 SETTLED = '#banner[data-verify]:not([data-verify="checking"])'
@@ -142,23 +144,41 @@ def after(page, action):
     return verdict(page)
 
 
-@contextmanager
-def round_trips(page):
-    """For each request, the length of the longest run of requests, one after another, up to it.
+class SlowHandler(PagesHandler):
+    """Holds back each reply for the server's `delay`, and lists it in the server's `replies`."""
 
-    A request counts from when it is made, and not from when one of HTTP/1.1's six connections is
-    free for it. Replies have to be slow, or one could end before the next of its batch is made.
+    def _send(self, status, body, *kind, **headers):
+        asked = time.perf_counter()
+        time.sleep(self.server.delay)
+        path = self.path.removeprefix(self.server.prefix)
+        self.server.replies.append(Reply(path, body, asked, time.perf_counter()))
+        super()._send(status, body, *kind, **headers)
+
+
+class Reply(NamedTuple):
+    path: str
+    body: bytes
+    asked: float
+    sent: float
+
+
+def slow_pages(site):
+    server = pages(site)
+    server.RequestHandlerClass, server.replies, server.delay = SlowHandler, [], 0
+    return server
+
+
+def round_trips(replies):
+    """The longest run of requests of which each reached the server after the last was answered.
+
+    So one that waited for any of HTTP/1.1's six connections counts as one that waited for data.
+    Replies have to be slow, or one could end before the next of its batch arrives.
     """
-    depths, ended = {}, [0]
-    listeners = {
-        "request": lambda one: one.url.startswith("http") and depths.update({one: max(ended) + 1}),
-        "response": lambda reply: ended.append(depths.get(reply.request, 0)),
-    }
-    for event, listener in listeners.items():
-        page.context.on(event, listener)
-    yield depths
-    for event, listener in listeners.items():
-        page.context.remove_listener(event, listener)
+    run, free = 0, 0
+    for reply in sorted(replies, key=lambda one: one.sent):
+        if reply.asked >= free:
+            run, free = run + 1, reply.sent
+    return run
 
 
 def shown_checks(page):

@@ -33,15 +33,13 @@ NEAREST = 32
 """How many ancestors a verdict covers, unless the reader asks for them all."""
 
 
-@dataclass(frozen=True)
-class Sought:
+class Sought(NamedTuple):
     """The capsule that the reader asked about, as far as it is known."""
 
     capsule_id: str
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """Where that capsule is."""
 
     entry: int

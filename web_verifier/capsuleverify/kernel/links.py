@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..capsule.links import Link, answers, to_parent
@@ -45,8 +44,7 @@ ABSENT = (
 )
 
 
-@dataclass(frozen=True)
-class LoggedCapsule:
+class LoggedCapsule(NamedTuple):
     """A capsule in the log. It has one more entry for each time that it gained signatures."""
 
     entries: Sequence[Entry]

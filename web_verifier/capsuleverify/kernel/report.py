@@ -66,8 +66,7 @@ class Told:
     """Facts of this kind repeat what a capsule says, so a report that has failed has none."""
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(NamedTuple):
     """A checkpoint whose signature holds, and the key that signed it."""
 
     origin: str
@@ -84,7 +83,7 @@ class Report:
     checks: Mapping[str, Check] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     facts: Mapping[type, object] = field(default_factory=dict)
-    """At most one dataclass of each type. Their fields are members of the JSON."""
+    """At most one of each type. Their fields are members of the JSON."""
     log: Head | None = None
     state: TrustState = field(default_factory=TrustState)
     """What the reader now knows of the log, and should keep."""

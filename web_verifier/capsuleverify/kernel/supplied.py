@@ -24,8 +24,7 @@ class Compared(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True)
-class Disclosures:
+class Disclosures(NamedTuple):
     """Every comparison that a report made."""
 
     disclosures: list[Compared]
@@ -156,8 +155,7 @@ class Listing(Protocol):
     def __iter__(self) -> Iterator[Described]: ...
 
 
-@dataclass(frozen=True)
-class Supplied:
+class Supplied(NamedTuple):
     """Every capsule of the input, in its order."""
 
     capsules: Listing

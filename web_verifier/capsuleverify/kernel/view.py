@@ -97,15 +97,13 @@ class Moment(NamedTuple):
     time: int
 
 
-@dataclass(frozen=True)
-class AsOf:
+class AsOf(NamedTuple):
     """The newest entry that the evidence shows. It says nothing of what came later."""
 
     as_of: Moment
 
 
-@dataclass(frozen=True)
-class Stale:
+class Stale(NamedTuple):
     """The reader has seen a larger checkpoint of the same history."""
 
     stale: bool = True
@@ -122,8 +120,7 @@ class KeyChange(NamedTuple):
     """The recovery key consented, and not the old key."""
 
 
-@dataclass(frozen=True)
-class KeyHistory:
+class KeyHistory(NamedTuple):
     """What a log's notices say of its keys."""
 
     handovers: list[KeyChange]

@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from ..scitt.service_receipt import Proven
 
 
-@dataclass(frozen=True)
-class Witness:
+class Witness(NamedTuple):
     """What is known of one of the policy's witnesses."""
 
     name: str
@@ -43,8 +42,7 @@ class Witness:
     trouble: str
 
 
-@dataclass(frozen=True)
-class Witnesses:
+class Witnesses(NamedTuple):
     """What each witness of the reader's policy was heard to say."""
 
     witnesses: list[Witness]
@@ -65,8 +63,7 @@ class ServiceReceipt:
         return f"the checkpoint of {counted(self.size, 'entry', 'entries')}"
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(NamedTuple):
     """What the reader's services are proved to have registered."""
 
     services: list[ServiceReceipt]

@@ -1,8 +1,8 @@
 """A trail in plain words. The page, the terminal, the listings and reports all use these."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from types import MappingProxyType
+from typing import NamedTuple
 
 from ..ask import TrailFacts
 from ..capsule.links import to_parent
@@ -111,8 +111,7 @@ _NOT_FINAL = (
 )
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """A line of a timeline."""
 
     capsule_id: str
@@ -133,8 +132,7 @@ class Step:
     """What is worth knowing, and is no warning."""
 
 
-@dataclass(frozen=True)
-class Related:
+class Related(NamedTuple):
     """A record outside the trail that is linked to the one in question."""
 
     capsule_id: str
@@ -144,8 +142,7 @@ class Related:
     says: str
 
 
-@dataclass(frozen=True)
-class TrailView:
+class TrailView(NamedTuple):
     """What the capsules say, which is not whether they were verified."""
 
     summary: str
@@ -393,7 +390,7 @@ def permalink_trail(report: Report) -> TrailView | None:
     view = trail_view(facts.trail, capsule.logged.capsule_id, facts.verdicts, names)
     if values := value_views(facts.trail, report.learnt(ValueFacts) or ValueFacts([])):
         limits = [_OTHER_DIGESTS if one == _ONLY_DIGESTS else one for one in view.cannot_tell]
-        view = replace(view, values=values, cannot_tell=limits)
+        view = view._replace(values=values, cannot_tell=limits)
     related = [
         Related(
             other.root.capsule_id,
@@ -407,8 +404,8 @@ def permalink_trail(report: Report) -> TrailView | None:
     if capsule.complete and (moment := report.learnt(AsOf)):
         entry, time = moment.as_of
         later = f"Nothing later, as of the log's entry {entry:,}, made at {minute_of(time)}."
-        return replace(view, related=related, as_of=later)
-    return replace(view, cannot_tell=[*view.cannot_tell, _NOT_FINAL], related=related)
+        return view._replace(related=related, as_of=later)
+    return view._replace(cannot_tell=[*view.cannot_tell, _NOT_FINAL], related=related)
 
 
 def _neighbours(facts: CapsuleFacts, trails: list[Trail]) -> Iterator[Related]:

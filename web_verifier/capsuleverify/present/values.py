@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..capsule.disclosure import INPUTS
 from ..kernel.supplied import Value, ValueFacts
@@ -26,8 +25,7 @@ _OUTPUTS = {"agent_output", "response"}
 _LITERALS = ("", "null", "true", "false", "[]", "{}")
 
 
-@dataclass(frozen=True)
-class ValueView:
+class ValueView(NamedTuple):
     """One value, however many of the trail's digests it is behind."""
 
     title: str

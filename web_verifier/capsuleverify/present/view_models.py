@@ -4,11 +4,10 @@ Their text is drawn as text. A stranger's words go through `visible` or `quoted`
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class CapsuleLink:
+class CapsuleLink(NamedTuple):
     """Text that leads to a capsule of the same log, if the log's address is known."""
 
     text: str
@@ -18,16 +17,14 @@ class CapsuleLink:
 Cell = str | CapsuleLink
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """Lines of cells, under headings."""
 
     headings: Sequence[str]
     lines: Sequence[Sequence[Cell]]
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(NamedTuple):
     """A section of the page. Its members are drawn in this order."""
 
     title: str
