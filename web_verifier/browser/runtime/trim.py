@@ -3,6 +3,7 @@
 Pyodide spends most of its start compiling the standard library, so this is what makes a page quick.
 """
 
+import ast
 import gzip
 import io
 import marshal
@@ -70,11 +71,31 @@ def _zip(files: dict[str, bytes]) -> bytes:
     return data.getvalue()
 
 
+def _slimmed(name: str) -> ast.Module:
+    """A module without what only people and type checkers read.
+
+    Line numbers go too, since the page shows no more of a traceback than its last line.
+    """
+    module = ast.parse(FILES[name])
+    for node in ast.walk(module):
+        if hasattr(node, "lineno"):
+            vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
+        if not name.startswith("capsuleverify/"):
+            continue
+        # Python compiles a second function for the annotations of each.
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.ClassDef) and node.decorator_list:
+            # A dataclass that has no docstring makes itself one, which is slow.
+            node.body += ast.parse(f"__doc__ = {node.name!r}").body
+    return module
+
+
 def _bytecode(name: str) -> bytes:
     """A .pyc of the unchecked kind, which holds no date (PEP 552)."""
-    # A dataclass that has no docstring makes itself one, which is slow.
-    level = 1 if b"@dataclass" in FILES[name] else 2
-    code = compile(FILES[name], name, "exec", dont_inherit=True, optimize=level)
+    code = compile(_slimmed(name), name, "exec", dont_inherit=True, optimize=2)
     return MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8) + marshal.dumps(code)
 
 
