@@ -143,9 +143,7 @@ def test_a_step_and_back_keep_the_worker_and_check_again(page, log, host):
 def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdict(page, log, host):
     log.add(*(capsules := chain(4)))
     assert visit(page, host.link(capsules[3])) == "verified"
-    assert not [
-        path for path in asked_of(host) if path.startswith("index/")
-    ]  # One bundle has it all.
+    assert not any("index/" in path for path in asked_of(host))  # One bundle has it all.
     log.add(*(capsule() for _ in range(256)))
     assert visit(page, host.link(capsules[3])) == "verified"
 
@@ -157,14 +155,20 @@ def test_a_step_keeps_tiles_and_shards_only_under_the_same_checkpoint_and_verdic
     def to(entry):
         return page.get_by_role("link", name=f"Entry {entry}").first.click
 
-    always, lasting = {"checkpoint", "ahead", "records"}, {"tile", "index"}
-    assert folders_fetched(to(2)) == always
+    def step_reads_only_what_is_new(entry):
+        """That is the capsule's own shard, unless its child's was the same."""
+        own, childs = (f"index/{one['capsule_id'][0]}.txt" for one in capsules[entry : entry + 2])
+        assert folders_fetched(to(entry)) - {"index"} == {"checkpoint", "ahead", "records"}
+        assert {path for path in asked_of(host) if "index/" in path} == {own} - {childs}
+
+    lasting = {"tile", "index"}
+    step_reads_only_what_is_new(2)
     assert folders_fetched(lambda: page.evaluate("dispatchEvent(new Event('popstate'))")) > lasting
     log.add(capsule())
     assert folders_fetched(to(1)) > lasting
     page.evaluate("const now = Date.now; Date.now = () => now() + 121_000; 0")
     assert folders_fetched(page.go_back) > lasting
-    assert folders_fetched(to(1)) == always
+    step_reads_only_what_is_new(1)
     capsulelog.withhold(log.site, capsules[0]["capsule_id"])
     assert folders_fetched(to(0), "incomplete") > lasting
     assert asked_of(host).count("checkpoint") == 2
