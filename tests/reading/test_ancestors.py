@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-import capsulelog
 from capsulelog.storage.directory import Directory
 from capsuleverify.log import repeats
 from capsuleverify.log.repeats import REPEATS_PATH, UNKNOWN, parse_repeats
@@ -134,9 +133,7 @@ def test_a_list_that_is_behind_the_checkpoint_rules_nothing_out(log, capsules, s
     assert log.audit().verdict == "verified"
 
     log.add(capsule())  # Nor does the writer go on from it.
-    assert listed(log)["ids"] is None
-    capsulelog.rebuild(log.site)
-    assert listed(log)["ids"] == [capsules[40]["capsule_id"][:8]]
+    assert listed(log) == {"size": 515, "ids": [capsules[40]["capsule_id"][:8]]}
 
 
 def test_an_audit_fails_a_list_that_hides_an_entry(log, capsules):
@@ -153,12 +150,13 @@ def test_too_many_are_not_listed(log, capsules, monkeypatch):
     log.add(*(signed(one, STRANGER) for one in capsules[:2]))
     assert listed(log) == {"size": 515, "ids": None}
     assert json.loads((log.site / "ahead/head.json").read_text())["repeats"] is None
+    assert not parse_repeats((log.site / REPEATS_PATH).read_bytes()).rules_out("0" * 64, 515)
 
 
 @pytest.mark.parametrize(
     "data",
     [b"", b"[]", b'{"size":9}', b'{"size":"9","ids":[]}', b'{"size":9,"ids":[7]}',
-     b'{"size":9,"ids":["abc"]}', b'{"size":9,"ids":null}', b'{"size":9,"ids":['],
+     b'{"size":9,"ids":["abc"]}', b'{"size":9,"ids":['],
 )  # fmt: skip
 def test_a_file_that_is_no_list_rules_nothing_out(data):
     assert parse_repeats(data) == UNKNOWN

@@ -42,7 +42,7 @@ from .layout import remove_all_but
 from .old_links import load_old_links
 from .open_items import OpenItems
 from .pages import Row, Theme
-from .repeats import load_repeats, repeated_in
+from .repeats import RepeatsDraft
 from .settings import FORMAT, Settings
 from .summary import Summary, load_summary
 from .trails import SIGNERS, StoredMembers, TrailChanges, counts_of, repeats_in
@@ -92,7 +92,7 @@ class Deriver:
         self._open = OpenItems(storage, self.theme, self._scratch, self.base)
         self._trails = TrailChanges(storage, self._scratch, self.base, self.withheld)
         self._keys_before = self._summary.known_keys()
-        self._repeats = load_repeats(storage, self.base)
+        self._repeats = RepeatsDraft(storage, self.base)
         self._facets: dict[str, Any] = {}
         self._facets_file = ""
         self._listing: Derived | None = None
@@ -115,7 +115,7 @@ class Deriver:
         self._restore_links(derived)
         self._open.take(derived.members, derived.repeats)
         self._summary.take(derived)
-        self._repeats = self._repeats.adding(repeated_in(derived))
+        self._repeats.take(derived)
         for trail in self._trails.take(derived.members, derived.repeats):
             self._count(trail, 1)
         if self._listing is None or self._listing.number != derived.number:
@@ -256,7 +256,7 @@ class Deriver:
         else:
             upgraded = self.theme.settings.format == FORMAT
             write_index(storage, tree, self.base, fence, upgraded=upgraded)
-        repeats = self._repeats._replace(size=tree.size)
+        repeats = self._repeats.finish(tree)
         return {REPEATS_PATH: repeats.serialize()} | head_hint(storage, tree, needed, repeats)
 
     def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:

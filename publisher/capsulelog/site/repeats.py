@@ -1,20 +1,41 @@
 """Keeping up the list of capsules that have more than one entry."""
 
-from capsuleverify.log.repeats import REPEATS_PATH, UNKNOWN, Repeats, parse_repeats
+from collections.abc import Iterator
+
+from capsuleverify.log.entry import Statement
+from capsuleverify.log.repeats import REPEATS_PATH, Repeats, parse_repeats
+from capsuleverify.scan.roster import Roster
+from capsuleverify.tlog.tree import Tree
 
 from ..storage.base import Storage
 from .from_entries import Derived
+from .index import entries_between
 
 
-def load_repeats(storage: Storage, base: int) -> Repeats:
-    """A list that covers the first `base` entries. If the site has none, it takes a rebuild."""
-    if not base:
-        return Repeats()
-    stored = parse_repeats(storage.read(REPEATS_PATH) or b"")
-    return stored if stored.size >= base else UNKNOWN
+class RepeatsDraft:
+    """It goes on from the site's list of the first `base` entries, or else reads the entries."""
+
+    def __init__(self, storage: Storage, base: int) -> None:
+        stored = parse_repeats(storage.read(REPEATS_PATH) or b"") if base else Repeats()
+        self._known = stored if stored.size >= base else None
+
+    def take(self, derived: Derived) -> None:
+        """Note the next part of a bundle."""
+        if self._known is not None and (again := set(derived.repeats)):
+            ids = (row.capsule_id for row in derived.rows if row.position in again)
+            self._known = self._known.adding(ids)
+
+    def finish(self, tree: Tree) -> Repeats:
+        """The list for the whole tree."""
+        known = Repeats().adding(_repeated_in(tree)) if self._known is None else self._known
+        return known._replace(size=tree.size)
 
 
-def repeated_in(derived: Derived) -> list[str]:
-    """The ids of those that a part of a bundle logs again."""
-    positions = set(derived.repeats)
-    return [row.capsule_id for row in derived.rows if row.position in positions]
+def _repeated_in(tree: Tree) -> Iterator[str]:
+    seen = Roster()
+    for position, entry in entries_between(tree, 0, tree.size):
+        if isinstance(entry, Statement):
+            if seen.first_entry(entry.capsule_id) is None:
+                seen.add(entry.capsule_id, position)
+            else:
+                yield entry.capsule_id

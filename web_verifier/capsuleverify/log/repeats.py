@@ -22,7 +22,7 @@ class Repeats(NamedTuple):
 
     size: int = 0
     ids: frozenset[str] | None = frozenset()
-    """None if there are too many to list, or they are not known."""
+    """None if there are too many to list."""
 
     def rules_out(self, capsule_id: str, size: int) -> bool:
         """Whether it says that the capsule has no second entry among the first `size`."""
@@ -42,6 +42,7 @@ class Repeats(NamedTuple):
 
 
 UNKNOWN = Repeats(0, None)
+"""What a site that has no list says."""
 
 
 def parse_repeats(data: bytes) -> Repeats:
@@ -51,6 +52,8 @@ def parse_repeats(data: bytes) -> Repeats:
     except Malformed:
         return UNKNOWN
     match value:
+        case {"size": int(size), "ids": None}:
+            return Repeats(size, None)
         case {"size": int(size), "ids": list(ids)} if all(
             isinstance(one, str) and len(one) == _DIGITS for one in ids
         ):
