@@ -7,19 +7,10 @@ import pytest
 
 import capsulelog
 from support import cli_json, hostile_notices
-from support.browser import SETTLED, WAIT_SECONDS, fragment, open_firefox, open_webkit, visit
+from support.browser import SETTLED, VISIT, WAIT_SECONDS, fragment, open_firefox, open_webkit, visit
 from support.hostile import CASES, LATER, Host, build_world
 
 OTHER_ENGINES = [pytest.param(one, marks=pytest.mark.other_engine) for one in ("firefox", "webkit")]
-
-# The page does the waiting, because polling through WebDriver slows the check down.
-VISIT = """const [url, settled, done] = arguments;
-banner.removeAttribute("data-verify");
-new MutationObserver((_, observer) => {
-  const shown = document.querySelector(settled);
-  if (shown) observer.disconnect(), done(shown.dataset.verify);
-}).observe(document.body, { subtree: true, attributeFilter: ["data-verify"], childList: true });
-location.href = url;"""
 
 
 @pytest.fixture(scope="module")

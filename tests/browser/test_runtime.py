@@ -68,10 +68,10 @@ def test_python_compiles_source_and_patterns_with_its_own_functions(page, link):
     )
 
 
-def test_a_helper_checks_large_batches_and_its_failure_is_no_verdict(page, link, log):
+def test_a_failure_to_check_a_signature_is_no_verdict(page, link, log):
     log.add(*(capsule() for _ in range(150)))
     assert visit(page, audit_of(link)) == "verified"
-    _, helper = page.workers
+    [worker] = page.workers
 
     with log.records() as records:
         receipt = b64decode(records[99]["receipt"])
@@ -80,23 +80,10 @@ def test_a_helper_checks_large_batches_and_its_failure_is_no_verdict(page, link,
     assert after(page, again) == "failed"
     assert "ntry 99: the receipt's signature is not valid" in page.inner_text("#banner")
 
-    helper.evaluate("crypto.subtle.verify = () => Promise.reject(new Error('out of order')), 0")
+    worker.evaluate("crypto.subtle.verify = () => Promise.reject(new Error('out of order')), 0")
     assert after(page, again) == "unable"
     assert "ut of order" in page.inner_text("#banner")
     assert after(page, again) == "failed"
-
-
-def test_a_helper_that_cannot_start_is_reported(page, link, log):
-    log.add(*(capsule() for _ in range(150)))
-    page.add_init_script("""let count = 0;
-    Worker = class extends Worker {
-      constructor(url) {
-        if (count++) throw new Error("one worker is enough");
-        super(url);
-      }
-    }""")
-    assert visit(page, audit_of(link)) == "unable"
-    assert "worker is enough" in page.inner_text("#banner")
 
 
 def test_the_collector_runs_as_usual_once_python_has_started(page, link):

@@ -12,6 +12,7 @@ from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
 from capsuleverify.capsule.canonical import json_digest
+from capsuleverify.gather.site import Site
 from capsuleverify.log.permalink import permalink
 from capsuleverify.ports import quiet
 from capsuleverify.present.explore import Explorer
@@ -31,7 +32,7 @@ class Tab:
         self.partials = []
 
     def send(self, **request):
-        ports = (lambda _: Directory(self.log.site).fetch), verify_here, quiet
+        ports = (lambda _: Site(Directory(self.log.site).fetch)), verify_here, quiet
         return wait(self.explorer.answer(request, ports, self.partials.append, lambda: False))
 
     def ask(self, **terms):

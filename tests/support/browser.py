@@ -13,6 +13,14 @@ from support import ROOT, tool
 SETTLED = '#banner[data-verify]:not([data-verify="checking"])'
 WAIT_SECONDS = 90
 AXE = ROOT / "web_verifier" / "browser" / "node_modules" / "axe-core" / "axe.min.js"
+# For Selenium. The page does the waiting, because polling through WebDriver slows the check down.
+VISIT = """const [url, settled, done] = arguments;
+banner.removeAttribute("data-verify");
+new MutationObserver((_, observer) => {
+  const shown = document.querySelector(settled);
+  if (shown) observer.disconnect(), done(shown.dataset.verify);
+}).observe(document.body, { subtree: true, attributeFilter: ["data-verify"], childList: true });
+location.href = url;"""
 
 
 @contextmanager

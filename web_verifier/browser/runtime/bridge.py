@@ -4,14 +4,16 @@ import asyncio
 import gc
 import json
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from struct import pack
 from typing import TYPE_CHECKING, Any, get_args
 
 from pyodide.ffi import JsBuffer
 from quick_loop import run_steps_together
 
-from capsuleverify.ports import Algorithm, Fetch, Signature, Verify
+from capsuleverify.gather.site import Site
+from capsuleverify.log.records import USUAL_RECORDS_BYTES
+from capsuleverify.ports import Algorithm, Executor, Fetch, Signature, Task, Verify
 from capsuleverify.present.page import answer
 from capsuleverify.problems import Missing, TooLarge, Unproven
 from capsuleverify.strictjson import JsonObject
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from capsuleverify.present.explore import Explorer
 
 _ALGORITHMS = get_args(Algorithm)
+_SPAN = 2  # bundles in a task. Longer ones would save little, and make progress jump.
 
 run_steps_together(asyncio.get_event_loop())
 gc.freeze()
@@ -42,28 +45,51 @@ def verifier(host: Any) -> Verify:
     return verify
 
 
-async def ask(request: str, host: Any) -> str:
+def _fetcher(host: Any, log: str) -> Fetch:
     download = host.download
 
-    def fetch_from(log: str) -> Fetch:
-        async def fetch(path: str, limit: int) -> bytes:
-            url = path if path.startswith(("http://", "https://")) else log + path
-            reply = await download(url, limit)
-            if isinstance(reply, JsBuffer):
-                return bytes(reply.to_bytes())
-            trouble = f"{visible(url)} {reply.trouble}"
-            if reply.missing:
-                raise Missing(trouble)
-            raise TooLarge(trouble) if reply.tooLarge else Unproven(trouble, "no_answer")
+    async def fetch(path: str, limit: int) -> bytes:
+        url = path if path.startswith(("http://", "https://")) else log + path
+        reply = await download(url, limit)
+        if isinstance(reply, JsBuffer):
+            return bytes(reply.to_bytes())
+        trouble = f"{visible(url)} {reply.trouble}"
+        if reply.missing:
+            raise Missing(trouble)
+        raise TooLarge(trouble) if reply.tooLarge else Unproven(trouble, "no_answer")
 
-        return fetch
+    return fetch
 
-    asked, ports = json.loads(request), (fetch_from, verifier(host), host.progress)
+
+def _executor(host: Any, log: str, sharing: Any) -> Executor[Task]:
+    async def run(task: Task) -> Any:
+        import tasks  # Only now, so that a permalink does not wait for it.
+
+        return await tasks.hand_over(host, log, task)
+
+    return Executor(run, sharing.width, _SPAN, USUAL_RECORDS_BYTES, sharing.least)
+
+
+async def run_task(pickled: Any, host: Any) -> Any:
+    import tasks
+
+    return await tasks.run(pickled, partial(_fetcher, host), verifier(host))
+
+
+async def ask(request: str, host: Any, sharing: Any) -> str:
+    asked = json.loads(request)
+    # A walk up a chain may end at any bundle, so what others read ahead of it would be wasted.
+    shared = sharing and not asked.get("full_chain")
+
+    def site_at(log: str) -> Site:
+        return Site(_fetcher(host, log), executor=_executor(host, log, sharing) if shared else None)
+
+    ports = site_at, verifier(host), host.progress
     if "explore" not in asked and "follow_up" not in asked:
         return json.dumps(await answer(asked, *ports))
 
-    def send(partial: JsonObject) -> None:
-        host.partial(json.dumps(partial))
+    def send(so_far: JsonObject) -> None:
+        host.partial(json.dumps(so_far))
 
     return json.dumps(await _explorer().answer(asked, ports, send, host.interrupted))
 

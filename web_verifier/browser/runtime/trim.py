@@ -108,7 +108,7 @@ def roots() -> list[str]:
     """The modules for that trial to import."""
     core = (name for name in sorted(FILES) if name.startswith("capsuleverify/"))
     modules = (name.removesuffix(".py").removesuffix("/__init__") for name in core)
-    return ["bridge", *(name.replace("/", ".") for name in modules), *ON_DEMAND]
+    return ["bridge", "tasks", *(name.replace("/", ".") for name in modules), *ON_DEMAND]
 
 
 def trimmed_library(imported: Iterable[str]) -> bytes:

@@ -1,8 +1,9 @@
 // The page's line to the verification core, which runs in a worker.
 import { Downloads } from "./ahead.js";
+import { Pool } from "./pool.js";
 import { loadRuntime } from "./runtime.js";
 
-/** @import { Answer, FromWorker, Progress, Request, ToWorker } from "./messages.js" */
+/** @import { Answer, FromWorker, Progress, Request, ToWorker, Wanted } from "./messages.js" */
 
 const policy = window.trustedTypes?.createPolicy("worker", { createScriptURL: (url) => url });
 
@@ -18,8 +19,8 @@ export class Core {
   #runtime;
   /** @type {Worker | undefined} */
   #worker;
-  /** @type {Worker | undefined} */
-  #helper;
+  /** @type {Pool | undefined} */
+  #pool;
   /** @type {((answer: null) => void) | undefined} */
   #waiting;
   /** @type {(progress: Progress) => void} */
@@ -83,12 +84,11 @@ export class Core {
       worker.onmessage = (/** @type {MessageEvent<FromWorker>} */ { data }) => {
         if (data.kind === "started") return onStart();
         if (data.kind === "download") return this.#serve(worker, data);
-        if (data.kind === "verify")
-          return this.#help(worker, url, data).catch((error) => fail(error.message));
-        if (data.kind === "reply") return worker.postMessage(data);
+        if (data.kind === "task" || data.kind === "reply") return this.#pool?.take(data);
         if (data.kind === "progress") return onProgress(data.progress);
         if (data.kind === "partial") return onPartial(data.answer);
         if (data.kind === "failure") return fail(data.message);
+        if (data.kind !== "answer") return;
         this.#waiting = undefined;
         this.#wasVerified = data.answer.report?.verdict === "verified";
         // What was kept from an earlier question may speed a verdict up, but never worsen it.
@@ -99,34 +99,27 @@ export class Core {
         .then((parts) => {
           if (turn !== this.#turn) return;
           onProgress({ task: "Running the checks" });
-          worker.postMessage(/** @satisfies {ToWorker} */ ({ kind: "request", request, parts }));
+          this.#pool ??= new Pool(worker, () => startWorker(url), parts, this.#serve.bind(this));
+          /** @type {ToWorker} */
+          const message = { kind: "request", request, parts, sharing: this.#pool.open() };
+          worker.postMessage(message);
         })
         .catch((error) => fail(error.message));
     });
   }
 
-  /** @param {Worker} worker @param {Extract<FromWorker, { kind: "download" }>} wanted */
+  /** @param {Worker} worker @param {Wanted} wanted */
   async #serve(worker, { ticket, url, limit }) {
     const reply = await this.#downloads.get(url, limit);
     const message = /** @satisfies {ToWorker} */ ({ kind: "reply", ticket, reply });
     worker.postMessage(message, reply.body ? [reply.body.buffer] : []);
   }
 
-  /**
-   * The helper's replies and failures are heard as the worker's own are.
-   * @param {Worker} worker
-   * @param {string} url
-   * @param {Extract<FromWorker, { kind: "verify" }>} batch
-   */
-  async #help({ onerror, onmessage }, url, batch) {
-    this.#helper ??= startWorker(url);
-    Object.assign(this.#helper, { onerror, onmessage }).postMessage(batch, [batch.packed.buffer]);
-  }
-
   /** Have the question in hand answered now, from what has been read. */
   async interrupt() {
     this.#worker?.postMessage(/** @satisfies {ToWorker} */ ({ kind: "interrupt" }));
     this.#downloads.stop();
+    this.#pool?.close();
     await this.#answered;
   }
 
@@ -135,12 +128,11 @@ export class Core {
     this.#turn += 1;
     if (!this.#waiting || !this.#worker) return;
     this.#downloads.stop();
-    for (const worker of [this.#worker, this.#helper]) {
-      if (worker) worker.onmessage = null;
-      worker?.terminate();
-    }
+    this.#worker.onmessage = null;
+    this.#worker.terminate();
+    this.#pool?.close();
     this.generation += 1;
     this.#waiting(null);
-    this.#worker = this.#helper = this.#waiting = undefined;
+    this.#worker = this.#pool = this.#waiting = undefined;
   }
 }

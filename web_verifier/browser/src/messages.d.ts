@@ -3,31 +3,38 @@ import type { Report, Verdict } from "./report.js";
 import type { Change, Found, Row, Terms, Trail } from "./trails.js";
 
 export type ToWorker =
-  | { kind: "request"; request: Request; parts: RuntimeParts }
-  | Reply
-  /** To the helper. */
-  | (Batch & { ticket: number })
+  | { kind: "request"; request: Request; parts: RuntimeParts; sharing?: Sharing }
+  /** Start Python as a helper, and say when it is ready. */
+  | { kind: "help"; parts: RuntimeParts }
+  | Task
+  | Reply<Download | Pickle>
   /** Fetch nothing more for the request in hand, and answer with what is known. */
   | { kind: "interrupt" };
 
 export type FromWorker =
   | { kind: "started" }
+  | { kind: "ready" }
   | { kind: "progress"; progress: Progress }
-  | (Errand & { ticket: number })
-  /** From the helper. */
-  | Reply
+  | Wanted
+  | Task
+  | Reply<Pickle>
   | { kind: "partial"; answer: Answer }
   | { kind: "answer"; answer: Answer }
   | { kind: "failure"; message: string };
 
 /** The page fetches, since it can start before the worker does, and go on while that is busy. */
-export type Errand = { kind: "download"; url: string; limit: number } | Batch;
+export type Wanted = { kind: "download"; ticket: number; url: string; limit: number };
 
-/** Signatures, as `signatures.js` takes them. */
-type Batch = { kind: "verify"; packed: Uint8Array<ArrayBuffer> };
+/** Part of a scan. It comes from the first worker, and the page passes it on to any. */
+export type Task = { kind: "task"; ticket: number; task: Pickle };
 
-/** What came of the errand with this ticket. */
-type Reply = { kind: "reply"; ticket: number; reply: Download | Uint8Array };
+type Pickle = Uint8Array<ArrayBuffer>;
+
+/** What came of the download or the task with this ticket. */
+type Reply<T> = { kind: "reply"; ticket: number; reply: T };
+
+/** As in `capsuleverify.ports.Executor`. Without it, the first worker scans alone. */
+export type Sharing = { width: number; least: number };
 
 /** A body, or else the trouble in words that follow the URL. */
 export interface Download {

@@ -1,26 +1,24 @@
 // The worker: starts Pyodide from bytes that the page has already checked, then relays questions.
-// A second copy, the helper, starts no Python and only checks signatures for the first.
+// Further copies, the helpers, start the same Python and only run tasks of its scans (`pool.js`).
 import "./classic-worker.js";
 import { loadPyodide } from "pyodide";
 import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { requireEd25519, verifyPacked } from "./signatures.js";
 import { messageOf } from "./words.js";
 
-/** @import { Download, Errand, FromWorker, RuntimeParts, ToWorker } from "./messages.js" */
+/** @import { Download, FromWorker, RuntimeParts, Task, ToWorker, Wanted } from "./messages.js" */
 
 const HOME = "https://runtime.invalid/";
-/** From this many bytes of signatures on, a helper checks them while Python goes on. */
-const WORTH_A_HELPER = 100_000;
 
 let isInterrupted = false;
 let tickets = 0;
 /** @type {Map<number, (reply: any) => void>} */
 const awaited = new Map();
 
-/** @param {FromWorker} message */
-const send = (message) => postMessage(message);
+/** @param {FromWorker} message @param {Transferable[]} transfer */
+const send = (message, transfer = []) => postMessage(message, { transfer });
 
-/** @param {Errand} errand */
+/** @param {Omit<Wanted, "ticket"> | Omit<Task, "ticket">} errand */
 const askPage = (errand) =>
   new Promise((resolve) => {
     awaited.set(++tickets, resolve);
@@ -32,14 +30,6 @@ async function download(url, limit) {
   /** @type {Download} */
   const reply = await askPage({ kind: "download", url, limit });
   return reply.body ?? reply;
-}
-
-/** @param {import("pyodide/ffi").PyBuffer} buffer @returns {Promise<Uint8Array>} */
-function verify(buffer) {
-  const packed = buffer.toJs();
-  return packed.length < WORTH_A_HELPER
-    ? verifyPacked(packed)
-    : askPage({ kind: "verify", packed });
 }
 
 /** @param {RuntimeParts} parts */
@@ -65,7 +55,10 @@ async function start([wasm, python]) {
 
   const host = {
     download,
-    verify,
+    /** @param {import("pyodide/ffi").PyBuffer} packed */
+    verify: (packed) => verifyPacked(packed.toJs()),
+    /** @param {Task["task"]} task */
+    share: (task) => askPage({ kind: "task", task }),
     interrupted: () => isInterrupted,
     /** @param {string} answer */
     partial: (answer) => send({ kind: "partial", answer: JSON.parse(answer) }),
@@ -82,10 +75,17 @@ async function start([wasm, python]) {
 const scope = Object(self);
 
 /** @param {Extract<ToWorker, { kind: "request" }>} question */
-async function answer({ request, parts }) {
+async function answer({ request, parts, sharing }) {
   scope.runtime ??= start(parts);
   const { bridge, host } = await scope.runtime;
-  return JSON.parse(await bridge.ask(JSON.stringify(request), host));
+  return JSON.parse(await bridge.ask(JSON.stringify(request), host, sharing));
+}
+
+/** @param {Task} task */
+async function run({ ticket, task }) {
+  const { bridge, host } = await /** @type {ReturnType<typeof start>} */ (scope.runtime);
+  const reply = await bridge.run_task(task, host);
+  send({ kind: "reply", ticket, reply }, [reply.buffer]);
 }
 
 self.onmessage = async (/** @type {MessageEvent<ToWorker>} */ { data }) => {
@@ -93,8 +93,12 @@ self.onmessage = async (/** @type {MessageEvent<ToWorker>} */ { data }) => {
     if (data.kind === "reply") {
       awaited.get(data.ticket)?.(data.reply);
       awaited.delete(data.ticket);
-    } else if (data.kind === "verify") {
-      send({ kind: "reply", ticket: data.ticket, reply: await verifyPacked(data.packed) });
+    } else if (data.kind === "help") {
+      scope.runtime = start(data.parts);
+      await scope.runtime;
+      send({ kind: "ready" });
+    } else if (data.kind === "task") {
+      await run(data);
     } else {
       isInterrupted = data.kind === "interrupt";
       if (data.kind === "request") send({ kind: "answer", answer: await answer(data) });

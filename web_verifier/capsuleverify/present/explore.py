@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from ..gather.site import Site
 from ..inputs.fields import Fields
 from ..inputs.recognise import File
 from ..kernel.entry import NO_TEXT
 from ..kernel.report import Checklist, Report
-from ..ports import Fetch, Progress, Verify
+from ..ports import Progress, Verify
 from ..problems import Malformed
 from ..scan.query import Coverage, Trails
 from ..strictjson import JsonObject
@@ -64,7 +65,7 @@ class Explorer:
     async def answer(
         self,
         request: JsonObject,
-        ports: tuple[Callable[[str], Fetch], Verify, Progress],
+        ports: tuple[Callable[[str], Site], Verify, Progress],
         send: Callable[[JsonObject], None],
         interrupted: Callable[[], bool],
     ) -> JsonObject:

@@ -22,7 +22,7 @@ from ..kernel.supplied import Disclosures
 from ..kernel.trust import Trust, TrustState, linked_policy
 from ..log.enclosure import enclose
 from ..log.permalink import CUT_SHORT, Address, parse_address
-from ..ports import Fetch, Progress, Verify
+from ..ports import Progress, Verify
 from ..problems import Malformed, Problem
 from ..scitt.keys import parse_producer_keys
 from ..strictjson import JsonObject
@@ -63,7 +63,7 @@ class _Lacking(Exception):
 
 
 async def answer(
-    request: JsonObject, fetch_from: Callable[[str], Fetch], verify: Verify, progress: Progress
+    request: JsonObject, site_at: Callable[[str], Site], verify: Verify, progress: Progress
 ) -> JsonObject:
     """With no `report` there is no verdict: an `error` says why, or `needs` says what to give."""
     try:
@@ -73,12 +73,12 @@ async def answer(
             found = sort_given(request["sort"], _files_in(request, "files"), request.get("wanted"))
             return {"sorted": to_json(found)}
         if "badge" in request:
-            return await Visit({"url": request["badge"]}, fetch_from, verify, progress).badge()
+            return await Visit({"url": request["badge"]}, site_at, verify, progress).badge()
         if "validate" in request:
             parse = parse_producer_keys if request["validate"] == "producers" else service_keys
             parse(request["text"])
             return {}
-        return await Visit(request, fetch_from, verify, progress).run()
+        return await Visit(request, site_at, verify, progress).run()
     except _Lacking as lacking:
         return {"needs": to_json(need(lacking.want))}
     except Malformed as error:
@@ -95,7 +95,7 @@ class Visit:
     def __init__(
         self,
         request: JsonObject,
-        fetch_from: Callable[[str], Fetch],
+        site_at: Callable[[str], Site],
         verify: Verify,
         progress: Progress,
     ) -> None:
@@ -117,7 +117,7 @@ class Visit:
             for found in disclosure.from_file(name, data)
         ]
         log = self.address.log or ""
-        self._site = Site(fetch_from(log)) if log.startswith(("http://", "https://")) else None
+        self._site = site_at(log) if log.startswith(("http://", "https://")) else None
         self.question = Question(
             Trust(),
             verify,
