@@ -33,14 +33,14 @@ from ..keys import SigningKey
 from ..site import assets, summary
 from ..site import settings as settings_file
 from ..site.deriver import Deriver, derive_stored, remove_permalinks
-from ..site.from_entries import Derived, Item, derive_bundle, signed_by
+from ..site.from_entries import TOGETHER, Derived, Item, derive_bundle, signed_by
 from ..site.index import IndexDraft
 from ..site.layout import is_ours, our_files
 from ..site.old_links import keep_links_of
 from ..site.pages import Theme
 from ..site.settings import parse_settings
 from ..storage.base import Fence, Storage
-from ..system.scratch import PART_BYTES, in_parts
+from ..system.scratch import PART_BYTES, batched, in_parts
 from ..system.workers import Workers
 from .journal import Append, Refresh, damaged_journal, refresh_job
 from .stage import Staged, staged_parts, succession_after
@@ -199,20 +199,24 @@ def _issue(
         record_line(row.text, row.envelopes, receipt)
         for row, receipt in zip(rows, receipts, strict=True)
     ]
-    capsules = [row.text and json.loads(row.text.decode()) for row in rows]
-    items = [
-        Item(
-            position,
-            row.capsule_id,
-            now,
-            capsule,
-            row.first,
-            *signed_by(row.envelopes, producers),
-            None if row.text else _links_named(row.statement),
-        )
-        for position, (row, capsule) in enumerate(zip(rows, capsules, strict=True), start)
-    ]
-    return lines, derive_bundle(theme, start // WIDTH, [items], derived_base)
+
+    def items(some: list[tuple[int, Staged]]) -> list[Item]:
+        capsules = [row.text and json.loads(row.text.decode()) for _, row in some]
+        return [
+            Item(
+                position,
+                row.capsule_id,
+                now,
+                capsule,
+                row.first,
+                *signed_by(row.envelopes, producers),
+                None if row.text else _links_named(row.statement),
+            )
+            for (position, row), capsule in zip(some, capsules, strict=True)
+        ]
+
+    parts = map(items, batched(enumerate(rows, start), TOGETHER))
+    return lines, derive_bundle(theme, start // WIDTH, parts, derived_base)
 
 
 def _links_named(entry: bytes) -> tuple[Link, ...] | None:

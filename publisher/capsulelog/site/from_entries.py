@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from capsuleverify.capsule.envelope import parse_envelope
 from capsuleverify.capsule.links import Link, to_parent
-from capsuleverify.capsule.outline import outline_of
+from capsuleverify.capsule.outline import Outline, outline_of
 from capsuleverify.capsule.times import day_of
 from capsuleverify.kernel.entry import Entry
 from capsuleverify.log.permalink import page_path
@@ -23,6 +23,8 @@ from .permalinks import Permalinks
 RECENT = 50
 HINT_DIGITS = 8
 """A hint in `ahead/` knows a capsule by this much of its id."""
+TOGETHER = 32
+"""How many new capsules take each step together. More would be no quicker."""
 
 
 class Item(NamedTuple):
@@ -107,12 +109,12 @@ def derive_bundle(theme: Theme, number: int, parts: Iterable[list[Item]], base: 
     """`parts` hold the next entries of a bundle. Those from position `base` on are new.
 
     Each step is taken for a whole part before the next, which keeps its code in the processor's
-    cache. That is half as quick again as taking each entry through all of them.
+    cache, and is quicker than taking each entry through all the steps.
     """
     derived, permalinks = Derived(number), Permalinks(theme, records_path(number))
     for items in parts:
+        outlines: list[Outline | None] = [None] * len(items)
         if theme.settings.private:
-            members = [Member(item.capsule_id, item.position, None) for item in items]
             for item in items:
                 _derive_without_text(derived, item, base)
         else:
@@ -120,9 +122,10 @@ def derive_bundle(theme: Theme, number: int, parts: Iterable[list[Item]], base: 
             rows = [row_for(one, item.time) for one, item in zip(members, items, strict=True)]
             for item, member, row in zip(items, members, rows, strict=True):
                 _derive(derived, item, member, row, base)
+            outlines = [member.outline for member in members]
         cards = {
-            item.capsule_id: outline and card_of(item.capsule, outline=outline)
-            for item, outline in zip(items, (member.outline for member in members), strict=True)
+            item.capsule_id: card_of(item.capsule, outline=outline) if outline else None
+            for item, outline in zip(items, outlines, strict=True)
             if theme.settings.pages and item.first and item.position >= base
         }
         derived.pages |= {page_path(one): permalinks.page(one, cards[one]) for one in cards}

@@ -19,7 +19,7 @@ IN_MEMORY = 64 * 1024 * 1024
 PART_BYTES = 500_000
 """The most that is worked on at once. A bundle of ordinary capsules is one part."""
 
-_OVERHEAD = 250  # What Python spends on a key and a value, beyond their pickled size.
+_KEY, _VALUE = 100, 150  # What Python spends on each, beyond its pickled size.
 
 
 def batched(items: Iterator[V], size: int) -> Iterator[list[V]]:
@@ -97,7 +97,7 @@ class SpillingMap(Generic[V]):
             self._store(key, value)
             return
         self._held[key] = value
-        weight = len(key) + _weight(value) + _OVERHEAD
+        weight = len(key) + _weight(value)
         self._weight += weight
         self._scratch.room -= weight
         if self._scratch.room < 0:
@@ -160,10 +160,12 @@ class Spool(Generic[V]):
 
 
 def _weight(value: object) -> int:
-    """About the length of its pickle. Making that for every capsule of a batch would be slow."""
+    """About what it takes in a map. Making a pickle for every capsule of a batch would be slow."""
+    if type(value) is bool:  # All maps share the two.
+        return _KEY
     if type(value) is Candidate and not value.disclosures:
-        return value.weight
-    return len(pickle.dumps(value))
+        return _KEY + _VALUE + value.weight
+    return _KEY + _VALUE + len(pickle.dumps(value))
 
 
 def _safe(key: str) -> str:

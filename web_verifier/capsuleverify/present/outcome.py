@@ -85,7 +85,7 @@ def outcome_in(outline: Outline, act: str = "", *, own_effect: bool = False) -> 
     return Outcome(group, label, phrase.replace("{}", act))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=32)  # The rows of some capsules ask, and then their pages.
 def time_in_words(timestamp: str) -> str:
     """A producer's time in UTC, to the minute. Text that is not a time is quoted."""
     instant = instant_of(timestamp)
