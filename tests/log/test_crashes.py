@@ -5,16 +5,18 @@ import os
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 import capsulelog
 from capsulelog.errors import CapsulelogError
+from capsulelog.log import finish
 from capsulelog.storage import directory
 from log.history import Observer, dying_at, ids, logged
 from log.stores import InDirectory, at
 from support import COMMAND, snapshot
-from support.logs import capsule, ledger
+from support.logs import STRANGER, capsule, ledger, signed
 
 
 @pytest.mark.parametrize(
@@ -137,6 +139,19 @@ def test_derived_files_lost_in_mid_append_are_all_rebuilt(place):
     files = place.files()
     place.restore({p: data for p, data in files.items() if not p.startswith(("index/", "summary"))})
     assert place.log.add(*old).details["already_logged"] == 8
+
+
+def test_a_summary_lost_in_mid_append_leaves_a_true_list_of_repeats(folder):
+    folder.log.add(twice := capsule())
+    folder.log.add(signed(twice, STRANGER))
+    cut_short(folder, "checkpoint", capsule())
+    (folder.log.site / "summary.json").unlink()
+    # The append is finished, and the rebuild that follows it is not.
+    stopped = mock.patch.object(finish, "derive_stored", side_effect=KeyboardInterrupt)
+    with stopped, pytest.raises(KeyboardInterrupt):
+        folder.log.add(capsule())
+    audited = folder.log.audit()
+    assert (audited.verdict, audited.details["counts"]["entries"]) == ("verified", 3)
 
 
 def test_withhold_sweeps_text_that_a_dead_job_staged(place):

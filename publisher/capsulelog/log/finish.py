@@ -264,7 +264,8 @@ def finish_refresh(
     if not job.rebuild:
         deriver = Deriver(storage, settings, fence, withheld=withheld)
         if not job.withhold or _take_down(job.withhold, state, deriver, fence):
-            install_checkpoint(checkpoint, deriver, fence)
+            lost = deriver.base != checkpoint.size
+            install_checkpoint(checkpoint, deriver, fence, derived_files_lost=lost)
             return
 
     # Records files may have been restored, so every takedown is carried out again.
@@ -323,7 +324,7 @@ def install_checkpoint(
     """Write the files that cover the whole log, and then make its checkpoint public."""
     storage, data = deriver.storage, str(checkpoint).encode()
     with undamaged(storage):
-        deriver.finish(checkpoint)
+        deriver.finish(checkpoint, whole=not derived_files_lost)
     if derived_files_lost:
         storage.delete([summary.PATH])  # Without a summary, the next append rebuilds them all.
     # Readers start from the checkpoint, so it moves only when all else is durable. A crash before

@@ -200,15 +200,18 @@ class Deriver:
             data = json.dumps(self._facets, separators=(",", ":")).encode()
             self.storage.replace({self._facets_file: data}, self._fence)
 
-    def finish(self, checkpoint: Checkpoint) -> None:
-        """Write the files that cover the whole log, and the summary last."""
+    def finish(self, checkpoint: Checkpoint, *, whole: bool = True) -> None:
+        """Write the files that cover the whole log, and the summary last.
+
+        Unless it is `whole`, it was not given every entry from `base` on.
+        """
         storage, size, state = self.storage, checkpoint.size, self._summary
         with closing(self._scratch):
             self._write_listing(size)
             self._write_facets()
             for trail, change in self._trails.changes(self._keys_before, state.known_keys()):
                 self._count(trail, change)
-            hint = self._write_proofs(checkpoint)
+            hint = self._write_proofs(checkpoint, whole=whole)
             signers = set(self._trails.write_signers(self._fence))
             written = set(self._open.write(state, self._fence))
         if self._afresh:
@@ -240,7 +243,7 @@ class Deriver:
         storage.flush()
         storage.replace({summary.PATH: state.serialize()}, self._fence)
 
-    def _write_proofs(self, checkpoint: Checkpoint) -> dict[str, bytes]:
+    def _write_proofs(self, checkpoint: Checkpoint, *, whole: bool) -> dict[str, bytes]:
         """Write the amendments and the index. Returns the small files that speed up a page."""
         storage, fence = self.storage, self._fence
         for heads in self._amended.values():
@@ -256,7 +259,7 @@ class Deriver:
         else:
             upgraded = self.theme.settings.format == FORMAT
             write_index(storage, tree, self.base, fence, upgraded=upgraded)
-        repeats = self._repeats.finish(tree)
+        repeats = self._repeats.finish(tree, whole=whole)
         return {REPEATS_PATH: repeats.serialize()} | head_hint(storage, tree, needed, repeats)
 
     def _witnesses(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:

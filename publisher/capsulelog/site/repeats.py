@@ -25,9 +25,11 @@ class RepeatsDraft:
             ids = (row.capsule_id for row in derived.rows if row.position in again)
             self._known = self._known.adding(ids)
 
-    def finish(self, tree: Tree) -> Repeats:
-        """The list for the whole tree."""
-        known = Repeats().adding(_repeated_in(tree)) if self._known is None else self._known
+    def finish(self, tree: Tree, *, whole: bool) -> Repeats:
+        """The list for the tree. `whole` says that every entry from `base` on has been taken."""
+        known = self._known
+        if known is None or not whole:
+            known = Repeats().adding(_repeated_in(tree))
         return known._replace(size=tree.size)
 
 
