@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 from base64 import b64decode
 from contextlib import contextmanager
 
@@ -15,7 +16,7 @@ from capsuleverify.tlog.tiles import WIDTH
 from capsuleverify.trails.fold import trails_of
 from capsuleverify.trails.trail import Member
 from support import snapshot
-from support.logs import PRODUCER, STRANGER, ledger
+from support.logs import PRODUCER, STRANGER, Log, capsule, ledger, signed
 from support.spread import DAMAGE, THIRD, crossing_log
 from support.trails import members
 
@@ -158,6 +159,46 @@ def test_a_worker_finds_a_folder_that_was_named_from_another(log, on_pool, monke
     monkeypatch.chdir(log.site.parent)
     with on_pool():
         assert capsulelog.audit("site", log_key=log.vkey)
+
+
+def test_a_worker_finds_a_folder_that_was_named_through_a_link(log, on_pool, tmp_path):
+    (tmp_path / "link").symlink_to(log.site / "tile")
+    with on_pool():
+        assert capsulelog.audit(tmp_path / "link" / "..", log_key=log.vkey)
+
+
+def test_a_worker_hands_back_none_of_a_hosts_false_records(tmp_path, on_pool):
+    (log := Log(tmp_path, pages=False)).add(*(capsule() for _ in range(8)))
+    with log.records() as records:
+        for record in records:
+            record["capsule"]["note"] = "x" * 100_000
+    with on_pool() as tasks:
+        assert log.audit().verdict == "failed"
+    assert all(len(pickle.dumps(pool.run_task(*task))) < 100_000 for task in tasks)
+
+
+def test_a_bundle_that_only_a_worker_could_not_fetch_makes_no_old_trail_new(tmp_path, on_pool):
+    log, capsules = Log(tmp_path, pages=False, private=True), [capsule() for _ in range(WIDTH + 3)]
+    log.add(*capsules)
+    options = {"texts": ledger(tmp_path / "texts.jsonl", capsules), "cache": tmp_path / "cache"}
+    behind = log.copy("behind")
+    (behind.site / "tile/entries/000").unlink()
+    with on_pool(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pool.Source, "of", lambda _: pool.Source(str(behind.site), 0))
+        first = query(log, new=True, **options)
+    assert first.verdict == "incomplete"
+    second = query(log, new=True, **options)
+    assert second.verdict == "verified"
+    assert [len(one.details["trails"]) for one in (first, second)] == [3, WIDTH]
+
+
+def test_a_capsule_with_one_unreadable_entry_does_not_pass_as_accepted(tmp_path):
+    (log := Log(tmp_path, pages=False)).add(twice := capsule(by=STRANGER))
+    log.add(signed(twice, THIRD))
+    with log.records() as records:
+        records[1] = None
+    checks = log.audit(producer_keys=[PRODUCER.public.hex()]).details["checks"]
+    assert [one["codes"] for one in checks if one["name"] == "producer"] == [["not_accepted"]]
 
 
 def test_a_worker_that_dies_is_an_error_and_no_verdict(log, monkeypatch):

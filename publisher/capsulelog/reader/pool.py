@@ -1,10 +1,10 @@
 """A scan's tasks on this machine's other cores, and what any worker does with a task."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from capsuleverify.log.records import USUAL_RECORDS_BYTES
@@ -33,7 +33,7 @@ class Source:
     @classmethod
     def of(cls, log: StrPath, retries: int = 2) -> "Source":
         """A folder is named in full, since a worker may have started in another."""
-        return cls(str(log) if "://" in str(log) else os.path.abspath(log), retries)
+        return cls(str(log if "://" in str(log) else Path(log).absolute()), retries)
 
     def open(self) -> Fetch:
         """The fetch port. Each thread of a worker stays connected to the last log that it read."""

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from ..strictjson import JsonObject
 from .canonical import LOCAL_ONLY, without
 
+UNNUMBERED = -1
+
 _sorted_json = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":")
 ).encode
@@ -22,8 +24,8 @@ class Text(NamedTuple):
     where: str
     data: bytes
     """JSON on one line. For nearly every sound capsule, it is the very bytes that a log keeps."""
-    number: int = 0
-    """Its place among the reader's texts, from 0."""
+    number: int = UNNUMBERED
+    """Its place among the reader's `Texts`, from 0, if it is one of them."""
 
     @classmethod
     def of(cls, capsule: JsonObject, where: str) -> "Text":

@@ -136,8 +136,8 @@ class _Census:
                 self._count(sort, firsts)
         for entry in judged.doubtful:
             if entry.withheld and entry.position not in further:
-                listed = Listed(entry.statement.capsule_id, entry.position)
-                self._withheld += [listed] * (len(self._withheld) < MAX_LISTED)
+                self._withheld.append(Listed(entry.statement.capsule_id, entry.position))
+        del self._withheld[MAX_LISTED:]
 
     def _count(self, sort: _Sort, capsules: int) -> None:
         counts, verdicts = self._counts, self._verdicts

@@ -37,8 +37,10 @@ class Filing(NamedTuple):
 
     capsules: Sorted | list[Member]
     """They are left unsorted if one of them is known by neither its text nor its entry's links."""
-    without_record: Collection[str]
-    """The capsules of the entries whose record could not be read."""
+    with_record: Collection[str]
+    """The capsules that have an entry here whose record was read."""
+    all_read: bool
+    """Whether every entry's record was."""
 
 
 class Sorter(NamedTuple):
@@ -49,10 +51,10 @@ class Sorter(NamedTuple):
     def __call__(self, sifted: Sifted) -> Filing:
         entries = sifted.checked.entries
         members = [_member(entry, spoilt=entry.position in sifted.spoilt) for entry in entries]
-        without_record = {entry.statement.capsule_id for entry in entries if not entry.line}
-        if any(entry.withheld and entry.links is None for entry in entries):
-            return Filing(members, without_record)
-        return Filing(self.sort(members, sifted.view, sifted.trust), without_record)
+        unplaced = any(entry.withheld and entry.links is None for entry in entries)
+        capsules = members if unplaced else self.sort(members, sifted.view, sifted.trust)
+        read = [entry.statement.capsule_id for entry in entries if entry.line]
+        return Filing(capsules, set(read), all_read=len(read) == len(entries))
 
     def sort(self, members: Sequence[Member], view: View, trust: Trust) -> Sorted:
         """There is a member for each entry, in log order."""
@@ -112,8 +114,9 @@ class Filer:
         view, trust = scan.view, scan.question.trust
         if isinstance(capsules, list):
             capsules = self.sorter.sort(await self._placed(capsules), view, trust)
-        self._all_read &= scan.whole and not filing.without_record
+        self._all_read &= scan.whole and filing.all_read
 
+        # What the sorter said of a capsule stands, unless its group meets one that is held already.
         joining = self._fold.take(capsules.batch)
         held = self._fold.add(joining) if joining else {}
         joined = {one.capsule_id: held[one.capsule_id].member for one in joining}
@@ -121,7 +124,7 @@ class Filer:
         doubtful = [name for name in capsules.doubtful if name not in joined]
         doubtful += _doubtful_among(joined.values(), view, trust)
         # A capsule whose record could not be read is already named for that.
-        doubtful = [name for name in doubtful if name not in filing.without_record]
+        doubtful = [name for name in doubtful if name in filing.with_record]
         self._doubtful += bytes.fromhex("".join(doubtful))
         return self._check_parents(capsules.orphans) and not doubtful
 

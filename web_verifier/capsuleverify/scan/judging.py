@@ -49,12 +49,15 @@ class Judged(Generic[T]):
     faults: Sequence[Defect]
     not_understood: Sequence[int]
     doubtful: Sequence[Entry]
-    """The entries that may have a problem or deserve a warning."""
+    """The entries that may have a problem or deserve a warning, without the host's records."""
     signed: Counter[bool]
     """How many entries have a producer's signature, and how many have none."""
+    texts: Sequence[int]
+    """The numbers of those of the reader's texts that were judged."""
     any_text: bool
+    """Whether any entry has its text, from the log or from the reader."""
     without_text: Sequence[tuple[str, int]]
-    """The ids and positions of such entries."""
+    """The ids and positions of the entries that have none."""
     summary: T
     """What the scan's caller asked for."""
     is_sound: bool = False
@@ -71,7 +74,7 @@ class _Sieve(Generic[T]):
 
     def __call__(self, checked: CheckedEntries, view: View) -> Judged[T]:
         entries, doubtful, spoilt = checked.entries, [], set()
-        warned = Checklist()
+        unheard = Checklist()  # The fold judges the doubtful again, and gives their warnings.
         for entry in entries:
             if (
                 entry.problems
@@ -80,26 +83,25 @@ class _Sieve(Generic[T]):
                 or (entry.left_out and self.needs_texts)
                 or (self.trust.producers and view.producers.compromised(entry.signers))
             ):
-                doubtful.append(entry)
-                problems = problems_for(entry, None, view, self.trust, warned)
+                # A host may make every record huge. A reader's own text is kept for evidence.
+                doubtful.append(entry if entry.supplied else entry._replace(line=None))
+                problems = problems_for(entry, None, view, self.trust, unheard)
                 if any(problem.code != "withheld" for _, problem in problems):
                     spoilt.add(entry.position)
+        bare = (entry for entry in entries if entry.left_out or entry.withheld)
         return Judged(
-            checked.number,
-            checked.end,
-            checked.unread,
-            checked.faults,
-            checked.not_understood,
-            doubtful,
-            Counter(bool(entry.statement.envelope_digests) for entry in entries),
-            any(entry.outline for entry in entries),
-            [(one.statement.capsule_id, one.position) for one in entries if _lacks_text(one)],
-            self.summarise(Sifted(checked, frozenset(spoilt), view, self.trust)),
+            number=checked.number,
+            end=checked.end,
+            unread=checked.unread,
+            faults=checked.faults,
+            not_understood=checked.not_understood,
+            doubtful=doubtful,
+            signed=Counter(bool(entry.statement.envelope_digests) for entry in entries),
+            texts=checked.texts,
+            any_text=any(entry.outline for entry in entries),
+            without_text=[(entry.statement.capsule_id, entry.position) for entry in bare],
+            summary=self.summarise(Sifted(checked, frozenset(spoilt), view, self.trust)),
         )
-
-
-def _lacks_text(entry: Entry) -> bool:
-    return entry.left_out or entry.withheld
 
 
 class Withheld(NamedTuple):
@@ -149,7 +151,7 @@ class Scan(Scanner):
         async for judged in self.summaries(sieve, start, None, also):
             self.whole &= not judged.unread
             signed.update(judged.signed)
-            self.tally.take(judged.without_text, any_text=judged.any_text)
+            self.tally.take(judged.texts, judged.without_text, any_text=judged.any_text)
             judged.is_sound = await self._record(judged)
             yield judged
             self.question.progress(task, max(start, judged.end), size)

@@ -7,7 +7,7 @@ other bundle having been read, so bundles can be read in any order and in any pr
 from collections.abc import AsyncGenerator, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..capsule.texts import FindTexts, no_texts
+from ..capsule.texts import UNNUMBERED, FindTexts, no_texts
 from ..concurrency import Memo
 from ..concurrency import start as begin
 from ..gather.live import Gatherer, attempt
@@ -69,6 +69,8 @@ class CheckedEntries(NamedTuple):
     """The positions of those of another kind."""
     faults: Sequence[Defect] = ()
     """What is wrong apart from the problems of `entries`."""
+    texts: Sequence[int] = ()
+    """The numbers of those of the reader's texts that the entries were held to."""
 
     @classmethod
     def unread_for(cls, number: int, problem: Problem) -> "CheckedEntries":
@@ -173,7 +175,8 @@ class BundleReader:
             batch.append(Unchecked(position, data, entry, _line_at(lines, position), listed))
             paths.append(path)
 
-        entries = await check_entries(batch, view, self._verify, texts_of)
+        texts = texts_of([one.statement.capsule_id for one in batch])
+        entries = await check_entries(batch, view, self._verify, lambda _: texts)
         for at, (checked, path) in enumerate(zip(entries, paths, strict=True)):
             # Our receipts are for the tree that ends with their entry, and then the true path gives
             # the true root. Any other receipt's root is looked up in the tiles.
@@ -185,7 +188,8 @@ class BundleReader:
                         raise Contradiction(other, "bad_receipt")
                 except Problem as problem:
                     entries[at] = checked.having_met("receipt", problem)
-        return CheckedEntries(number, raw, entries, notices, strange, faults)
+        judged = [text.number for text in texts if text.number != UNNUMBERED]
+        return CheckedEntries(number, raw, entries, notices, strange, faults, judged)
 
     async def _notice(self, data: bytes, position: int, root: bytes) -> Notice | None:
         """`root` is that of the tree before it. None for an entry that is not understood."""

@@ -1,6 +1,6 @@
 """Accounting for a reader's texts in a scan: each must meet an entry, and each entry a text."""
 
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import compress, islice
@@ -59,14 +59,16 @@ class TextTally:
         self.any_read = False
 
     def find(self, capsule_ids: Collection[str]) -> Sequence[Text]:
-        """The texts for these entries. Whoever asks must judge every one."""
+        """The texts for these entries. One counts as used only once its bundle has been taken."""
         given = self._texts.find(capsule_ids) if self._texts else ()
-        for text in given:
-            self._used[text.number] = True
         return [*given, *self._question.copies(capsule_ids)]
 
-    def take(self, without_text: Sequence[tuple[str, int]], *, any_text: bool) -> None:
-        """Note a bundle that has been checked, by the ids and positions of its bare entries."""
+    def take(
+        self, used: Iterable[int], without_text: Sequence[tuple[str, int]], *, any_text: bool
+    ) -> None:
+        """Note a checked bundle: its texts' numbers, and its bare entries' ids and positions."""
+        for number in used:
+            self._used[number] = True
         self.any_read |= any_text
         self.counts.without_text += len(without_text)
         listed = self.counts.entries_without_text
