@@ -87,14 +87,20 @@ def test_a_capsule_stays_text_on_its_page_with_or_without_a_theme(log, tmp_path)
     log.add(first := capsule(), odd, capsule(parent=first), capsule(verdict="blocked"))
     html = (log.site / page_path(odd["capsule_id"])).read_text()
     assert not re.search("<x|[\0-\7]", html)
-    assert "<dt>Operator<dd>&lt;x&gt;&amp;&#39;⟨U+0005⟩" in html
-    assert "<dt>&lt;x&gt;[0]<dd>⟨U+0000⟩" in html
+    assert "acting for “&lt;x&gt;&amp;&#39;⟨U+0005⟩" in html
 
     plain = snapshot(log.site / "c")
     (theme := tmp_path / "theme").mkdir()
     (theme / "capsule.html").write_text('{% extends "default/capsule.html" %}')
     capsulelog.rebuild(log.site, theme=theme)
     assert snapshot(log.site / "c") == plain
+
+    (theme / "capsule.html").write_text("{{ card.sections|definitions }}")
+    capsulelog.rebuild(log.site, theme=theme)
+    html = (log.site / page_path(odd["capsule_id"])).read_text()
+    assert not re.search("<x|[\0-\7]", html)
+    assert "<dt>Operator<dd>&lt;x&gt;&amp;&#39;⟨U+0005⟩" in html
+    assert "<dt>&lt;x&gt;[0]<dd>⟨U+0000⟩" in html
 
 
 def test_no_title_or_capsule_can_pass_for_a_gap_in_the_page(log, tmp_path):

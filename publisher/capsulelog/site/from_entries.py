@@ -12,7 +12,6 @@ from capsuleverify.kernel.entry import Entry
 from capsuleverify.log.permalink import page_path
 from capsuleverify.log.producers import Producer, Producers
 from capsuleverify.log.records import records_path
-from capsuleverify.present.card import card_of
 from capsuleverify.present.outcome import outcome_in, time_in_words
 from capsuleverify.text import visible
 from capsuleverify.trails.trail import Member
@@ -124,7 +123,7 @@ def derive_bundle(theme: Theme, number: int, parts: Iterable[list[Item]], base: 
                 _derive(derived, item, member, row, base)
             outlines = [member.outline for member in members]
         cards = {
-            item.capsule_id: card_of(item.capsule, outline=outline) if outline else None
+            item.capsule_id: permalinks.card(item.capsule, outline) if outline else None
             for item, outline in zip(items, outlines, strict=True)
             if theme.settings.pages and item.first and item.position >= base
         }

@@ -5,14 +5,17 @@ built-in template is run once, with a gap for each value. A theme's may do anyth
 and is run for every capsule.
 """
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from markupsafe import Markup
 
+from capsuleverify.capsule.outline import Outline
 from capsuleverify.log.permalink import page_path
-from capsuleverify.present.card import Card
+from capsuleverify.present.card import Card, card_of, cautions
+from capsuleverify.present.outcome import outcome_in, sentence_of
+from capsuleverify.strictjson import JsonObject
 
-from .pages import Theme, cells, definitions, escaped
+from .pages import Theme, escaped
 
 _EDGE = "\0"
 """It stands on both sides of the name of a gap. A title cannot bring one, being `visible`."""
@@ -23,6 +26,13 @@ class Permalinks:
 
     def __init__(self, theme: Theme, records: str) -> None:
         self._theme, self._records = theme, records
+
+    def card(self, capsule: JsonObject, outline: Outline) -> Card:
+        """The built-in page leaves the members to the script and the raw JSON. A theme may not."""
+        if self._theme.has_templates:
+            return card_of(capsule, outline=outline)
+        group, label, phrase = outcome_in(outline)
+        return Card(group, label, sentence_of(outline, phrase), "", cautions(capsule), [], [])
 
     def page(self, capsule_id: str, card: Card | None) -> bytes:
         """There is no card if the capsule's text is withheld or private."""
@@ -57,11 +67,5 @@ def _gap(name: str) -> str:
 
 
 def _details(card: Card) -> str:
-    """All of a card that comes after its sentence, as HTML."""
-    cautions = [f"<p class=caution>{escaped(text)}" for text in card.cautions]
-    return "".join([*cautions, definitions(card.sections), _assurance(*card.assurance)])
-
-
-@lru_cache(maxsize=64)
-def _assurance(*axes: tuple[str, str, str]) -> str:
-    return f"<h2>Assurance</h2><table><tr><th>Of what<th>Claimed<th>Derived{cells(axes)}</table>"
+    """What the page says after a card's sentence, as HTML."""
+    return "".join([f"<p class=caution>{escaped(text)}" for text in card.cautions])
