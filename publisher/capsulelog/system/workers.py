@@ -102,8 +102,9 @@ class Workers:
     def _call(self, job: bytes) -> Any:
         if (thread := threading.get_ident()) not in self._processes:
             command = [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()"]
+            # In a session of its own, Ctrl-C does not reach a worker that is still starting.
             self._processes[thread] = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
             )
         process = self._processes[thread]
         assert process.stdin
