@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 
 PEM_END = "-----END CERTIFICATE-----\n"
 RAM = "/dev/shm"
-SLOW_FOLDERS = ("browser", "interop", "writing")
+SLOW_FOLDERS = ("browser", "interop", "log")
 
 
 def pytest_configure(config):

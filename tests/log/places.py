@@ -8,6 +8,7 @@ import subprocess
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from unittest import mock
 from uuid import uuid4
 
 import httpx
@@ -44,12 +45,20 @@ def remote(tmp_path, monkeypatch):
     return Remote(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def _pushed_once(tmp_path_factory):
+    """A push takes a hundred runs of git, so a module's tests each get a copy of one."""
+    remote = Remote(tmp_path_factory.mktemp("pushed"))
+    with mock.patch.dict(os.environ, XDG_STATE_HOME=str(remote.home / "marks")):
+        remote.start().add(capsule(), push=True)
+    return remote
+
+
 @pytest.fixture
-def first(remote):
+def first(remote, _pushed_once):
     """A checkout that has pushed a log of one entry."""
-    log = remote.start()
-    log.add(capsule(), push=True)
-    return log
+    shutil.copytree(_pushed_once.home / "marks", os.environ["XDG_STATE_HOME"], dirs_exist_ok=True)
+    return remote.start_as(_pushed_once)
 
 
 def _free_ports(count):

@@ -1,10 +1,12 @@
 """A bare repository and its clones."""
 
 import json
+import shutil
 import subprocess
 from contextlib import contextmanager
 from copy import copy
 from itertools import count
+from pathlib import Path
 from unittest import mock
 
 from capsulelog.storage.git import Git
@@ -40,6 +42,17 @@ class Remote:
         self.first = Log(self.home, site=self.clone("first") / folder, **options)
         return self.first
 
+    def start_as(self, other):
+        """With a copy of another remote's content, and of its first checkout and key."""
+        checkout = shutil.copytree(other.home / "first", self.home / "first")
+        shutil.copytree(other.path, self.path, dirs_exist_ok=True)
+        git(checkout, "remote", "set-url", "origin", self.path.as_uri())
+        git(checkout, "update-index", "--refresh")
+        self.folder, self.first = other.folder, copy(other.first)
+        self.first.home, self.first.site = self.home, checkout / self.folder
+        self.first.key = Path(shutil.copy(other.first.key, self.home))
+        return self.first
+
     def log(self, name, *options):
         twin = copy(self.first)
         twin.site = self.clone(name, *options) / self.folder
@@ -49,6 +62,7 @@ class Remote:
         return git(self.path, "rev-parse", "main")
 
     def hook(self, name, script):
+        (self.path / "hooks").mkdir(exist_ok=True)
         (self.path / "hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
         (self.path / "hooks" / name).chmod(0o755)
 

@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +10,7 @@ from capsulelog.errors import CapsulelogError, Refused
 from capsulelog.log import journal, pushing
 from log.history import ids
 from log.repositories import HUNG_UP, at_push, commit_all, git, push_to, sizes_signed
+from support import warm
 from support.logs import another_machine, capsule, ledger
 
 JOB, ROOT = 1, 2
@@ -121,7 +121,7 @@ main()
 """
     source = ledger(first.home / "victim.jsonl", [victim := capsule()])
     arguments = ["publish", first.site, source, "--push", "--key", first.key]
-    assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == -signal.SIGKILL
+    assert subprocess.run([*warm.command(script), *arguments]).returncode == -signal.SIGKILL
     goes_on(remote, first, victim)
 
 
