@@ -3,12 +3,14 @@ import os
 import shutil
 import tempfile
 import threading
+from functools import lru_cache
 from pathlib import Path
 
 import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
+from capsulelog.keys import signatures
 from capsulelog.site import assets
 from capsulelog.storage import directory
 from support import ROOT, need, network
@@ -92,6 +94,14 @@ def _quick_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", os.fstat)  # It too fails on a file that is closed.
         patch.setattr(directory, "sync_everything", lambda: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _known_signatures():
+    """A sweep checks the same good signatures thousands of times. libsodium sees each once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(signatures, "crypto_sign_open", lru_cache(4096)(signatures.crypto_sign_open))
         yield
 
 

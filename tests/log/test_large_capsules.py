@@ -25,7 +25,7 @@ from capsuleverify.present.card import MAX_ROWS, card_of
 from log.history import ids, logged
 from log.stores import InDirectory, at
 from support import COMMAND, snapshot
-from support.logs import STRANGER, capsule, ledger, resealed, signed
+from support.logs import PRODUCER, STRANGER, capsule, ledger, resealed, signed
 
 
 def cut_short(log, monkeypatch, capsules):
@@ -37,7 +37,7 @@ def cut_short(log, monkeypatch, capsules):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_capsules_that_swell_when_parsed_publish_under_a_cap(log):
-    capsules = [capsule(note=[{}] * 86000) for _ in range(40)]
+    capsules = [signed(resealed(capsule() | {"note": [{}] * 86000}), PRODUCER) for _ in range(40)]
     source = ledger(log.home / "swelling.jsonl", capsules)
     capped = ["bash", "-c", 'ulimit -v 400000 && exec "$@"', "capped", *COMMAND]
     done = subprocess.run(

@@ -13,6 +13,8 @@ from support import ROOT, tool
 SETTLED = '#banner[data-verify]:not([data-verify="checking"])'
 WAIT_SECONDS = 90
 AXE = ROOT / "web_verifier" / "browser" / "node_modules" / "axe-core" / "axe.min.js"
+# Every rule runs. Describing each element that passed would take longer than the rules do.
+VIOLATIONS = "axe.run({preload: false, resultTypes: ['violations']}).then(all => all.violations)"
 # For Selenium. The page does the waiting, because polling through WebDriver slows the check down.
 VISIT = """const [url, settled, done] = arguments;
 banner.removeAttribute("data-verify");
@@ -201,7 +203,7 @@ def faults_of(page):
     for width, scheme in ((360, "dark"), (1280, "light")):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
-        found = page.evaluate("axe.run({preload: false})")["violations"]
+        found = page.evaluate(VIOLATIONS)
         grave = (one for one in found if one["impact"] in ("serious", "critical"))
         faults += [(one["id"], one["nodes"][0]["html"]) for one in grave]
         if page.evaluate("document.documentElement.scrollWidth") > width:

@@ -13,14 +13,14 @@ import capsulelog
 from capsulelog.keys import NoteKey, load_witness_key
 from capsulelog.storage.directory import Directory
 from capsulelog.witness.memory import Cosigner
-from support import COMMAND, snapshot
+from support import COMMAND, snapshot, warm
 from support.logs import another_machine, capsule, chain
 from witness.parties import Host, PlainLog, checkpoint_at, folder_of, shown, signers_at
 
 
-def start(log, source, witness):
+def start(log, source, witness, program=None):
     options = "--log-key", log.vkey, "--witness-key", witness.key
-    command = [*COMMAND, "mirror", source, witness.top, *options]
+    command = [*(program or warm.command()), "mirror", source, witness.top, *options]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
@@ -28,7 +28,7 @@ def kill_once_staged(log, host, witness, last_staged, stalled):
     """The host holds one file back until the run has staged another, and is killed."""
     release = threading.Event()
     host.interfere = lambda path: path == stalled and not release.wait(100)
-    with start(log, host.url, witness) as run:
+    with start(log, host.url, witness, COMMAND) as run:
         while not (folder_of(witness.top / ".staging", log.vkey) / last_staged).exists():
             assert run.poll() is None
             release.wait(0.02)
