@@ -215,6 +215,23 @@ def test_stop_ends_the_helpers_and_explore_goes_on_from_there(tab, link, host):
     assert tab.evaluate(ENDED) == [True, True, True]
 
 
+def test_helpers_take_turns_at_a_slow_host_and_are_not_ended_for_it(tab, link, host):
+    tab.clock.install()
+    warm_up(tab, link)
+    release = threading.Event()
+    host.changes["slow"] = lambda: [b""] * release.wait(60)
+    tab.evaluate("""url => {
+      const real = fetch;
+      Object.assign(window, { fetched: 0, fetch: (...request) => (fetched++, real(...request)) });
+      for (let ticket = -20; ticket < 0; ticket++)
+        crew[1].onmessage({ data: { kind: "download", ticket, url, limit: 1 } });
+    }""", f"{host.url}slow")  # fmt: skip
+    tab.clock.fast_forward(SILENCE_MS)
+    assert (tab.evaluate("fetched"), tab.evaluate(ENDED)) == (8, [False, False])
+    release.set()
+    tab.wait_for_function("() => fetched == 20")
+
+
 def test_helpers_are_started_only_where_they_pay_and_end_when_idle(tab, link):
     tab.clock.install()
     tab.goto(link())

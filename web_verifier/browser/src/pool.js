@@ -17,6 +17,8 @@ const MOST_WORKERS = 8;
 const WORTH_STARTING = 12;
 /** With a second task, a worker has something to do while the first one's files arrive. */
 const TASKS_EACH = 2;
+/** For all helpers together. With more, a slow line would have each of them time out. */
+const MOST_DOWNLOADS = 8;
 /** A helper that is silent for this long is idle or dead. No browser says when a worker dies. */
 const SILENCE_MS = 10_000;
 
@@ -35,6 +37,8 @@ export class Pool {
   #helpers = new Set();
   /** @type {Task[]} */
   #queue = [];
+  /** @type {Set<Promise<unknown>>} */
+  #downloads = new Set();
   #vacancies = 0;
   #startWorker;
   #parts;
@@ -129,10 +133,19 @@ export class Pool {
       this.#deal();
     } else if (message.kind === "download") {
       helper.downloads += 1;
-      await this.#serve(helper.worker, message);
+      await this.#download(helper, message);
       helper.downloads -= 1;
     }
     this.#watch(helper);
+  }
+
+  /** @param {Member} helper @param {Wanted} wanted */
+  async #download(helper, wanted) {
+    while (this.#downloads.size >= MOST_DOWNLOADS) await Promise.race(this.#downloads);
+    if (!this.#helpers.has(helper)) return;
+    const served = this.#serve(helper.worker, wanted).finally(() => this.#downloads.delete(served));
+    this.#downloads.add(served);
+    await served;
   }
 
   /** Count a helper's silence from now. A slow host is not its fault. @param {Member} member */
