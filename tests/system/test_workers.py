@@ -1,5 +1,7 @@
 """The pool of worker processes."""
 
+import os
+
 import pytest
 
 from capsulelog.system import workers
@@ -13,5 +15,5 @@ def test_the_pool_is_sized_to_the_machine(monkeypatch, cores):
 
 
 def test_the_terminals_interrupt_does_not_reach_a_worker():
-    with Workers() as workers:
-        assert workers.submit(os.getpgrp).result() != os.getpgrp()
+    with workers.Workers() as pool:
+        assert pool.submit(os.getpgrp).result() != os.getpgrp()
