@@ -82,9 +82,12 @@ async def _connect(address: str) -> "Client":
         raise CapsulelogError("it needs the extra `cluster`: install capsulelog[cluster]") from None
     # It would print a traceback for what we raise as an error. Its import has just set this level.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
-    client: Client = await Client(
-        address, timeout=PATIENCE, asynchronous=True, set_as_default=False, name="capsulelog"
-    )
+    client = Client(address, timeout=PATIENCE, asynchronous=True, set_as_default=False)
+    try:
+        await client
+    except Exception:
+        await client.close()
+        raise
     return client
 
 

@@ -18,7 +18,7 @@ from .remote import Fetcher
 
 _SPAN = 4  # bundles, which take about a third of a second
 _WORTH_STARTING = 6  # bundles
-_MOST_UNDER_WAY = 64  # tasks. Long before that many workers are busy, the fold is the slower part.
+_MOST_UNDER_WAY = 32  # tasks. With that many workers busy, the fold is the slower part.
 
 _connections = threading.local()
 

@@ -34,7 +34,8 @@ Job = Callable[[BundleReader], Awaitable[T]]
 Summarise = Callable[[CheckedEntries, View], T]
 """What a scan's caller keeps of a bundle. It is pure, and it and its result can be pickled."""
 
-_AHEAD = 4  # bundles or jobs that one process has under way, so that it seldom waits for the host
+_AHEAD = 4  # jobs under way inline, so that this process seldom waits for the host
+_AHEAD_IN_A_RANGE = 2  # bundles. With more, many workers on one slow line would all time out.
 _GIVE_UP_AFTER = 8  # bundles in a row that cannot be read; a checkpoint may claim 2^64 entries
 
 
@@ -73,7 +74,7 @@ async def _read_range(
 
     return {
         checked.number: (summarise(checked, reader.view), checked.unread)
-        async for checked in ahead((read(*bundle) for bundle in texts.items()), _AHEAD)
+        async for checked in ahead((read(*bundle) for bundle in texts.items()), _AHEAD_IN_A_RANGE)
         if checked
     }
 
