@@ -30,6 +30,12 @@ setInterval(() => {
   longest = Math.max(longest, performance.now() - last);
   last = performance.now();
 }, 10);"""
+# Polling would take processor time from what is measured.
+UNTIL_SHOWN = """selector => new Promise(done => {
+  const look = () => document.querySelector(selector) && done();
+  new MutationObserver(look).observe(document, { subtree: true, attributeFilter: ["data-verify"] });
+  look();
+})"""
 CLICK = "name => [...document.links].find(link => link.textContent == name).click()"
 SLOW = 0.1  # seconds added to every reply
 COUNTING = 0.4  # and while round trips are counted, so that each stands apart
@@ -66,7 +72,7 @@ def cold_page():
 def until_verified(page, url):
     start = time.perf_counter()
     page.goto(url, wait_until="commit")
-    page.wait_for_function("found => document.querySelector(found)", arg=SETTLED, polling=20)
+    page.evaluate(UNTIL_SHOWN, SETTLED)
     seconds = time.perf_counter() - start
     assert verdict(page) == "verified"
     return seconds
@@ -148,29 +154,28 @@ def browser():
         report("Runtime files fetched for a second permalink", "", "", again, 0, not again)
         site.delay = 0
 
-        pauses = []
+        whole_log = f"{site.url}verify/{fragment(audit=1, key=log.vkey)}"
 
         def audit():
             with cold_page() as page:
-                page.add_init_script(WATCH_FOR_PAUSES)
-                seconds = until_verified(
-                    page, f"{site.url}verify/{fragment(audit=1, key=log.vkey)}"
-                )
-                pauses.append(page.evaluate("longest"))
-                return seconds
+                return until_verified(page, whole_log)
 
         ratio(
             "Audit 10,000 in Chromium, from cold / the CLI",
             *side_by_side(audit, lambda: log.audit().seconds),
             2,
         )
+        with cold_page() as page:  # Apart from the timed rounds, since watching takes time too.
+            page.add_init_script(WATCH_FOR_PAUSES)
+            until_verified(page, whole_log)
+            pause = page.evaluate("longest")
         report(
             "Longest pause of the page in that audit",
             "",
             "",
-            f"{max(pauses):.0f} ms",
+            f"{pause:.0f} ms",
             "responsive",
-            max(pauses) < 250,
+            pause < 250,
         )
 
 
