@@ -23,7 +23,7 @@ from workload import capsules
 
 STOCK = """<script type=module>
 import { loadPyodide } from "./pyodide.mjs";
-document.title = (await loadPyodide()).runPython("1+1");
+document.documentElement.dataset.verify = (await loadPyodide()).runPython("1+1");
 </script>"""
 WATCH_FOR_PAUSES = """window.longest = 0; let last = performance.now();
 setInterval(() => {
@@ -117,7 +117,7 @@ def browser():
             with cold_page() as page:
                 start = time.perf_counter()
                 page.goto(plain.url, wait_until="commit")
-                page.wait_for_function("document.title == '2'", polling=20)
+                page.evaluate(UNTIL_SHOWN, "[data-verify='2']")
                 return time.perf_counter() - start
 
         for network, delay, rounds in (("", 0, 5), (", slow network", SLOW, 3)):

@@ -13,6 +13,7 @@ from capsulelog.keys.signatures import verify_here
 from capsulelog.reader.remote import Fetcher
 from capsulelog.system.loop import wait
 from capsuleverify.capsule.canonical import json_digest
+from capsuleverify.gather.site import Site
 from capsuleverify.ports import quiet
 from capsuleverify.present import bundle_view, page
 from capsuleverify.scitt.keys import ed25519_pem
@@ -47,7 +48,7 @@ def no_fetch(log):
     async def fetch(path, limit):
         raise AssertionError(f"{log}{path} was fetched")
 
-    return fetch
+    return Site(fetch)
 
 
 def on_the_page(data, key, **more):
@@ -93,7 +94,7 @@ def test_a_live_log_needs_its_vkey(log):
     with pytest.raises(CapsulelogError, match="give its vkey"):
         log.verify(0, log_key=bare)
     request = {"url": f"https://log.example/verify/#id=0&key={log.vkey}", "pasted": bare}
-    answer = wait(page.answer(request, lambda _: Fetcher(log.site), verify_here, quiet))
+    answer = wait(page.answer(request, lambda _: Site(Fetcher(log.site)), verify_here, quiet))
     assert "give its vkey" in answer["error"]
 
 

@@ -12,6 +12,7 @@ import capsulelog
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.gather.site import Site
 from capsuleverify.log.permalink import permalink
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
@@ -39,7 +40,7 @@ def ask(log=None, url="file:///v.html", **request):
             for name, d in request[member].items()
         ]
     fetch = Directory(log.site).fetch if log else offline
-    return wait(page.answer({"url": url, **request}, lambda _: fetch, verify_here, quiet))
+    return wait(page.answer({"url": url, **request}, lambda _: Site(fetch), verify_here, quiet))
 
 
 def pieces(text="", wanted=None, **files):

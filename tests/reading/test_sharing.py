@@ -12,6 +12,7 @@ import capsulelog
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.gather.site import Site
 from capsuleverify.log.enclosure import MAX_CHARACTERS, enclose, open_enclosure
 from capsuleverify.log.permalink import parse_address, permalink
 from capsuleverify.ports import quiet
@@ -34,11 +35,11 @@ def visit(log, url):
         fetched.append(path)
         return await Directory(log.site).fetch(path, limit)
 
-    def fetch_from(address):
+    def site_at(address):
         fetched.append(address)
-        return fetch
+        return Site(fetch)
 
-    return wait(page.answer({"url": url}, fetch_from, verify_here, quiet)), fetched
+    return wait(page.answer({"url": url}, site_at, verify_here, quiet)), fetched
 
 
 def link(log, one, **options):

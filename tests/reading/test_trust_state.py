@@ -11,6 +11,7 @@ from capsulelog.keys import NoteKey
 from capsulelog.keys.signatures import verify_here
 from capsulelog.storage.directory import Directory
 from capsulelog.system.loop import wait
+from capsuleverify.gather.site import Site
 from capsuleverify.kernel.trust import Fork, TrustState
 from capsuleverify.ports import quiet
 from capsuleverify.present import page
@@ -122,7 +123,7 @@ class Browser:
         url = f"https://host.example/verify/#id=0&key={self.vkey}"
         request = json.loads(json.dumps({"url": url, "memory": {"seen": self.seen}, **more}))
         self.answer = wait(
-            page.answer(request, lambda _: Directory(log.site).fetch, verify_here, quiet)
+            page.answer(request, lambda _: Site(Directory(log.site).fetch), verify_here, quiet)
         )
         self.seen = self.answer["seen"]
         return self.answer["report"]["verdict"]
