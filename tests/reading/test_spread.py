@@ -48,7 +48,7 @@ def on_pool(shared_workers, monkeypatch):
         tasks, submit = [], workers.Workers.submit
 
         def counted(_, function, *arguments):
-            tasks.extend([arguments] * (function is pool.run_task))
+            tasks.extend([arguments] * (function is pool._run_on_pool))
             return submit(shared_workers, function, *arguments)
 
         with monkeypatch.context() as patch:
@@ -174,7 +174,7 @@ def test_a_worker_hands_back_none_of_a_hosts_false_records(tmp_path, on_pool):
             record["capsule"]["note"] = "x" * 100_000
     with on_pool() as tasks:
         assert log.audit().verdict == "failed"
-    assert all(len(pickle.dumps(pool.run_task(*task))) < 100_000 for task in tasks)
+    assert all(len(pickle.dumps(pool._run_on_pool(*task))) < 100_000 for task in tasks)
 
 
 def test_a_bundle_that_only_a_worker_could_not_fetch_makes_no_old_trail_new(tmp_path, on_pool):

@@ -1,9 +1,11 @@
 """A scan's tasks on this machine's other cores, and what any worker does with a task."""
 
 import asyncio
+import gc
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ _WORTH_STARTING = 6  # bundles
 _MOST_UNDER_WAY = 32  # tasks. With that many workers busy, the fold is the slower part.
 
 _connections = threading.local()
+_freeze_once = cache(gc.freeze)
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,18 @@ def run_task(open_log: Callable[[], Fetch], task: Task) -> Any:
     return wait(run(open_log()))
 
 
+def _run_on_pool(open_log: Callable[[], Fetch], task: Task) -> Any:
+    """A task's caches form cycles, which our workers would seldom look for by themselves."""
+    _freeze_once()  # What has been imported stays, so a collection need not look at it.
+    gc.collect()
+    return run_task(open_log, task)
+
+
 def on_pool(workers: Workers, open_log: Callable[[], Fetch]) -> Executor[Task] | None:
     """None if there is only one core. `open_log` is called in the workers."""
 
     def run(task: Task) -> Awaitable[Any]:
-        return asyncio.wrap_future(workers.submit(run_task, open_log, task))
+        return asyncio.wrap_future(workers.submit(_run_on_pool, open_log, task))
 
     width = min(2 * workers.count, _MOST_UNDER_WAY)
     executor = Executor(run, width, _SPAN, USUAL_RECORDS_BYTES, _WORTH_STARTING)
