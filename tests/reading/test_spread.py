@@ -208,3 +208,11 @@ def test_a_worker_that_dies_is_an_error_and_no_verdict(log, monkeypatch):
     monkeypatch.setattr(workers.Workers, "submit", lambda self, *_: submit(self, os._exit, 1))
     with pytest.raises(capsulelog.CapsulelogError, match="a worker process died"):
         log.audit()
+
+
+def test_a_worker_keeps_nothing_of_its_earlier_tasks(crossing, on_pool, shared_workers):
+    with on_pool() as tasks:
+        assert crossing.audit()
+        assert crossing.audit()
+    trees = "sum(type(one).__name__ == 'Tree' for one in __import__('gc').get_objects())"
+    assert shared_workers.submit(eval, trees).result() <= 1 < len(tasks) // 4
