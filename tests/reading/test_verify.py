@@ -116,7 +116,8 @@ def test_an_audit_catches_a_hidden_child_in_any_shard(log):
 def test_an_audit_catches_an_index_padded_with_false_lines(log, relation):
     log.add(one := capsule(), *(capsule() for _ in range(70)))
     with (log.site / "index" / f"{one['capsule_id'][0]}.txt").open("a") as shard:
-        shard.writelines(f"{one['capsule_id']} {entry}{relation}\n" for entry in range(1, 70))
+        # Up to the last entry, since a shard that stops short of a true line may only be old.
+        shard.writelines(f"{one['capsule_id']} {entry}{relation}\n" for entry in range(1, 71))
     assert log.verify(one).details["entries"] == [0]
     assert "has a false one" in log.audit().reason
 
