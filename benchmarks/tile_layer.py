@@ -16,7 +16,7 @@ def append(folder, site, key):
     from capsulelog.keys import load_log_key
     from capsulelog.log.state import Edge
     from capsulelog.storage.directory import Directory
-    from capsulelog.system.scratch import batched
+    from capsuleverify.concurrency import batched
     from capsuleverify.tlog.checkpoint import make_checkpoint
     from capsuleverify.tlog.merkle import EMPTY_ROOT
     from capsuleverify.tlog.tree import Tree

@@ -11,11 +11,10 @@ from typing import Any
 
 from capsuleverify.capsule.outline import MAX_NAME, Outline
 from capsuleverify.capsule.times import instant_of
+from capsuleverify.concurrency import batched
 from capsuleverify.trails.fold import Filed, member_from_json, member_to_json
 from capsuleverify.trails.rules import log_order, trails_among
 from capsuleverify.trails.trail import ABSENT, NAME_IN, NO_KEYS, Filter, KnownKeys, Member, Trail
-
-from .system.scratch import batched
 
 MAX_TRAIL_BYTES = 48 * 1024 * 1024
 """Of a group's members, which is about 80,000 capsules. A larger one's trails are `unknown`."""

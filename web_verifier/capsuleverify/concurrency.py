@@ -1,12 +1,19 @@
-"""Fetching ahead, and fetching once."""
+"""Fetching ahead, fetching once, and dividing work into batches."""
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Hashable, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Hashable, Iterable, Iterator
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+
+
+def batched(items: Iterator[V], size: int) -> Iterator[list[V]]:
+    """The items in order, in lists of `size`."""
+    while batch := list(islice(items, size)):
+        yield batch
 
 
 def start(work: Coroutine[Any, Any, V]) -> "asyncio.Future[V]":

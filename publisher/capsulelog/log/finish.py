@@ -12,6 +12,7 @@ from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from capsuleverify.capsule.links import Link
+from capsuleverify.concurrency import batched
 from capsuleverify.kernel.entry import Entry
 from capsuleverify.log.entry import parse_statement
 from capsuleverify.log.producers import Producers
@@ -40,7 +41,7 @@ from ..site.old_links import keep_links_of
 from ..site.pages import Theme
 from ..site.settings import parse_settings
 from ..storage.base import Fence, Storage
-from ..system.scratch import PART_BYTES, batched, in_parts
+from ..system.scratch import PART_BYTES, in_parts
 from ..system.workers import Workers
 from .journal import Append, Refresh, damaged_journal, refresh_job
 from .stage import Staged, staged_parts, succession_after

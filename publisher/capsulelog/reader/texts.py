@@ -7,13 +7,13 @@ from os import PathLike
 
 from capsuleverify.capsule.links import answers, links_of
 from capsuleverify.capsule.texts import Text, Texts
+from capsuleverify.concurrency import batched
 from capsuleverify.inputs.layouts import Remark
 from capsuleverify.inputs.texts import add_texts, read_texts
 from capsuleverify.ports import Progress, quiet
 
 from ..errors import CapsulelogError
 from ..intake.inputs import Inputs, each_input, parts_of, pieces_of
-from ..system.scratch import batched
 from ..system.workers import Workers
 
 _SCHEMA = """

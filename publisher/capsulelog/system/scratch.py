@@ -3,7 +3,7 @@
 import pickle
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count, islice
+from itertools import count
 from os import SEEK_END
 from tempfile import SpooledTemporaryFile
 from typing import Any, Generic, TypeVar
@@ -20,12 +20,6 @@ PART_BYTES = 500_000
 """The most that is worked on at once. A bundle of ordinary capsules is one part."""
 
 _KEY, _VALUE = 100, 150  # What Python spends on each, beyond its pickled size.
-
-
-def batched(items: Iterator[V], size: int) -> Iterator[list[V]]:
-    """The items in order, in lists of `size`."""
-    while batch := list(islice(items, size)):
-        yield batch
 
 
 def in_parts(items: Iterable[V], weigh: Callable[[V], int]) -> Iterator[list[V]]:

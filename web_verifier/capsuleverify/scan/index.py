@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..capsule.links import Link
-from ..concurrency import ahead
+from ..concurrency import ahead, batched
 from ..gather.files import FalseRoot, false_root_evidence, write_evidence
 from ..gather.live import Gatherer, attempt
 from ..gather.site import Index, Site
@@ -248,7 +248,7 @@ class RootCheck:
         roots, named = self.roots, self.roots.named.size
         hashes = [_TrueHashes(prefix, one.at(named)) for prefix, one in roots.tree.hashes.items()]
         files: Iterator[_TrueHashes | ShardState] = chain(hashes, roots.tree.shards())
-        parts = iter(lambda: list(islice(files, _FILES_IN_A_JOB)), [])
+        parts = batched(files, _FILES_IN_A_JOB)
         jobs = (partial(_check_files, part, named, roots.old_end) for part in parts)
         async for problems in self._scan.results(jobs):
             for problem in problems:

@@ -9,11 +9,11 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 
 from ..capsule.texts import FindTexts, Text, no_texts
-from ..concurrency import ahead
+from ..concurrency import ahead, batched
 from ..gather.live import Gatherer, attempt
 from ..gather.site import Site
 from ..kernel.entry import Entry
@@ -130,7 +130,7 @@ class Scanner(BundleReader):
         # The ranges are short enough that all the workers finish at about the same time.
         span = max(1, min(executor.span, count // (2 * executor.width)))
         numbers = chain((number for number in also if number not in fresh), fresh)
-        ranges = iter(lambda: list(islice(numbers, span)), [])
+        ranges = batched(numbers, span)
 
         async def run(numbers: list[int]) -> tuple[list[int], dict[int, tuple[T, bool]]]:
             texts = {}
